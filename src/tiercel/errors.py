@@ -1,0 +1,25 @@
+"""Errors that are expected, and shown as one message with no traceback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class TiercelError(Exception):
+    """A problem with the usage, the table or an environment."""
+
+    exit_code = 2
+
+
+class EvidenceError(TiercelError):
+    """What a run left behind is missing, damaged or not its own, so no number can be trusted."""
+
+    exit_code = 1
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence with the nearest valid name, led by a space; empty when none is near."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name, list(valid), n=1)
+    return f' Did you mean "{nearest[0]}"?' if nearest else ""

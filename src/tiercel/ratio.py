@@ -1,0 +1,31 @@
+"""Coverage as exact counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Ratio:
+    """Covered out of total, kept as integers so that no rounding can decide a gate."""
+
+    covered: int = 0
+    total: int = 0
+
+    def __add__(self, other: Ratio) -> Ratio:
+        return Ratio(self.covered + other.covered, self.total + other.total)
+
+    def meets(self, floor: Fraction) -> bool:
+        return self.covered * 100 >= floor * self.total
+
+    def shortfall(self, floor: Fraction) -> int:
+        """How many more must be covered to meet the floor."""
+        return max(0, -(-floor * self.total // 100) - self.covered)
+
+    def percent(self, places: int = 2) -> str:
+        """Rounded down, so that a figure never shows a floor or 100 that it has not reached."""
+        if not self.total:
+            return "-"
+        whole, part = divmod(self.covered * 100 * 10**places // self.total, 10**places)
+        return f"{whole}.{part:0{places}}%" if places else f"{whole}%"

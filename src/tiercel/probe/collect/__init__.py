@@ -1,0 +1,44 @@
+"""Coverage collectors: `choose` a driver, `start` it, `save` what it saw, and fold the files with `data`.
+
+Every test process and every Python child loads this package, so it imports nothing until it is used.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+
+class Inexact(Exception):
+    """The driver that was asked for cannot give coverage.py's numbers, or the settings cannot be read."""
+
+
+class Collector:
+    """A running measurement of statements and branches, in all threads and in forked children."""
+
+    def save(self, path: str) -> None:
+        """Writes all that was seen so far to `path`, atomically. Measuring goes on."""
+        raise NotImplementedError
+
+    def doubt(self) -> str | None:
+        """Why the data may be incomplete, if measuring was disturbed."""
+        raise NotImplementedError
+
+
+def choose(requested: str, root: str) -> tuple[str, str]:
+    """The driver for this interpreter and the settings in `root`, and why `auto` passed over `native`."""
+    from .choice import choose
+
+    return choose(requested, root)
+
+
+def start(spec: Mapping[str, Any]) -> Collector:
+    """Starts measuring. `spec` holds `driver`, `root`, `sources`, `skip` and `scratch`."""
+    from .scope import Scope
+
+    scope = Scope(spec["sources"], spec["skip"])
+    from .stock import StockCollector
+
+    return StockCollector(spec["driver"], spec["root"], scope)

@@ -1,0 +1,90 @@
+"""The `ctrace` and `sysmon` drivers: coverage.py's own cores, kept from writing files or patching things.
+
+This and `settings` are the only modules of the collectors that use coverage.py's internals while
+measuring. Its public API can save only through SQLite, which costs more than a small test file does.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import get_ident
+from typing import Any
+
+from . import Collector, record, settings
+from .scope import Scope
+
+
+class StockCollector(Collector):
+    def __init__(self, core: str, root: str, scope: Scope) -> None:
+        measurement: Any = settings.load(root)
+        _confine(measurement, core)
+        measurement._inited_for_start = True
+        measurement._init_for_start()
+        measurement._inorout.check_include_omit_etc = lambda path, _: None if scope.holds(path) else "outside"
+        measurement._warn = self._note_warning
+        self._collector = measurement._collector
+        self._collector.warn = self._note_warning
+        self._doubt: str | None = None
+        self._thread = get_ident()
+        measurement.start()
+        if self._collector.core.systrace:
+            self._notice_nested_measurements()
+        else:
+            # Monitoring tools work side by side, so a nested coverage.py has no need to pause this one.
+            self._collector._collectors.remove(self._collector)
+            measurement._started = False
+
+    def save(self, path: str) -> None:
+        collector = self._collector
+        arcs = {name: seen.copy() for name, seen in collector.data.copy().items() if seen}
+        kind = "packed" if collector.core.packed_arcs else "arcs"
+        record.write(path, kind, (arcs, collector.file_tracers.copy()))
+
+    def doubt(self) -> str | None:
+        if self._collector.core.systrace and self._thread == get_ident() and not self._is_tracing():
+            return self._doubt or "a test replaced coverage.py's trace function and did not put it back"
+        return self._doubt
+
+    def _is_tracing(self) -> bool:
+        current = sys.gettrace()
+        owner = getattr(current, "__self__", current)
+        return any(owner is tracer for tracer in self._collector.tracers)
+
+    def _note_warning(self, message: str, slug: str | None = None, once: bool = False) -> None:
+        if message.startswith("Disabling plug-in"):
+            self._doubt = f"coverage.py gave up on a plugin: {message.splitlines()[0].rstrip(':')}"
+
+    def _notice_nested_measurements(self) -> None:
+        collector, resume = self._collector, self._collector.resume
+
+        def resume_in_doubt() -> None:
+            self._doubt = "a test ran coverage.py itself, which paused the measurement"
+            resume()
+
+        def adopt() -> None:
+            # A nested coverage.py drops, and never resumes, the collectors of other processes.
+            collector.pid = os.getpid()
+            self._thread = get_ident()
+
+        collector.resume = resume_in_doubt
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=adopt)
+
+
+def _confine(measurement: Any, core: str) -> None:
+    """Leaves, of the user's settings, only those that say how to trace."""
+    config = measurement.config
+    if config.core != "pytrace":
+        config.core = core
+    config.branch = True
+    config.parallel = config.sigterm = False
+    config.source, config.source_pkgs, config.source_dirs = None, [], []
+    config.run_include, config.run_omit, config.patch = [], [], []
+    # Without "thread" coverage.py would leave threads unmeasured.
+    config.concurrency = sorted({*config.concurrency, "thread"} - {"multiprocessing"})
+    # A switch of context would move the data into SQLite, and the merge keeps no contexts.
+    config.dynamic_context = None
+    measurement._plugins.context_switchers = []
+    # coverage.py makes the data file's folder even when it is told to keep the data in memory.
+    config.data_file = ".coverage"

@@ -1,0 +1,1 @@
+"""A currency, and a market that trades items for it."""

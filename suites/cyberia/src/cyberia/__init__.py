@@ -1,0 +1,1 @@
+"""A game: walk a map, pick up items, grow stronger."""

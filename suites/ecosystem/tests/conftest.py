@@ -1,0 +1,28 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from cyberia.game import Game
+from item_ledger.ledger import Ledger
+from object_layer.layer import Layer
+
+
+@pytest.fixture
+def db(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "platform.db", check_same_thread=False)) as db:
+        yield db
+
+
+@pytest.fixture
+def ledger(db):
+    return Ledger(db)
+
+
+@pytest.fixture
+def sword():
+    return Layer("sword", 3)
+
+
+@pytest.fixture
+def game(db, sword):
+    return Game(db, [".#.", "..."], {(2, 0): sword})

@@ -1,0 +1,1 @@
+"""Item definitions, named by their content."""

@@ -1,0 +1,1 @@
+"""The platform that the other domains are served on."""

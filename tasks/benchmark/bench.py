@@ -1,0 +1,63 @@
+"""One suite on one interpreter, and where its copies live."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tasks.benchmark.commands import run, tool
+from tasks.benchmark.suites import Suite
+
+# Each has a copy of the suite to itself, so that none is helped or hindered by what another left.
+Side = Literal["peer", "parallel", "serial", "first"]
+
+
+@dataclass(frozen=True, slots=True)
+class Python:
+    executable: str
+    version: str
+
+    @classmethod
+    def find(cls, request: str) -> "Python":
+        """The installed interpreter that a version or a path names."""
+        find = [tool("uv"), "python", "find", "--no-project", "--system", request]
+        executable = run(find, Path.cwd()).strip()
+        version = run([executable, "-c", "import platform; print(platform.python_version())"], Path.cwd())
+        return cls(executable, version.strip())
+
+    @property
+    def minor(self) -> str:
+        return self.version.rpartition(".")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Bench:
+    work: Path
+    suite: Suite
+    python: Python
+
+    def __str__(self) -> str:
+        return f"{self.suite.name} on {self.python.minor}"
+
+    @property
+    def folder(self) -> Path:
+        return self.work / self.suite.slug / self.python.version
+
+    def tree(self, side: Side) -> Path:
+        return self.folder / side
+
+    def peer_tool(self, name: str) -> Path:
+        """A program in the virtualenv that nox made for the peer."""
+        (path,) = self.tree("peer").glob(f".nox/*/bin/{name}")
+        return path
+
+    @property
+    def test_folders(self) -> list[str]:
+        tree = self.tree("peer")
+        return sorted(str(path.relative_to(tree)) for glob in self.suite.tests for path in tree.glob(glob))
+
+    @property
+    def variables(self) -> dict[str, str]:
+        # Tiercel's copies are git repositories, from which setuptools-scm would derive another version.
+        name = re.sub(r"\W", "_", self.suite.name).upper()
+        return {f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{name}": self.suite.version}

@@ -1,0 +1,58 @@
+"""The files that a team would write to run a suite with the peer, or with Tiercel."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from json import dumps
+
+from tasks.benchmark.bench import Bench
+
+DEPLOY = "benchmark"
+TIERCEL_NOXFILE = "import tiercel.nox\n\ntiercel.nox.register()\n"
+TIERCEL_DODO = "from tiercel.doit import *\n"
+PEER_REPORTS = ("htmlcov", "coverage.lcov", "coverage.json", ".coverage")
+
+
+def peer_noxfile(bench: Bench) -> str:
+    # Tiercel merges with the coverage.py beside it, so that series is the one to compare with.
+    series = ".".join(version("coverage").split(".")[:2])
+    packages = ["pytest", "pytest-cov", "pytest-xdist", f"coverage=={series}.*"]
+    install = ["-e", ".", *packages, *bench.suite.requirements]
+    pytest = ["pytest", *(f"--cov={source}" for source in bench.suite.sources), "--cov-branch"]
+    pytest += [f"--cov-report={report}" for report in ("term", "html", "lcov", "json")]
+    return f"""\
+import nox
+
+
+@nox.session(python={bench.python.executable!r}, venv_backend="uv")
+def tests(session):
+    session.install(*{install!r})
+    session.run(*{pytest!r}, *session.posargs)
+"""
+
+
+def tiercel_table(bench: Bench, pins: Sequence[str], *, parallel: bool) -> str:
+    suite = bench.suite
+    # Tiercel refuses to leave out test files of its tests folder, so a part of one is named as that folder.
+    part = next((folder for folder in suite.tests if folder.startswith(("tests/", "test/"))), None)
+    return f"""
+[tool.tiercel]
+{f"tests = {dumps(part)}" if part else ""}
+
+[tool.tiercel.env]
+python = {dumps(bench.python.executable)}
+groups = []
+requirements = {dumps(list(pins))}
+
+[tool.tiercel.domains.{dumps(suite.name)}]
+sources = {dumps(suite.sources)}
+
+[tool.tiercel.projects."{suite.name}:unit"]
+paths = {dumps(suite.tests)}
+parallel = {dumps(parallel)}
+
+[tool.tiercel.deploys.{DEPLOY}]
+clients = ["site"]
+
+[tool.tiercel.clients.site.docs]
+coverage = [{{ id = "suite", label = "Suite", suite = {dumps(suite.name)} }}]
+"""

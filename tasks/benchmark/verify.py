@@ -1,0 +1,89 @@
+"""Decides whether a timed run gave the right results, and so whether its time counts."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from tasks.benchmark import excuses, outcomes, points
+from tasks.benchmark.bench import Bench
+from tasks.benchmark.commands import BenchmarkError
+from tasks.benchmark.contenders import CONTENDERS, JUNIT
+from tasks.benchmark.points import Measured
+from tasks.benchmark.reference import Reference
+from tasks.benchmark.results import Sample, Verdict
+from tasks.benchmark.timing import COVERAGE
+
+
+class Verifier:
+    """Judges the samples of one bench by those of plain pytest and the peer, and by the reference."""
+
+    def __init__(self, bench: Bench, samples: Sequence[Sample], reruns: int) -> None:
+        self._bench = bench
+        self._samples = samples
+        self._reference = Reference(bench, reruns)
+
+    def judge(self, sample: Sample) -> Sample:
+        return msgspec.structs.replace(sample, verdict=self._verdict(sample))
+
+    def _verdict(self, sample: Sample) -> Verdict:
+        contender = CONTENDERS[sample.contender]
+        exit_code = sample.timing.exit_code
+        if contender.gives == "listing":
+            return Verdict([f"exited {exit_code}"] if exit_code else [])
+        needed = (JUNIT, COVERAGE) if contender.gives == "coverage" else (JUNIT,)
+        if absent := [name for name in needed if not Path(sample.folder, name).exists()]:
+            return Verdict([f"exited {exit_code} without {' and '.join(absent)}"])
+        if contender.name == "plain":
+            return Verdict([] if _finished(sample) else [f"exited {exit_code}"])
+        if problems := self._outcome_problems(sample):
+            return Verdict(problems)
+        if contender.measures_with_tiercel:
+            return self._coverage_verdict(points.read(Path(sample.folder, COVERAGE)))
+        return Verdict()
+
+    def _outcome_problems(self, sample: Sample) -> list[str]:
+        plains = [each for each in self._samples if each.contender == "plain" and _finished(each)]
+        if not plains:
+            raise BenchmarkError(f"{self._bench}: nothing to compare with. Run `--contender plain` first.")
+        got = outcomes.read(Path(sample.folder, JUNIT))
+
+        def against(plain: Sample) -> list[str]:
+            problems = outcomes.differences(outcomes.read(Path(plain.folder, JUNIT)), got)
+            if bool(sample.timing.exit_code) != bool(plain.timing.exit_code):
+                problems.append(
+                    f"exited {sample.timing.exit_code}, and plain pytest {plain.timing.exit_code}"
+                )
+            return problems
+
+        # A flaky test makes plain pytest's own runs differ; agreeing with one of them is enough.
+        return min(map(against, plains), key=len)
+
+    def _coverage_verdict(self, measured: Measured) -> Verdict:
+        test_folders = self._bench.test_folders
+        if any(points.compare(peer, measured, test_folders).equal for peer in self._peers):
+            return Verdict()
+        comparison = points.compare(self._reference.whole, measured, test_folders)
+        found = excuses.find(comparison, self._reference, self._peers)
+        verdict = Verdict(list(comparison.mismatches), [])
+        for state, differing in (("missing", comparison.lost), ("executed", comparison.gained)):
+            for point in differing:
+                difference = f"{point}: {state} under Tiercel, unlike in the reference"
+                if point in found:
+                    verdict.excused.append(f"{difference}; {found[point]}")
+                else:
+                    verdict.problems.append(difference)
+        return verdict
+
+    @functools.cached_property
+    def _peers(self) -> list[Measured]:
+        peers = (each for each in self._samples if each.contender in ("peer", "peer-n2"))
+        return [
+            points.read(Path(each.folder, COVERAGE)) for each in peers if not self._verdict(each).problems
+        ]
+
+
+def _finished(plain: Sample) -> bool:
+    """pytest ran to its end, with or without failures."""
+    return plain.timing.exit_code in (0, 1) and Path(plain.folder, JUNIT).exists()

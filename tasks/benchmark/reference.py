@@ -62,8 +62,7 @@ class Reference:
         unfinished = self._folder / "unfinished"
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        # pytest's 1 means that tests failed, and 5 that a file was skipped whole.
-        self._script("measure", unfinished, *arguments, accept=(0, 1, 5))
+        self._script("measure", unfinished, *arguments)
         unfinished.rename(folder)
 
     def _report(self, folder: Path, file: str = "") -> Measured:
@@ -77,6 +76,6 @@ class Reference:
             self._reports[report] = points.read(report)
         return self._reports[report]
 
-    def _script(self, verb: str, folder: Path, *arguments: str, accept: tuple[int, ...] = (0,)) -> None:
+    def _script(self, verb: str, folder: Path, *arguments: str) -> None:
         python, sources = self._bench.peer_tool("python"), ",".join(self._bench.suite.sources)
-        run([python, _SCRIPT, verb, folder, sources, *arguments], self._bench.tree("peer"), accept=accept)
+        run([python, _SCRIPT, verb, folder, sources, *arguments], self._bench.tree("peer"))

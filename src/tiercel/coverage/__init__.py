@@ -1,0 +1,1 @@
+"""Merges coverage data and writes the reports. `merge` is the way in; `reports` runs in its own process."""

@@ -1,0 +1,62 @@
+"""One file's facts joined with its data, in the shapes that coverage.py's reporters take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain
+
+from coverage import CodeRegion, FileReporter
+from coverage.results import Analysis
+
+from tiercel.probe.analyst.values import Arc, Facts
+
+
+class Outcome(FileReporter):
+    """Answers from stored facts where coverage.py's own file reporter would parse the source."""
+
+    def __init__(self, name: str, facts: Facts, arcs: set[Arc], precision: int) -> None:
+        super().__init__(name)
+        self.facts = facts
+        self.regions = [CodeRegion(*region) for region in facts.regions]
+        lines, taken = facts.translated or _translate(facts, arcs)
+        self.analysis = Analysis(
+            precision=precision,
+            filename=name,
+            has_arcs=True,
+            statements=facts.statements,
+            excluded=facts.excluded,
+            executed=lines & facts.statements,
+            arc_possibilities_set=set(facts.branches),
+            arcs_executed_set=facts.branches.keys() & taken,
+            exit_counts=facts.exit_counts,
+            no_branch=facts.no_branch,
+        )
+
+    def relative_filename(self) -> str:
+        return self.filename
+
+    def source(self) -> str:
+        return self.facts.source
+
+    def code_regions(self) -> Iterable[CodeRegion]:
+        return self.regions
+
+    def code_region_kinds(self) -> Iterable[tuple[str, str]]:
+        return self.facts.region_kinds
+
+    def arc_description(self, start: int, end: int) -> str:
+        return self.facts.branches[start, end][0]
+
+
+def _translate(facts: Facts, arcs: set[Arc]) -> tuple[set[int], set[Arc]]:
+    """From the lines that the interpreter reported to the statements and branches that they belong to."""
+    first = facts.first_lines
+    lines = {first.get(line, line) for line in set(chain.from_iterable(arcs))}
+    either_sign = first | {-line: -start for line, start in first.items()}
+    taken = {arc for arc in arcs if first.get(arc[0], arc[0]) in facts.exit_counts}
+    # Twice, as coverage.py does: a jump within a long `with` header shows only between first lines.
+    for _ in range(2):
+        moved = filter(None, (facts.jumps.get(arc, arc) for arc in taken))
+        taken = {(either_sign.get(start, start), either_sign.get(end, end)) for start, end in moved}
+        taken = {arc for arc in taken if arc[0] != arc[1]}
+    return lines, taken

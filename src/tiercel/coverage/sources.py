@@ -1,0 +1,152 @@
+"""Which files the inventories hold, and whether they are still what they were."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tiercel.errors import EvidenceError
+
+_SUFFIXES = (".py", ".pyw")
+_FOREIGN_FOLDERS = ("node_modules", "__pycache__")
+_VIRTUALENV_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The sources of one measured domain."""
+
+    python: Path  # the interpreter that ran it: statement counts differ between versions
+    root: Path  # the folder whose coverage.py settings apply
+    sources: tuple[Path, ...]
+    skip: tuple[Path, ...]  # tests among the sources
+
+
+class Owner(NamedTuple):
+    """The interpreter and the settings by which a file is analysed."""
+
+    python: Path
+    root: str
+
+
+class Source(NamedTuple):
+    name: str  # in the reports
+    owner: Owner
+    size: int
+    modified: int
+
+
+class Tree:
+    """The inventories as one tree, where the innermost source or skip decides. All paths are real ones."""
+
+    def __init__(self, workspace: Path, inventories: Sequence[Inventory]) -> None:
+        self.workspace = os.path.realpath(workspace)
+        self.sources: dict[Owner, list[str]] = {}
+        self._skip = {os.path.realpath(path) for inventory in inventories for path in inventory.skip}
+        self._tops: dict[str, tuple[Owner, str]] = {}
+        for inventory in inventories:
+            owner = Owner(inventory.python, os.path.realpath(inventory.root))
+            own = self.sources.setdefault(owner, [])
+            for source in inventory.sources:
+                path = os.path.realpath(source)
+                if path not in self._skip and path not in self._tops:
+                    self._tops[path] = owner, self._name(path, _relative(str(source), str(workspace)))
+                    own.append(path)
+        # Whose settings shape the reports as a whole: the workspace's own if they apply, else the first.
+        self.leader = min(self.sources, key=lambda owner: owner.root != self.workspace, default=None)
+
+    def scan(self) -> dict[str, Source]:
+        """Every Python file as it is now, by its path."""
+        found: dict[str, Source] = {}
+        links: dict[str, Source] = {}
+        for top, (owner, name) in self._tops.items():
+            if os.path.isdir(top):
+                self._walk(top, "" if name == "." else f"{name}/", owner, found, links)
+            elif source := _source(top, name, owner):
+                found[top] = source
+        return links | found
+
+    def find(self, path: str) -> Source | None:
+        """A file that `scan` passes over for its suffix, if it lies among the sources."""
+        inner = path
+        while inner not in self._tops:
+            folder = os.path.dirname(inner)
+            if folder == inner or self._is_barred(inner):
+                return None
+            inner = folder
+        owner, name = self._tops[inner]
+        return _source(path, self._name(path, f"{name}/{_relative(path, inner)}"), owner)
+
+    def _walk(
+        self, folder: str, prefix: str, owner: Owner, found: dict[str, Source], links: dict[str, Source]
+    ) -> None:
+        try:
+            entries = list(os.scandir(folder))
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise EvidenceError(f"Cannot list the sources in {folder}: {error.strerror}.") from None
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_folder or entry.name.endswith(_SUFFIXES)):
+                continue
+            if entry.path in self._tops or self._is_barred(entry.path, is_folder):
+                continue
+            name = prefix + entry.name
+            if is_folder:
+                self._walk(entry.path, f"{name}/", owner, found, links)
+            elif entry.is_symlink():
+                path = os.path.realpath(entry.path)
+                if source := _source(path, self._name(path, name), owner):
+                    links[path] = source
+            elif source := _source(entry.path, name, owner):
+                found[entry.path] = source
+
+    def _is_barred(self, path: str, may_be_folder: bool = True) -> bool:
+        name = os.path.basename(path)
+        if path in self._skip or name.startswith(".") or name in _FOREIGN_FOLDERS:
+            return True
+        return may_be_folder and any(os.path.exists(os.path.join(path, mark)) for mark in _VIRTUALENV_MARKS)
+
+    def _name(self, path: str, as_linked: str) -> str:
+        """A file that a link brings in from outside the workspace goes by the link's name."""
+        name = _relative(path, self.workspace)
+        return as_linked if name.startswith("../") else name
+
+
+def content_digest(path: str | Path) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.sha256(file.read()).digest()
+    except OSError:
+        return None
+
+
+def combined_digest(digests: Mapping[str, bytes | None]) -> str:
+    whole = hashlib.sha256()
+    for name in sorted(digests):
+        whole.update(os.fsencode(name) + b"\0" + (digests[name] or bytes(32)))
+    return whole.hexdigest()
+
+
+def sources_digest(workspace: Path, files: Iterable[str]) -> str:
+    """A digest of the names and contents of `files`, which are relative to the workspace."""
+    return combined_digest({name: content_digest(workspace / name) for name in files})
+
+
+def _relative(path: str, folder: str) -> str:
+    return os.path.relpath(path, folder).replace(os.sep, "/")
+
+
+def _source(path: str, name: str, owner: Owner) -> Source | None:
+    if not os.path.isfile(path):
+        return None
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return Source(name, owner, status.st_size, status.st_mtime_ns)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from html import escape
+from contextlib import nullcontext
 
 from coverage import Coverage, FileReporter
 from coverage.python import PythonFileReporter
 
+from . import shortcuts
+from .lexer import highlight
 from .values import Arc, Facts
 
 
 def python_facts(path: str, coverage: Coverage) -> Facts:
     reporter = PythonFileReporter(path, coverage)
-    facts = _facts(reporter)
+    with shortcuts.sharing(reporter.source()) if shortcuts.APPLY else nullcontext() as markup:
+        facts = _facts(reporter, markup)
     parser = reporter.parser
     return facts._replace(
-        # The older name is that of the first releases of 7.x that are supported.
+        # Older releases keep it private.
         first_lines=dict(parser.multiline_map if hasattr(parser, "multiline_map") else parser._multiline),  # type: ignore[attr-defined]
         jumps={
             arc: min(reporter.translate_arcs([arc]), default=None)
@@ -31,11 +33,11 @@ def plugin_facts(reporter: FileReporter, arcs: set[Arc]) -> Facts:
     return _facts(reporter)._replace(translated=translated)
 
 
-def _facts(reporter: FileReporter) -> Facts:
+def _facts(reporter: FileReporter, markup: list[str] | None = None) -> Facts:
     exit_counts = {line: count for line, count in reporter.exit_counts().items() if count > 1}
     return Facts(
         source=reporter.source(),
-        markup=list(map(_markup, reporter.source_token_lines())),
+        markup=markup or list(map(highlight, reporter.source_token_lines())),
         statements=set(reporter.lines()),
         excluded=set(reporter.excluded_lines()),
         no_branch=set(reporter.no_branch_lines()),
@@ -55,10 +57,3 @@ def _describe(reporter: FileReporter, start: int, end: int) -> tuple[str, str]:
     else:
         action = f"jump to line {end}" if end > 0 else "exit"
     return action, reporter.missing_arc_description(start, end)
-
-
-def _markup(tokens: Iterable[tuple[str, str]]) -> str:
-    return "".join(
-        escape(text) if kind == "ws" else f'<span class="{kind}">{escape(text) or "&nbsp;"}</span>'
-        for kind, text in tokens
-    )

@@ -21,7 +21,8 @@ class Python:
     def find(cls, request: str) -> "Python":
         """The installed interpreter that a version or a path names."""
         find = [tool("uv"), "python", "find", "--no-project", "--system", request]
-        executable = run(find, Path.cwd()).strip()
+        # Resolved, so that every way to name an interpreter finds the same prepared copies.
+        executable = str(Path(run(find, Path.cwd()).strip()).resolve())
         version = run([executable, "-c", "import platform; print(platform.python_version())"], Path.cwd())
         return cls(executable, version.strip())
 
@@ -45,6 +46,10 @@ class Bench:
 
     def tree(self, side: Side) -> Path:
         return self.folder / side
+
+    @property
+    def references(self) -> Path:
+        return self.folder / "reference"
 
     def peer_tool(self, name: str) -> Path:
         """A program in the virtualenv that nox made for the peer."""

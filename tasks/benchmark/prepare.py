@@ -1,5 +1,6 @@
 """What exists before the clock starts: the copies, their virtualenvs and Python's bytecode."""
 
+import shutil
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
@@ -64,6 +65,7 @@ def _once(bench: Bench, step: str, inputs: str, action: Callable[[], object]) ->
 
 def _prepare_peer(bench: Bench, noxfile: str) -> None:
     tree = bench.tree("peer")
+    shutil.rmtree(bench.references, ignore_errors=True)  # they were measured in the old virtualenv
     unpack(bench.suite, tree)
     (tree / "noxfile.py").write_text(noxfile)
     run([tool("nox"), "--install-only"], tree, bench.variables)

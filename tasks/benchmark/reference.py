@@ -18,7 +18,7 @@ _SCRIPT = Path(__file__).parent / "inside" / "benchmark_reference.py"
 class Reference:
     def __init__(self, bench: Bench, reruns: int) -> None:
         self._bench = bench
-        self._folder = bench.folder / "reference"
+        self._folder = bench.references
         self._reruns_left = reruns
         self._reports: dict[Path, Measured] = {}
 

@@ -5,6 +5,8 @@ Every test process and every Python child loads this package, so it imports noth
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -39,6 +41,18 @@ def start(spec: Mapping[str, Any]) -> Collector:
     from .scope import Scope
 
     scope = Scope(spec["sources"], spec["skip"])
-    from .stock import StockCollector
+    if spec["driver"] != "native":
+        from .stock import StockCollector
 
-    return StockCollector(spec["driver"], spec["root"], scope)
+        return StockCollector(spec["driver"], spec["root"], scope)
+    if sys.version_info >= (3, 14):
+        from .monitor.events import EventMonitor
+
+        return EventMonitor(scope)
+    if sys.version_info >= (3, 12):
+        from .monitor.edges import EdgeMonitor
+
+        return EdgeMonitor(scope)
+    from .probes.collector import ProbeCollector
+
+    return ProbeCollector(scope, spec["scratch"])

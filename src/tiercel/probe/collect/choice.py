@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from importlib.machinery import PathFinder
 
 from . import Inexact, settings
 
 # From here on coverage.py's default core is sysmon, whose numbers differ from ctrace's in rare cases.
 _SYSMON_IS_DEFAULT = sys.implementation.name == "cpython" and sys.version_info >= (3, 14)
 _PYTHON = "Python {}.{}".format(*sys.version_info)
+# These compile or interpret the bytecode of the user's functions, and would meet the probes.
+_BYTECODE_READERS = ("numba", "torch", "pony", "apache_beam", "bytecode", "varname")
+# `monitor.replay` follows the sysmon core of this release, whose numbers change from one to the next.
+_REPLAYED_RELEASE = (7, 18)
 
 
 def choose(requested: str, root: str) -> tuple[str, str]:
@@ -16,7 +22,7 @@ def choose(requested: str, root: str) -> tuple[str, str]:
         raise Inexact(f'"{requested}" is not a coverage driver: use auto, native, ctrace or sysmon.')
     needs_tracing = _setting_that_needs_tracing(root) if settings.may_matter(root) else ""
     obstacles = {
-        "native": needs_tracing or "it is not available",
+        "native": needs_tracing or _obstacle_to_native(),
         "sysmon": needs_tracing or ("" if _SYSMON_IS_DEFAULT else f"it measures no branches on {_PYTHON}"),
         "ctrace": "",
     }
@@ -25,6 +31,45 @@ def choose(requested: str, root: str) -> tuple[str, str]:
     if obstacles[requested]:
         raise Inexact(f"The {requested} coverage driver cannot be exact here: {obstacles[requested]}.")
     return requested, ""
+
+
+def _obstacle_to_native() -> str:
+    version = sys.version_info
+    if sys.implementation.name != "cpython":
+        return f"it needs CPython, and this is {sys.implementation.name}"
+    if not (3, 10) <= version[:2] <= (3, 14) or version.releaselevel != "final":
+        return f"it does not know the bytecode of Python {sys.version.split()[0]}"
+    if "free-threading" in sys.version:
+        return "it needs the GIL, and this Python is free-threaded"
+    if version >= (3, 14):
+        return "" if _has_replayed_release() else "it needs coverage.py {}.{} here".format(*_REPLAYED_RELEASE)
+    return "" if version >= (3, 12) else _obstacle_to_probes()
+
+
+def _obstacle_to_probes() -> str:
+    for package in _BYTECODE_READERS:
+        # A folder that merely has the name is found as a namespace package, without an origin.
+        if (found := PathFinder.find_spec(package)) and found.origin:
+            return f"it changes bytecode on {_PYTHON}, which the installed package {package} reads"
+    try:
+        from .probes.swap import layout_is_known
+    except (ImportError, AttributeError):
+        return f"it needs ctypes and the C API on {_PYTHON}"
+    if hasattr(sys, "gettotalrefcount") or not layout_is_known():
+        return f"it does not know the objects of this build of {_PYTHON}"
+    return ""
+
+
+def _has_replayed_release() -> bool:
+    """Reads coverage.py's version from its source, as importing it takes longer than a small test file."""
+    found = PathFinder.find_spec("coverage")
+    if not found or not found.origin:
+        return False
+    try:
+        with open(os.path.join(os.path.dirname(found.origin), "version.py"), "rb") as file:
+            return b"\nversion_info = (%d, %d," % _REPLAYED_RELEASE in file.read()
+    except OSError:
+        return False
 
 
 def _setting_that_needs_tracing(root: str) -> str:

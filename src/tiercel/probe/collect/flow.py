@@ -1,0 +1,171 @@
+"""One code object's control flow, and the arc that coverage.py's tracer records on each of its edges.
+
+The tracer is called whenever a frame comes to an instruction of another line, so its arcs are the pairs
+of consecutive lines in a frame. Some instructions have no line, and an arc passes over them. Positions
+here are code units of two bytes.
+"""
+
+from __future__ import annotations
+
+from . import handlers
+from .handlers import NO_HANDLER
+from .opcodes import (
+    ABSOLUTE,
+    BACKWARD,
+    CACHE,
+    DEAD_ENDS,
+    EXTENDED_ARG,
+    FORKS,
+    GOTOS,
+    JUMPS,
+    RERAISE,
+    RESUME,
+    RETURNS,
+    SETUPS,
+    VERSION,
+    find,
+    mask,
+    op,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+    from .arcs import Arc
+
+ENTRY = -1
+"""The source of the edge into the first instruction."""
+
+_JUMP_MASK = mask(JUMPS)
+_END_FOR = op("END_FOR")
+# Where a suspended frame stands, relative to an instruction that marks the suspension.
+_SUSPENSIONS = {op("YIELD_VALUE"): 0, op("YIELD_FROM"): -1} if VERSION < (3, 13) else {RESUME: 0}
+_SUSPENSION_MASK = mask(_SUSPENSIONS)
+
+
+class Flow:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code.co_code
+        self.ops = ops = bytearray(self.code[::2])
+        self.outside = -code.co_firstlineno
+        """The line that stands for the caller, before entry and after exit."""
+        self.first = ops.index(RESUME) + 1 if VERSION >= (3, 11) else int(ops[0] == op("GEN_START"))
+        """The first instruction that the tracer sees."""
+        self.suspensions = {unit + _SUSPENSIONS[ops[unit]] for unit in find(ops, _SUSPENSION_MASK)}
+        self._read_lines(code)
+        self.jumps = {unit: self._target(unit) for unit in find(ops, _JUMP_MASK)}
+        if VERSION >= (3, 11):
+            self.handlers, self.depths = handlers.from_table(code.co_exceptiontable, len(ops))
+        else:
+            self.handlers, self.depths = handlers.from_blocks(ops, self.jumps)
+        if VERSION >= (3, 12):
+            self._pass_over_loop_ends()
+        self._landings: dict[int, int | None] = {}
+
+    def edges(self) -> list[tuple[int, int]]:
+        """The steps, exceptions aside, that leave a line: the entry, jumps, and falls onto the next line."""
+        ops, lines = self.ops, self.lines
+        steps = [(self.before(unit), unit) for unit in self.line_starts if unit > self.first]
+        steps = [step for step in steps if ops[step[0]] not in DEAD_ENDS]
+        steps += [jump for jump in self.jumps.items() if ops[jump[0]] not in SETUPS]
+        leaving = [step for step in steps if lines[step[0]] not in (None, lines[step[1]])]
+        return [(ENTRY, self.first), *leaving]
+
+    def arc(self, source: int, target: int) -> Arc | None:
+        """The arc of a step. There is none if it stays on its line, or ends at a fork that has no line."""
+        start = self.outside if source == ENTRY else self.lines[source]
+        end = self.landing(target)
+        return None if start is None or end is None or start == end else (start, end)
+
+    def raise_arc(self, unit: int) -> Arc | None:
+        """The arc of an exception that leaves this instruction."""
+        start, handler = self.lines[unit], self.handlers[unit]
+        if handler not in self._landings:
+            self._landings[handler] = self.landing(handler, raising=True)
+        end = self._landings[handler]
+        if unit in self.suspensions:
+            # The tracer takes an exit from here for a yield, and on 3.11 a `throw` for a first call.
+            if end == self.outside:
+                return None
+            if VERSION == (3, 11):
+                start = self.outside
+        return None if unit < self.first or start is None or end is None or start == end else (start, end)
+
+    def landing(self, unit: int, raising: bool = False) -> int | None:
+        """The first line from this instruction on, or None if a fork without a line comes first.
+
+        Such a fork ends each `except*` statement, and decides whether an exception is left to raise. One
+        always is if the handler's body was `raising`.
+        """
+        for _ in self.ops:
+            if unit == NO_HANDLER:
+                return self.outside
+            line, opcode = self.lines[unit], self.ops[unit]
+            if line is not None:
+                return line
+            if opcode in RETURNS:
+                return self.outside
+            if opcode in FORKS and not raising:
+                return None
+            if opcode in GOTOS or opcode in FORKS:
+                unit = self.jumps[unit]
+            else:
+                unit = self.handlers[unit] if opcode == RERAISE else unit + 1
+        return None
+
+    def blind_forks(self) -> list[int]:
+        """The forks without a line. Their arcs depend on the line that the frame came from."""
+        return [unit for unit in self.jumps if self.lines[unit] is None and self.ops[unit] in FORKS]
+
+    def falls(self, unit: int) -> bool:
+        """Whether control can pass from this instruction to the one that lies after it."""
+        return self.ops[unit] not in DEAD_ENDS
+
+    def before(self, unit: int) -> int:
+        """The instruction that lies before this one."""
+        unit -= 1
+        while self.ops[unit] == CACHE:
+            unit -= 1
+        return unit
+
+    def after(self, unit: int) -> int:
+        """The instruction that lies after this one, or the end of the code."""
+        unit += 1
+        while unit < len(self.ops) and self.ops[unit] == CACHE:
+            unit += 1
+        return unit
+
+    def start(self, unit: int) -> int:
+        """Where this instruction starts, with its `EXTENDED_ARG` prefixes."""
+        while unit and self.ops[unit - 1] == EXTENDED_ARG:
+            unit -= 1
+        return unit
+
+    def _read_lines(self, code: CodeType) -> None:
+        starts: list[int] = []
+        numbers: list[int | None] = []
+        current: int | None = -1
+        for offset, _, line in code.co_lines():
+            if line != current:
+                starts.append(offset >> 1)
+                numbers.append(current := line)
+        self.line_starts = starts
+        self.lines: list[int | None] = []
+        for start, end, line in zip(starts, [*starts[1:], len(self.ops)], numbers, strict=False):
+            self.lines += [line] * (end - start)
+        self.lines += [None] * (len(self.ops) - len(self.lines))
+
+    def _target(self, unit: int) -> int:
+        distance = int.from_bytes(self.code[2 * self.start(unit) + 1 : 2 * unit + 2 : 2], "big")
+        if self.ops[unit] in ABSOLUTE:
+            return distance
+        return self.after(unit) + (-distance if self.ops[unit] in BACKWARD else distance)
+
+    def _pass_over_loop_ends(self) -> None:
+        """An exhausted `FOR_ITER` does the clean-up at its target itself, and goes on behind it."""
+        width = 1 if VERSION == (3, 12) else 2
+        ends = {unit: target for unit, target in self.jumps.items() if self.ops[target] == _END_FOR}
+        for target in ends.values():
+            self.ops[target : target + width] = bytes([CACHE]) * width
+        self.jumps.update({unit: target + width for unit, target in ends.items()})

@@ -1,0 +1,128 @@
+"""What both monitors share: the tool, a `Watch` for each measured code object, and saving them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from marshal import dumps, loads
+from zlib import compress, decompress
+
+from .. import Collector, Inexact, record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import CodeType
+    from typing import Any
+
+    from ..scope import Scope
+
+    Shape = tuple[bytes, bytes, bytes, int]
+
+monitoring: Any = getattr(sys, "monitoring", None)
+_TOOL_NAME = "tiercel"
+# The ids that Python reserves for nobody come first, so that a debugger, a profiler and a nested
+# coverage.py find theirs free.
+_TOOL_IDS = (4, 3, 5, 2, 1, 0)
+
+
+class Watch:
+    """What was seen of one code object. It is turned into arcs by the reader, once for all processes."""
+
+    __slots__ = ("code", "name")
+
+    def __init__(self, code: CodeType, name: str) -> None:
+        self.code = code
+        self.name = name
+
+    def facts(self) -> tuple[Any, ...]:
+        """A copy that `marshal` can write."""
+        raise NotImplementedError
+
+
+class Monitor(Collector):
+    kind: str
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.watches: dict[int, Any] = {}
+        """By the code's id, since hashing a code object reads all of it."""
+        self.changed: dict[Watch, None] = {}
+        """Callbacks enter a watch here after they change it, so no thread's change can slip past a save."""
+        self._settling: list[Watch] = []
+        self._settled: list[bytes] = []
+        self._tool = _claim_tool()
+        self._global_events = self._local_events = 0
+
+    def watch(self, code: CodeType, name: str) -> Watch | None:
+        """The watch for a code object of a measured file, if it needs one."""
+        raise NotImplementedError
+
+    def listen(self, local: dict[str, Callable[..., Any]], everywhere: dict[str, Callable[..., Any]]) -> None:
+        """Starts measuring, with callbacks by event name: for measured code, and for all code."""
+        everywhere = {"PY_START": self._on_start, **everywhere}
+        for event, callback in (local | everywhere).items():
+            monitoring.register_callback(self._tool, getattr(monitoring.events, event), callback)
+        self._local_events = sum(getattr(monitoring.events, event) for event in local)
+        self._global_events = sum(getattr(monitoring.events, event) for event in everywhere)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._settle)
+        monitoring.set_events(self._tool, self._global_events)
+
+    def save(self, path: str) -> None:
+        fresh = _describe([*self.changed, *self._settling])
+        record.write(path, self.kind, (self._settled.copy(), fresh))
+
+    def doubt(self) -> str | None:
+        tool = self._tool
+        if monitoring.get_tool(tool) != _TOOL_NAME or monitoring.get_events(tool) != self._global_events:
+            return f"a test switched off sys.monitoring's tool {tool}, which measures coverage"
+        return None
+
+    def _on_start(self, code: CodeType, offset: int) -> object:
+        name = self.scope.names.get(code.co_filename)
+        if name is None:
+            name = self.scope.resolve(code.co_filename, sys._getframe(1).f_globals.get("__file__"))
+        if name and (watch := self.watch(code, name)):
+            self.watches.setdefault(id(code), watch)
+            monitoring.set_local_events(self._tool, code, self._local_events)
+        return monitoring.DISABLE
+
+    def _settle(self) -> None:
+        """Packs what was seen so far, once for all the children to come. The reader unpacks it once too."""
+        batch = list(self.changed)
+        if batch:
+            self._settling += batch
+            for watch in batch:
+                self.changed.pop(watch, None)
+            self._settled.append(compress(dumps(_describe(batch)), 1))
+            del self._settling[: len(batch)]
+
+
+def unsettle(packed: bytes) -> Any:
+    return loads(decompress(packed))
+
+
+def rebuild(shape: Shape) -> CodeType:
+    """A code object that can be analysed, but not run, from the parts that a data file holds."""
+    code, lines, exceptions, first_line = shape
+    return rebuild.__code__.replace(
+        co_code=code, co_linetable=lines, co_exceptiontable=exceptions, co_firstlineno=first_line
+    )
+
+
+def _describe(watches: Iterable[Watch]) -> list[tuple[str, Shape, tuple[Any, ...]]]:
+    described = []
+    for watch in watches:
+        code = watch.code
+        shape = code.co_code, code.co_linetable, code.co_exceptiontable, code.co_firstlineno
+        described.append((watch.name, shape, watch.facts()))
+    return described
+
+
+def _claim_tool() -> int:
+    for tool in _TOOL_IDS:
+        if monitoring.get_tool(tool) is None:
+            monitoring.use_tool_id(tool, _TOOL_NAME)
+            return tool
+    raise Inexact("The native coverage driver needs a sys.monitoring tool id, and all six are taken.")

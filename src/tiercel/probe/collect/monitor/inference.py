@@ -1,0 +1,92 @@
+"""From the instructions that ran, the forks taken and the exceptions raised, to the tracer's arcs."""
+
+from __future__ import annotations
+
+from ..flow import ENTRY, Flow
+from ..opcodes import DEAD_ENDS, FORKS, RESUME, RETURNS, find, mask
+from .base import rebuild
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+    from ..arcs import Arc
+    from .base import Shape
+
+    Taken = tuple[int, int, int | None]
+
+STARTED = 1
+COMPLETED = 2
+_RETURN_MASK = mask(RETURNS)
+
+
+class Inference:
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.joins = set(flow.depths)
+        """Instructions with more than one way in. That any other ran shows which edge led to it."""
+        reached = set()
+        for target in flow.jumps.values():
+            if target in reached or flow.ops[flow.before(target)] not in DEAD_ENDS:
+                self.joins.add(target)
+            reached.add(target)
+        self._needed: dict[int, bool] = {}
+
+    def ways(self, fork: int, reported: int) -> tuple[int, int]:
+        """The target that a branch event means, then the other. Events are off by a unit or two."""
+        flow = self.flow
+        onward, away = flow.after(fork), flow.jumps[fork]
+        return (onward, away) if reported <= onward else (away, onward)
+
+    def needs_event(self, fork: int, reported: int, taken: set[Taken]) -> bool:
+        """Whether the way that this fork has not gone could add an arc that only a branch event shows."""
+        if fork not in self._needed:
+            other = self.ways(fork, reported)[1]
+            arc = self.flow.arc(fork, other)
+            self._needed[fork] = other in self.joins and arc is not None and arc not in self._forks(taken)
+        return self._needed[fork]
+
+    def arcs(self, ran: bytes, taken: set[Taken], raised: Iterable[int]) -> set[Arc]:
+        flow = self.flow
+        arcs = {
+            flow.arc(source, target) for source, target in flow.edges() if self._shown(source, target, ran)
+        }
+        arcs.update(flow.arc(unit, -1) for unit in find(flow.ops, _RETURN_MASK) if ran[unit])
+        arcs.update(self._forks(taken), map(flow.raise_arc, raised))
+        return {arc for arc in arcs if arc}
+
+    def _shown(self, source: int, target: int, ran: bytes) -> bool:
+        if not ran[target]:
+            return False
+        if source == ENTRY or target not in self.joins or self.flow.ops[source] == RESUME:
+            return True
+        return self.flow.ops[source] not in FORKS and bool(ran[source] & COMPLETED)
+
+    def _forks(self, taken: set[Taken]) -> Iterator[Arc | None]:
+        for source, reported, came_from in list(taken):
+            target = self.ways(source >> 1, reported >> 1)[0]
+            if came_from is None:
+                yield self.flow.arc(source >> 1, target)
+            elif (end := self.flow.landing(target)) is not None:
+                yield came_from, end
+
+
+class EdgeTally:
+    """What all processes saw of one code object."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._inference = Inference(Flow(rebuild(shape)))
+        self._ran = 0
+        self._taken: set[Taken] = set()
+        self._raised: set[int] = set()
+
+    def add(self, facts: Any) -> None:
+        ran, taken, raised = facts
+        self._ran |= int.from_bytes(ran, "little")
+        self._taken.update(taken)
+        self._raised.update(raised)
+
+    def arcs(self) -> set[Arc]:
+        ran = self._ran.to_bytes(len(self._inference.flow.ops), "little")
+        return self._inference.arcs(ran, self._taken, self._raised)

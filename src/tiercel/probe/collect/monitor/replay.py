@@ -1,0 +1,55 @@
+"""Turns the events that `events` noted into the arcs of coverage.py's sysmon core, with its own resolver.
+
+These are internals of coverage.py, so `choice` allows them only for the versions that were compared.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from coverage.bytecode import BranchArcResolver, ByteToLine
+from coverage.sysmon import compute_multiline_map
+
+from ..arcs import Arc
+from .base import rebuild
+
+if TYPE_CHECKING:
+    from .base import Shape
+
+
+class EventTally:
+    """What all processes saw of one code object."""
+
+    def __init__(self, name: str, shape: Shape, statements: dict[str, dict[int, int]]) -> None:
+        self._name = name
+        self._code = rebuild(shape)
+        self._lines = ByteToLine(self._code)
+        self._statements = statements
+        self._steps: set[tuple[int | None, int]] = set()
+        self._returns: set[int] = set()
+        self._branches: dict[tuple[int, int], Arc | None] = {}
+
+    def add(self, facts: Any) -> None:
+        steps, branches, returns = facts
+        self._steps.update(steps)
+        self._returns.update(returns)
+        for branch in branches:
+            if branch not in self._branches:
+                self._branches[branch] = self._resolve(*branch)
+
+    def arcs(self) -> set[Arc]:
+        arcs = {(line, line) for _, line in self._steps}
+        arcs.update((before, line) for before, line in self._steps if before is not None)
+        exits = map(self._lines.get, self._returns)
+        arcs.update((line, -self._code.co_firstlineno) for line in exits if line is not None)
+        arcs.update(filter(None, self._branches.values()))
+        return arcs
+
+    def _resolve(self, source: int, target: int) -> Arc | None:
+        if self._name not in self._statements:
+            self._statements[self._name] = compute_multiline_map(self._name)
+        resolver = BranchArcResolver(self._code, self._lines, self._statements[self._name])
+        if arc := resolver.resolve(source, target):
+            return arc
+        start, end = self._lines.get(source), self._lines.get(target)
+        return None if start is None or end is None or start == end else (start, end)

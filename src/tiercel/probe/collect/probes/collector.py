@@ -1,0 +1,98 @@
+"""Catches the code of measured files on its way into the interpreter, and has its probed twin run."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import sys
+from types import CodeType, FunctionType
+
+from .. import Collector, record
+from . import swap
+from .log import logs
+from .twins import Twins, has_probes, without_probes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..scope import Scope
+
+
+class ProbeCollector(Collector):
+    def __init__(self, scope: Scope, scratch: str) -> None:
+        self._scope = scope
+        self._twins = Twins(scratch)
+        self._doubt: str | None = None
+        self._probe_loaded_functions()
+        for name in ("dump", "dumps"):
+            setattr(marshal, name, _unprobing(getattr(marshal, name)))
+        # The last is raised when a function's `__code__` is set.
+        watched, intercept = frozenset({"exec", "function.__new__", "object.__setattr__"}), self._intercept
+
+        def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in watched and arguments and type(arguments[-1]) is CodeType:
+                intercept(arguments[-1], event == "exec")
+
+        sys.addaudithook(on_audit)
+
+    def save(self, path: str) -> None:
+        record.write(path, "probes", ({name: list(log) for name, log in logs.copy().items()}, {}))
+
+    def doubt(self) -> str | None:
+        return self._doubt
+
+    def _intercept(self, code: CodeType, runs_next: bool) -> None:
+        name = self._scope.names.get(code.co_filename)
+        if name is None:
+            name = self._scope.resolve(code.co_filename, _file_being_imported() if runs_next else None)
+        if name and not has_probes(code):
+            self._probe(code, name, lambda probed: swap.redirect(code, probed, runs_next))
+
+    def _probe(self, code: CodeType, name: str, install: Callable[[CodeType], object]) -> None:
+        """A failure here must not become the test's, so the code runs unmeasured and the data is in doubt."""
+        try:
+            install(self._twins.of(code, name))
+        except Exception as error:
+            self._doubt = f"the native driver could not measure {name} ({error}); the ctrace driver can"
+
+    def _probe_loaded_functions(self) -> None:
+        """A tracer would see later calls into measured modules that were imported before it started."""
+        resolve = self._scope.resolve
+        namespaces = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
+        files = [namespace.get("__file__") for namespace in namespaces]
+        if not any(resolve(file) for file in files if isinstance(file, str)):
+            return
+        for function in gc.get_objects():
+            if type(function) is not FunctionType or has_probes(code := function.__code__):
+                continue
+            if name := resolve(code.co_filename, function.__globals__.get("__file__")):
+                self._probe(code, name, _setter(function))
+
+
+def _setter(function: FunctionType) -> Callable[[CodeType], None]:
+    return lambda probed: setattr(function, "__code__", probed)
+
+
+def _file_being_imported() -> object:
+    """The `__file__` of the module for which a loader, importlib's or pytest's, called `exec`."""
+    frame: Any = sys._getframe(2).f_back
+    if frame and frame.f_code.co_name == "_call_with_frames_removed":
+        frame = frame.f_back
+    if frame and frame.f_code.co_name == "exec_module":
+        return getattr(frame.f_locals.get("module"), "__dict__", {}).get("__file__")
+    return None
+
+
+def _unprobing(write: Callable[..., Any]) -> Callable[..., Any]:
+    """`marshal` refuses a probe's constants, so it is given the original code."""
+
+    def write_original(value: object, /, *arguments: Any) -> Any:
+        try:
+            return write(value, *arguments)
+        except ValueError:
+            pass
+        return write(without_probes(value), *arguments)
+
+    return write_original

@@ -1,0 +1,136 @@
+"""Lays out old and new instructions as one body of bytecode, with jumps and line table to match."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+from ..opcodes import ABSOLUTE, BACKWARD, EXTENDED_ARG, VERSION, find, mask, op
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Hashable
+    from types import CodeType
+
+    from ..flow import Flow
+
+NOWHERE = -1
+"""The origin of instructions that belong to no line and no handler."""
+
+_CACHES = {op("STORE_SUBSCR"): 1, op("BINARY_SUBSCR"): 4} if VERSION == (3, 11) else {}
+_ENTRY_MASK = mask(range(128, 256))
+_NO_COLUMNS, _NO_LOCATION = 0xE8, 0xF8
+
+
+def encode(opcode: int, argument: int = 0) -> bytes:
+    """One instruction, with its prefixes and inline cache."""
+    prefix = encode(EXTENDED_ARG, argument >> 8) if argument > 255 else b""
+    return prefix + bytes((opcode, argument & 255)) + b"\0\0" * _CACHES.get(opcode, 0)
+
+
+class Layout:
+    """A row of chunks. Each takes its line and its handler from one original instruction, its origin."""
+
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self.chunks: list[bytes] = []
+        self.origins: list[int] = []
+        self._copied_up_to: dict[int, int] = {}
+        self._jumps: list[tuple[int, int, Hashable]] = []
+        self._labels: dict[Hashable, int] = {}
+        self.offsets: list[int] = []
+        """After `assemble`, the byte at which each chunk starts, and then the end."""
+
+    def label(self, label: Hashable) -> None:
+        self._labels[label] = len(self.chunks)
+
+    def add(self, chunk: bytes, origin: int) -> None:
+        self.chunks.append(chunk)
+        self.origins.append(origin)
+
+    def copy(self, start: int, end: int) -> None:
+        self._copied_up_to[len(self.chunks)] = end
+        self.add(self._flow.code[2 * start : 2 * end], start)
+
+    def jump(self, opcode: int, label: Hashable, origin: int) -> None:
+        self._jumps.append((len(self.chunks), opcode, label))
+        self.add(b"\0\0", origin)
+
+    def unit(self, label: Hashable) -> int:
+        return self.offsets[self._labels[label]] >> 1
+
+    def assemble(self) -> bytearray:
+        """Resolves the jumps. One that needs a prefix moves the others, so this repeats until none grows."""
+        chunks, grown = self.chunks, True
+        while grown:
+            grown = False
+            self.offsets = offsets = list(accumulate(map(len, chunks), initial=0))
+            for index, opcode, label in self._jumps:
+                distance = offsets[self._labels[label]] - (0 if opcode in ABSOLUTE else offsets[index + 1])
+                jump = encode(opcode, (-distance if opcode in BACKWARD else distance) >> 1)
+                grown = grown or len(jump) != len(chunks[index])
+                chunks[index] = jump
+        return bytearray().join(chunks)
+
+    def line_table(self, code: CodeType) -> bytes:
+        return self._locations(code) if VERSION == (3, 11) else self._line_deltas(code)
+
+    def _line_deltas(self, code: CodeType) -> bytes:
+        """Python 3.10's table: pairs of a length in bytes and a signed step in lines, -128 for no line."""
+        table, current = bytearray(), code.co_firstlineno
+        for chunk, origin in zip(self.chunks, self.origins, strict=True):
+            line = None if origin == NOWHERE else self._flow.lines[origin]
+            step = rest = -128
+            if line is not None:
+                step, rest, current = line - current, 0, line
+                while abs(step) > 127:
+                    stride = 127 if step > 0 else -127
+                    table += bytes((0, stride & 255))
+                    step -= stride
+            for length in range(len(chunk), 0, -254):
+                table += bytes((min(length, 254), step & 255))
+                step = rest
+        return bytes(table)
+
+    def _locations(self, code: CodeType) -> bytes:
+        """Python 3.11's table, spliced from the original's entries, so that every column is kept.
+
+        An entry's first byte holds its form and its length, of up to eight units. Lines are relative, so
+        only the first chunk of an origin may repeat its entry's step.
+        """
+        old = code.co_linetable
+        positions = [*find(old, _ENTRY_MASK), len(old)]
+        entries = {span[0] >> 1: index for index, span in enumerate(code.co_lines())}
+        entries[len(self._flow.ops)] = len(positions) - 1
+        table, previous = bytearray(), NOWHERE
+        for index, (chunk, origin) in enumerate(zip(self.chunks, self.origins, strict=True)):
+            if origin == NOWHERE:
+                entry = bytes((_NO_LOCATION,))
+            else:
+                number = entries[origin]
+                entry = old[positions[number] : positions[number + 1]]
+                if origin == previous:
+                    entry = _without_step(entry)
+            previous = origin
+            if index in self._copied_up_to:
+                table += entry
+                table += old[positions[number + 1] : positions[entries[self._copied_up_to[index]]]]
+                continue
+            for length in range(len(chunk) >> 1, 0, -8):
+                table.append(entry[0] & 0xF8 | (7 if length > 7 else length - 1))
+                table += entry[1:]
+                if entry[0] < _NO_LOCATION:
+                    entry = b"\xe8\0"
+        return bytes(table)
+
+
+def _without_step(entry: bytes) -> bytes:
+    """The same location, for an entry that follows one of its own line."""
+    head = entry[0]
+    if head < 0xD8 or head >= _NO_LOCATION:
+        return entry
+    if head < _NO_COLUMNS:  # The step is part of the form.
+        return bytes((0xD0 | head & 7,)) + entry[1:]
+    end = 1
+    while entry[end] & 64:
+        end += 1
+    return bytes((head, 0)) + entry[end + 1 :]

@@ -1,0 +1,185 @@
+"""Makes a code object that is about to run give way to its probed twin. All that touches memory is here.
+
+An audit hook sees every code object on its way to `exec` or into a function, whatever loaded it, but it
+cannot hand back another. So the object is changed in place, through the layout of CPython 3.10 or 3.11.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from _thread import RLock, get_ident
+from ctypes import c_int, c_ubyte, c_void_p, py_object, pythonapi
+
+from ..opcodes import EXTENDED_ARG, VERSION, op
+from .layout import encode
+from .log import SINK
+from .weave import Unweavable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+    from typing import Any
+
+_WORD = ctypes.sizeof(c_void_p)
+_HEADER = object.__basicsize__
+_CODE_SIZE = type((lambda: None).__code__).__basicsize__
+_keep = ctypes.PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))
+_interpreter = ctypes.PYFUNCTYPE(c_void_p)(("PyInterpreterState_Get", pythonapi))
+_evaluator = ctypes.PYFUNCTYPE(c_void_p, c_void_p)(("_PyInterpreterState_GetEvalFrameFunc", pythonapi))
+_DEFAULT_EVALUATOR = ctypes.cast(pythonapi._PyEval_EvalFrameDefault, c_void_p).value
+
+
+def _fields(*names: str, start: int, width: int = _WORD) -> dict[str, int]:
+    return {name: start + index * width for index, name in enumerate(names)}
+
+
+if VERSION == (3, 10):
+    _STACK_SIZE = _HEADER + 16
+    _CODE = _fields(
+        *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "cell2arg"),
+        *("co_filename", "co_name", "co_linetable", "zombie_frame"),
+        start=-(-(_HEADER + 28) // _WORD) * _WORD,
+    )
+else:
+    _STACK_SIZE = _HEADER + 4 * _WORD + 20
+    _CODE = _fields("co_consts", start=_HEADER + _WORD)
+_FRAME_OBJECT = _fields("back", "frame", start=_HEADER)
+_FRAME = _fields("function", "globals", "builtins", "locals", "code", "object", "previous", "last", start=0)
+
+
+class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
+    """The bytes that the interpreter runs for one code object, for its probes to write to."""
+
+    _type_ = c_ubyte
+    original: CodeType
+    probed: CodeType
+
+    def connect(self, original: CodeType, probed: CodeType) -> None:
+        # Copies made by `replace` share this object, so the memory that it points to must stay.
+        self.original, self.probed = original, probed
+        c_void_p.from_buffer(self).value = _instructions(probed)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return "<coverage switchboard>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, (SINK, {})
+
+
+def layout_is_known() -> bool:
+    """Checks the offsets above against live objects, by reading alone."""
+    frame = sys._getframe()
+    code = frame.f_code
+    known = c_int.from_address(id(code) + _STACK_SIZE).value == code.co_stacksize and all(
+        _word(id(code) + offset).value == id(getattr(code, name))
+        for name, offset in _CODE.items()
+        if name.startswith("co_")
+    )
+    if known and VERSION == (3, 11):
+        return bool(_word(_frame_data(frame) + _FRAME["code"]).value == id(code))
+    return known
+
+
+def redirect(code: CodeType, probed: CodeType, runs_next: bool) -> None:
+    """Has `code` run as `probed`: in the frame that starts next, or else in the function that gets it."""
+    if VERSION == (3, 10):
+        _overwrite(code, probed)
+    else:
+        _Detour.add(code, probed, runs_next)
+
+
+def _overwrite(code: CodeType, probed: CodeType) -> None:
+    """On 3.10 the instructions are an object of their own, so `code` can simply take the twin's parts."""
+    if _word(id(code) + _CODE["zombie_frame"]).value:  # A frame of the old size, kept for the next run.
+        raise Unweavable("its code ran before measuring began")
+    c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
+    for name in ("co_consts", "co_names", "co_linetable", "co_code"):
+        _point(id(code) + _CODE[name], getattr(probed, name))
+
+
+class _Detour:
+    """On 3.11 the instructions lie inside the code object, and cannot grow.
+
+    So its first ones become a call to `arrive`, which puts them back and moves the calling frame over to
+    the twin. The interpreter reloads its place from the frame whenever a Python function returns.
+    """
+
+    _open: dict[int, _Detour] = {}  # noqa: RUF012
+    _lock = RLock()
+
+    def __init__(self, code: CodeType, probed: CodeType) -> None:
+        self.code, self.probed, self.constants = code, probed, code.co_consts
+        self.expected = 0
+        self.tracers: dict[int, Any] = {}
+        call = encode(op("PUSH_NULL")) + encode(op("LOAD_CONST"), len(self.constants)) + encode(op("CALL"))
+        # Reading `co_code` also caches it, so nothing that inspects the code meanwhile sees the call.
+        if len(code.co_code) < len(call):
+            raise Unweavable("its code is too short")
+        self.replaced = ctypes.string_at(_instructions(code), len(call))
+        c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
+        # A plain function, since the call of a bound method would not be inlined.
+        _point(id(code) + _CODE["co_consts"], (*self.constants, lambda: self.arrive(sys._getframe())))
+        ctypes.memmove(_instructions(code), call, len(call))
+
+    @classmethod
+    def add(cls, code: CodeType, probed: CodeType, runs_next: bool) -> None:
+        if not _calls_are_inlined():
+            raise Unweavable("another tool evaluates frames")
+        with cls._lock:
+            if id(code) not in cls._open:
+                cls._open[id(code)] = cls(code, probed)
+            detour = cls._open[id(code)]
+            detour.expected += 1
+        if runs_next and sys.gettrace():  # A debugger must not step into `arrive`.
+            detour.tracers[get_ident()] = sys.gettrace()
+            sys.settrace(None)
+
+    def arrive(self, callee: FrameType) -> None:
+        code, probed = self.code, self.probed
+        with self._lock:
+            self.expected -= 1
+            if not self.expected:
+                ctypes.memmove(_instructions(code), self.replaced, len(self.replaced))
+                _word(id(code) + _CODE["co_consts"]).value = id(self.constants)
+                del self._open[id(code)]
+        frame = _word(_frame_data(callee) + _FRAME["previous"]).value
+        function: Any = py_object.from_address(frame + _FRAME["function"]).value
+        function.__code__ = probed
+        # The twin ends in a landing pad: it drops this call's result and jumps to the start.
+        pad = len(probed.co_code) - 4
+        while probed.co_code[pad] == EXTENDED_ARG:
+            pad -= 2
+        address, place = id(probed), _instructions(probed) + pad - 2
+        frame_code, last = _word(frame + _FRAME["code"]), _word(frame + _FRAME["last"])
+        _keep(probed)
+        # No call lies between the two stores, so no signal handler or thread sees the frame half moved.
+        frame_code.value, last.value = address, place
+        if tracer := self.tracers.pop(get_ident(), None):
+            sys.settrace(tracer)
+
+
+def _calls_are_inlined() -> bool:
+    """False while a debugger or a compiler has put in its own frame evaluator (PEP 523)."""
+    return bool(_evaluator(_interpreter()) == _DEFAULT_EVALUATOR)
+
+
+def _instructions(code: CodeType) -> int:
+    return id(code.co_code) + bytes.__basicsize__ - 1 if VERSION == (3, 10) else id(code) + _CODE_SIZE
+
+
+def _frame_data(frame: FrameType) -> int:
+    return int(_word(id(frame) + _FRAME_OBJECT["frame"]).value)
+
+
+def _word(address: int) -> Any:
+    return c_void_p.from_address(address)
+
+
+def _point(address: int, value: object) -> None:
+    """Stores an owned reference. The one that it replaces is never released, as a frame may still use it."""
+    _keep(value)
+    _word(address).value = id(value)

@@ -1,0 +1,103 @@
+"""Makes the probed twin of a code object, sharing the work between the processes of a run."""
+
+from __future__ import annotations
+
+from _imp import source_hash
+from marshal import dumps
+from os import sep
+from types import CodeType
+
+from .. import record
+from ..opcodes import VERSION
+from .log import ArcLog, log_of
+from .swap import Switchboard
+from .weave import weave
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .weave import Recipe
+
+# Below this many bytes of bytecode, weaving is quicker than writing a file.
+_WORTH_SHARING = 600
+_WOVEN_FIELDS = ("co_code", "co_consts", "co_names", "co_linetable", "co_exceptiontable", "co_stacksize")
+
+
+class Twins:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        self._known: dict[int, tuple[CodeType, CodeType]] = {}
+
+    def of(self, code: CodeType, name: str) -> CodeType:
+        """The twin of `code` and of all the code nested in it, logging for the file `name`."""
+        if id(code) not in self._known:
+            recipes = iter(self._recipes(list(_family(code))))
+            self._known.setdefault(id(code), (code, _build(code, recipes, log_of(name))))
+        return self._known[id(code)][1]
+
+    def _recipes(self, family: list[CodeType]) -> list[Recipe]:
+        if sum(len(code.co_code) for code in family) < _WORTH_SHARING:
+            return list(map(weave, family))
+        # Version 2 of the format does not depend on reference counts.
+        digest = source_hash(VERSION[1], dumps(list(map(_shape, family)), 2)).hex()
+        path = f"{self._scratch}{sep}probes-{digest}"
+        try:
+            recipes: list[Recipe] = record.read(path)[1]
+        except record.Damaged:
+            recipes = list(map(weave, family))
+            try:  # noqa: SIM105
+                record.write(path, "recipes", recipes)
+            except OSError:
+                pass  # The next process weaves its own.
+        return recipes
+
+
+def has_probes(code: CodeType) -> bool:
+    return ArcLog in map(type, code.co_consts)
+
+
+def without_probes(value: Any) -> Any:
+    """`value` with each probed code object in it changed back."""
+    if type(value) is CodeType:
+        for constant in value.co_consts:
+            if type(constant) is Switchboard:
+                return value.replace(**_woven_fields(constant.original))
+    elif type(value) in (tuple, list):
+        return type(value)(map(without_probes, value))
+    elif type(value) is dict:
+        return {key: without_probes(item) for key, item in value.items()}
+    return value
+
+
+def _woven_fields(code: CodeType) -> dict[str, Any]:
+    return {name: getattr(code, name) for name in _WOVEN_FIELDS if hasattr(code, name)}
+
+
+def _family(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if type(constant) is CodeType and not has_probes(constant):
+            yield from _family(constant)
+
+
+def _shape(code: CodeType) -> tuple[object, ...]:
+    """All that a recipe depends on."""
+    fields = _woven_fields(code) | {"co_consts": len(code.co_consts)}
+    return code.co_firstlineno, *fields.values()
+
+
+def _build(code: CodeType, recipes: Iterator[Recipe], log: ArcLog) -> CodeType:
+    fields, added = next(recipes)
+    constants = [
+        _build(constant, recipes, log)
+        if type(constant) is CodeType and not has_probes(constant)
+        else constant
+        for constant in code.co_consts
+    ]
+    switchboard = Switchboard()
+    probed = code.replace(co_consts=(*constants, log, switchboard, *added), **fields)
+    # On 3.10 the outermost original is about to be overwritten.
+    switchboard.connect(code.replace() if VERSION == (3, 10) else code, probed)
+    return probed

@@ -17,6 +17,12 @@ class EvidenceError(TiercelError):
     exit_code = 1
 
 
+class BuildStopped(TiercelError):
+    """The tests or gates of a build did not pass."""
+
+    exit_code = 1
+
+
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
     """A sentence with the nearest valid name, led by a space; empty when none is near."""
     from difflib import get_close_matches

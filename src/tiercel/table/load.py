@@ -1,0 +1,107 @@
+"""Finds the workspace and loads it, checked."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from tiercel.errors import TiercelError
+from tiercel.table import paths, schema
+from tiercel.table.domains import domains, is_selector_word, overlay
+from tiercel.table.footprints import footprints
+from tiercel.table.model import Domain, Project, Workspace
+from tiercel.table.names import check_known, check_name
+from tiercel.table.packages import find_sources, read_package
+from tiercel.table.projects import projects, shared
+from tiercel.table.reading import TableError, convert, read_toml, subkey
+from tiercel.tree import relative
+
+_PACKAGE_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini")
+
+
+def load(start: Path | str = ".") -> Workspace:
+    """The workspace that holds `start`: the nearest folder with a table, else the nearest package."""
+    start = Path(start).resolve()
+    root, raw = _find(start)
+    try:
+        return _workspace(root, convert(raw, schema.Table))
+    except TableError as error:
+        raise TiercelError(f"{relative(root / 'pyproject.toml', start)}: {error}") from None
+
+
+def _find(start: Path) -> tuple[Path, object]:
+    package = None
+    for folder in (start, *start.parents):
+        if (folder / "pyproject.toml").is_file():
+            tools = read_toml(folder / "pyproject.toml").get("tool")
+            if isinstance(tools, dict) and "tiercel" in tools:
+                return folder, tools["tiercel"]
+        if package is None and any((folder / name).is_file() for name in _PACKAGE_FILES):
+            package = folder
+    if package is None and paths.tests_folder(start) is None:
+        raise TiercelError(
+            f"No pyproject.toml, setup.py or tests folder is in {start} or above it. "
+            "Run Tiercel inside a package or a workspace."
+        )
+    return package or start, {}
+
+
+def _workspace(root: Path, table: schema.Table) -> Workspace:
+    tests = paths.tests_folder(root) if table.tests is None else paths.folder(root, table.tests, "tests")
+    exclude = paths.expand(root, table.exclude, "exclude")
+    found = domains(root, table, tests, set(exclude))
+    # A package with no table may have `tests/api/unit/` by chance; it is still one ordinary package.
+    if not found or table == schema.Table():
+        found, ordered = _implicit(root, table, tests, exclude)
+    else:
+        ordered = projects(root, table, found, set(exclude))
+    workspace = Workspace(
+        root=root,
+        table=table,
+        tests=tests,
+        exclude=exclude,
+        domains=found,
+        projects={project.id: project for project in ordered},
+        footprints=footprints(table),
+        shared=shared(root, ordered),
+    )
+    if table.footprint is not None:
+        check_known(table.footprint, workspace.footprints, "footprint", "a footprint")
+    if paths.inside(root, table.coverage.dir, "coverage.dir") == root:
+        raise TableError("coverage.dir", "must be a folder below the workspace, not the workspace itself.")
+    _check_releases(root, table)
+    return workspace
+
+
+def _implicit(
+    root: Path, table: schema.Table, tests: Path | None, exclude: tuple[Path, ...]
+) -> tuple[dict[str, Domain], list[Project]]:
+    for id in table.projects:
+        check_known(id.partition(":")[0], (), subkey("projects", id), "a domain")
+    package = read_package(root)
+    name = re.sub(r"\W+", "-", (package.name or root.name).lower()).strip("-")[:70] or "package"
+    name = f"{name}-package" if is_selector_word(name) else name
+    env = overlay(root, schema.Env(), table.env, "env")
+    own = (tests,) if tests and table.tests else (root,)
+    project = Project(f"{name}:unit", name, "unit", 2, root, own, env, ignore=exclude, implicit=True)
+    return {name: Domain(name, root, tests, find_sources(package), (), env)}, [project]
+
+
+def _check_releases(root: Path, table: schema.Table) -> None:
+    for name, client in table.clients.items():
+        check_name(name, subkey("clients", name))
+        for index, report in enumerate(client.docs.coverage):
+            key = f"clients.{name}.docs.coverage[{index}]"
+            check_name(report.id, f"{key}.id")
+            if (report.suite is None) == (report.path is None):
+                raise TableError(key, 'needs either "suite" or "path".')
+            if report.path is not None:
+                paths.inside(root, report.path, f"{key}.path")
+    for name, deploy in table.deploys.items():
+        check_name(name, subkey("deploys", name))
+        origins: dict[str, tuple[str | None, str | None]] = {}
+        for member in deploy.clients:
+            check_known(member, table.clients, f"deploys.{name}.clients", "a client")
+            for report in table.clients[member].docs.coverage:
+                if origins.setdefault(report.id, (report.suite, report.path)) != (report.suite, report.path):
+                    raise TableError(f"deploys.{name}.clients", f'name two different reports "{report.id}".')

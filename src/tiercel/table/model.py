@@ -1,0 +1,91 @@
+"""A checked workspace: the table joined with what the tree holds. All paths are absolute."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from tiercel.table import schema
+from tiercel.table.footprints import Footprint
+
+LEVELS = ("audit", "unit", "contract", "integration", "e2e")
+MAX_PROJECTS = 5_000
+
+
+class Domain(Struct, frozen=True):
+    name: str
+    root: Path
+    """The tests' working folder, which supplies their settings and dependency groups."""
+    tests: Path | None
+    """The folder that holds one folder for each level."""
+    sources: tuple[Path, ...]
+    uses: tuple[str, ...]
+    env: schema.Env
+
+
+class Project(Struct, frozen=True):
+    id: str
+    domain: str
+    level: str
+    order: int
+    root: Path
+    paths: tuple[Path, ...]
+    env: schema.Env
+    ignore: tuple[Path, ...] = ()
+    """Excluded paths, and areas that are projects of their own."""
+    markers: str | None = None
+    parallel: bool = False
+    isolation: Literal["file", "project"] = "project"
+    pytest_args: tuple[str, ...] = ()
+    timeout: float | None = None
+    delegate: schema.Delegate | None = None
+    implicit: bool = False
+    """Stands for a workspace with no table: it runs what plain `pytest` collects."""
+
+    @property
+    def part(self) -> str:
+        """The id without its domain: `level` or `level:area`."""
+        return self.id.partition(":")[2]
+
+
+class Workspace(Struct, frozen=True):
+    root: Path
+    table: schema.Table
+    tests: Path | None
+    exclude: tuple[Path, ...]
+    domains: dict[str, Domain]
+    projects: dict[str, Project]
+    """In the order in which they run."""
+    footprints: dict[str, Footprint]
+    shared: dict[str, tuple[str, ...]]
+    """For a project, the others with which it shares files, told apart by markers."""
+
+    @property
+    def state(self) -> Path:
+        return self.root / ".tiercel"
+
+    @property
+    def coverage_dir(self) -> Path:
+        return self.root / self.table.coverage.dir
+
+    @property
+    def dist_dir(self) -> Path:
+        return self.root / "dist"
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(path for domain in self.domains.values() for path in domain.sources))
+
+    def measured(self, names: Iterable[str]) -> list[Domain]:
+        """The domains whose sources a selection measures: one without any stands for those it uses."""
+        seen: set[str] = set()
+        waiting = list(names)
+        while waiting:
+            domain = self.domains[waiting.pop()]
+            if domain.name not in seen and not domain.sources:
+                waiting += domain.uses
+            seen.add(domain.name)
+        return [domain for domain in self.domains.values() if domain.name in seen and domain.sources]

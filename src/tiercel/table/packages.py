@@ -1,0 +1,120 @@
+"""What a Python package's own files declare: how it is built, and what its tests need."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tiercel.table.reading import read_toml
+
+_NOT_ABOUT_BUILDING = frozenset({"tiercel", "pytest", "coverage", "ruff", "mypy", "importlinter", "doit"})
+_NOT_SOURCES = frozenset(
+    {"tests", "test", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"}
+)
+_NOT_MODULES = frozenset({"setup", "conftest", "noxfile", "dodo", "tasks", "manage"})
+
+
+class Package(Struct, frozen=True):
+    folder: Path
+    name: str | None
+    buildable: bool
+    groups: frozenset[str]
+    extras: frozenset[str] | None
+    """None where only the build backend knows them."""
+    has_dependencies: bool
+    dynamic_dependencies: bool
+    declared: dict[str, Any]
+    """All of pyproject.toml that can bear on an install."""
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """A table of someone else's; their own tools complain if it is malformed."""
+    for key in keys:
+        found = document.get(key)
+        document = found if isinstance(found, dict) else {}
+    return document
+
+
+def read_package(folder: Path) -> Package:
+    manifest = folder / "pyproject.toml"
+    document = read_toml(manifest) if manifest.is_file() else {}
+    project = _section(document, "project")
+    name = project.get("name") or _section(document, "tool", "poetry").get("name")
+    name = name if isinstance(name, str) else None
+    dynamic = project.get("dynamic", ()) if project else ("dependencies", "optional-dependencies")
+    buildable = _section(document, "tool", "uv").get("package")
+    if buildable is None:
+        laid_out = name is not None and ((folder / "src").is_dir() or _named(folder, name) is not None)
+        buildable = "build-system" in document or (folder / "setup.py").is_file() or laid_out
+        buildable = buildable and _section(document, "tool", "poetry").get("package-mode", True)
+    groups = set(map(canonical, _section(document, "dependency-groups")))
+    extras = frozenset(map(canonical, _section(project, "optional-dependencies")))
+    tools = {
+        key: value for key, value in _section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING
+    }
+    return Package(
+        folder=folder,
+        name=name,
+        buildable=bool(buildable),
+        groups=frozenset(groups | ({"dev"} if "dev-dependencies" in _section(tools, "uv") else set())),
+        extras=None if buildable and "optional-dependencies" in dynamic else extras,
+        has_dependencies=bool(project.get("dependencies")),
+        dynamic_dependencies="dependencies" in dynamic or "optional-dependencies" in dynamic,
+        declared=document | {"tool": tools},
+    )
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    module = canonical(name).replace("-", "_")
+    candidates = (module, f"{module}.py", module.replace("_", "/"), f"lib/{module}")
+    return next((folder / text for text in candidates if (folder / text).exists()), None)
+
+
+def find_sources(package: Package) -> tuple[Path, ...]:
+    """Where a package keeps its code, by the layouts that build backends know."""
+    folder = package.folder
+    if any((folder / "src").rglob("*.py")):
+        return (folder / "src",)
+    packages = [
+        marker.parent
+        for pattern in ("*/__init__.py", "lib/*/__init__.py")
+        for marker in sorted(folder.glob(pattern))
+        if marker.parent.name not in _NOT_SOURCES and marker.parent.name.isidentifier()
+    ]
+    if named := _named(folder, package.name or folder.name):
+        packages.insert(0, named)
+    modules = (path for path in sorted(folder.glob("*.py")) if path.stem not in _NOT_MODULES)
+    return tuple(dict.fromkeys(packages or modules))
+
+
+class Lock(Struct, frozen=True):
+    path: Path
+    members: dict[Path, str]
+    """The folders of its local packages, with their names."""
+    pins: tuple[str, ...]
+    """`name==version` for each package from an index that it holds in one version."""
+
+
+def read_lock(path: Path) -> Lock:
+    members: dict[Path, str] = {}
+    versions: dict[str, set[str]] = {}
+    for entry in read_toml(path).get("package", ()):
+        source = _section(entry, "source")
+        if local := source.get("editable") or source.get("virtual") or source.get("directory"):
+            members[(path.parent / local).resolve()] = entry["name"]
+        elif "registry" in source:
+            versions.setdefault(entry["name"], set()).add(entry["version"])
+    return Lock(path, members, tuple(f"{name}=={min(v)}" for name, v in versions.items() if len(v) == 1))
+
+
+def workspace_globs(folder: Path) -> tuple[list[str], list[str]]:
+    """The `members` and `exclude` patterns of the uv workspace whose root is `folder`."""
+    section = _section(read_package(folder).declared, "tool", "uv", "workspace")
+    return section.get("members", []), section.get("exclude", [])

@@ -1,0 +1,107 @@
+"""Reads TOML files, and turns a table into its structs with a message for the first bad key."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+import tomllib
+
+from tiercel.errors import TiercelError, did_you_mean
+from tiercel.table.schema import Section
+
+S = TypeVar("S", bound=Section)
+_TOML_WORDS = {
+    "`str`": "a string",
+    "`int`": "a whole number",
+    "`int | str`": "a whole number or a string",
+    "`float`": "a number",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a table",
+}
+
+
+class TableError(TiercelError):
+    """A bad key. `load` puts the file's name in front."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key} {problem}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise TiercelError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise TiercelError(f"{path} is not valid TOML: {error}") from None
+    except OSError as error:
+        raise TiercelError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def subkey(key: str, name: str) -> str:
+    """The dotted key of `name` inside `key`, as TOML would spell it."""
+    part = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else f'"{name}"'
+    return f"{key}.{part}" if key else part
+
+
+def convert(raw: object, section: type[S], key: str = "") -> S:
+    fields = _fields(section)
+    values = {}
+    for name, value in _expect(raw, dict[str, Any], key or "tool.tiercel").items():
+        if name not in fields:
+            hint = did_you_mean(name, fields) or f" The keys here are: {', '.join(fields)}."
+            raise TableError(subkey(key, name), f"is not a known key.{hint}")
+        values[fields[name].name] = _value(value, fields[name].type, subkey(key, name))
+    for name, field in fields.items():
+        if field.required and field.name not in values:
+            raise TableError(key, f'needs the key "{name}".')
+    return section(**values)
+
+
+@cache
+def _fields(section: type[Section]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(section)}
+
+
+def _is_section(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def _value(raw: object, kind: Any, key: str) -> object:
+    """msgspec checks the leaves. Tables are walked here, since its messages leave out their names."""
+    origin, args = get_origin(kind), get_args(kind)
+    if _is_section(kind):
+        return convert(raw, kind, key)
+    if origin is UnionType and len(args) == 2:
+        return _value(raw, args[0], key)
+    if origin is dict:
+        entries = _expect(raw, dict[str, Any], key)
+        return {name: _value(value, args[1], subkey(key, name)) for name, value in entries.items()}
+    if origin is tuple:
+        items = _expect(raw, list, key)
+        return tuple(_value(item, args[0], f"{key}[{index}]") for index, item in enumerate(items))
+    if isinstance(raw, str) and "\0" in raw:
+        raise TableError(key, "holds a NUL character.")
+    return _expect(raw, kind, key)
+
+
+def _expect(raw: object, kind: Any, key: str) -> Any:
+    try:
+        return msgspec.convert(raw, kind)
+    except msgspec.ValidationError as error:
+        if str(error).startswith("Invalid enum"):
+            literal = get_args(kind)[0] if get_args(get_args(kind)[0]) else kind
+            wanted = " or ".join(f'"{choice}"' for choice in get_args(literal))
+        else:
+            wanted = str(error).removeprefix("Expected ").partition(", got ")[0].replace(" | null", "")
+            wanted = re.sub(r"`[^`]+`", lambda found: _TOML_WORDS.get(found[0], found[0]), wanted)
+            if " - at " in str(error):
+                wanted = "a list of strings"
+        shown = msgspec.json.encode(raw).decode()[:80]
+        raise TableError(key, f"must be {wanted}, not {shown}.") from None

@@ -1,0 +1,38 @@
+"""Walking and comparing paths in a workspace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+_NEVER_CODE = frozenset({"__pycache__", "node_modules", "site-packages"})
+
+
+def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Like `os.walk`, in sorted order, but for hidden folders, virtualenvs and the paths in `skip`."""
+    for folder, folders, files in os.walk(top):
+        if folder != str(top) and ("pyvenv.cfg" in files or "conda-meta" in folders):
+            folders.clear()
+            continue
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name[0] != "." and name not in _NEVER_CODE and os.path.join(folder, name) not in skip
+        )
+        yield folder, folders, sorted(files)
+
+
+def within(path: Path, tops: Collection[Path]) -> bool:
+    """Whether `path` is one of `tops` or lies below one."""
+    return path in tops or any(parent in tops for parent in path.parents)
+
+
+def outermost(paths: Collection[Path]) -> list[Path]:
+    """Those of the paths that lie below none of the others, sorted."""
+    every = set(paths)
+    return sorted(path for path in every if every.isdisjoint(path.parents))
+
+
+def relative(path: Path | str, root: Path) -> str:
+    return os.path.relpath(path, root).replace(os.sep, "/")

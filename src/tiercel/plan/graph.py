@@ -1,0 +1,90 @@
+"""The plan: which batches run, and after which."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from msgspec import Struct
+
+from tiercel.errors import TiercelError
+from tiercel.plan.key import report_key
+from tiercel.plan.selectors import select
+from tiercel.table.model import Project, Workspace
+from tiercel.tree import relative
+
+
+class Batch(Struct, frozen=True):
+    number: int
+    """Its place in this plan, from 1."""
+    project: Project
+    targets: tuple[str, ...] = ()
+    """Absolute paths and node ids, where only part of the project runs."""
+
+    @property
+    def name(self) -> str:
+        return f"batch-{self.number:03}"
+
+
+class Plan(Struct, frozen=True):
+    workspace: Workspace
+    selectors: tuple[str, ...]
+    cwd: Path
+    """What paths among the selectors are relative to."""
+    batches: tuple[Batch, ...]
+    domains: tuple[str, ...]
+    key: str
+    whole: bool
+    """Whether it holds every test of its domains."""
+    stated: bool
+    """Whether the selectors were given, and not implied."""
+
+    @property
+    def stages(self) -> list[list[Batch]]:
+        """The batches by order. Each waits for all of the stage before it, and for no other."""
+        return [list(stage) for _, stage in groupby(self.batches, lambda batch: batch.project.order)]
+
+    @property
+    def label(self) -> str:
+        return " ".join(self.selectors)
+
+    @property
+    def narrowed(self) -> bool:
+        return any(batch.targets for batch in self.batches)
+
+    @property
+    def folder(self) -> str:
+        return relative(self.cwd, self.workspace.root)
+
+
+def plan(workspace: Workspace, selectors: Sequence[str] = (), cwd: Path | None = None) -> Plan:
+    """The plan for these selectors; with none, for `all`."""
+    words = (selectors,) if isinstance(selectors, str) else tuple(selectors) or ("all",)
+    cwd = cwd or workspace.root
+    selection = select(workspace, words, cwd)
+    chosen = selection.whole | selection.targets.keys()
+    projects = [project for project in workspace.projects.values() if project.id in chosen]
+    batches = tuple(
+        Batch(number, project, () if project.id in selection.whole else tuple(selection.targets[project.id]))
+        for number, project in enumerate(projects, 1)
+    )
+    domains = tuple(name for name in workspace.domains if selection.everywhere or name in selection.domains)
+    covered = set(domains)
+    whole = all(
+        project.id in selection.whole for project in workspace.projects.values() if project.domain in covered
+    )
+    key = report_key(workspace, None if selection.everywhere else domains, chosen)
+    return Plan(workspace, words, cwd, batches, domains, key, whole, bool(selectors))
+
+
+def check_suites(workspace: Workspace) -> None:
+    """The part of checking the table that needs the planner: each client's `suite` is a selector."""
+    for name, client in workspace.table.clients.items():
+        for index, report in enumerate(client.docs.coverage):
+            try:
+                if report.suite is not None:
+                    select(workspace, [report.suite], workspace.root)
+            except TiercelError as error:
+                key = f"clients.{name}.docs.coverage[{index}].suite"
+                raise TiercelError(f"pyproject.toml: {key}: {error}") from None

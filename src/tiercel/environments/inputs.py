@@ -1,0 +1,149 @@
+"""What an environment was made from, as digests, so that a change can be noticed and named."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from tiercel import files, probe
+from tiercel.environments.recipe import Recipe
+from tiercel.table.model import Workspace
+from tiercel.table.packages import read_lock, read_package
+from tiercel.tree import relative, walk
+
+_NATIVE = (
+    ".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inc", ".m", ".mm", ".cu", ".cuh", ".S",
+    ".pyx", ".pxd", ".pxi", ".pyx.in", ".pyx.tp", ".pxi.in", ".i", ".rs", ".zig", ".f", ".f90", ".F90", ".pyf",
+    ".cmake",
+)  # fmt: skip
+_BUILD_FILES = frozenset({"Cargo.toml", "Cargo.lock", "CMakeLists.txt", "meson.build", "meson.options"})
+_METADATA_FILES = ("setup.py", "setup.cfg", "MANIFEST.in", "hatch.toml", "hatch_build.py", "uv.toml")
+_INCLUDE = re.compile(
+    r"^\s*(?:-[rc]|--requirements?|--constraints?)[\s=]*(\S.*?)\s*(?:\s#.*)?$", re.MULTILINE
+)
+
+
+class Local(msgspec.Struct, frozen=True):
+    """A package that was installed from a folder."""
+
+    name: str
+    folder: str
+    editable: bool
+
+
+class Native(msgspec.Struct, frozen=True):
+    sources: dict[str, str]
+    built: dict[str, str]
+    """The extension modules that an editable install left among the sources, with size and time."""
+
+
+class Inputs:
+    """Each folder is read once for a run, however many environments it bears on."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._root = workspace.root
+        self.package = cache(read_package)
+        self.native = cache(self.read_native)
+        self._metadata = cache(self._read_metadata)
+        self._locked = cache(self._read_locked)
+
+    def declared(self, recipe: Recipe) -> dict[str, str]:
+        """What is known to matter before anything is installed, each under a name that a person can read."""
+        found = {"the workspace's location": str(self._root), "Tiercel's location": probe.__path__[0]}
+        for folder in {recipe.package, *(folder for folder, _ in recipe.groups)}:
+            if folder is not None:
+                found |= self._metadata(self._root / folder)
+        for arguments in recipe.requirements:
+            for included in _INCLUDE.findall(" ".join(arguments)):
+                found |= self._digests(self._included(self._root / included, set()))
+            if arguments[-1].endswith((".whl", ".tar.gz", ".zip")):
+                found |= self._digests(iter([self._root / arguments[-1].rpartition("file://")[2]]))
+        for pattern in recipe.build_inputs:
+            for match in (
+                self._root / one for one in glob.glob(pattern, root_dir=self._root, recursive=True)
+            ):
+                found |= self._digests(self._below(match) if match.is_dir() else iter([match]))
+        if recipe.lock:
+            found |= self._locked(self._root / recipe.lock)
+        return found
+
+    def installed(self, local: Local) -> dict[str, str]:
+        folder = self._root / local.folder
+        if not local.editable:
+            copied = (path for path in self._below(folder) if not path.parent.name.endswith(".egg-info"))
+            return self._digests(copied)
+        # Some backends point an editable install at the top-level packages that there are at the time.
+        tops = sorted(
+            str(path) for pattern in ("*", "src/*") for path in folder.glob(f"{pattern}/__init__.py")
+        )
+        listed = {f"the list of packages in {local.folder}/": _hash(tops)}
+        return self._metadata(folder) | self.native(folder).sources | listed
+
+    def read_native(self, folder: Path) -> Native:
+        sources, built = [], {}
+        for here, _, names in walk(folder, self._outputs(folder)):
+            for name in names:
+                stem, suffix = os.path.splitext(name)
+                if suffix in (".so", ".pyd"):
+                    stat = os.lstat(os.path.join(here, name))
+                    built[relative(Path(here, name), self._root)] = f"{stat.st_size} {stat.st_mtime_ns}"
+                elif name.endswith(_NATIVE) or name in _BUILD_FILES:
+                    generated = suffix in (".c", ".cpp", ".h") and f"{stem}.pyx" in names
+                    sources += [] if generated else [Path(here, name)]
+        return Native(self._digests(iter(sources)), built)
+
+    def _outputs(self, folder: Path) -> set[str]:
+        return {
+            str(self._workspace.coverage_dir),
+            *(str(folder / name) for name in ("build", "dist", "target")),
+        }
+
+    def _below(self, folder: Path) -> Iterator[Path]:
+        return (Path(here, name) for here, _, names in walk(folder, self._outputs(folder)) for name in names)
+
+    def _read_metadata(self, folder: Path) -> dict[str, str]:
+        package = self.package(folder)
+        others = [folder / name for name in _METADATA_FILES]
+        if package.buildable and package.dynamic_dependencies:
+            for pattern in ("*requirements*.txt", "*requirements*.in", "requirements/*"):
+                others += folder.glob(pattern)
+        found = {relative(folder / "pyproject.toml", self._root): _hash(package.declared)}
+        return found | self._digests(iter(others))
+
+    def _read_locked(self, lock: Path) -> dict[str, str]:
+        """Any member's manifest can make the lock stale."""
+        found = self._digests(iter([lock])) | self._metadata(lock.parent)
+        for member in read_lock(lock).members:
+            found |= self._metadata(member)
+        return found
+
+    def _included(self, path: Path, seen: set[Path]) -> Iterator[Path]:
+        """A requirements file, and those that it names."""
+        if path.resolve() not in seen and path.is_file():
+            seen.add(path.resolve())
+            yield path
+            for included in _INCLUDE.findall(path.read_text(encoding="utf-8-sig", errors="replace")):
+                yield from self._included(path.parent / included, seen)
+
+    def _digests(self, paths: Iterator[Path]) -> dict[str, str]:
+        return {relative(path, self._root): files.digest(path) for path in paths if path.is_file()}
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def changes(before: dict[str, str], now: dict[str, str]) -> str | None:
+    """Says what differs, or None if nothing does."""
+    names = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+    if not names:
+        return None
+    return f"{', '.join(names[:3])}{f' and {len(names) - 3} more' if len(names) > 3 else ''} changed"

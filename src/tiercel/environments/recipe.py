@@ -1,0 +1,126 @@
+"""What a project's environment must hold."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shlex
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import msgspec
+
+from tiercel.errors import TiercelError, did_you_mean
+from tiercel.table.model import Project, Workspace
+from tiercel.table.packages import Package, canonical, workspace_globs
+from tiercel.tree import relative
+
+_TEST_NAMES = ("test", "tests", "testing")
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """Projects with equal recipes share an environment. Paths are relative to the workspace."""
+
+    python: str | None
+    package: str | None
+    """The folder of the package that supplies anything; None where nothing is taken from one."""
+    install: bool
+    groups: tuple[tuple[str, str], ...]
+    """Dependency groups, each after the folder that declares it."""
+    extras: tuple[str, ...]
+    requirements: tuple[tuple[str, ...], ...]
+    """Each as arguments of `uv pip install`."""
+    build_inputs: tuple[str, ...]
+    lock: str | None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
+
+
+def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Package]) -> Recipe:
+    env, root = project.env, workspace.root
+    package = read(project.root)
+    where = relative(package.folder / "pyproject.toml", root)
+    install = package.buildable if env.install is None else env.install
+    if install and not (package.buildable or package.name):
+        raise TiercelError(
+            f"{project.id}: env.install is true, but {relative(package.folder, root)}/ holds no package. "
+            f'Add a [project] to {where}, or give the domain a "root".'
+        )
+
+    groups, extras, requirements = env.groups or (), env.extras or (), env.requirements or ()
+    if env.groups is None and env.extras is None and env.requirements is None:
+        groups, extras, requirements = _defaults(package, root, install)
+    for extra in extras:
+        if package.extras is not None and canonical(extra) not in package.extras:
+            raise _undeclared(project, "extras", extra, package.extras, where)
+    owned = []
+    for group in groups:
+        owner = next((one for one in (package, read(root)) if canonical(group) in one.groups), None)
+        if owner is None:
+            raise _undeclared(project, "groups", group, package.groups, where)
+        owned.append((relative(owner.folder, root), group))
+
+    lock = _lock(package.folder, root)
+    supplies = install or package.has_dependencies or extras or owned or lock
+    return Recipe(
+        python=env.python,
+        package=relative(package.folder, root) if supplies else None,
+        install=install,
+        groups=tuple(sorted(owned)),
+        extras=tuple(sorted(extras)),
+        requirements=tuple(_arguments(project, line) for line in requirements),
+        build_inputs=env.build_inputs or (),
+        lock=lock and relative(lock, root),
+    )
+
+
+def _defaults(
+    package: Package, root: Path, install: bool
+) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """Groups, extras and requirements, for a table that names none of them."""
+    known = package.extras or frozenset()
+    if groups := tuple(name for name in _TEST_NAMES if name in package.groups):
+        return groups, (), ()
+    if extras := tuple(name for name in _TEST_NAMES if name in known):
+        return (), extras, ()
+    # Extras that only the backend knows are asked for on trust: uv passes over one that is not there.
+    unseen = _TEST_NAMES if install and package.extras is None else ()
+    if listed := sorted(package.folder.glob("requirements/test*.txt")):
+        return (), unseen, tuple(f"-r {shlex.quote(relative(path, root))}" for path in listed)
+    if "dev" in package.groups:
+        return ("dev",), unseen, ()
+    return (), ("dev",) if "dev" in known else unseen, ()
+
+
+def _undeclared(project: Project, key: str, name: str, known: frozenset[str], where: str) -> TiercelError:
+    hint = did_you_mean(name, known) or f" Declare it there, or take it out of env.{key}."
+    return TiercelError(f'{project.id}: env.{key} names "{name}", which {where} does not declare.{hint}')
+
+
+def _arguments(project: Project, line: str) -> tuple[str, ...]:
+    if not re.match(r"\s*-", line):
+        return (line.strip(),)
+    try:
+        return tuple(shlex.split(line))
+    except ValueError as error:
+        raise TiercelError(f"{project.id}: env.requirements has {line!r}: {error}.") from None
+
+
+def _lock(package: Path, root: Path) -> Path | None:
+    """The uv.lock that rules this package: its own, or that of the uv workspace which it is a member of."""
+    for folder in (package, *package.parents):
+        if (folder / "uv.lock").is_file():
+            members, exclude = workspace_globs(folder)
+            name = relative(package, folder)
+            if folder == package or (_matches(name, members) and not _matches(name, exclude)):
+                return folder / "uv.lock"
+        if (folder / ".git").exists() and root.is_relative_to(folder):
+            break
+    return None
+
+
+def _matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name, pattern.removeprefix("./").rstrip("/")) for pattern in patterns)

@@ -1,0 +1,45 @@
+"""Calls uv."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tiercel import git
+
+# These would aim uv at another environment or project, or let it pass a stale lock.
+_UNSET = frozenset({
+    "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONHOME", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_PROJECT",
+    "UV_PROJECT_ENVIRONMENT", "UV_WORKING_DIR", "UV_FROZEN", "UV_LOCKED", "UV_NO_EDITABLE", "UV_NO_SOURCES",
+    "UV_NO_DEV", "UV_DEV", "UV_NO_GROUP", "UV_VENV_SEED", "FORCE_COLOR", "CLICOLOR_FORCE", "TIERCEL_PROBE",
+})  # fmt: skip
+
+
+def run(
+    arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    from uv import find_uv_bin
+
+    environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in _UNSET}
+    with subprocess.Popen(
+        [find_uv_bin(), *arguments],
+        cwd=cwd,
+        env={**environ, "NO_COLOR": "1", **(variables or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        process_group=None if sys.platform == "win32" else 0,
+    ) as process:
+        try:
+            output, errors = process.communicate()
+        except BaseException:
+            # A group of its own, so that an interrupted install takes its compilers with it.
+            process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return subprocess.CompletedProcess(arguments, process.returncode, output, errors)

@@ -1,0 +1,104 @@
+"""Writes that happen whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from tiercel.locks import Lock, is_held
+
+_STAGING = ".tiercel-staging-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        os.replace(draft, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def digest(path: Path | str) -> str:
+    """The SHA-256 of a file's content; empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+@contextmanager
+def staging(parent: Path, guard: Path) -> Iterator[Path]:
+    """An empty folder in `parent`, so on its file system, in which to prepare what goes there.
+
+    It is removed afterwards, as are those that killed runs left. `guard` is a lock that all callers share.
+    """
+    folder = parent / f"{_STAGING}{os.getpid()}-{threading.get_ident()}"
+    lock = Lock(folder / "lock")
+    try:
+        with Lock(guard):
+            for left in parent.glob(f"{_STAGING}*"):
+                if not is_held(left / "lock"):
+                    shutil.rmtree(left, ignore_errors=True)
+            lock.acquire()
+        (folder / ".gitignore").write_text("*\n")
+        (folder / "new").mkdir()
+        yield folder / "new"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+def is_foreign(folder: Path, marker: str) -> bool:
+    """Whether something is at `folder` that Tiercel did not make. Its own hold a JSON file that says so."""
+    if not os.path.lexists(folder):
+        return False
+    if folder.is_symlink() or not folder.is_dir():
+        return True
+    try:
+        with (folder / marker).open("rb") as file:
+            return b'"generator":"tiercel"' not in b"".join(file.read(256).split())
+    except OSError:
+        return any(folder.iterdir())
+
+
+def swap_in(new: Path, target: Path) -> None:
+    """Puts a staged folder at `target`. What was there ends up in the staging folder."""
+    if not target.exists():
+        new.rename(target)
+    elif not _exchange(new, target):
+        old = target.rename(new.with_name(f"{new.name}.old"))
+        try:
+            new.rename(target)
+        except OSError:
+            old.rename(target)
+            raise
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Linux can swap two folders in one step, so that not even a kill finds neither in place."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    at_cwd, exchange = -100, 2
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return bool(rename and rename(at_cwd, os.fsencode(one), at_cwd, os.fsencode(other), exchange) == 0)

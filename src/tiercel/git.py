@@ -1,0 +1,49 @@
+"""The few questions that Tiercel asks git."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+# What `git rev-parse --local-env-vars` lists, less configuration: a hook sets these to its own repository.
+_LOCAL = frozenset(
+    f"GIT_{name}"
+    for name in (
+        "ALTERNATE_OBJECT_DIRECTORIES", "COMMON_DIR", "DIR", "GRAFT_FILE", "IMPLICIT_WORK_TREE", "INDEX_FILE",
+        "INTERNAL_SUPER_PREFIX", "NO_REPLACE_OBJECTS", "OBJECT_DIRECTORY", "PREFIX", "REPLACE_REF_BASE",
+        "SHALLOW_FILE", "WORK_TREE",
+    )
+)  # fmt: skip
+
+
+def outside_hook(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in _LOCAL}
+
+
+def ask(root: Path, *arguments: str) -> str | None:
+    """git's answer, or None if there is no git, no repository or no answer."""
+    try:
+        done = subprocess.run(
+            ["git", "--literal-pathspecs", *arguments],
+            cwd=root,
+            env=outside_hook(os.environ) | {"GIT_OPTIONAL_LOCKS": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+    except FileNotFoundError:
+        return None
+    return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def commit(root: Path) -> str | None:
+    answer = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    return answer and answer.strip()
+
+
+def files(root: Path, *options: str) -> list[str] | None:
+    """`git ls-files` below `root`, relative to it."""
+    answer = ask(root, "ls-files", "-z", *options)
+    return None if answer is None else sorted(set(answer.split("\0")) - {""})

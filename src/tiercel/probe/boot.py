@@ -1,4 +1,8 @@
-"""Loads the probe by path. `python boot.py MODULE [ARG ...]` calls that probe module's `main(args)`."""
+"""Loads the probe by path.
+
+`python boot.py MODULE [ARG ...]` calls that probe module's `main(args)`. Run under the name "child", as
+`STARTUP_LINE` does, it joins the piece whose test started this interpreter.
+"""
 
 import os
 import sys
@@ -6,11 +10,14 @@ import sys
 PACKAGE = "_tiercel_probe"
 
 
-def load() -> None:
-    if PACKAGE not in sys.modules:
-        package = type(sys)(PACKAGE)
-        package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
-        sys.modules[PACKAGE] = package
+def load() -> bool:
+    """False if it was loaded already: a virtualenv's `.pth` files can be read twice."""
+    if PACKAGE in sys.modules:
+        return False
+    package = type(sys)(PACKAGE)
+    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
+    sys.modules[PACKAGE] = package
+    return True
 
 
 if __name__ == "__main__":
@@ -18,3 +25,5 @@ if __name__ == "__main__":
         del sys.path[0]
     load()
     sys.exit(__import__(f"{PACKAGE}.{sys.argv[1]}", fromlist=["main"]).main(sys.argv[2:]))
+elif __name__ == "child" and load():
+    __import__(f"{PACKAGE}.children", fromlist=["join"]).join()

@@ -1,0 +1,268 @@
+"""Reads a piece's record while it grows, and decides what it proves."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from tiercel.errors import TiercelError
+from tiercel.evidence import events
+from tiercel.evidence.data import Processes
+from tiercel.evidence.results import Case, PieceResult, Problem, Status
+from tiercel.probe.record import RECORD, clip
+
+MAX_CASES = 1_000_000
+_DETAILED_FAILURES = 1_000
+_NO_TESTS = 5
+
+
+class Allowance:
+    """What one run may hold in memory. Failures past it keep their message; their record has the rest."""
+
+    def __init__(self) -> None:
+        self._cases = 0
+        self._failures = 0
+
+    def expect(self, cases: int) -> None:
+        self._cases += cases
+        if self._cases > MAX_CASES:
+            raise TiercelError(
+                f"The selection has over {MAX_CASES:,} tests, which is the limit. Select fewer."
+            )
+
+    def admit(self, case: Case) -> Case:
+        self._failures += case.failed
+        if case.failed and self._failures > _DETAILED_FAILURES:
+            case.message, case.detail, case.output = clip(case.message, 200), "", ""
+        return case
+
+
+class Expectation(msgspec.Struct, frozen=True):
+    run: str
+    run_folder: Path
+    piece: str
+    owns: Callable[[str], bool]
+    """Whether a file, relative to the workspace, is this piece's to run."""
+    file: str | None = None
+    measured: bool = True
+    strict_children: bool = False
+
+
+class Stop(msgspec.Struct, frozen=True):
+    """Why the runner ended a piece."""
+
+    status: Status
+    message: str
+
+
+def signal_name(code: int) -> str:
+    return signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+
+
+def status_of_signal(code: int) -> Status:
+    return "killed" if signal_name(code) == "SIGKILL" else "signaled"
+
+
+def ending(code: int) -> str:
+    return f"was ended by {signal_name(code)}" if code < 0 else f"exited with code {code}"
+
+
+class Ledger:
+    def __init__(self, expected: Expectation, allowance: Allowance) -> None:
+        self._expected = expected
+        self._allowance = allowance
+        self._offset = 0
+        self._processes = Processes(expected.run)
+        self._cases: dict[str, Case] = {}
+        self._uncollected: dict[str, Case] = {}
+        self._ends: dict[str, events.End] = {}
+        self._crashed: set[str] = set()
+        self._errors: list[str] = []
+        self._blamed: list[str] = []
+        self.begins: dict[str, events.Begin] = {}
+        self.running: dict[str, str] = {}
+        """The case that each worker is in."""
+        self.collected: events.Collected | None = None
+        self.refusal: events.Refused | None = None
+        self.ended_at: float | None = None
+
+    def read(self, folder: Path) -> list[Case]:
+        """Takes in the lines that are new, and returns the cases that they conclude."""
+        concluded = []
+        try:
+            with (folder / RECORD).open("rb") as record:
+                record.seek(self._offset)
+                for line in record:
+                    if not line.endswith(b"\n"):
+                        break
+                    self._offset += len(line)
+                    if case := self._note(events.decoder.decode(line)):
+                        concluded.append(case)
+        except FileNotFoundError:
+            pass
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._errors.append(f"Its record is damaged: {error}.")
+        return concluded
+
+    def freeze(self) -> None:
+        """At a timeout. What is running now is to blame, whatever it reports while it is being stopped."""
+        self._blamed = list(self.running.values())
+
+    def _note(self, event: events.Event) -> Case | None:
+        match event:
+            case events.Start():
+                self.running[event.worker] = event.id
+            case events.Case():
+                return self._conclude(event)
+            case events.Begin():
+                if event.worker in self.begins:
+                    self._errors.append(f"Its {event.worker or 'process'} was started twice.")
+                if event.run != self._expected.run or (
+                    not event.worker and event.piece != self._expected.piece
+                ):
+                    self._errors.append(f"Its record is that of {event.piece} in the run {event.run}.")
+                self.begins[event.worker] = event
+            case events.Collected():
+                if self.collected is None:
+                    self._allowance.expect(len(event.ids))
+                    self.collected = event
+                elif event.ids != self.collected.ids:
+                    self._errors.append("Its workers collected different tests.")
+            case events.End():
+                self._ends[event.worker] = event
+                self.ended_at = self.ended_at if event.worker else time.monotonic()
+            case events.Refused():
+                self.refusal = event
+            case events.Crash():
+                self._crashed.add(event.worker)
+            case _:
+                self._processes.note(event)
+        return None
+
+    def _conclude(self, event: events.Case) -> Case | None:
+        case = Case(*msgspec.structs.astuple(event), collected=not isinstance(event, events.Uncollected))
+        known = self._cases if case.collected else self._uncollected
+        if case.id in known:
+            # Each of pytest-xdist's workers collects, and so meets the same errors.
+            self._errors += [f"{case.id} was reported twice."] if case.collected else []
+            if not case.failed or known[case.id].failed:
+                return None
+        self.running = {worker: id for worker, id in self.running.items() if id != case.id}
+        known[case.id] = self._allowance.admit(case)
+        return case
+
+    def close(self, folder: Path, code: int, stop: Stop | None, stack: str = "") -> PieceResult:
+        """The piece's result, once its processes are gone and `read` has seen all that they wrote."""
+        end = self._ends.get("")
+        if stop and end and code == end.exit and code in (0, 1, _NO_TESTS) and not self._missing():
+            stop = None  # it finished before the stop reached it
+        result = PieceResult(self._expected.piece, "passed", code)
+        if stop or end is None or code < 0:
+            self._cut_short(result, code, stop, stack)
+        else:
+            self._finished(result, folder, code, end)
+        ids = dict.fromkeys([*(self.collected.ids if self.collected else ()), *self._cases])
+        result.cases = [
+            *self._uncollected.values(),
+            *(self._cases.get(id) or Case(id, "unreached", message="not reached") for id in ids),
+        ]
+        if self.collected:
+            fruitful = {*self.collected.fruitful, *self._uncollected}
+            result.modules = [file for file, is_module in self.collected.files.items() if is_module]
+            result.empty = [file for file in result.modules if file not in fruitful] if end else []
+            result.deselected, result.filtered = self.collected.deselected, self.collected.filtered
+        return result
+
+    def _missing(self) -> list[str]:
+        return [id for id in self.collected.ids if id not in self._cases] if self.collected else []
+
+    def _cut_short(self, result: PieceResult, code: int, stop: Stop | None, stack: str) -> None:
+        result.status = stop.status if stop else status_of_signal(code) if code < 0 else "error"
+        if result.status == "interrupted":
+            return
+        cause = stop.message if stop else f"The test process {ending(code)}"
+        blamed = self._blamed or list(self.running.values())
+        for id in blamed:
+            self._cases[id] = Case(id, "error", message=f"{cause} while this test ran.", detail=stack)
+        if not blamed:
+            when = "after its tests" if self.collected and not self._missing() else "outside any test"
+            result.problems.append(Problem(f"{cause} {when}.", self._expected.file or "", stack))
+
+    def _finished(self, result: PieceResult, folder: Path, code: int, end: events.End) -> None:
+        if self.refusal and not self.refusal.usage:
+            refusal = self.refusal
+            self._uncollected[refusal.file] = Case(
+                refusal.file, "error", message=refusal.message, detail=refusal.detail, collected=False
+            )
+        for worker in self.begins.keys() - self._ends.keys():
+            if id := self.running.get(worker):
+                self._cases[id] = Case(id, "error", message=f"The worker {worker} died while this test ran.")
+        failed = any(case.failed for case in (*self._cases.values(), *self._uncollected.values()))
+        errors = [*self._errors, *self._gaps(code, end, failed)]
+        if self._expected.measured and not errors:
+            testers = {begin.pid for begin in self.begins.values()}
+            result.data, result.lost, errors = self._processes.account(
+                self._expected.run_folder, folder, testers
+            )
+            errors += [f"{lost}." for lost in result.lost if self._expected.strict_children]
+        if errors:
+            result.data = []
+        elif code == 1 and not failed:
+            result.problems.append(Problem("pytest failed the session, though no test failed. See the log."))
+        result.problems += [Problem(error, self._expected.file or "") for error in _few(errors)]
+        result.status = "error" if errors else "failed" if failed or code == 1 else "passed"
+        result.stopped = end.stopped
+        begin = self.begins.get("")
+        result.unforked = begin and begin.unforked
+        result.phases = {"collection": end.collection, "tests": end.tests, "first set-up": end.first_setup}
+        result.phases["start-up"] = begin.warm_up if begin else 0.0
+
+    def _gaps(self, code: int, end: events.End, failed: bool) -> Iterator[str]:
+        """Each way in which the record falls short of accounting for every test and worker."""
+        if code != end.exit:
+            yield f"The test process {ending(code)} after pytest had ended with {end.exit}."
+        if "" not in self.begins:
+            yield "Its record has no beginning."
+        elif len(self.begins) - 1 != self.begins[""].workers:
+            yield f"{len(self.begins) - 1} of its {self.begins[''].workers} workers started."
+        for worker in sorted(self._crashed | (self.begins.keys() - self._ends.keys())):
+            yield f"The worker {worker} did not finish."
+        for copy in {copy for one in self._ends.values() for copy in one.copies}:
+            yield f"The tests imported {copy}. Install that editable, or name its folder in env.pythonpath."
+        unfit = any(case.failed for case in self._uncollected.values())
+        if self.refusal and self.refusal.usage and not unfit:
+            yield f"pytest refused to run: {self.refusal.message}"
+        elif not unfit and code not in (0, 1, _NO_TESTS) and not (failed and end.stopped):
+            yield f"pytest {ending(code)} before the session was over."
+        elif self.collected is None and not unfit:
+            yield "pytest collected nothing, and gave no reason."
+        if self.collected:
+            yield from self._mismatches(self.collected, excused=unfit or (failed and end.stopped))
+
+    def _mismatches(self, collected: events.Collected, *, excused: bool) -> Iterator[str]:
+        ids = Counter(collected.ids)
+        yield from (f"{id} was collected {count} times." for id, count in ids.items() if count > 1)
+        yield from (f"{id} was reported, but not collected." for id in self._cases if id not in ids)
+        yield from (f"{text}." for text in collected.unclaimed)
+        files = {id.partition("::")[0] for id in ids}
+        yield from (
+            f"{file} is outside the project." for file in sorted(files) if not self._expected.owns(file)
+        )
+        if excused:
+            return
+        if missing := self._missing():
+            yield f"{len(missing)} collected tests gave no result, the first being {missing[0]}."
+        if self._expected.file and self._expected.file not in collected.files and not self._uncollected:
+            yield f"pytest listed {self._expected.file}, but then did not collect it."
+
+
+def _few(errors: list[str]) -> list[str]:
+    errors = list(dict.fromkeys(errors))
+    return (
+        errors if len(errors) <= 10 else [*errors[:10], f"There are {len(errors) - 10:,} more such errors."]
+    )

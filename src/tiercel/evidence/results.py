@@ -1,0 +1,147 @@
+"""The results of cases, pieces and batches. A batch's is stored as `results/batch-NNN.json`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+Outcome = Literal["passed", "xpassed", "failed", "error", "skipped", "xfailed", "unreached"]
+Status = Literal[
+    "passed", "skipped", "failed", "error", "signaled", "killed", "over-budget", "timeout", "interrupted",
+    "pending", "running",
+]  # fmt: skip
+SETTLED: tuple[Status, ...] = ("passed", "failed", "skipped")
+"""Statuses that stand on complete evidence. `--resume` runs every other batch again."""
+_WORST_FIRST: tuple[Status, ...] = ("timeout", "killed", "signaled", "error", "failed", "passed")
+
+
+class Case(Struct, omit_defaults=True, gc=False):
+    id: str
+    outcome: Outcome
+    seconds: float = 0.0
+    line: int = 0
+    message: str = ""
+    detail: str = ""
+    output: str = ""
+    flaky: bool = False
+    collected: bool = True
+    """False for a file or folder that failed or was skipped whole, and stands for the cases in it."""
+    source: str | None = None
+    """The file, where the id does not start with it."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("failed", "error")
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in ("passed", "xpassed")
+
+    @property
+    def file(self) -> str:
+        return self.id.partition("::")[0] if self.source is None else self.source
+
+
+class Problem(Struct, omit_defaults=True):
+    """A failure outside any case."""
+
+    message: str
+    file: str = ""
+    detail: str = ""
+
+
+class DataFile(Struct, frozen=True):
+    path: str
+    """Relative to the run folder."""
+    checksum: int
+
+
+class PieceResult(Struct, omit_defaults=True):
+    name: str
+    status: Status
+    exit_code: int | None = None
+    """Negative for a signal."""
+    cases: list[Case] = []
+    problems: list[Problem] = []
+    data: list[DataFile] = []
+    lost: list[str] = []
+    """Processes whose coverage is missing or may be incomplete."""
+    modules: list[str] = []
+    """The test files that it collected from."""
+    empty: list[str] = []
+    """Those of them that yielded no case."""
+    deselected: int = 0
+    filtered: bool = False
+    stopped: bool = False
+    """Whether pytest gave up early, at `--maxfail`."""
+    unforked: str | None = None
+    phases: dict[str, float] = {}
+
+
+class BatchResult(Struct):
+    project: str
+    order: int
+    status: Status = "pending"
+    exit_code: int | None = None
+    signal: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    """Seconds since the epoch."""
+    problems: list[Problem] = []
+    warnings: list[str] = []
+    pieces: list[PieceResult] = []
+    unstarted: int = 0
+    """Pieces that were not reached."""
+    peak_memory_bytes: int | None = None
+    cpu_seconds: float | None = None
+    phases: dict[str, float] = field(default_factory=dict)
+    format: int = FORMAT
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started if self.started and self.ended else 0.0
+
+    @property
+    def cases(self) -> Iterator[Case]:
+        return (case for piece in self.pieces for case in piece.cases)
+
+    @property
+    def every_problem(self) -> list[Problem]:
+        return [*self.problems, *(problem for piece in self.pieces for problem in piece.problems)]
+
+    @property
+    def whole(self) -> bool:
+        """Whether every one of its tests was reached."""
+        if self.status not in SETTLED or self.unstarted or any(piece.filtered for piece in self.pieces):
+            return False
+        return not any(
+            case.outcome == "unreached" or (case.failed and not case.collected) for case in self.cases
+        )
+
+
+class Counts(Struct):
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    cached: int = 0
+    flaky: int = 0
+
+    @classmethod
+    def of(cls, cases: Iterable[Case]) -> Counts:
+        counts = cls()
+        for case in cases:
+            counts.total += 1
+            counts.passed += case.passed
+            counts.failed += case.failed
+            counts.flaky += case.flaky
+        counts.skipped = counts.total - counts.passed - counts.failed
+        return counts
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    present = set(statuses)
+    return next((status for status in _WORST_FIRST if status in present), "error" if present else "passed")

@@ -1,0 +1,198 @@
+"""Coverage from every process of a piece, and a trace of each one that hands in none.
+
+A process announces itself in the record when it starts, and names its data file there once it is written.
+"""
+
+from __future__ import annotations
+
+import atexit
+import marshal
+import os
+import signal
+import sys
+from _thread import get_ident
+from os import _exit, getpid, urandom
+from zlib import crc32
+
+from . import collect
+from .record import VARIABLE, Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any, NoReturn
+
+_SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
+_CAN_BLOCK = hasattr(signal, "pthread_sigmask")
+_open = open
+
+
+def settings_path(inbox: str) -> str:
+    return f"{inbox}.settings"
+
+
+def read_settings(inbox: str) -> dict[str, Any]:
+    with _open(settings_path(inbox), "rb") as file:
+        settings: dict[str, Any] = marshal.load(file)
+    return settings
+
+
+class Measurement:
+    """This process's collector, and its duty to hand in what that saw."""
+
+    def __init__(self, inbox: str, settings: dict[str, Any]) -> None:
+        self._record = Record(inbox)
+        self._run = settings["run"]
+        self._through_path = settings["through_path"]
+        self._folder = os.path.dirname(sys.executable)
+        self._name: str | None = None
+        self._pid = getpid()
+        self._masks: dict[int, set[Any]] = {}
+        self._collector = collect.start(settings["collector"])
+        self.own_fork = False
+        """Set while the probe itself forks, which makes no child to account for."""
+
+    def follow_children(self) -> None:
+        """From here on, forked children hand in their data too, and so does this process however it exits."""
+        os._exit = self._exit  # type: ignore[assignment]
+        sys.addaudithook(self._audit)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._block, after_in_parent=self._unblock, after_in_child=self._forked
+            )
+
+    def announce(self, command: str) -> None:
+        self._pid = getpid()
+        self._name = f"{self._pid}-{urandom(4).hex()}"
+        self._record.add("process", name=self._name, pid=self._pid, command=command[:200])
+
+    def announce_child(self, command: str) -> None:
+        self._block()
+        try:
+            self.announce(command)
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, self._terminated)
+        except OSError:
+            self._name = None  # it runs as another user, or its piece is over
+        finally:
+            self._unblock()
+
+    def hand_in(self) -> None:
+        """Each call writes a new file, so that a kill midway cannot spoil one that the record names."""
+        if self._name is None or self._pid != getpid():
+            return
+        file = f"{self._name}-{urandom(4).hex()}.data"
+        path = f"{self._record.inbox}/{file}"
+        self._block()
+        try:
+            self._collector.save(path)
+            with _open(path, "rb") as data:
+                checksum = crc32(data.read())
+            doubt = self._collector.doubt()
+            self._record.add(
+                "data", name=self._name, run=self._run, file=file, checksum=checksum, doubt=doubt
+            )
+        except Exception as error:
+            try:  # noqa: SIM105 (contextlib would be imported into every child)
+                self._record.add("unsaved", name=self._name, reason=str(error))
+            except OSError:
+                pass  # its announcement, with no data after it, tells as much
+        finally:
+            self._unblock()
+
+    def _exit(self, status: int) -> NoReturn:
+        try:
+            self.hand_in()
+        finally:
+            _exit(status)
+
+    def _terminated(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self.hand_in()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    # SIGTERM waits while data is written, and across a fork: Python forgets a signal that reaches a child
+    # before its first instruction, and whoever then joins that child would wait for ever.
+    def _block(self) -> None:
+        if _CAN_BLOCK:
+            self._masks.setdefault(get_ident(), signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}))
+
+    def _unblock(self) -> None:
+        if (mask := self._masks.pop(get_ident(), None)) is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _forked(self) -> None:
+        caller = sys._getframe().f_back
+        # subprocess runs the fork hooks for a `preexec_fn`, and then replaces the process from C.
+        if not self.own_fork and not (caller and caller.f_code.co_name == "_execute_child"):
+            self.announce_child(f"a fork of {' '.join(sys.argv)}")
+        self._unblock()
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _SPAWNS:
+            self._spawning(event, arguments[0], arguments[1], arguments[-1])
+
+    def _spawning(self, event: str, program: Any, argv: Any, environ: Any) -> None:
+        """A Python child that the start-up line cannot reach is noted here, as it cannot announce itself."""
+        if event == "os.exec":
+            self.hand_in()
+        elif event == "os.posix_spawn" and sys._getframe(2).f_globals.get("__name__") == "subprocess":
+            return
+        if program is None or isinstance(program, int) or isinstance(argv, (str, bytes)):
+            return
+        program = os.fsdecode(program)
+        if os.path.basename(program).removesuffix(".exe").rstrip("0123456789.t") not in ("python", "pypy"):
+            return
+        words = [os.fsdecode(word) for word in argv]
+        if reason := self._unreachable(program, words[1:], os.environ if environ is None else environ):
+            try:  # noqa: SIM105
+                self._record.add("unreached", command=" ".join(words)[:200], reason=reason)
+            except OSError:
+                pass
+
+    def _unreachable(self, program: str, words: list[str], environ: Any) -> str | None:
+        flags = ""
+        for word in words:
+            if not word.startswith("-") or word[:2] in ("-c", "-m"):
+                break
+            flags += word if word[1:2] not in ("-", "W", "X") else "V" * (word == "--version")
+        if "V" in flags:
+            return None
+        if VARIABLE not in environ and VARIABLE.encode() not in list(environ):
+            return f"its environment lacks {VARIABLE}"
+        if "S" in flags or (self._through_path and ("I" in flags or "E" in flags)):
+            return "its options turn off start-up code"
+        if self._through_path:
+            given = environ.get("PYTHONPATH", "")
+            return None if self._through_path in given else "its PYTHONPATH was replaced"
+        if not os.path.dirname(program):
+            folders = os.get_exec_path(environ)
+            program = next((at for folder in folders if os.path.isfile(at := f"{folder}/{program}")), "")
+        if os.path.exists(program) and not os.path.samefile(os.path.dirname(program), self._folder):
+            return "it is another interpreter"
+        return None
+
+
+def join() -> None:
+    """Runs at the start of each Python child of a test."""
+    inbox = os.environ[VARIABLE]
+    try:
+        settings = read_settings(inbox)
+    except OSError:
+        return  # its run is over
+    if settings["collector"] is None:
+        return
+    command = " ".join(["python", *sys.orig_argv[1:]])
+    if settings["python"] != sys.hexversion:
+        Record(inbox).add("unreached", command=command[:200], reason="it is another version of Python")
+        return
+    try:
+        measurement = Measurement(inbox, settings)
+    except Exception as error:
+        Record(inbox).add("unreached", command=command[:200], reason=f"it cannot be measured: {error}")
+        return
+    atexit.register(measurement.hand_in)
+    measurement.follow_children()
+    measurement.announce_child(command)

@@ -1,0 +1,87 @@
+"""Where the user's pytest options meet Tiercel's: theirs hold, but for coverage, workers and shared files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from importlib.util import find_spec
+
+import pytest
+
+_COV_SWITCHES = ("--cov-reset", "--no-cov-on-fail", "--no-cov", "--cov-append", "--cov-branch")
+_COV_VALUES = ("--cov-report", "--cov-config", "--cov-fail-under", "--cov-precision", "--cov-context")
+_FILTERS = (
+    "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "stepwise_skip", "file_or_dir",
+    "override_ini", "collectonly",
+)  # fmt: skip
+
+
+def accept_absent_plugins(parser: pytest.Parser) -> None:
+    """`--cov` in `addopts` must not need pytest-cov, whose work is Tiercel's."""
+    if find_spec("pytest_cov") is None:
+        group = parser.getgroup("tiercel", "pytest-cov's options, accepted and left to Tiercel")
+        group.addoption("--cov", nargs="?", action="append")
+        for name in _COV_SWITCHES:
+            group.addoption(name, action="store_true")
+        for name in _COV_VALUES:
+            group.addoption(name, action="append")
+
+
+def disarm_pytest_cov(config: pytest.Config) -> None:
+    config.known_args_namespace.cov_source = []
+
+
+def override(config: pytest.Config, workers: int) -> str | None:
+    """Returns where the user asked for JUnit XML, which no single piece can write."""
+    option = config.option
+    option.basetemp = os.path.join(os.environ["TMPDIR"], "pytest")
+    # pytest's own report goes to the log. What tests print is kept, within a limit, in the record.
+    option.no_header, option.showcapture, option.color = True, "no", "no"
+    if hasattr(option, "numprocesses"):
+        option.numprocesses = workers if workers > 1 else 0
+        option.maxprocesses, option.maxworkerrestart, option.looponfail = None, "0", False
+        option.distload = option.distload and workers > 1
+        option.dist = "load" if option.dist == "each" else option.dist
+    junit, option.xmlpath = getattr(option, "xmlpath", None), None
+    return junit and os.path.abspath(os.path.expanduser(os.path.expandvars(junit)))
+
+
+def only_collect(config: pytest.Config) -> None:
+    config.option.maxfail = 0
+    config.option.no_summary = True
+    config.option.verbose = -2
+
+
+def leading_to(config: pytest.Config, route: Collection[str]) -> list[str]:
+    """Of the session's arguments, those that can hold one file, given with its folders."""
+    if config.getoption("pyargs"):
+        return config.args
+    start = config.invocation_params.dir
+    return [one for one in config.args if os.path.normpath(start / one.partition("::")[0]) in route]
+
+
+def pose_as_worker(config: pytest.Config) -> None:
+    """Set after configuration, so that fixtures see an xdist worker but no plugin waits for a controller."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        config.workerinput = {  # type: ignore[attr-defined]
+            "workerid": worker,
+            "workercount": int(os.environ["PYTEST_XDIST_WORKER_COUNT"]),
+            "testrunuid": os.environ["PYTEST_XDIST_TESTRUNUID"],
+        }
+        config.workeroutput = {}  # type: ignore[attr-defined]
+
+
+def stop_posing(config: pytest.Config) -> None:
+    vars(config).pop("workerinput", None)
+
+
+def filters(config: pytest.Config, added: list[str], deselected: int) -> bool:
+    """Whether the arguments that were added for this one run leave tests out."""
+    if not added:
+        return False
+    parser = config._parser
+    given, blank = parser.parse_known_args(added), parser.parse_known_args([])
+    if any(getattr(given, name, None) != getattr(blank, name, None) for name in _FILTERS):
+        return True
+    standing = any(getattr(config.option, name, None) for name in ("keyword", "markexpr", "deselect"))
+    return deselected > 0 and not standing

@@ -1,0 +1,59 @@
+"""The processes below one, read from Linux's /proc."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+
+class Descendants:
+    """Cheap to ask often: a process that was once seen to be a stranger is not read again."""
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._strangers: set[int] = set()
+
+    def parents(self) -> dict[int, int]:
+        """Each living descendant, with its parent."""
+        alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        self._strangers &= alive
+        parents, dead = {}, set()
+        for pid in alive - self._strangers:
+            with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(1024).rpartition(b")")[2].split()
+                parents[pid] = int(fields[1]) if fields else 0
+                if fields[:1] == [b"Z"] and fields[17] == b"1":
+                    dead.add(pid)
+        ours, strangers = {self._root}, self._strangers | {0}
+        for pid in parents:
+            line = [pid]
+            while line[-1] in parents and line[-1] not in ours and line[-1] not in strangers:
+                line.append(parents[line[-1]])
+            # A line that ends nowhere lost an ancestor while it was read; the next look decides it.
+            if line[-1] in ours:
+                ours.update(line)
+            elif line[-1] in strangers:
+                strangers.update(line)
+        self._strangers = strangers - {0}
+        return {pid: parents[pid] for pid in ours - dead - {self._root}}
+
+    def send(self, number: int, spare: int | None = None) -> int:
+        """Signals all but `spare`, and returns how many there were."""
+        pids = self.parents().keys() - {spare}
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+        return len(pids)
+
+    def end(self, grace: float, spare: int | None = None) -> None:
+        """SIGTERM, so that they can hand in their coverage; then SIGKILL, until none is left to fork another."""
+        if grace and not self.send(signal.SIGTERM, spare):
+            return
+        deadline = time.monotonic() + grace
+        while time.monotonic() < deadline and self.parents().keys() - {spare}:
+            time.sleep(0.003)
+        # One that changed its user, or is stuck in the kernel, cannot be waited for without end.
+        while self.send(signal.SIGKILL, spare) and time.monotonic() < deadline + 5:
+            time.sleep(0.003)

@@ -1,0 +1,41 @@
+"""A piece's record: one JSON line for each event, appended at once by whichever of its processes saw it.
+
+`tiercel.evidence.events` defines the events. Functions are bound at import, because tests patch modules.
+"""
+
+from __future__ import annotations
+
+from json import JSONEncoder
+from os import O_APPEND, O_CREAT, O_WRONLY, close, write
+from os import open as open_descriptor
+from os.path import join
+
+VARIABLE = "TIERCEL_PROBE"
+"""Names the inbox: the folder in which the processes of the running piece leave their record and data."""
+RECORD = "record.jsonl"
+_LONGEST_TEXT = 16_000
+_encode = JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Record:
+    """Opens the file for each event: tests close descriptors, and the inbox is a new folder for each piece."""
+
+    def __init__(self, inbox: str) -> None:
+        self.inbox = inbox
+        self._path = join(inbox, RECORD)
+
+    def add(self, event: str, **fields: object) -> None:
+        line = (_encode({"event": event, **fields}) + "\n").encode("utf-8", "xmlcharrefreplace")
+        descriptor = open_descriptor(self._path, O_WRONLY | O_APPEND | O_CREAT, 0o666)
+        try:
+            while line:
+                line = line[write(descriptor, line) :]
+        finally:
+            close(descriptor)
+
+
+def clip(text: str, limit: int = _LONGEST_TEXT) -> str:
+    """The start and the end of a text that is too long to keep."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[... {len(text) - limit:,} characters left out ...]\n{text[-limit // 2 :]}"

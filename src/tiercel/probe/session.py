@@ -1,0 +1,110 @@
+"""One pytest session for each job. It is set up once, and forked for each job where that is safe."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import marshal
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from os import _exit
+from typing import Any
+
+from . import collect
+from .channel import Channel
+from .children import Measurement, settings_path
+from .record import VARIABLE
+
+OLDEST_PYTEST = (7, 0)
+
+
+class Refused(Exception):
+    """This environment cannot run the batch."""
+
+
+def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[str, Any]]:
+    """Runs in the keeper: starts measuring, and only then imports pytest, which may import the user's code."""
+    if sys.version_info < (3, 10):  # noqa: UP036 (--env current takes any interpreter)
+        raise Refused(f"{sys.executable} is older than Python 3.10.")
+    measuring = spec["collector"]
+    for needed in ("pytest", "coverage") if measuring else ("pytest",):
+        if getattr(find_spec(needed), "origin", None) is None:
+            raise Refused(
+                f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`."
+            )
+    ready = {}
+    if measuring:
+        try:
+            measuring["driver"], ready["why"] = collect.choose(measuring["driver"], measuring["root"])
+        except collect.Inexact as error:
+            raise Refused(str(error)) from None
+        ready["driver"] = measuring["driver"]
+    settings = {key: spec[key] for key in ("run", "collector", "through_path", "pytest", "stacks")}
+    settings["python"] = sys.hexversion
+    with open(settings_path(spec["inbox"]), "wb") as file:
+        marshal.dump(settings, file)
+    if measuring or len(spec["pytest"]["workers"]) > 1:
+        os.environ[VARIABLE] = spec["inbox"]
+
+    ending = _Ending(Measurement(spec["inbox"], settings) if measuring else None)
+    atexit.register(ending.leave)  # before any of the user's handlers, so that it runs after them
+
+    import pytest
+
+    if tuple(map(int, pytest.__version__.split(".")[:2])) < OLDEST_PYTEST:
+        raise Refused(f"pytest {pytest.__version__} is too old: Tiercel needs 7.0 or later. Raise its pin.")
+    from . import plugin  # noqa: F401 (imported once, here, for all forks)
+
+    return partial(_serve, spec, ending), ready
+
+
+def dump_stacks_on_signal(settings: dict[str, Any]) -> None:
+    path, number = settings["stacks"]
+    if number:
+        faulthandler.register(number, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), all_threads=True)
+
+
+class _Ending:
+    """Ends a piece's process after its threads and exit handlers, without the slow teardown of its modules."""
+
+    def __init__(self, measurement: Measurement | None) -> None:
+        self.measurement = measurement
+        self.code: int | None = None
+        self.pid = 0
+
+    def leave(self) -> None:
+        if self.measurement:
+            self.measurement.hand_in()
+        if self.code is not None and self.pid == os.getpid():
+            try:
+                for stream in (sys.stdout, sys.stderr):
+                    stream.flush()
+            finally:
+                _exit(self.code)
+
+
+def _serve(spec: dict[str, Any], ending: _Ending, channel: Channel, may_fork: bool) -> int:
+    import pytest
+
+    from .plugin import Piece
+    from .warm import Warm
+
+    dump_stacks_on_signal(spec)
+    if ending.measurement:
+        ending.measurement.follow_children()
+    piece = Piece(spec["inbox"], spec["run"], spec["pytest"])
+    warm = Warm(channel, piece, ending.measurement, spec["pytest"]["workspace"] if may_fork else None)
+    arguments = spec["pytest"]["arguments"]
+    sys.argv = [os.path.join(os.path.dirname(sys.executable), "pytest"), *arguments]
+    try:
+        code = int(pytest.main(arguments, plugins=[warm, piece]))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    if warm.finish():
+        piece.end(code)
+    ending.code, ending.pid = code, warm.pid
+    return code

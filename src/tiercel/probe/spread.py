@@ -1,0 +1,43 @@
+"""Loaded with `-p` where pytest-xdist spreads a piece, so that each of its workers writes to the piece's record.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from .children import read_settings
+from .plugin import Piece
+from .record import VARIABLE
+from .session import dump_stacks_on_signal
+
+
+class Worker:
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, Any, None]:
+        self._piece.begin({"name": "", "kind": "run"}, session.config, 0.0, "")
+        yield
+
+    def pytest_unconfigure(self) -> None:
+        self._piece.end(0)
+
+
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    """The first hook that a plugin gets, so before any conftest.py reads the worker's variables."""
+    if name := os.environ.get("PYTEST_XDIST_WORKER"):
+        inbox = os.environ[VARIABLE]
+        settings = read_settings(inbox)
+        variables = settings["pytest"]["workers"][int(name.removeprefix("gw"))]
+        os.environ.update(variables)
+        dump_stacks_on_signal(settings)
+        piece = Piece(inbox, settings["run"], settings["pytest"], name)
+        pluginmanager.register(piece)
+        pluginmanager.register(Worker(piece))

@@ -1,0 +1,2 @@
+from tasks.chores import *  # noqa: F403
+from tiercel.doit import *  # noqa: F403

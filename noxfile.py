@@ -1,0 +1,4 @@
+
+import tiercel.nox
+
+tiercel.nox.register()

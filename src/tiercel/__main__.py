@@ -1,0 +1,3 @@
+from tiercel.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""The `tiercel` and `build` commands."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from tiercel.errors import TiercelError
+
+
+def main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def build_main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:], build=True))
+
+
+def invoke(arguments: Sequence[str], *, build: bool = False) -> int:
+    """Runs a command line, and returns its exit code."""
+    from tiercel.cli.commands import dispatch
+
+    return exit_code_of(lambda: dispatch(list(arguments), build=build))
+
+
+def exit_code_of(action: Callable[[], int]) -> int:
+    """Shows an expected error as one message."""
+    try:
+        return action()
+    except TiercelError as error:
+        complain(error)
+        return error.exit_code
+    except KeyboardInterrupt as interruption:
+        print("Interrupted.", file=sys.stderr)
+        return getattr(interruption, "exit_code", 130)
+
+
+def complain(error: TiercelError) -> None:
+    from tiercel.report.terminal import plain
+
+    print("error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Whether measured coverage is enough."""

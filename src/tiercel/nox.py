@@ -1,0 +1,46 @@
+"""nox sessions for a workspace: call `register()` in a noxfile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import nox
+import nox.registry
+
+from tiercel.cli import complain, invoke
+from tiercel.errors import TiercelError
+from tiercel.plan.selectors import describe, named
+from tiercel.workflow.loading import load
+
+
+def register() -> None:
+    """Adds `all` (the default), and a session for each level, domain and project.
+
+    A name that the noxfile has already given to a session is left to it. Only project sessions carry tags, so
+    that `nox -t unit` runs each test once.
+    """
+    try:
+        workspace = load()
+    except TiercelError as error:
+        complain(error)
+        raise SystemExit(error.exit_code) from None
+    taken = nox.registry.get()
+    for name, projects in named(workspace).items():
+        if name not in taken:
+            session = _session(name)
+            session.__doc__ = f"Test {describe(name, projects)}."
+            project = workspace.projects.get(name)
+            tags = [project.level, project.domain] if project else []
+            nox.session(session, name=name, venv_backend="none", tags=tags, default=name == "all")
+
+
+def _session(selector: str) -> Callable[[nox.Session], None]:
+    def run(session: nox.Session) -> None:
+        code = invoke(["test", selector, *session.posargs])
+        if code == 1:
+            session.error("the run failed")
+        if code:
+            # nox would turn any failure into 1, and go on with the next session after a signal.
+            raise SystemExit(code)
+
+    return run

@@ -1,0 +1,91 @@
+"""The coverage folder: three files for other tools, and a report folder for each key."""
+
+from __future__ import annotations
+
+import json
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from tiercel import files, git
+from tiercel.errors import TiercelError
+from tiercel.locks import Lock
+from tiercel.report.document import counts
+from tiercel.report.result import Coverage, Result
+from tiercel.table.model import Workspace
+from tiercel.tree import relative
+
+FORMAT = 1
+RECORD = "report.json"
+SHARED = ("lcov.info", "coverage-final.json", ".coverage")
+
+
+def guard(workspace: Workspace) -> Path:
+    """The lock that is held to change or to copy a report or an artifact."""
+    return workspace.state / "outputs.lock"
+
+
+def check_ours(workspace: Workspace, folder: Path, marker: str) -> None:
+    name = relative(folder, workspace.root)
+    if files.is_foreign(folder, marker):
+        raise TiercelError(
+            f"{name} is in the way, and Tiercel did not make it, so will not replace it. Move it away."
+        )
+    if blocking := next((parent for parent in folder.parents if parent.is_file()), None):
+        raise TiercelError(
+            f"{name} cannot be made, since {relative(blocking, workspace.root)} is a file. Move it away."
+        )
+
+
+def remove_shared(workspace: Workspace) -> None:
+    """Before the first batch, so that a run that dies leaves nothing stale to be uploaded."""
+    with Lock(guard(workspace)):
+        for name in SHARED:
+            (workspace.coverage_dir / name).unlink(missing_ok=True)
+
+
+def put_in_place(result: Result, coverage: Coverage, staged: Path, digest: str) -> None:
+    """`staged` holds what the merge wrote."""
+    workspace = result.plan.workspace
+    (staged / "html" / RECORD).write_text(json.dumps(_record(result, coverage, digest), indent=1) + "\n")
+    with Lock(guard(workspace)):
+        check_ours(workspace, coverage.folder, RECORD)
+        files.swap_in(staged / "html", coverage.folder)
+        for name in SHARED:
+            os.replace(staged / name, workspace.coverage_dir / name)
+
+
+def _record(result: Result, coverage: Coverage, digest: str) -> dict[str, Any]:
+    plan = result.plan
+    return {
+        "format": FORMAT,
+        "generator": "tiercel",
+        "key": coverage.key,
+        "selection": {
+            "selector": list(plan.selectors),
+            "domains": list(plan.domains),
+            "projects": [batch.project.id for batch in plan.batches],
+        },
+        "verdict": result.verdict,
+        "commit": git.commit(plan.workspace.root),
+        "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "sources_digest": digest,
+        "lower_bound": coverage.lower_bound,
+        "statements": counts(coverage.statements),
+        "branches": counts(coverage.branches),
+        "files": {
+            name: {"statements": counts(statements), "branches": counts(branches)}
+            for name, (statements, branches) in coverage.files.items()
+        },
+    }
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """None unless `folder` is a whole report of Tiercel's."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError):
+        return None
+    ours = isinstance(record, dict) and record.get("generator") == "tiercel"
+    return record if ours and (folder / "index.html").is_file() else None

@@ -1,0 +1,100 @@
+"""`junit.xml`: a suite for each batch. Whatever keeps the run from passing is in it as an error."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+
+from tiercel import files
+from tiercel.evidence.results import BatchResult, Case, Problem
+from tiercel.report.result import Result
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_TAGS = {
+    "failed": "failure",
+    "error": "error",
+    "skipped": "skipped",
+    "xfailed": "skipped",
+    "unreached": "skipped",
+}
+
+
+def write_junit(result: Result, path: Path) -> None:
+    with files.replacing(path) as file:
+        file.write(b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="tiercel">\n')
+        for batch in result.batches:
+            cases = [*batch.cases, *_as_cases(batch.project, _unfinished(batch))]
+            file.writelines(text.encode() for text in _suite(batch.project, cases, batch.seconds))
+        if problems := _of_the_run(result):
+            file.writelines(text.encode() for text in _suite("tiercel", _as_cases("tiercel", problems), 0))
+        file.write(b"</testsuites>\n")
+
+
+def _unfinished(batch: BatchResult) -> list[Problem]:
+    if batch.status in ("pending", "running", "interrupted"):
+        return [*batch.every_problem, Problem(f"The batch did not finish: it is {batch.status}.")]
+    return batch.every_problem
+
+
+def _of_the_run(result: Result) -> list[Problem]:
+    missed = [Problem(f"Gate {gate.name}: {gate.text}.") for gate in result.gates if gate.passed is False]
+    unmerged = (
+        [Problem("The run did not finish.")] if result.merge in ("pending", "running", "interrupted") else []
+    )
+    return [*result.problems, *missed, *unmerged]
+
+
+def _as_cases(suite: str, problems: list[Problem]) -> list[Case]:
+    return [
+        Case(
+            f"{suite}::(outside any case, {number})",
+            "error",
+            message=one.message,
+            detail=one.detail,
+            source=one.file,
+        )
+        for number, one in enumerate(problems, 1)
+    ]
+
+
+def _suite(name: str, cases: Sequence[Case], seconds: float) -> Iterator[str]:
+    tags = Counter(_TAGS.get(case.outcome) for case in cases)
+    yield (
+        f'<testsuite name="{_attribute(name)}" tests="{len(cases)}" failures="{tags["failure"]}" '
+        f'errors="{tags["error"]}" skipped="{tags["skipped"]}" time="{seconds:.3f}">\n'
+    )
+    for case in cases:
+        group, own = _names(case, name)
+        file = f' file="{_attribute(case.file)}"' if case.file else ""
+        start = f'<testcase classname="{_attribute(group)}" name="{_attribute(own)}"{file} time="{case.seconds:.3f}"'
+        if tag := _TAGS.get(case.outcome):
+            kind = ' type="pytest.xfail"' if case.outcome == "xfailed" else ""
+            output = f"<system-out>{_text(case.output)}</system-out>" if case.output else ""
+            yield f'{start}><{tag}{kind} message="{_attribute(case.message)}">{_text(case.detail)}</{tag}>{output}</testcase>\n'
+        elif case.flaky:
+            yield f'{start}><flakyFailure message="passed on a retry" type="flaky"/></testcase>\n'
+        else:
+            yield f"{start}/>\n"
+    yield "</testsuite>\n"
+
+
+def _names(case: Case, suite: str) -> tuple[str, str]:
+    """The class and the name that pytest would give, with the file's path from the workspace."""
+    if case.source is not None:
+        group, _, name = case.id.rpartition("::")
+        return group or suite, name
+    address, bracket, parameters = case.id.partition("[")
+    file, *names = address.split("::")
+    names.insert(0, file.removesuffix(".py").replace("/", "."))
+    return ".".join(names[:-1]), names[-1] + bracket + parameters
+
+
+def _text(text: str) -> str:
+    return escape(_NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text))
+
+
+def _attribute(text: str) -> str:
+    return _text(text).replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")

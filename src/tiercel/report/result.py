@@ -1,0 +1,115 @@
+"""The result of a run, and its verdict."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from tiercel.evidence.results import BatchResult, Counts, Problem, Status
+from tiercel.gates.floors import Gate
+from tiercel.plan.graph import Plan
+from tiercel.ratio import Ratio
+from tiercel.run.options import Options
+
+
+class Coverage(Struct, frozen=True):
+    key: str
+    folder: Path
+    statements: Ratio
+    branches: Ratio
+    files: dict[str, tuple[Ratio, Ratio]]
+    """Statements and branches, by path."""
+    text: str
+    lower_bound: bool
+    """Whether a piece or a child process left no data, so that more may have run than this shows."""
+
+
+class Failure(Struct, frozen=True):
+    suite: str | None
+    """None for one that belongs to the run as a whole."""
+    case: int
+    """Its place in its project, from 1; 0 outside any case."""
+    id: str | None
+    file: str | None
+    line: int
+    message: str
+    detail: str = ""
+    output: str = ""
+    seconds: float = 0.0
+
+
+class Result(Struct):
+    plan: Plan
+    options: Options
+    folder: Path
+    batches: list[BatchResult]
+    problems: list[Problem] = []
+    merge: Status = "pending"
+    coverage: Coverage | None = None
+    gates: list[Gate] = []
+    signal: int | None = None
+    seconds: float = 0.0
+
+    @property
+    def counts(self) -> Counts:
+        return Counts.of(case for batch in self.batches for case in batch.cases)
+
+    @property
+    def verdict(self) -> Literal["passed", "failed", "interrupted"]:
+        if self.signal:
+            return "interrupted"
+        sound = not self.problems and self.merge in ("passed", "skipped")
+        batches = all(batch.status in ("passed", "skipped") for batch in self.batches)
+        return (
+            "passed"
+            if sound and batches and all(gate.passed is not False for gate in self.gates)
+            else "failed"
+        )
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+    @property
+    def exit_code(self) -> int:
+        return 128 + self.signal if self.signal else 0 if self.passed else 1
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [*(one for batch in self.batches for one in _failures(batch)), *_outside(None, self.problems)]
+
+    def rerun_command(self, failure: Failure) -> str | None:
+        """For the folder in which the run was started."""
+        if failure.suite is None:
+            return None
+        workspace, options = self.plan.workspace, self.options
+        target = failure.id or failure.file
+        if workspace.projects[failure.suite].delegate or not target or not target.isprintable():
+            target = failure.suite
+        else:
+            file, colons, case = target.partition("::")
+            file = os.path.dirname(file) if os.path.basename(file) == "conftest.py" else file
+            target = os.path.relpath(workspace.root / file, self.plan.cwd) + colons + case
+            target = failure.suite if not failure.case and (workspace.root / file).is_dir() else target
+        words = ["tiercel", "test", f"./{target}" if target.startswith("-") else target]
+        words += ["--env", "current"] if options.env == "current" else []
+        return shlex.join([*words, "--", *options.pytest_args] if options.pytest_args else words)
+
+
+def _failures(batch: BatchResult) -> Iterator[Failure]:
+    place = 0
+    for case in batch.cases:
+        place += case.collected
+        if case.failed:
+            where = (place if case.collected else 0, case.id, case.file or None, case.line)
+            yield Failure(batch.project, *where, case.message, case.detail, case.output, case.seconds)
+    yield from _outside(batch.project, batch.every_problem)
+
+
+def _outside(suite: str | None, problems: list[Problem]) -> Iterator[Failure]:
+    return (Failure(suite, 0, None, one.file or None, 0, one.message, one.detail) for one in problems)

@@ -1,0 +1,1 @@
+"""Starts and watches the processes of each batch, and tells listeners what happens."""

@@ -1,0 +1,41 @@
+"""What all the batches of one run share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from tiercel.environments.store import Environment
+from tiercel.evidence.ledger import Allowance
+from tiercel.run.events import Listener
+from tiercel.run.folder import RunFolder
+from tiercel.run.host import Budget, Host
+from tiercel.run.options import Options
+from tiercel.run.signals import Signals
+from tiercel.run.slots import Slots
+from tiercel.table.model import Workspace
+
+
+class Context(Struct):
+    workspace: Workspace
+    options: Options
+    folder: RunFolder
+    host: Host
+    budget: Budget
+    slots: Slots
+    signals: Signals
+    allowance: Allowance
+    environments: dict[str, Environment]
+    """By project."""
+    unmeasured: tuple[Path, ...]
+    """Folders and files among the sources that are tests or outputs."""
+    emit: Listener
+    hand_over: Callable[[Path, Sequence[Path]], None]
+    """Takes a finished piece's coverage data files, after the interpreter that wrote them."""
+    junit_copies: set[str]
+    """Where `--junitxml` among pytest's options asked for results."""
+    supervision_cpu: float = 0.0
+    fault: BaseException | None = None
+    """Set when the run cannot go on. Every batch then stops, and the run raises it."""

@@ -1,0 +1,70 @@
+"""Runs a delegated project: its set-up commands, then its own runner, which hands back JUnit XML."""
+
+from __future__ import annotations
+
+import shlex
+from functools import partial
+
+from tiercel.errors import EvidenceError
+from tiercel.evidence.junit import read_junit
+from tiercel.evidence.ledger import ending, status_of_signal
+from tiercel.evidence.results import BatchResult, PieceResult, Problem
+from tiercel.plan.graph import Batch
+from tiercel.run import events
+from tiercel.run.context import Context
+from tiercel.run.lane import Lane
+from tiercel.run.supervisor import Supervisor
+from tiercel.table.schema import Delegate
+
+
+def run_delegate(
+    context: Context, batch: Batch, delegate: Delegate, supervisor: Supervisor, result: BatchResult, slot: int
+) -> None:
+    if not (context.workspace.root / delegate.cwd).is_dir():
+        result.status = "skipped"
+        result.warnings.append(
+            f"{batch.project.id} was skipped: its folder {delegate.cwd} is not in this tree."
+        )
+        return
+    piece = PieceResult(batch.project.id, "error")
+    result.pieces.append(piece)
+    supervisor.start(partial(_run, context, batch, delegate, supervisor, piece, slot))
+    supervisor.watch()
+    if piece.cases:
+        context.emit(events.CasesFinished(batch, piece.cases))
+
+
+def _run(
+    context: Context, batch: Batch, delegate: Delegate, supervisor: Supervisor, piece: PieceResult, slot: int
+) -> None:
+    root, log = context.workspace.root, context.folder.log(batch.name)
+    cwd, junit = root / delegate.cwd, context.folder.blobs(batch.name) / "junit.xml"
+    commands = [*delegate.setup, delegate.command]
+    with Lane(context, supervisor, batch.project, log) as lane:
+        lane.for_commands(slot, cwd, {"TIERCEL_JUNIT": str(junit)})
+        for number, command in enumerate(commands, 1):
+            with log.open("a", encoding="utf-8") as file:
+                print(f"$ {shlex.join(command)}", file=file)
+            piece.exit_code = code = lane.run_command(
+                [word.replace("{junit}", str(junit)) for word in command]
+            )
+            if supervisor.stopping:
+                piece.status = supervisor.stop.status if supervisor.stop else "interrupted"
+                return
+            if code < 0 or (code and number < len(commands)):
+                piece.status = status_of_signal(code) if code < 0 else "error"
+                piece.problems.append(Problem(f"`{shlex.join(command)}` {ending(code)}."))
+                return
+    try:
+        piece.cases = read_junit(junit, cwd, root, context.allowance)
+    except EvidenceError as error:
+        piece.problems.append(Problem(f"{error} `{delegate.command[0]}` {ending(code)}."))
+        return
+    if any(case.failed for case in piece.cases):
+        piece.status = "failed"
+    elif code:
+        piece.problems.append(
+            Problem(f"`{delegate.command[0]}` {ending(code)}, though no case in its JUnit failed.")
+        )
+    else:
+        piece.status = "passed"

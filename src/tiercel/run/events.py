@@ -1,0 +1,41 @@
+"""What a run tells its listeners. They show or store it, and decide nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from tiercel.evidence.results import BatchResult, Case
+from tiercel.plan.graph import Batch, Plan
+from tiercel.run.host import Budget
+
+
+class RunStarted(Struct, frozen=True):
+    plan: Plan
+    budget: Budget
+
+
+class Note(Struct, frozen=True):
+    kind: Literal["build", "resume", "driver", "stop"]
+    text: str
+
+
+class BatchStarted(Struct, frozen=True):
+    batch: Batch
+    result: BatchResult
+
+
+class CasesFinished(Struct, frozen=True):
+    batch: Batch
+    cases: list[Case]
+
+
+class BatchFinished(Struct, frozen=True):
+    batch: Batch
+    result: BatchResult
+
+
+Event = RunStarted | Note | BatchStarted | CasesFinished | BatchFinished
+Listener = Callable[[Event], None]

@@ -1,0 +1,121 @@
+"""The one batch executor, which every front end calls."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from tiercel.evidence.ledger import signal_name
+from tiercel.evidence.results import BatchResult, Problem, worst
+from tiercel.plan.graph import Batch
+from tiercel.run import events
+from tiercel.run.context import Context
+from tiercel.run.pieces import SURVEY, Pieces
+from tiercel.run.supervisor import Supervisor
+
+_NO_TESTS = 5
+
+
+def run_batches(context: Context, batches: Sequence[Batch], results: Mapping[str, BatchResult]) -> None:
+    """Runs batches of one order, as many at once as the footprint allows, and fills in their results."""
+    waiting = iter(list(batches))
+
+    def take_turns() -> None:
+        try:
+            while not (context.signals.count or context.fault):
+                if (batch := next(waiting, None)) is None:
+                    return
+                _run(context, batch, results[batch.project.id])
+        except BaseException as error:
+            context.fault = context.fault or error
+
+    threads = [
+        threading.Thread(target=take_turns) for _ in range(min(context.budget.batches, len(batches)) - 1)
+    ]
+    for thread in threads:
+        thread.start()
+    take_turns()
+    for thread in threads:
+        thread.join()
+    if context.fault:
+        raise context.fault
+
+
+def _run(context: Context, batch: Batch, result: BatchResult) -> None:
+    project = batch.project
+    with context.slots.take(lambda: not (context.signals.count or context.fault)) as slot:
+        if slot is None:
+            return
+        context.folder.clear(batch.name)
+        result.status, result.started = "running", time.time()
+        context.emit(events.BatchStarted(batch, result))
+        supervisor = Supervisor(context, context.options.batch_timeout or project.timeout)
+        if project.delegate:
+            from tiercel.run.delegate import run_delegate
+
+            run_delegate(context, batch, project.delegate, supervisor, result, slot)
+        else:
+            Pieces(context, batch, supervisor, result).run(slot)
+        result.ended = time.time()
+    if result.status == "running":
+        _conclude(context, supervisor, result)
+    context.folder.write_result(batch, result)
+    context.emit(events.BatchFinished(batch, result))
+
+
+def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> None:
+    pieces, stop = result.pieces, supervisor.stop
+    cut_short = result.unstarted or any(
+        piece.status in ("interrupted", stop and stop.status) for piece in pieces
+    )
+    if context.fault:
+        result.status = "interrupted"
+    elif cut_short and supervisor.stopping:
+        result.status = stop.status if stop else "interrupted"
+        told = any(case.outcome == "error" for case in result.cases) or result.every_problem
+        if stop and stop.message and not told:
+            result.problems.append(Problem(f"{stop.message.rstrip(',')}."))
+    else:
+        result.status = worst(piece.status for piece in pieces)
+
+    codes = [piece.exit_code for piece in pieces if piece.status == result.status] or [0]
+    code = next((code for code in codes if code and code != _NO_TESTS), 0)
+    result.exit_code, result.signal = (None, signal_name(code)) if code < 0 else (code, None)
+    result.warnings += [
+        f"{file} is a test file, but yields no case." for piece in pieces for file in piece.empty
+    ]
+    if hint := _repeated_set_up(result):
+        result.warnings.append(hint)
+
+    context.supervision_cpu += sum(worker.own_cpu_seconds for worker in supervisor.workers)
+    result.peak_memory_bytes = supervisor.peak_memory or None
+    if context.options.diagnose:
+        result.cpu_seconds = round(sum(worker.cpu_seconds for worker in supervisor.workers), 3)
+        phases: Counter[str] = Counter()
+        for index, piece in enumerate(pieces):
+            names = [
+                "collection",
+                "tests",
+                *(["start-up"] if index == 0 or piece.unforked is not None else []),
+            ]
+            phases.update({name: piece.phases.get(name, 0.0) for name in names})
+        result.phases |= {name: round(phases[name], 3) for name in ("start-up", "collection", "tests")}
+
+
+def _repeated_set_up(result: BatchResult) -> str | None:
+    """Each piece starts a session. Says so when that is where most of the time went."""
+    pieces = [piece for piece in result.pieces if piece.phases and piece.name != SURVEY]
+    starts = [piece.phases["start-up"] if piece.unforked is not None else 0.0 for piece in pieces]
+    repeats = sorted(
+        start + piece.phases["first set-up"] for start, piece in zip(starts, pieces, strict=True)
+    )[:-1]
+    spent = sum(starts) + sum(piece.phases["collection"] + piece.phases["tests"] for piece in pieces)
+    if sum(repeats) < max(2.0, spent / 2):
+        return None
+    cause = f" (its start-up cannot be shared: {pieces[0].unforked})" if pieces[0].unforked else ""
+    return (
+        f"{result.project} spent {sum(repeats):.0f} of {spent:.0f} s setting up again for each file{cause}. "
+        'With isolation = "project" in the table it would set up once.'
+    )

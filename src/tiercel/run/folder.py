@@ -1,0 +1,141 @@
+"""A run's folder, `.tiercel/runs/<UTC time>-<pid>/`, and the history of them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tiercel import files
+from tiercel.errors import TiercelError
+from tiercel.evidence.data import damage
+from tiercel.evidence.results import FORMAT, SETTLED, BatchResult, Status
+from tiercel.locks import Lock, is_held
+from tiercel.plan.graph import Batch
+from tiercel.run.options import Options
+
+HISTORY = 5
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    run: str
+    selector: tuple[str, ...]
+    folder: str
+    """Where it was started, relative to the workspace."""
+    footprint: str
+    options: Options
+    result: str = "running"
+    batches: list[dict[str, Any]] = []
+    merge: dict[str, Status] = {}
+    runner: dict[str, float] = {}
+
+
+def prepare_state(state: Path) -> None:
+    state.mkdir(exist_ok=True)
+    if not (state / ".gitignore").exists():
+        files.write(state / ".gitignore", b"*\n")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.id = path.name
+        self.scratch = path / "scratch"
+        self.junit = path / "junit.xml"
+        self._lock = Lock(path / "lock")
+
+    @classmethod
+    def create(cls, state: Path) -> RunFolder:
+        now = time.time()
+        name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z-{os.getpid()}"
+        with Lock(state / "runs.lock"):
+            names = (name + (f"-{number}" if number else "") for number in count())
+            folder = cls(next(state / "runs" / one for one in names if not (state / "runs" / one).exists()))
+            folder._claim()
+            for old in _history(state)[:-HISTORY]:
+                if not is_held(old / "lock"):
+                    shutil.rmtree(old, ignore_errors=True)
+        return folder
+
+    @classmethod
+    def last(cls, state: Path) -> tuple[RunFolder, Manifest]:
+        with Lock(state / "runs.lock"):
+            history = [path for path in _history(state) if (path / "manifest.json").exists()]
+            if not history:
+                raise TiercelError("There is no run to resume. Leave out --resume.")
+            folder = cls(history[-1])
+            try:
+                manifest = msgspec.json.decode((folder.path / "manifest.json").read_bytes(), type=Manifest)
+            except msgspec.DecodeError as error:
+                raise TiercelError(
+                    f"The manifest of the run {folder.id} is damaged ({error}). Run afresh."
+                ) from None
+            if manifest.format > FORMAT:
+                raise TiercelError(
+                    f"The run {folder.id} was made by a newer Tiercel. Upgrade, or run afresh."
+                )
+            if not folder._claim():
+                raise TiercelError(f"The last run, {folder.id}, is still going. Resume it once it has ended.")
+        return folder, manifest
+
+    def _claim(self) -> bool:
+        if not self._lock.acquire(wait=False):
+            return False
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for name in ("results", "blobs", "logs", "scratch/collector"):
+            (self.path / name).mkdir(parents=True, exist_ok=True)
+        return True
+
+    def close(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._lock.release()
+
+    def log(self, name: str) -> Path:
+        return self.path / "logs" / f"{name}.log"
+
+    def blobs(self, name: str) -> Path:
+        return self.path / "blobs" / name
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        files.write(self.path / "manifest.json", msgspec.json.format(msgspec.json.encode(manifest)))
+
+    def write_result(self, batch: Batch, result: BatchResult) -> None:
+        files.write(self._result(batch), msgspec.json.encode(result))
+
+    def settled_result(self, batch: Batch) -> BatchResult | None:
+        """A batch's stored result, if it need not run again and all its evidence is still sound."""
+        try:
+            result = msgspec.json.decode(self._result(batch).read_bytes(), type=BatchResult)
+        except (OSError, msgspec.DecodeError):
+            return None
+        sound = not any(damage(self.path, data) for piece in result.pieces for data in piece.data)
+        return result if sound and result.status in SETTLED and result.project == batch.project.id else None
+
+    def clear(self, name: str) -> None:
+        """Removes what an earlier attempt at a batch left."""
+        (self.path / "results" / f"{name}.json").unlink(missing_ok=True)
+        self.log(name).unlink(missing_ok=True)
+        shutil.rmtree(self.blobs(name), ignore_errors=True)
+        self.blobs(name).mkdir(exist_ok=True)
+
+    def _result(self, batch: Batch) -> Path:
+        return self.path / "results" / f"{batch.name}.json"
+
+
+def _history(state: Path) -> list[Path]:
+    return sorted(path for path in state.glob("runs/*Z-*") if path.is_dir() and not path.is_symlink())
+
+
+def tail(log: Path, lines: int = 20) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 4096))
+            return "\n".join(file.read(4096).decode(errors="replace").strip().splitlines()[-lines:])
+    except OSError:
+        return ""

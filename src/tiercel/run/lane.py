@@ -1,0 +1,143 @@
+"""A lane: one worker slot of a batch, which runs jobs one after another."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tiercel.environments.store import Environment
+from tiercel.evidence.ledger import Expectation, Ledger, Stop
+from tiercel.evidence.results import Case, PieceResult
+from tiercel.probe.record import clip
+from tiercel.run import variables
+from tiercel.run.context import Context
+from tiercel.run.supervisor import LINGER, Supervisor
+from tiercel.run.worker import Worker, private_temp
+from tiercel.table.model import Project
+
+_READ_EVERY = 0.1
+_FRAMEWORK_FRAME = re.compile(r'\s+File ".*[/\\](_pytest|pluggy|xdist|execnet|tiercel[/\\]probe)[/\\]')
+
+
+class Lane:
+    def __init__(self, context: Context, supervisor: Supervisor, project: Project, log: Path) -> None:
+        self._context = context
+        self._supervisor = supervisor
+        self._project = project
+        self._log = log
+        self._temp = private_temp(context.workspace.root)
+        self._launch: Callable[[], Worker] | None = None
+        self._worker: Worker | None = None
+
+    def __enter__(self) -> Lane:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._worker:
+            self._worker.close()
+        self._temp.cleanup()
+
+    @property
+    def ready(self) -> dict[str, str]:
+        return (self._worker and self._worker.ready) or {}
+
+    def for_commands(self, slot: int, cwd: Path, extra: Mapping[str, str]) -> None:
+        environ = self._environ(None, slot, "") | {"PWD": str(cwd), **extra}
+        self._configure(Path(sys.executable), {}, cwd, environ)
+
+    def for_pytest(
+        self,
+        environment: Environment,
+        slots: Sequence[int],
+        settings: dict[str, Any],
+        *,
+        measured: bool,
+        forks: bool,
+    ) -> None:
+        """With several slots, pytest-xdist spreads each job over them."""
+        context, project = self._context, self._project
+        startup = variables.startup_folder(context, environment)
+        environ = self._environ(environment, slots[0], startup)
+        workers = []
+        for slot in slots if len(slots) > 1 else ():
+            (temp := Path(self._temp.name, f"w{slot}")).mkdir()
+            workers.append(variables.for_worker(context, project, slot, temp))
+        if not workers and context.budget.slots > 1:
+            environ |= variables.as_xdist_worker(context, slots[0])
+        collector = {
+            "driver": context.options.coverage_driver,
+            "root": str(project.root),
+            "sources": list(map(str, context.workspace.sources)),
+            "skip": list(map(str, context.unmeasured)),
+            "scratch": str(context.folder.scratch / "collector"),
+        }
+        spec = {
+            "pytest": settings | {"workers": workers},
+            "collector": collector if measured else None,
+            "through_path": startup,
+            "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
+        }
+        self._configure(environment.python, spec, project.root, environ)
+
+    def _environ(self, environment: Environment | None, slot: int, startup: str) -> dict[str, str]:
+        context, project = self._context, self._project
+        environ = variables.for_batch(context, project, environment)
+        environ |= variables.python_path(context, project, environ, startup)
+        return environ | variables.for_worker(context, project, slot, Path(self._temp.name))
+
+    def _configure(self, python: Path, spec: dict[str, Any], cwd: Path, environ: dict[str, str]) -> None:
+        context = self._context
+        spec = {"run": context.folder.id, "nice": context.budget.nice, "fork": False} | spec
+
+        def launch() -> Worker:
+            home = Path(tempfile.mkdtemp(prefix="worker-", dir=context.folder.scratch))
+            return Worker(python, spec, home, cwd, environ, self._log)
+
+        self._launch = launch
+        self._living()
+
+    def _living(self) -> Worker:
+        if self._worker is None or self._worker.gone:
+            assert self._launch
+            self._worker = self._launch()
+            self._supervisor.workers[self._worker] = None
+        return self._worker
+
+    def run_command(self, command: Sequence[str]) -> int:
+        worker = self._living()
+        worker.submit({"command": list(command)})
+        while (code := worker.wait(60)) is None:
+            pass
+        return code
+
+    def run_piece(
+        self, job: Mapping[str, Any], expected: Expectation, folder: Path, tell: Callable[[list[Case]], None]
+    ) -> tuple[PieceResult, Ledger]:
+        worker, supervisor = self._living(), self._supervisor
+        ledger = supervisor.workers[worker] = Ledger(expected, self._context.allowance)
+        worker.submit({"name": expected.piece, **job})
+        code = None
+        try:
+            while code is None:
+                code = worker.wait(_READ_EVERY)
+                tell(ledger.read(worker.inbox))
+        except BaseException:
+            worker.kill()
+            raise
+        supervisor.workers[worker] = None
+        worker.collect(folder)
+        stop = supervisor.stop
+        if ledger in supervisor.lingering:
+            stop = Stop("timeout", f"The test process was still there {LINGER:g} s")
+        stack = _own_frames(worker.stacks()) if stop else ""
+        return ledger.close(folder, code, stop, stack), ledger
+
+
+def _own_frames(stacks: str) -> str:
+    """Python's dump of every thread, less the frames of pytest and Tiercel."""
+    return clip("\n".join(line for line in stacks.splitlines() if not _FRAMEWORK_FRAME.match(line)).strip())

@@ -1,0 +1,29 @@
+"""What a caller can choose about a run."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+Driver = Literal["auto", "native", "ctrace", "sysmon", "nothing"]
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """Each field is the `tiercel test` option of the same name."""
+
+    footprint: str | None = None
+    coverage: bool = True
+    coverage_driver: Driver = "auto"
+    env: Literal["isolated", "current"] = "isolated"
+    pytest_args: tuple[str, ...] = ()
+    batch_timeout: float | None = None
+    diagnose: bool = False
+    junit: str | None = None
+    resume: bool = False
+    release: bool = False
+    """As under `build`: no environment variable can weaken the run."""
+
+    @property
+    def measures(self) -> bool:
+        return self.coverage and self.coverage_driver != "nothing"

@@ -1,0 +1,84 @@
+"""What the probe is told about a project: pytest's arguments, and which tests are the project's own."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tiercel.errors import TiercelError
+from tiercel.run import variables
+from tiercel.run.context import Context
+from tiercel.table.model import LEVELS, Project
+from tiercel.tree import within
+
+_CONFIGURATION = {
+    "pytest.toml": "",
+    "pytest.ini": "",
+    "pyproject.toml": "[tool.pytest",
+    "tox.ini": "[pytest]",
+    "setup.cfg": "[tool:pytest]",
+}
+
+
+def settings(
+    context: Context, project: Project, targets: Sequence[str], *, spread: bool = False
+) -> dict[str, Any]:
+    workspace, options = context.workspace, context.options
+    bare = project.implicit and project.paths == (workspace.root,)
+    paths = targets or ([] if bare else [str(path) for path in project.paths])
+    arguments = [*_configuration(project), *project.pytest_args, *options.pytest_args]
+    if spread:
+        arguments = ["-p", "_tiercel_probe.spread", *arguments]
+    others = [workspace.projects[id] for id in workspace.shared.get(project.id, ())]
+    return {
+        "workspace": str(workspace.root),
+        # Paths first: an option such as --cov would take one that followed it for its value.
+        "arguments": [*paths, *arguments],
+        "added": [*_addopts(options.release), *options.pytest_args],
+        "ignore": list(map(str, project.ignore)),
+        "markers": project.markers,
+        "shared": [
+            {
+                "id": one.id,
+                "markers": one.markers,
+                "paths": list(map(str, one.paths)),
+                "ignore": list(map(str, one.ignore)),
+            }
+            for one in others
+        ],
+        "other_levels": [] if project.implicit else [level for level in LEVELS if level != project.level],
+        "packages": _packages(context, project),
+    }
+
+
+def _addopts(release: bool) -> list[str]:
+    try:
+        return shlex.split(variables.inherited(release).get("PYTEST_ADDOPTS", ""))
+    except ValueError as error:
+        raise TiercelError(f"PYTEST_ADDOPTS cannot be read: {error}.") from None
+
+
+def _configuration(project: Project) -> list[str]:
+    """pytest looks for its settings above the tests, so it has to be told of a root that lies elsewhere."""
+    if all(within(path, [project.root]) for path in project.paths):
+        return []
+    for name, heading in _CONFIGURATION.items():
+        file = project.root / name
+        if file.is_file() and heading in file.read_text(errors="replace"):
+            return ["-c", str(file)]
+    return []
+
+
+def _packages(context: Context, project: Project) -> dict[str, str]:
+    """The top-level packages of the project's domain, by name, to tell if the tests import another copy."""
+    found = {}
+    for source in context.workspace.domains[project.domain].sources:
+        top = source.parent == project.root or source.parent.name in ("src", "lib")
+        candidates: list[Path] = [source] if top and (source / "__init__.py").exists() else []
+        if source.name in ("src", "lib") and not candidates:
+            candidates = [marker.parent for marker in source.glob("*/__init__.py")]
+        found |= {path.name: os.path.realpath(path) for path in candidates}
+    return found

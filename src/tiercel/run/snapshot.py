@@ -1,0 +1,97 @@
+"""The state of the code as a run starts: fresh bytecode, and digests that `--resume` can compare."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tiercel import files, git
+from tiercel.table.model import Workspace
+from tiercel.tree import relative, walk, within
+
+_HASHED = 1 << 20
+_RACY_SECONDS = 2
+
+
+def _outputs(workspace: Workspace) -> set[str]:
+    return {str(workspace.coverage_dir), str(workspace.dist_dir)}
+
+
+def drop_stale_bytecode(workspace: Workspace) -> None:
+    """Python trusts a `.pyc` while its source has the same size and whole second, which an edit can keep.
+
+    An edit cannot keep the inode's change time, so bytecode that is not clearly younger than that is removed.
+    """
+    prefix = os.environ.get("PYTHONPYCACHEPREFIX")
+    for here, _, _ in walk(workspace.root, _outputs(workspace)):
+        cache = os.path.join(prefix, here.lstrip(os.sep)) if prefix else os.path.join(here, "__pycache__")
+        with suppress(OSError):
+            for entry in os.scandir(cache):
+                # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
+                stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
+                with suppress(OSError):
+                    changed = os.stat(os.path.join(here, f"{stem}.py")).st_ctime
+                    if entry.name.endswith(".pyc") and entry.stat().st_mtime < changed + _RACY_SECONDS:
+                        os.unlink(entry.path)
+
+
+def snapshot(workspace: Workspace, *, code_only: bool = False) -> dict[str, str]:
+    """A digest of each file that git does not ignore. For a large file, its size and times stand in."""
+    root, outputs = workspace.root, _outputs(workspace)
+    names = [] if code_only else git.files(root, "--cached", "--others", "--exclude-standard") or []
+    everything = not names and not code_only
+    # git lists neither ignored code nor what is inside a submodule.
+    for here, _, listed in walk(root, outputs):
+        folder = relative(here, root)
+        names += [
+            f"{folder}/{name}".removeprefix("./") for name in listed if everything or name.endswith(".py")
+        ]
+    skipped = tuple(f"{relative(output, root)}/" for output in outputs)
+    found = {}
+    for name in set(names):
+        with suppress(OSError):
+            info = os.stat(path := os.path.join(root, name))
+            if stat.S_ISREG(info.st_mode) and not name.startswith(skipped) and not _is_litter(name):
+                large = info.st_size > _HASHED and not name.endswith(".py")
+                found[name] = f"{info.st_size} {info.st_ctime_ns}" if large else files.digest(path)[:32]
+    return {name.encode(errors="backslashreplace").decode(): digest for name, digest in found.items()}
+
+
+def _is_litter(name: str) -> bool:
+    return (
+        "__pycache__/" in name
+        or ".egg-info/" in name
+        or name.startswith((".doit.db", ".nox/", ".hypothesis/"))
+    )
+
+
+def changed(workspace: Workspace, before: dict[str, str], written: set[str]) -> list[str]:
+    """Files that differ now. A new one counts if it is code or lies among sources or tests; else it is output."""
+    now = snapshot(workspace)
+    code = {*workspace.sources, *(path for project in workspace.projects.values() for path in project.paths)}
+    code -= {workspace.root}
+    added = [
+        name
+        for name in now.keys() - before.keys()
+        if name.endswith(".py") or within(workspace.root / name, code)
+    ]
+    differing = [*added, *(name for name, digest in before.items() if now.get(name) != digest)]
+    return sorted(name for name in differing if str(workspace.root / Path(name)) not in written)
+
+
+def sources_digest(workspace: Workspace, state: dict[str, str], domains: Iterable[str]) -> str:
+    """One digest of the Python files that a report on these domains measures."""
+    tops = [
+        relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources
+    ]
+    prefixes = tuple("" if top == "." else f"{top}/" for top in tops)
+    lines = (
+        f"{name}\0{state[name]}\n"
+        for name in sorted(state)
+        if name.endswith(".py") and f"{name}/".startswith(prefixes)
+    )
+    return hashlib.sha256("".join(lines).encode()).hexdigest()

@@ -1,0 +1,89 @@
+"""The environment variables that a batch's processes get."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tiercel import files, git, probe
+from tiercel.environments.store import Environment
+from tiercel.run.context import Context
+from tiercel.table.model import Project
+
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS")
+# These belong to a run around this one, or would turn off `assert` outside test files.
+_NEVER = (
+    probe.VARIABLE, "PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_", "PYTHONOPTIMIZE",
+    "PYTHONINSPECT",
+)  # fmt: skip
+_NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "__PYVENV_LAUNCHER__")
+_SITECUSTOMIZE = f"""\
+{probe.STARTUP_LINE}
+import sys
+from importlib.machinery import PathFinder
+
+# This file hides any other of its name, so that one is run from here.
+spec = PathFinder.find_spec(__name__, [path for path in sys.path if path != os.path.dirname(__file__)])
+if spec:
+    spec.loader.exec_module(sys.modules[__name__])
+"""
+
+
+def inherited(release: bool) -> dict[str, str]:
+    dropped = (*_NEVER, "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE") if release else _NEVER
+    return {
+        name: value for name, value in git.outside_hook(os.environ).items() if not name.startswith(dropped)
+    }
+
+
+def isolated(environ: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in _NOT_ISOLATED}
+
+
+def for_batch(context: Context, project: Project, environment: Environment | None) -> dict[str, str]:
+    environ = inherited(context.options.release)
+    if context.budget.threads:
+        environ = dict.fromkeys(_THREADS, str(context.budget.threads)) | environ
+    if environment and environment.prefix:
+        environ = isolated(environ) | {"VIRTUAL_ENV": str(environment.prefix)}
+    if environment:
+        environ["PATH"] = os.pathsep.join([str(environment.python.parent), environ.get("PATH", os.defpath)])
+    environ["PWD"] = str(project.root)
+    environ["TIERCEL_RUN"] = context.folder.id
+    return environ
+
+
+def for_worker(context: Context, project: Project, slot: int, temp: Path) -> dict[str, str]:
+    """Those that differ between workers. The table's come last, but cannot change whose worker it is."""
+    declared = {
+        name: value.replace("{worker}", str(slot)).replace("{run}", context.folder.id)
+        for name, value in (project.env.set or {}).items()
+        if name != "PYTHONPATH"
+    }
+    private = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if os.name == "nt" else ("TMPDIR",), str(temp))
+    return declared | private | {"TIERCEL_RUN": context.folder.id, "TIERCEL_WORKER": str(slot)}
+
+
+def as_xdist_worker(context: Context, slot: int) -> dict[str, str]:
+    return {
+        "PYTEST_XDIST_WORKER": f"gw{slot}",
+        "PYTEST_XDIST_WORKER_COUNT": str(context.budget.slots),
+        "PYTEST_XDIST_TESTRUNUID": "".join(filter(str.isalnum, context.folder.id)),
+    }
+
+
+def python_path(context: Context, project: Project, environ: dict[str, str], startup: str) -> dict[str, str]:
+    folders = [str(context.workspace.root / text) for text in project.env.pythonpath or ()]
+    given = (project.env.set or {}).get("PYTHONPATH", environ.get("PYTHONPATH", ""))
+    path = os.pathsep.join(filter(None, [startup, *folders, given]))
+    return {"PYTHONPATH": path} if path else {}
+
+
+def startup_folder(context: Context, environment: Environment | None) -> str:
+    """Where Tiercel cannot add a `.pth` file, children reach the probe through a folder on PYTHONPATH."""
+    if environment is None or environment.prefix:
+        return ""
+    folder = context.folder.scratch / "startup"
+    folder.mkdir(exist_ok=True)
+    files.write(folder / "sitecustomize.py", _SITECUSTOMIZE.encode())
+    return str(folder)

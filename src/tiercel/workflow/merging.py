@@ -1,0 +1,147 @@
+"""The last task of a run: merge the coverage, gate it, and put the reports in place."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from fractions import Fraction
+from pathlib import Path
+
+from tiercel import files
+from tiercel.coverage.merge import Inventory, Measured, Merge
+from tiercel.errors import EvidenceError
+from tiercel.evidence.data import damage
+from tiercel.evidence.results import SETTLED, Problem
+from tiercel.gates.floors import Measures, judge
+from tiercel.plan.graph import Plan
+from tiercel.plan.key import PARTIAL
+from tiercel.report import folders
+from tiercel.report.result import Coverage, Result
+from tiercel.run import variables
+from tiercel.run.context import Context
+from tiercel.run.strays import DEFAULT_NAMES
+from tiercel.table.model import Workspace
+from tiercel.tree import outermost, walk, within
+
+
+def not_sources(workspace: Workspace) -> tuple[Path, ...]:
+    """The projects' tests and Tiercel's outputs, where they lie among the sources."""
+    sources = set(workspace.sources)
+    holders = {parent for source in sources for parent in (source, *source.parents)}
+    folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
+    found = {workspace.state, workspace.coverage_dir, workspace.dist_dir, *filter(None, folders)}
+    for path in {path for project in workspace.projects.values() for path in project.paths}:
+        below = [source for source in sources if source.is_relative_to(path)] if path in holders else []
+        for top in [path] if within(path, sources) else below:
+            found.update(_tests_beside_code(top))
+    return tuple(outermost([path for path in found if within(path, sources) and path not in holders]))
+
+
+def _tests_beside_code(top: Path) -> Iterator[Path]:
+    """A project's path may hold code too, so only what is plainly a test is left out of the count."""
+    for here, below, names in walk(top):
+        tests = [name for name in names if any(fnmatch(name, pattern) for pattern in DEFAULT_NAMES)]
+        if os.path.basename(here) == "tests" or (os.path.basename(here) == "test" and tests):
+            below.clear()
+            yield Path(here)
+        yield from (Path(here, name) for name in (*tests, "conftest.py") if name in names)
+
+
+def has_coverage(plan: Plan) -> bool:
+    """Delegates measure nothing. But whole domains with Python sources owe a report, however they are tested."""
+    runs = [batch.project for batch in plan.batches]
+    if any(not project.delegate for project in runs):
+        return True
+    present = any(one.delegate and (plan.workspace.root / one.delegate.cwd).is_dir() for one in runs)
+    return present and plan.whole and bool(plan.workspace.measured(plan.domains))
+
+
+class Merging:
+    def __init__(self, plan: Plan, context: Context) -> None:
+        self._plan = plan
+        self._context = context
+        workspace = plan.workspace
+        pythons: dict[str, Path] = {}
+        for id, environment in context.environments.items():
+            pythons.setdefault(workspace.projects[id].domain, environment.python)
+        usual = next(iter(pythons.values()), Path(sys.executable))
+        environ = variables.inherited(context.options.release)
+        self._merge = Merge(
+            workspace.root,
+            [
+                Inventory(pythons.get(domain.name, usual), domain.root, domain.sources, context.unmeasured)
+                for domain in workspace.measured(plan.domains)
+            ],
+            loaded_only=workspace.table.coverage.scope == "loaded",
+            scratch=context.folder.scratch,
+            log=context.folder.log("merge"),
+            cores=context.host.cores,
+            environ=environ if context.options.env == "current" else variables.isolated(environ),
+        )
+
+    def start(self) -> None:
+        self._merge.start()
+
+    def add(self, python: Path, data_files: Sequence[Path]) -> None:
+        if data_files:
+            self._merge.add(python, data_files)
+
+    def close(self) -> None:
+        self._merge.close()
+
+    def finish(self, result: Result, minimum: Fraction | None, digest: str) -> None:
+        """Fills in the result's `merge`, `coverage` and `gates`. If it fails, the last report stays as it was."""
+        workspace = self._plan.workspace
+        try:
+            with files.staging(workspace.coverage_dir, folders.guard(workspace)) as staged:
+                self._gate(result, self._measure(result, staged), minimum)
+                assert result.coverage
+                folders.put_in_place(result, result.coverage, staged, digest)
+        except (EvidenceError, OSError) as error:
+            cause = (
+                f"Cannot write {error.filename or 'the report'}: {error.strerror}."
+                if isinstance(error, OSError)
+                else error
+            )
+            result.merge, result.coverage, result.gates = "error", None, []
+            result.problems.append(Problem(f"The merge failed. {cause}"))
+
+    def _measure(self, result: Result, staged: Path) -> Measured:
+        root, run_folder = self._plan.workspace.root, self._context.folder.path
+        pieces = [piece for batch in result.batches for piece in batch.pieces]
+        measured = self._merge.finish(staged, {root / file for piece in pieces for file in piece.modules})
+        # After they were read: a file that was exchanged at any time before now is caught.
+        if damaged := next(
+            filter(None, (damage(run_folder, data) for piece in pieces for data in piece.data)), None
+        ):
+            raise EvidenceError(damaged)
+        return measured
+
+    def _gate(self, result: Result, measured: Measured, minimum: Fraction | None) -> None:
+        plan = self._plan
+        partial = plan.narrowed or not all(batch.whole for batch in result.batches)
+        key = plan.key + PARTIAL * partial
+        lost = any(piece.lost for batch in result.batches for piece in batch.pieces)
+        result.merge = "passed"
+        result.coverage = Coverage(
+            key=key,
+            folder=plan.workspace.coverage_dir / key,
+            statements=measured.statements,
+            branches=measured.branches,
+            files={name: (counts.statements, counts.branches) for name, counts in measured.files.items()},
+            text=measured.text,
+            lower_bound=lost or any(batch.status not in SETTLED for batch in result.batches),
+        )
+        why_not = (
+            "tests were filtered or not reached"
+            if partial
+            else ""
+            if plan.whole
+            else "only part of a domain ran"
+        )
+        measures = Measures(measured.statements, measured.branches, measured.fail_under)
+        result.gates = judge(
+            plan.workspace.table.gates, minimum, measures, why_not=why_not, release=result.options.release
+        )

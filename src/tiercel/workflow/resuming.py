@@ -1,0 +1,59 @@
+"""`--resume`: the last run's plan and options, if its code is still the code."""
+
+from __future__ import annotations
+
+import msgspec
+
+from tiercel import files
+from tiercel.errors import TiercelError
+from tiercel.plan.graph import Plan, plan
+from tiercel.run import snapshot
+from tiercel.run.folder import Manifest, RunFolder
+from tiercel.run.options import Options
+from tiercel.table.model import Workspace
+
+_CODE = "code.json"
+
+
+def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, Options]:
+    """What decides results is the last run's. What only limits or shows them may be chosen anew."""
+    workspace, last = asked.workspace, manifest.options
+    earlier = plan(workspace, manifest.selector, (workspace.root / manifest.folder).resolve())
+    if asked.stated and asked.batches != earlier.batches:
+        raise TiercelError(
+            f'The last run was of "{earlier.label}", not of "{asked.label}". Resume that, or run afresh.'
+        )
+    for name in ("coverage", "coverage_driver", "env", "pytest_args"):
+        if getattr(options, name) not in (getattr(Options(), name), getattr(last, name)):
+            raise TiercelError(
+                f"--resume cannot change the last run's {name.replace('_', ' ')}. Run afresh instead."
+            )
+    return earlier, msgspec.structs.replace(
+        last,
+        footprint=options.footprint or manifest.footprint,
+        batch_timeout=options.batch_timeout,
+        diagnose=options.diagnose or last.diagnose,
+        junit=options.junit or last.junit,
+        resume=True,
+    )
+
+
+def remember_code(workspace: Workspace, folder: RunFolder) -> dict[str, str]:
+    state = snapshot.snapshot(workspace)
+    files.write(folder.path / _CODE, msgspec.json.encode(state))
+    return state
+
+
+def same_code(workspace: Workspace, folder: RunFolder, options: Options) -> dict[str, str]:
+    try:
+        state = msgspec.json.decode((folder.path / _CODE).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError):
+        raise TiercelError(
+            f"The run {folder.id} has no sound record of its code, so cannot resume. Run afresh."
+        ) from None
+    if changed := snapshot.changed(workspace, state, {options.junit or ""}):
+        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+        raise TiercelError(
+            f"The code changed since the last run ({', '.join(changed[:3])}{more}). Run without --resume."
+        )
+    return state

@@ -1,0 +1,237 @@
+"""One run of a plan, from its environments to its verdict."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import msgspec
+
+from tiercel.environments import interpreters
+from tiercel.environments.store import Environment, Environments
+from tiercel.errors import TiercelError, did_you_mean
+from tiercel.evidence.ledger import Allowance
+from tiercel.evidence.results import BatchResult, Problem
+from tiercel.gates.floors import coverage_min, judge
+from tiercel.plan.graph import Plan
+from tiercel.plan.key import PARTIAL
+from tiercel.report import folders
+from tiercel.report.recorder import Recorder
+from tiercel.report.result import Result
+from tiercel.run import events, snapshot
+from tiercel.run.context import Context
+from tiercel.run.executor import run_batches
+from tiercel.run.folder import RunFolder, prepare_state
+from tiercel.run.host import Budget, Host
+from tiercel.run.options import Options
+from tiercel.run.signals import Interrupted, Signals
+from tiercel.run.slots import Slots
+from tiercel.run.strays import strays
+from tiercel.table.footprints import DEFAULT, Footprint
+from tiercel.table.model import Workspace
+from tiercel.workflow import resuming
+from tiercel.workflow.merging import Merging, has_coverage, not_sources
+
+
+def run(plan: Plan, options: Options | None = None, listeners: Sequence[events.Listener] = ()) -> Result:
+    """Runs a plan whole. Raises `TiercelError` if it cannot start, or cannot go on."""
+    with Run(plan, options or Options(), listeners) as started:
+        return started.finish()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A full disk or a read-only folder is the user's to mend, so it gets a message and no traceback."""
+    try:
+        yield
+    except OSError as error:
+        raise TiercelError(f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.") from error
+
+
+def choose_footprint(workspace: Workspace, asked: str | None) -> Footprint:
+    name = asked or os.environ.get("TIERCEL_FOOTPRINT") or workspace.table.footprint or DEFAULT
+    if name not in workspace.footprints:
+        hint = did_you_mean(name, workspace.footprints) + f" Footprints: {', '.join(workspace.footprints)}."
+        raise TiercelError(
+            f'{"--footprint" if asked else "TIERCEL_FOOTPRINT"} is "{name}", which is not a footprint.{hint}'
+        )
+    return workspace.footprints[name]
+
+
+class Run:
+    """Entering prepares everything. `through` runs batches one at a time, for doit; `finish` runs the rest."""
+
+    def __init__(self, plan: Plan, options: Options, listeners: Sequence[events.Listener] = ()) -> None:
+        self._plan = plan
+        self._options = msgspec.structs.replace(
+            options, junit=options.junit and os.path.abspath(options.junit)
+        )
+        self._listeners = list(listeners)
+        self._telling = threading.Lock()
+        self._signals = Signals()
+        self._began = time.monotonic()
+        self._merging: Merging | None = None
+        self._attempted: set[str] = set()
+
+    def __enter__(self) -> Run:
+        with ExitStack() as self._stack, explained():
+            self._stack.enter_context(self._signals.handled())
+            with self._signals.raising():
+                self._prepare()
+            self._result.problems += strays(self._context, self._plan)
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def through(self, project: str) -> None:
+        """Runs this project's batch; where batches run at once, with the others of its order."""
+        batch = next(batch for batch in self._plan.batches if batch.project.id == project)
+        stage = next(stage for stage in self._plan.stages if batch in stage)
+        self._run([one.project.id for one in stage] if self._context.budget.batches > 1 else [project])
+
+    def finish(self) -> Result:
+        result, context = self._result, self._context
+        for stage in self._plan.stages:
+            self._run([batch.project.id for batch in stage])
+        with explained():
+            try:
+                with self._signals.raising():
+                    self._conclude()
+            except Interrupted:
+                result.signal = self._signals.first
+                result.merge = "interrupted" if result.merge == "running" else result.merge
+            result.seconds = time.monotonic() - self._began
+            self._recorder.finish(context.supervision_cpu, context.junit_copies)
+        return result
+
+    def _emit(self, event: events.Event) -> None:
+        with self._telling:
+            for listener in self._listeners:
+                listener(event)
+
+    def _prepare(self) -> None:
+        workspace = self._plan.workspace
+        self._minimum = coverage_min(os.environ)
+        prepare_state(workspace.state)
+        folder = None
+        if self._options.resume:
+            folder, manifest = RunFolder.last(workspace.state)
+            self._stack.callback(folder.close)
+            self._plan, self._options = resuming.continued(self._plan, self._options, manifest)
+            self._code = resuming.same_code(workspace, folder, self._options)
+        plan, options, host = self._plan, self._options, Host()
+        budget = Budget.of(choose_footprint(workspace, options.footprint), host)
+        measures = options.measures and has_coverage(plan)
+        for key in (plan.key, plan.key + PARTIAL) if measures else ():
+            folders.check_ours(workspace, workspace.coverage_dir / key, folders.RECORD)
+        self._emit(events.RunStarted(plan, budget))
+
+        batches = [BatchResult(batch.project.id, batch.project.order) for batch in plan.batches]
+        if folder:
+            batches = [
+                folder.settled_result(one) or new for one, new in zip(plan.batches, batches, strict=True)
+            ]
+            self._attempted = {batch.project for batch in batches if batch.status != "pending"}
+            self._emit(
+                events.Note("resume", f"{folder.id}: {len(self._attempted)} of {len(batches)} batches stand")
+            )
+        environments = self._environments(budget, batches)
+        snapshot.drop_stale_bytecode(workspace)
+        if folder is None:
+            folder = RunFolder.create(workspace.state)
+            self._stack.callback(folder.close)
+            self._code = resuming.remember_code(workspace, folder)
+
+        self._results = {batch.project: batch for batch in batches}
+        self._result = Result(plan, options, folder.path, batches)
+        self._recorder = Recorder(folder, self._result, budget.footprint)
+        self._listeners.insert(0, self._recorder)
+        self._context = Context(
+            workspace=workspace,
+            options=options,
+            folder=folder,
+            host=host,
+            budget=budget,
+            slots=Slots(workspace.state / "workers", budget.slots),
+            signals=self._signals,
+            allowance=Allowance(),
+            environments=environments,
+            unmeasured=not_sources(workspace) if measures else (),
+            emit=self._emit,
+            hand_over=lambda python, data: self._merging.add(python, data) if self._merging else None,
+            junit_copies=set(),
+        )
+        self._recorder.save()
+        if measures:
+            self._start_merging()
+
+    def _environments(self, budget: Budget, batches: list[BatchResult]) -> dict[str, Environment]:
+        """All of them before any test, so that a bad one costs no run and no report."""
+        workspace = self._plan.workspace
+        store = Environments(workspace, budget.footprint, lambda text: self._emit(events.Note("build", text)))
+        self._stack.callback(store.release)
+        active = Environment(interpreters.active(), None) if self._options.env == "current" else None
+        found = {}
+        for batch in batches:
+            if not (project := workspace.projects[batch.project]).delegate:
+                began = time.monotonic()
+                found[project.id] = active or store.provide(project)
+                if self._options.diagnose:
+                    batch.phases.setdefault("environment", round(time.monotonic() - began, 3))
+        return found
+
+    def _start_merging(self) -> None:
+        context = self._context
+        self._merging = Merging(self._plan, context)
+        self._stack.callback(self._merging.close)
+        self._merging.start()
+        for batch in self._result.batches:
+            if data := [context.folder.path / one.path for piece in batch.pieces for one in piece.data]:
+                self._merging.add(context.environments[batch.project].python, data)
+        folders.remove_shared(self._plan.workspace)
+
+    def _run(self, projects: list[str]) -> None:
+        due = set(projects) - self._attempted
+        self._attempted |= due
+        began = time.process_time()
+        with explained():
+            run_batches(
+                self._context,
+                [batch for batch in self._plan.batches if batch.project.id in due],
+                self._results,
+            )
+        self._context.supervision_cpu += time.process_time() - began
+
+    def _conclude(self) -> None:
+        result, plan = self._result, self._plan
+        ran = any(
+            case.outcome not in ("skipped", "unreached") for batch in result.batches for case in batch.cases
+        )
+        statuses = {batch.status for batch in result.batches}
+        if not ran and statuses != {"skipped"} and statuses <= {"passed", "skipped"}:
+            result.problems.append(Problem(f'No test ran for "{plan.label}": {_why_none(result)}.'))
+        if self._merging:
+            result.merge = "running"
+            self._recorder.save()
+            self._merging.finish(
+                result, self._minimum, snapshot.sources_digest(plan.workspace, self._code, plan.domains)
+            )
+        else:
+            result.merge = "skipped"
+            why_not = "coverage was not measured"
+            result.gates = judge(
+                plan.workspace.table.gates, self._minimum, None, why_not=why_not, release=False
+            )
+
+
+def _why_none(result: Result) -> str:
+    if result.counts.skipped:
+        return "every test was skipped"
+    if any(piece.deselected for batch in result.batches for piece in batch.pieces):
+        return "every test was filtered out"
+    return "pytest found none" if result.batches else "it has no project"

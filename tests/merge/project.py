@@ -21,7 +21,7 @@ boot, script, data = sys.argv[1:]
 runpy.run_path(boot)["load"]()
 from _tiercel_probe import collect
 here = os.getcwd()
-collector = collect.start({"driver": "ctrace", "root": here, "sources": [here], "skip": [], "scratch": data + "-"})
+collector = collect.start(dict(driver="ctrace", root=here, sources=[here], skip=[], scratch=data + "-"))
 exec(script, {})
 collector.save(data)
 """

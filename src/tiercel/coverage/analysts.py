@@ -19,15 +19,21 @@ _JOBS_WORTH_A_START = 4
 
 
 class Analysts:
-    """One job runs at a time while the tests need the cores; `drain` uses them all."""
+    """One job runs at a time while the tests need the cores; `drain` uses them all.
 
-    def __init__(self, environ: Mapping[str, str], log: Path) -> None:
+    They keep the runner's priority. A lower one could not be raised again, and on a busy host would starve
+    the very work that the run is waiting for.
+    """
+
+    def __init__(self, environ: Mapping[str, str], log: Path, debrief: Job) -> None:
+        """`debrief` takes from an analyst whatever must not end with its process."""
+        self._debrief = debrief
         self._environ = environ
         self._log = log
         self._changed = threading.Condition()
         self._jobs: deque[tuple[Path, Job]] = deque()
         self._idle: deque[tuple[Path, Child]] = deque()
-        self._busy: set[Child] = set()
+        self._alive: set[Child] = set()
         self._workers = 0
         self._most_workers = 1
         self._failure: BaseException | None = None
@@ -47,19 +53,15 @@ class Analysts:
                 raise self._failure
 
     def release(self) -> None:
-        """Ends the idle processes, to give their memory back."""
-        with self._changed:
-            idle, self._idle = self._idle, deque()
-        for _, analyst in idle:
-            analyst.close()
+        """After `drain`, ends the processes. A later job starts a new one."""
+        self._retire(keep=0)
 
     def close(self) -> None:
         self._fail(EvidenceError(STOPPED))
         with self._changed:
-            busy = list(self._busy)
-        for analyst in busy:
+            alive = list(self._alive)
+        for analyst in alive:
             analyst.close()
-        self.release()
 
     def _hire(self) -> None:
         wanted = min(self._most_workers, 1 + len(self._jobs) // _JOBS_WORTH_A_START)
@@ -78,7 +80,9 @@ class Analysts:
             try:
                 analyst = self._take(python)
                 job(analyst)
-                self._give_back(python, analyst)
+                with self._changed:
+                    self._idle.append((python, analyst))
+                self._retire(keep=_MOST_IDLE)
             except BaseException as error:
                 self._fail(error)
 
@@ -86,22 +90,26 @@ class Analysts:
         with self._changed:
             if self._failure:
                 raise self._failure
-            waiting = next((entry for entry in self._idle if entry[0] == python), None)
-            if waiting:
-                self._idle.remove(waiting)
-                analyst = waiting[1]
-            else:
-                command = [str(python), str(_BOOT), "analyst"]
-                analyst = Child(f"the analyst on {python}", command, self._environ, self._log)
-            self._busy.add(analyst)
+            for entry in self._idle:
+                if entry[0] == python:
+                    self._idle.remove(entry)
+                    return entry[1]
+            analyst = Child(
+                f"the analyst on {python}", [str(python), str(_BOOT), "analyst"], self._environ, self._log
+            )
+            self._alive.add(analyst)
             return analyst
 
-    def _give_back(self, python: Path, analyst: Child) -> None:
-        with self._changed:
-            self._busy.remove(analyst)
-            self._idle.append((python, analyst))
-            if len(self._idle) > _MOST_IDLE:
-                self._idle.popleft()[1].close()
+    def _retire(self, keep: int) -> None:
+        while True:
+            with self._changed:
+                if len(self._idle) <= keep:
+                    return
+                _, analyst = self._idle.popleft()
+            self._debrief(analyst)
+            analyst.close()
+            with self._changed:
+                self._alive.remove(analyst)
 
     def _fail(self, error: BaseException) -> None:
         with self._changed:

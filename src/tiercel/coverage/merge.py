@@ -74,7 +74,7 @@ class Merge:
         self._scratch = scratch
         self._log = log
         self._cores = max(1, cores)
-        self._analysts = Analysts(environ, log)
+        self._analysts = Analysts(environ, log, self._take_data)
         self._lock = threading.Lock()
         self._closed = False
         self._spool: str | None = None
@@ -133,6 +133,7 @@ class Merge:
 
     def _finish(self, out: str, tests: set[str]) -> Measured:
         self._analysts.drain(self._cores)
+        self._analysts.release()
         settings = [self._settings[owner] for owner in self._tree.sources]
         aliases = list(dict.fromkeys(alias for each in settings for alias in each.aliases))
         loaded: dict[str, str | None] = self._reporter.call("loaded", aliases)
@@ -186,7 +187,7 @@ class Merge:
         admitted = {path: self._at_start[path] for path in analyst.call("admit", owner.root, paths)}
         self._counted.update(admitted)
         if owner == self._tree.leader:
-            self._analysts.submit(owner.python, lambda _: self._reporter.call("configure", settings))
+            self._reporter.call("configure", settings)
         for job in _in_jobs(admitted):
             # Ahead of the other roots, while this interpreter's analyst is alive and in this root.
             self._analysts.submit(owner.python, partial(self._analyse, owner, job), first=True)
@@ -219,7 +220,10 @@ class Merge:
     def _read(self, python: Path, analyst: Child) -> None:
         with self._lock:
             paths = self._unread.pop(python)
-        self._reporter.call("record", analyst.call("read", paths))
+        analyst.call("read", paths)
+
+    def _take_data(self, analyst: Child) -> None:
+        self._reporter.call("record", analyst.call("hand_over"))
 
     def _refuse_added(self, owner: Owner, paths: list[str], added: dict[str, Source], analyst: Child) -> None:
         if admitted := analyst.call("admit", owner.root, paths):

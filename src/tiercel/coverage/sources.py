@@ -46,7 +46,7 @@ class Tree:
     def __init__(self, workspace: Path, inventories: Sequence[Inventory]) -> None:
         self.workspace = os.path.realpath(workspace)
         self.sources: dict[Owner, list[str]] = {}
-        self._skip = {os.path.realpath(path) for inventory in inventories for path in inventory.skip}
+        self._skip = set(map(os.path.realpath, {path for each in inventories for path in each.skip}))
         self._tops: dict[str, tuple[Owner, str]] = {}
         for inventory in inventories:
             owner = Owner(inventory.python, os.path.realpath(inventory.root))

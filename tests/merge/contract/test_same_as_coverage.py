@@ -1,6 +1,7 @@
 """The reports against those of coverage.py alone. These fail when an internal that the merge uses changes."""
 
-import inspect
+import argparse
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -78,9 +79,9 @@ def test_every_report_is_the_one_that_coverage_py_writes(tmp_path, settings):
 
 def test_real_code_that_is_enough_for_several_processes(tmp_path):
     project = Project(tmp_path)
-    library = Path(inspect.__file__).parent
-    project.write({f"src/my_{name}": (library / name).read_bytes() for name in ("argparse.py", "difflib.py")})
-    script = "import my_argparse, my_difflib; my_argparse.ArgumentParser().format_help(); [*my_difflib.ndiff('ab', 'b')]"
+    for module in argparse, shlex:
+        project.write({f"src/my_{module.__name__}.py": Path(module.__file__).read_bytes()})
+    script = "import my_argparse, my_shlex; my_argparse.ArgumentParser().format_help(); my_shlex.split('a b')"
 
     project.measure(script, cores=3)
 

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from html import escape
+from itertools import repeat
 from typing import NamedTuple
 
-from coverage import Coverage
 from coverage.files import flat_rootname
 from coverage.html import IndexPage, pair, pretty_file
 from coverage.misc import format_local_datetime
 from coverage.results import Numbers
 
+from coverage import Coverage
 from tiercel.coverage.reports.json import RegionNumbers
-from tiercel.coverage.reports.moulds import Moulds
+from tiercel.coverage.reports.moulds import Moulds, cast
 from tiercel.coverage.reports.outcome import Outcome
 from tiercel.coverage.reports.spool import Span, Spool, write
 
@@ -127,13 +128,17 @@ class HtmlReport:
         }
         classes = {line: moulds.classes[state] for line, state in (continued | states).items()}
 
-        def values(line: int) -> dict[str, object]:
-            return {"css_class": classes.get(line, "pln"), "number": line, "html": facts.markup[line - 1]}
-
-        rows = [moulds.line % values(line) for line in range(1, len(facts.markup) + 1)]
+        numbers = range(1, len(facts.markup) + 1)
+        columns = {
+            "css_class": list(map(classes.get, numbers, repeat("pln"))),
+            "number": list(map(str, numbers)),
+            "html": facts.markup,
+        }
+        rows = list(cast(moulds.line, columns))
         for line, ends in missed.items():
-            if states[line] == "par" and line <= len(rows):
-                rows[line - 1] = moulds.annotated_line % (values(line) | _annotation(outcome, line, ends))
+            if states[line] == "par" and line in numbers:
+                values = {name: column[line - 1] for name, column in columns.items()}
+                rows[line - 1] = moulds.annotated_line % (values | _annotation(outcome, line, ends))
         return "".join(rows)
 
 
@@ -141,7 +146,7 @@ class _Counted(NamedTuple):
     numbers: Numbers
 
 
-def _annotation(outcome: Outcome, line: int, ends: list[int]) -> dict[str, object]:
+def _annotation(outcome: Outcome, line: int, ends: list[int]) -> dict[str, str]:
     if len(ends) == outcome.facts.exit_counts[line]:
         targets, reason = ["anywhere"], f"line {line} didn't jump anywhere: it always raised an exception."
     else:

@@ -8,18 +8,29 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
-from coverage import Coverage
 from coverage.html import HtmlReporter, IndexItem, IndexPage, LineData, write_html
 from coverage.templite import Templite
 
+from coverage import Coverage
+
+_SLOT = re.compile(r"%\((\w+)\)s")
 _MARKER = re.compile("\x01(\\w+)\x02")
 
 
 def _marker(name: str) -> str:
     return f"\x01{name}\x02"
+
+
+def cast(mould: str, columns: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """A row for each place in the columns. It gives what `%` would, without a loop in Python."""
+    parts = _SLOT.split(mould)
+    pieces = [columns[part] if at % 2 else repeat(part % ()) for at, part in enumerate(parts)]
+    return map("".join, zip(*pieces, strict=False))
 
 
 class _Markers:

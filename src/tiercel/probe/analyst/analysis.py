@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from coverage import Coverage, FileReporter
 from coverage.python import PythonFileReporter
+
+from coverage import Coverage, FileReporter
 
 from . import shortcuts
 from .lexer import highlight

@@ -71,7 +71,7 @@ class Lexed:
         return lines
 
     def outline(self) -> Iterator[Token]:
-        """The tokens that give the source its shape: indents, and each logical line's start, colon and end."""
+        """The tokens that shape the source: indents, and each logical line's start, colon and end."""
         indents = [0]
         depth = 0
         for number, line in enumerate(self._outline.split("\n"), 1):

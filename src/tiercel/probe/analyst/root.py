@@ -6,8 +6,9 @@ import os
 import sys
 from typing import Any
 
-from coverage import Coverage, FileReporter
 from coverage.files import GlobMatcher, prep_patterns
+
+from coverage import Coverage, FileReporter
 
 from .values import Settings
 from .wire import UNUSABLE, Refusal
@@ -21,9 +22,10 @@ class Root:
         self._modules_before = set(sys.modules)
         os.chdir(folder)
         sys.path.append(folder)
-        sys.dont_write_bytecode = True  # plugins may live in the user's tree
         try:
             self.coverage = Coverage(data_file=None)
+            if self._option("run:plugins"):
+                sys.dont_write_bytecode = True  # they may live in the user's tree
             self.coverage._init()  # loads the plugins, which may change the settings
             self._omit = self._matcher("run:omit", "report:omit")
             self._include = self._matcher("report:include")

@@ -6,6 +6,7 @@ import hashlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ..collect.data import Damaged, Reader
 from .values import Arc
 from .wire import UNUSABLE, Refusal, pack
 
@@ -18,6 +19,7 @@ OLDEST_COVERAGE = (7, 6)
 class Analyst:
     def __init__(self) -> None:
         self._root: Root | None = None
+        self._reader = Reader()
 
     def survey(self, root: str, sources: list[str]) -> tuple[tuple[Any, ...], dict[str, str]]:
         """The root's settings, and the files under `sources` that its plugins measure, with the plugin."""
@@ -54,18 +56,17 @@ class Analyst:
     def analyse_all(self, root: str, paths: list[str]) -> list[tuple[bytes, bytes | None, str | None]]:
         return [self.analyse(root, path) for path in paths]
 
-    def read(self, paths: list[str]) -> bytes:
-        """The packed arcs and file tracers of data files that this interpreter wrote."""
-        from ..collect.data import Damaged, Reader
-
-        reader = Reader()
+    def read(self, paths: list[str]) -> None:
+        """Folds in data files that this interpreter wrote. What pieces have in common is decoded once."""
         for path in paths:
             try:
-                reader.add(path)
-            except (Damaged, OSError) as error:
-                detail = str(error).replace(path, "it")
-                raise Refusal(f"The coverage data file {path} is missing or damaged: {detail}") from None
-        return pack((reader.arcs(), reader.file_tracers()))
+                self._reader.add(path)
+            except Damaged as error:
+                raise Refusal(f"Coverage data cannot be trusted: {error}") from None
+
+    def hand_over(self) -> bytes:
+        """The packed arcs and file tracers of all that was read."""
+        return pack((self._reader.arcs(), self._reader.file_tracers()))
 
     def _enter(self, folder: str) -> Root:
         if self._root is None:

@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
-import coverage
 import coverage.bytecode
 import coverage.parser
+
+import coverage
 
 from .lexer import Lexed, Unusual
 
@@ -50,10 +51,13 @@ def sharing(source: str) -> Iterator[list[str] | None]:
             code = compile(text, *args, **options)
         return code
 
+    def walk_once(root: ast.AST) -> list[ast.AST]:
+        return nodes
+
     replacements: list[tuple[Any, str, Any]] = [
         (ast, "parse", parse_once),
         (coverage.bytecode, "compile", compile_tree),
-        (coverage.parser, "walk_statement_nodes", lambda _: nodes),
+        (coverage.parser, "walk_statement_nodes", walk_once),
     ]
     try:
         lexed = Lexed(source)
@@ -61,7 +65,8 @@ def sharing(source: str) -> Iterator[list[str] | None]:
         markup = None
     else:
         markup = lexed.markup(_soft_keyword_lines(nodes))
-        replacements.append((coverage.parser, "generate_tokens", lambda _: lexed.outline()))
+        outline = lexed.outline()
+        replacements.append((coverage.parser, "generate_tokens", lambda _: outline))
 
     originals = [vars(module).get(name, _ABSENT) for module, name, _ in replacements]
     for module, name, replacement in replacements:

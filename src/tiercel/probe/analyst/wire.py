@@ -77,7 +77,7 @@ def attempt(function: Any, *args: object) -> tuple[str, Any]:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return UNTRUSTED, f"The coverage merge failed: {where}{error.strerror or error}."
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         import traceback
 
         traceback.print_exc()

@@ -201,7 +201,7 @@ class Merge:
             return
         if source.modified > self._started:
             raise _changed(source, "edited")
-        arcs = self._reporter.call("arcs", path)
+        arcs = self._reporter.call("assign", path, plugin)
         digest, facts, problem = analyst.call("analyse", source.owner.root, path, plugin, arcs)
         self._counted.setdefault(path, source)
         self._learn({path: (digest, facts, problem if plugin else None)})

@@ -107,7 +107,9 @@ def test_a_plugin_measures_its_own_files(tmp_path):
 
     assert not list(project.root.rglob("__pycache__"))
     assert json_files(project.out)["src/used.tpl"]["executed_lines"] == [2]
-    assert_same_reports(project.out, project.reference(script)[0])
+    reference, table = project.reference(script)
+    assert_same_reports(project.out, reference)
+    assert table.endswith(project.run("-m", "coverage", "report", f"--data-file={project.out / '.coverage'}"))
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14"])

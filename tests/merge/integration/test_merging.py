@@ -98,12 +98,12 @@ def test_loaded_only_leaves_out_what_never_ran_even_if_it_cannot_be_parsed(proje
     assert list(project.measure("import sign", loaded_only=True).files) == ["src/sign.py"]
 
 
-def test_paths_map_an_installed_copy_back_to_the_sources(project):
-    project.write(
-        {"src/sign.py": SIGN, "site/sign.py": SIGN, ".coveragerc": "[paths]\nsource =\n  src\n  site"}
-    )
+def test_paths_map_an_installed_copy_back_to_the_sources_but_no_other_domain(project):
+    project.write({f"{folder}/sign.py": SIGN for folder in ("src", "env/site-packages", "other/src")})
+    project.write({".coveragerc": "[paths]\nsource =\n  src\n  */src\n  */site-packages"})
+    run = "import runpy, os; runpy.run_path(os.path.abspath('{}/sign.py'))['sign']({})"
 
-    measured = project.measure("import runpy, os; runpy.run_path(os.path.abspath('site/sign.py'))['sign'](1)")
+    measured = project.measure(run.format("env/site-packages", 1), run.format("other/src", -1))
 
     assert measured.files == {"src/sign.py": FileCounts(Ratio(3, 4), Ratio(1, 2))}
 

@@ -36,12 +36,13 @@ class Draft(NamedTuple):
 
 class Reporter:
     def __init__(self, workspace: str, folder: str) -> None:
+        self._workspace = workspace
         self._folder = folder
         self._spool = Spool(folder)
         self._relative_files = _wants_relative_files(workspace)
         self._facts: dict[str, tuple[str, Span]] = {}
         self._arcs: defaultdict[str, set[Arc]] = defaultdict(set)
-        self._plugins: dict[str, str] = {}
+        self._plugins: dict[str, str | None] = {}
         self._configured = False
 
     def configure(self, values: tuple[Any, ...]) -> None:
@@ -86,14 +87,16 @@ class Reporter:
                 raise Refusal(
                     f"coverage.py's [paths] setting {pattern} cannot be used: {error}", UNUSABLE
                 ) from None
-        for path in list(self._arcs) if aliases else ():
+        for path in [path for path in self._arcs if aliases and self._may_be_a_copy(path)]:
             if (target := mapping.map(path)) != path:
                 self._arcs[target] |= self._arcs.pop(path)
                 if path in self._plugins:
                     self._plugins[target] = self._plugins.pop(path)
         return {path: self._plugins.get(path) for path, arcs in self._arcs.items() if arcs}
 
-    def arcs(self, path: str) -> set[Arc]:
+    def assign(self, path: str, plugin: str | None) -> set[Arc]:
+        """Notes which plugin reports on a file, whether or not it ran, and gives the file's arcs."""
+        self._plugins[path] = plugin
         return self._arcs[path]
 
     def write(self, out: str, files: list[tuple[str, str]], cores: int) -> tuple[dict[str, Counts], str]:
@@ -122,6 +125,10 @@ class Reporter:
         self._html.write(os.path.join(out, "html"), (draft.page for draft in drafts))
         counts = {row.name: (row.numbers.ratio_statements, row.numbers.ratio_branches) for row in rows}
         return counts, text.table(rows, total, self._settings)
+
+    def _may_be_a_copy(self, path: str) -> bool:
+        """One root's `*/src` must not claim what ran in another domain's file of the same name."""
+        return not path.startswith(self._workspace + os.sep) or "site-packages" in path.split(os.sep)
 
     def _draft(self, path: str) -> Draft:
         name, span = self._facts[path]

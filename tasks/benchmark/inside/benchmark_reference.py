@@ -44,6 +44,8 @@ def measure(measurer: coverage.Coverage, arguments: list[str]) -> int:
     measurer.config.config_file = measurer.config.config_file or os.devnull
     measurer.set_option("run:sigterm", True)
     measurer.set_option("run:dynamic_context", None)
+    # A suite may turn warnings into errors, and _switch_to mends what this one is about.
+    measurer.set_option("run:disable_warnings", ["no-sysmon-context"])
     os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # so that xdist's workers find the plugin
     measurer.start()
     import pytest

@@ -1,4 +1,3 @@
-
 import tiercel.nox
 
 tiercel.nox.register()

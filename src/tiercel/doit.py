@@ -125,8 +125,8 @@ def _targets(group: str, verb: str, flags: list[str]) -> Iterator[Task]:
         )
     # doit finds a group's members among its dependencies, but running them all would repeat every test.
     members = known if {"list", "clean"} & set(sys.argv[1:]) else ["all"]
-    doc = (task_test if group == "test" else task_coverage).__doc__
-    yield Task(group, None, task_dep=[f"{group}:{name}" for name in members], doc=doc, has_subtask=True)
+    about = (task_test if group == "test" else task_coverage).__doc__
+    yield Task(group, None, task_dep=[f"{group}:{name}" for name in members], doc=about, has_subtask=True)
 
 
 def _inner(prefix: str, planned: Plan, target: _Target) -> Generator[Task, None, list[str]]:

@@ -31,7 +31,7 @@ def register() -> None:
             session.__doc__ = f"Test {describe(name, projects)}."
             project = workspace.projects.get(name)
             tags = [project.level, project.domain] if project else []
-            nox.session(session, name=name, venv_backend="none", tags=tags, default=name == "all")
+            nox.session(name=name, venv_backend="none", tags=tags, default=name == "all")(session)
 
 
 def _session(selector: str) -> Callable[[nox.Session], None]:

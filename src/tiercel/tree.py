@@ -34,5 +34,5 @@ def outermost(paths: Collection[Path]) -> list[Path]:
     return sorted(path for path in every if every.isdisjoint(path.parents))
 
 
-def relative(path: Path | str, root: Path) -> str:
+def relative(path: Path | str, root: Path | str) -> str:
     return os.path.relpath(path, root).replace(os.sep, "/")

@@ -37,7 +37,10 @@ cov.stop()
 cov.save()
 cov.lcov_report(outfile=out + "/lcov.info")
 cov.json_report(outfile=out + "/coverage-final.json")
+rounding = coverage.results.display_covered  # Tiercel's pages differ in this alone: they round down
+coverage.results.display_covered = lambda pc, places: f"{int(pc * 10**places + 1e-9) / 10**places:.{places}f}"
 cov.html_report(directory=out + "/html")
+coverage.results.display_covered = rounding
 cov.report()
 """
 
@@ -107,7 +110,9 @@ def reports(folder):
     left_out = {".coverage", ".gitignore", "status.json"}
     return {
         path.relative_to(folder).as_posix(): re.sub(
-            r'created at .*|"timestamp": "[^"]*"', "", path.read_bytes().decode("latin-1")
+            r'created at .*|"timestamp": "[^"]*"| return \(Math.floor.*',
+            "",
+            path.read_bytes().decode("latin-1"),
         )
         for path in folder.rglob("*")
         if path.is_file() and path.name not in left_out

@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from tiercel.table.model import Workspace
     from tiercel.workflow.testing import Run
 
+
+def _minutes(text: str) -> float:
+    if not 0 < (minutes := click.FLOAT(text) or 0) <= 1e6:
+        raise ValueError(f"{text} is not a number of minutes above 0.")
+    return float(minutes)
+
+
 _HELP = {"help_option_names": ["-h", "--help"]}
 _footprint = click.option(
     "--footprint", metavar="NAME", help="safe (the default), balanced, ci, or one from the table."
@@ -29,7 +36,7 @@ _env = click.option(
 )
 _batch_timeout = click.option(
     "--batch-timeout",
-    type=click.FloatRange(0, 1e6, min_open=True),
+    type=_minutes,
     metavar="MINUTES",
     help="Stop a batch that takes longer, and show where it was.",
 )
@@ -65,7 +72,7 @@ def tiercel() -> None:
 )
 @click.pass_obj
 def test(
-    pytest_args: list[str], selectors: tuple[str, ...], listing: bool, as_json: bool, **chosen: Any
+    pytest_args: list[str], /, selectors: tuple[str, ...], listing: bool, as_json: bool, **chosen: Any
 ) -> int:
     """Run tests, merge their coverage, and apply the gates.
 
@@ -106,7 +113,7 @@ def test(
 @_env
 @_batch_timeout
 @click.pass_obj
-def build(pytest_args: list[str], deploys: tuple[str, ...], **chosen: Any) -> int:
+def build(pytest_args: list[str], /, deploys: tuple[str, ...], **chosen: Any) -> int:
     """Assemble dist/DEPLOY/: the files that git tracks, with the deploy's coverage reports."""
     from tiercel.workflow.building import build
     from tiercel.workflow.loading import load

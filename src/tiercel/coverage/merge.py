@@ -26,15 +26,13 @@ from tiercel.coverage.sources import (
     Owner,
     Source,
     Tree,
-    combined_digest,
-    content_digest,
-    sources_digest,
 )
 from tiercel.errors import EvidenceError
+from tiercel.files import digest
 from tiercel.probe.analyst.values import Settings
 from tiercel.ratio import Ratio
 
-__all__ = ["FileCounts", "Inventory", "Measured", "Merge", "sources_digest"]
+__all__ = ["FileCounts", "Inventory", "Measured", "Merge"]
 
 _JOB_BYTES = 60_000  # of source: enough to outweigh a call, little enough to share among the cores
 
@@ -51,8 +49,8 @@ class Measured:
     statements: Ratio
     branches: Ratio
     fail_under: Fraction | None  # the highest in the inventories' settings
+    fail_under_counts_branches: bool  # whether those settings measure branches
     text: str
-    digest: str  # the `sources_digest` of the files
 
 
 class Merge:
@@ -158,13 +156,14 @@ class Merge:
         files = sorted((source.name, path) for path, source in counted.items() if path not in self._unparsed)
         counts, text = self._reporter.call("write", out, files, self._cores)
         by_name = {name: FileCounts(Ratio(*each[0]), Ratio(*each[1])) for name, each in counts.items()}
+        strictest = max(settings, key=lambda each: each.fail_under, default=Settings())
         return Measured(
             files=by_name,
             statements=sum((each.statements for each in by_name.values()), Ratio()),
             branches=sum((each.branches for each in by_name.values()), Ratio()),
-            fail_under=max((Fraction(str(each.fail_under)) for each in settings), default=None) or None,
+            fail_under=Fraction(str(strictest.fail_under)) or None,
+            fail_under_counts_branches=strictest.branch,
             text=text,
-            digest=combined_digest({name: self._digests[path] for name, path in files}),
         )
 
     def _check(self, counted: dict[str, Source], now: dict[str, Source]) -> None:
@@ -172,7 +171,7 @@ class Merge:
             if path not in now:
                 raise _changed(source, "removed")
             # The time shows an edit that was undone; the content, one that kept the time.
-            if now[path] != source or (content_digest(path) or b"") != self._digests[path]:
+            if now[path] != source or digest(path) != self._digests[path].hex():
                 raise _changed(source, "edited")
             if problem := self._unparsed.get(path):
                 raise EvidenceError(
@@ -202,14 +201,14 @@ class Merge:
         if source.modified > self._started:
             raise _changed(source, "edited")
         arcs = self._reporter.call("assign", path, plugin)
-        digest, facts, problem = analyst.call("analyse", source.owner.root, path, plugin, arcs)
+        content, facts, problem = analyst.call("analyse", source.owner.root, path, plugin, arcs)
         self._counted.setdefault(path, source)
-        self._learn({path: (digest, facts, problem if plugin else None)})
+        self._learn({path: (content, facts, problem if plugin else None)})
 
     def _learn(self, analyses: dict[str, tuple[bytes, bytes | None, str | None]]) -> None:
         learned = []
-        for path, (digest, facts, problem) in analyses.items():
-            self._digests[path] = digest
+        for path, (content, facts, problem) in analyses.items():
+            self._digests[path] = content
             if facts is None:
                 self._unparsed[path] = problem
             else:

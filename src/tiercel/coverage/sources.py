@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from tiercel.errors import EvidenceError
+from tiercel.tree import relative
 
 _SUFFIXES = (".py", ".pyw")
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__")
@@ -54,7 +54,7 @@ class Tree:
             for source in inventory.sources:
                 path = os.path.realpath(source)
                 if path not in self._skip and path not in self._tops:
-                    self._tops[path] = owner, self._name(path, _relative(str(source), str(workspace)))
+                    self._tops[path] = owner, self._name(path, relative(source, workspace))
                     own.append(path)
         # Whose settings shape the reports as a whole: the workspace's own if they apply, else the first.
         self.leader = min(self.sources, key=lambda owner: owner.root != self.workspace, default=None)
@@ -79,7 +79,7 @@ class Tree:
                 return None
             inner = folder
         owner, name = self._tops[inner]
-        return _source(path, self._name(path, f"{name}/{_relative(path, inner)}"), owner)
+        return _source(path, self._name(path, f"{name}/{relative(path, inner)}"), owner)
 
     def _walk(
         self, folder: str, prefix: str, owner: Owner, found: dict[str, Source], links: dict[str, Source]
@@ -114,32 +114,8 @@ class Tree:
 
     def _name(self, path: str, as_linked: str) -> str:
         """A file that a link brings in from outside the workspace goes by the link's name."""
-        name = _relative(path, self.workspace)
+        name = relative(path, self.workspace)
         return as_linked if name.startswith("../") else name
-
-
-def content_digest(path: str | Path) -> bytes | None:
-    try:
-        with open(path, "rb") as file:
-            return hashlib.sha256(file.read()).digest()
-    except OSError:
-        return None
-
-
-def combined_digest(digests: Mapping[str, bytes | None]) -> str:
-    whole = hashlib.sha256()
-    for name in sorted(digests):
-        whole.update(os.fsencode(name) + b"\0" + (digests[name] or bytes(32)))
-    return whole.hexdigest()
-
-
-def sources_digest(workspace: Path, files: Iterable[str]) -> str:
-    """A digest of the names and contents of `files`, which are relative to the workspace."""
-    return combined_digest({name: content_digest(workspace / name) for name in files})
-
-
-def _relative(path: str, folder: str) -> str:
-    return os.path.relpath(path, folder).replace(os.sep, "/")
 
 
 def _source(path: str, name: str, owner: Owner) -> Source | None:

@@ -73,7 +73,7 @@ def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Packag
         extras=tuple(sorted(extras)),
         requirements=tuple(_arguments(project, line) for line in requirements),
         build_inputs=env.build_inputs or (),
-        lock=lock and relative(lock, root),
+        lock=relative(lock, root) if lock else None,
     )
 
 

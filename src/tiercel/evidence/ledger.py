@@ -47,7 +47,7 @@ class Expectation(msgspec.Struct, frozen=True):
     run_folder: Path
     piece: str
     owns: Callable[[str], bool]
-    """Whether a file, relative to the workspace, is this piece's to run."""
+    """Whether a file, relative to the workspace, is the project's."""
     file: str | None = None
     measured: bool = True
     strict_children: bool = False
@@ -145,7 +145,7 @@ class Ledger:
         return None
 
     def _conclude(self, event: events.Case) -> Case | None:
-        case = Case(*msgspec.structs.astuple(event), collected=not isinstance(event, events.Uncollected))
+        case = Case(**msgspec.structs.asdict(event), collected=not isinstance(event, events.Uncollected))
         known = self._cases if case.collected else self._uncollected
         if case.id in known:
             # Each of pytest-xdist's workers collects, and so meets the same errors.
@@ -177,6 +177,9 @@ class Ledger:
             result.empty = [file for file in result.modules if file not in fruitful] if end else []
             result.deselected, result.filtered = self.collected.deselected, self.collected.filtered
         return result
+
+    def _owns(self, file: str) -> bool:
+        return self._expected.file in (None, file) and self._expected.owns(file)
 
     def _missing(self) -> list[str]:
         return [id for id in self.collected.ids if id not in self._cases] if self.collected else []
@@ -218,7 +221,7 @@ class Ledger:
         result.status = "error" if errors else "failed" if failed or code == 1 else "passed"
         result.stopped = end.stopped
         begin = self.begins.get("")
-        result.unforked = begin and begin.unforked
+        result.unforked = begin.unforked if begin else None
         result.phases = {"collection": end.collection, "tests": end.tests, "first set-up": end.first_setup}
         result.phases["start-up"] = begin.warm_up if begin else 0.0
 
@@ -250,9 +253,7 @@ class Ledger:
         yield from (f"{id} was reported, but not collected." for id in self._cases if id not in ids)
         yield from (f"{text}." for text in collected.unclaimed)
         files = {id.partition("::")[0] for id in ids}
-        yield from (
-            f"{file} is outside the project." for file in sorted(files) if not self._expected.owns(file)
-        )
+        yield from (f"{file} is outside the project." for file in sorted(files) if not self._owns(file))
         if excused:
             return
         if missing := self._missing():

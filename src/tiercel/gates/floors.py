@@ -68,12 +68,12 @@ def judge(
     gates = []
     floor = _exact(table.statements)
     if minimum is not None:
-        floor = max(minimum, floor or 0) if release else minimum
+        floor = max(minimum, floor or minimum) if release else minimum
     if floor is not None:
         judged = whole if minimum is None else measures
-        gates.append(Gate("statements", Fraction(floor), judged and judged.statements, "statements", why_not))
+        gates.append(Gate("statements", floor, judged.statements if judged else None, "statements", why_not))
     if (floor := _exact(table.branches)) is not None:
-        gates.append(Gate("branches", floor, whole and whole.branches, "branches", why_not))
+        gates.append(Gate("branches", floor, whole.branches if whole else None, "branches", why_not))
     if measures and measures.fail_under:
         ratio, noun = measures.statements, "statements"
         if measures.fail_under_counts_branches:

@@ -42,7 +42,7 @@ def named(workspace: Workspace) -> dict[str, list[Project]]:
 
 
 def select(workspace: Workspace, selectors: Sequence[str], cwd: Path) -> Selection:
-    names = dict.fromkeys(LEVELS, list[Project]()) | named(workspace)
+    names = {level: list[Project]() for level in LEVELS} | named(workspace)
     selection = Selection(set(), defaultdict(list), set())
     for word in _words(selectors, cwd):
         if word in names:

@@ -54,7 +54,7 @@ class Measurement:
 
     def follow_children(self) -> None:
         """From here on, forked children hand in their data too, and so does this process however it exits."""
-        os._exit = self._exit  # type: ignore[assignment]
+        os._exit = self._exit
         sys.addaudithook(self._audit)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(

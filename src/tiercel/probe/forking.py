@@ -35,7 +35,7 @@ class Watch:
         self._workspace = workspace + os.sep
         self._temp = tempfile.gettempdir()
         self._reason: str | None = None
-        self._harmless = {_identity(path) for path in (os.devnull, "/dev/urandom", *_descriptors())}
+        self._harmless = {_identity(os.devnull), _identity("/dev/urandom"), *map(_identity, _descriptors())}
         self._random = random.getstate()
         self._getpid = os.getpid
         os.getpid = self._note_getpid

@@ -100,7 +100,7 @@ class _Copier:
 
     def __init__(self, top: Path) -> None:
         self._top = top
-        self._folders: dict[tuple[Path, str], bool] = {}
+        self._folders: dict[str, bool] = {}
         self.digests: dict[str, str] = {}
 
     def copy(self, root: Path, name: str, to: str) -> None:
@@ -125,9 +125,9 @@ class _Copier:
         self.digests[to] = digest.hexdigest()
 
     def _make_way(self, root: Path, folder: str, to: str) -> bool:
-        if (root, folder) not in self._folders:
-            self._folders[root, folder] = (root / folder).resolve() == root.resolve() / folder
+        if to not in self._folders:
+            self._folders[to] = (root / folder).resolve() == root.resolve() / folder
             if (self._top / to).resolve() != self._top.resolve() / to:
                 raise TiercelError(f"{to} cannot be written in the artifact, since the way to it is a link.")
             (self._top / to).mkdir(parents=True, exist_ok=True)
-        return self._folders[root, folder]
+        return self._folders[to]

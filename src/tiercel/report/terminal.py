@@ -54,7 +54,7 @@ class Terminal:
     def table(self, rows: Sequence[Sequence[str]], right: set[int], status: int | None = None) -> list[str]:
         """The first row is the heading. `right` holds the columns of numbers."""
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = []
+        lines: list[str] = []
         for row in rows:
             cells = [
                 cell.rjust(widths[at]) if at in right else cell.ljust(widths[at])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -55,13 +55,12 @@ class Pieces:
 
     def _whole(self, slot: int) -> None:
         with ExitStack() as stack:
-            slots = [slot]
             one_case = len(self._batch.targets) == 1 and "::" in self._batch.targets[0]
-            for _ in range(0 if one_case else self._workers - 1):
-                if (another := stack.enter_context(self._context.slots.take(lambda: False))) is not None:
-                    slots.append(another)
+            wanted = range(0 if one_case else self._workers - 1)
+            more = (stack.enter_context(self._context.slots.take(lambda: False)) for _ in wanted)
+            slots = [slot, *(another for another in more if another is not None)]
             lane = stack.enter_context(self._lane(slots, forks=False))
-            self._run(lane, 1, self._project.id, {"kind": "run"}, self._owns)
+            self._run(lane, 1, self._project.id, {"kind": "run"})
 
     def _by_file(self, slot: int) -> None:
         known = bool(self._cases_of) and all(map(os.path.isfile, self._cases_of))
@@ -84,7 +83,7 @@ class Pieces:
 
     def _survey(self, lane: Lane) -> list[str]:
         job = {"kind": "files", "arguments": list(self._cases_of)}
-        ledger = self._run(lane, 0, SURVEY, job, self._owns)
+        ledger = self._run(lane, 0, SURVEY, job)
         survey = self._done[0]
         survey.empty, survey.modules = [], []
         if ledger.collected is None or survey.status not in ("passed", "failed"):
@@ -109,10 +108,7 @@ class Pieces:
             except IndexError:
                 return
             file = relative(path, self._context.workspace.root)
-            job = {"kind": "run", "file": path}
-            self._run(
-                lane, number, file, job, lambda other, file=file: other == file and self._owns(file), file
-            )
+            self._run(lane, number, file, {"kind": "run", "file": path})
             self._given_up |= self._done[number].stopped
 
     def _lane(self, slots: Sequence[int], *, forks: bool) -> Lane:
@@ -128,19 +124,11 @@ class Pieces:
             within(path, self._project.paths) and not within(path, self._project.ignore)
         )
 
-    def _run(
-        self,
-        lane: Lane,
-        number: int,
-        name: str,
-        job: dict[str, Any],
-        owns: Callable[[str], bool],
-        file: str | None = None,
-    ) -> Ledger:
-        context = self._context
+    def _run(self, lane: Lane, number: int, name: str, job: dict[str, Any]) -> Ledger:
+        context, file = self._context, name if "file" in job else None
         strict = context.workspace.table.coverage.children == "strict"
         expected = Expectation(
-            context.folder.id, context.folder.path, name, owns, file, context.options.measures, strict
+            context.folder.id, context.folder.path, name, self._owns, file, context.options.measures, strict
         )
         folder = context.folder.blobs(self._batch.name) / f"piece-{number:04}"
         piece, ledger = lane.run_piece(job, expected, folder, self._tell)

@@ -74,7 +74,7 @@ def _configuration(project: Project) -> list[str]:
 
 def _packages(context: Context, project: Project) -> dict[str, str]:
     """The top-level packages of the project's domain, by name, to tell if the tests import another copy."""
-    found = {}
+    found: dict[str, str] = {}
     for source in context.workspace.domains[project.domain].sources:
         top = source.parent == project.root or source.parent.name in ("src", "lib")
         candidates: list[Path] = [source] if top and (source / "__init__.py").exists() else []

@@ -26,17 +26,26 @@ def drop_stale_bytecode(workspace: Workspace) -> None:
 
     An edit cannot keep the inode's change time, so bytecode that is not clearly younger than that is removed.
     """
-    prefix = os.environ.get("PYTHONPYCACHEPREFIX")
+    prefixes = [
+        one
+        for one in (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
+        if one and os.path.isdir(one)
+    ]
     for here, _, _ in walk(workspace.root, _outputs(workspace)):
-        cache = os.path.join(prefix, here.lstrip(os.sep)) if prefix else os.path.join(here, "__pycache__")
-        with suppress(OSError):
-            for entry in os.scandir(cache):
-                # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
-                stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
-                with suppress(OSError):
-                    changed = os.stat(os.path.join(here, f"{stem}.py")).st_ctime
-                    if entry.name.endswith(".pyc") and entry.stat().st_mtime < changed + _RACY_SECONDS:
-                        os.unlink(entry.path)
+        _drop_stale(here, os.path.join(here, "__pycache__"))
+        for prefix in prefixes:
+            _drop_stale(here, os.path.join(prefix, os.path.splitdrive(here)[1].lstrip(os.sep)))
+
+
+def _drop_stale(sources: str, cache: str) -> None:
+    with suppress(OSError):
+        for entry in os.scandir(cache):
+            # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
+            stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
+            with suppress(OSError):
+                changed = os.stat(os.path.join(sources, f"{stem}.py")).st_ctime
+                if entry.name.endswith(".pyc") and entry.stat().st_mtime < changed + _RACY_SECONDS:
+                    os.unlink(entry.path)
 
 
 def snapshot(workspace: Workspace, *, code_only: bool = False) -> dict[str, str]:

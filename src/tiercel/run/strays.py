@@ -75,8 +75,8 @@ def _test_files(
     found: list[str] = []
 
     def ask(slot: int) -> None:
-        told = settings(context, project, ()) | {"added": [], "packages": {}}
-        told["arguments"] = told["arguments"][: len(told["arguments"]) - len(context.options.pytest_args)]
+        unfiltered = structs.replace(context, options=structs.replace(context.options, pytest_args=()))
+        told = settings(unfiltered, project, ())
         expected = Expectation(context.folder.id, context.folder.path, NAME, lambda _: True, measured=False)
         context.folder.clear(NAME)
         with Lane(context, supervisor, project, context.folder.log(NAME)) as lane:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from tiercel import files, git, probe
 from tiercel.environments.store import Environment
+from tiercel.probe.record import VARIABLE
 from tiercel.run.context import Context
-from tiercel.table.model import Project
+from tiercel.table.model import Project, Workspace
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS")
 # These belong to a run around this one, or would turn off `assert` outside test files.
 _NEVER = (
-    probe.VARIABLE, "PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_", "PYTHONOPTIMIZE",
+    VARIABLE, "PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_", "PYTHONOPTIMIZE",
     "PYTHONINSPECT",
 )  # fmt: skip
 _NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "__PYVENV_LAUNCHER__")
@@ -36,8 +37,13 @@ def inherited(release: bool) -> dict[str, str]:
     }
 
 
-def isolated(environ: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if name not in _NOT_ISOLATED}
+def isolated(environ: dict[str, str], workspace: Workspace) -> dict[str, str]:
+    """For a virtualenv of Tiercel's."""
+    kept = {name: value for name, value in environ.items() if name not in _NOT_ISOLATED}
+    if kept.pop("PYTHONDONTWRITEBYTECODE", None):
+        # With no bytecode each piece would compile all it imports. The user's tree stays free of it all the same.
+        kept.setdefault("PYTHONPYCACHEPREFIX", str(workspace.bytecode_dir))
+    return kept
 
 
 def for_batch(context: Context, project: Project, environment: Environment | None) -> dict[str, str]:
@@ -45,7 +51,7 @@ def for_batch(context: Context, project: Project, environment: Environment | Non
     if context.budget.threads:
         environ = dict.fromkeys(_THREADS, str(context.budget.threads)) | environ
     if environment and environment.prefix:
-        environ = isolated(environ) | {"VIRTUAL_ENV": str(environment.prefix)}
+        environ = isolated(environ, context.workspace) | {"VIRTUAL_ENV": str(environment.prefix)}
     if environment:
         environ["PATH"] = os.pathsep.join([str(environment.python.parent), environ.get("PATH", os.defpath)])
     environ["PWD"] = str(project.root)

@@ -68,6 +68,10 @@ class Workspace(Struct, frozen=True):
         return self.root / ".tiercel"
 
     @property
+    def bytecode_dir(self) -> Path:
+        return self.state / "envs" / ".bytecode"
+
+    @property
     def coverage_dir(self) -> Path:
         return self.root / self.table.coverage.dir
 

@@ -39,8 +39,10 @@ def expand(root: Path, patterns: Iterable[str], key: str) -> tuple[Path, ...]:
     for pattern in patterns:
         if not glob.has_magic(pattern) or os.path.exists(root / pattern):
             found.append(existing(root, pattern, key))
-        elif matches := glob.glob(pattern, root_dir=root, recursive=True):
-            found += [inside(root, match, key) for match in matches if not _is_foreign(match)]
+        elif matches := [
+            one for one in glob.glob(pattern, root_dir=root, recursive=True) if _is_own(root, one)
+        ]:
+            found += [inside(root, match, key) for match in matches]
         else:
             raise TableError(key, f'has the pattern "{pattern}", which matches nothing.')
     return tuple(outermost(found))
@@ -50,10 +52,11 @@ def tests_folder(root: Path) -> Path | None:
     return next((root / name for name in ("tests", "test") if (root / name).is_dir()), None)
 
 
-def _is_foreign(match: str) -> bool:
+def _is_own(root: Path, match: str) -> bool:
     """A `**` also reaches into virtualenvs and built artifacts, which hold copies and strangers' tests."""
     parts = Path(match).parts
-    return not {"site-packages", "node_modules", "__pycache__"}.isdisjoint(parts) or parts[0] == "dist"
+    foreign = not {"site-packages", "node_modules", "__pycache__"}.isdisjoint(parts) or parts[0] == "dist"
+    return not foreign and os.path.exists(root / match)
 
 
 def _nearest(root: Path, path: Path) -> str:

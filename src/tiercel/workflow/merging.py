@@ -68,6 +68,8 @@ class Merging:
             pythons.setdefault(workspace.projects[id].domain, environment.python)
         usual = next(iter(pythons.values()), Path(sys.executable))
         environ = variables.inherited(context.options.release)
+        if context.options.env != "current":
+            environ = variables.isolated(environ, workspace)
         self._merge = Merge(
             workspace.root,
             [
@@ -78,7 +80,7 @@ class Merging:
             scratch=context.folder.scratch,
             log=context.folder.log("merge"),
             cores=context.host.cores,
-            environ=environ if context.options.env == "current" else variables.isolated(environ),
+            environ=environ,
         )
 
     def start(self) -> None:
@@ -141,7 +143,9 @@ class Merging:
             if plan.whole
             else "only part of a domain ran"
         )
-        measures = Measures(measured.statements, measured.branches, measured.fail_under)
+        measures = Measures(
+            measured.statements, measured.branches, measured.fail_under, measured.fail_under_counts_branches
+        )
         result.gates = judge(
             plan.workspace.table.gates, minimum, measures, why_not=why_not, release=result.options.release
         )

@@ -4,9 +4,9 @@ import importlib
 from pathlib import Path
 
 import pytest
+from coverage import Coverage
 from merge.samples import CONSTRUCTS
 
-from coverage import Coverage
 from tiercel.probe.analyst import analysis, shortcuts
 from tiercel.probe.analyst.lexer import Lexed, Unusual
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from merge.project import Project, json_files
 
-from tiercel.coverage.merge import FileCounts, sources_digest
+from tiercel.coverage.merge import FileCounts
 from tiercel.ratio import Ratio
 
 SIGN = "def sign(x):\n    if x < 0:\n        return -1\n    return 1\n"
@@ -37,7 +37,6 @@ def test_pieces_are_united_and_narrowed_to_the_inventories(project):
         ("src/sign.py", FileCounts(Ratio(4, 4), Ratio(2, 2))),
     ]
     assert (measured.statements, measured.branches, measured.fail_under) == (Ratio(4, 5), Ratio(2, 2), None)
-    assert measured.digest == sources_digest(project.root, measured.files)
     assert set(project.root.rglob("*")) == before
     assert not list((project.folder / "scratch").iterdir())
 

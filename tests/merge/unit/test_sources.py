@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tiercel.coverage.sources import Inventory, Tree, sources_digest
+from tiercel.coverage.sources import Inventory, Tree
 
 
 @pytest.fixture
@@ -73,16 +73,3 @@ def test_another_kind_of_file_is_found_only_among_the_sources(root):
     assert tree.find(str(root / "src/page.html")).name == "src/page.html"
     for name in "src/tests/page.html", "page.html", "src/absent.html":
         assert tree.find(str(root / name)) is None
-
-
-def test_the_digest_follows_names_and_contents_but_not_order(root):
-    make(root, "a.py", "b.py", "c.py")
-    digests = [sources_digest(root, ["a.py", "b.py"]), sources_digest(root, ["a.py", "c.py"])]
-    assert sources_digest(root, ["b.py", "a.py"]) == digests[0]
-
-    (root / "b.py").write_text("")
-    digests.append(sources_digest(root, ["a.py", "b.py"]))
-    (root / "b.py").unlink()
-    digests.append(sources_digest(root, ["a.py", "b.py"]))
-
-    assert len(set(digests)) == 4

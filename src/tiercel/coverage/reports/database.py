@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from coverage import CoverageData, CoverageException
+
 from tiercel.coverage.reports.spool import cannot_write
 from tiercel.probe.analyst.values import Arc
 

@@ -9,20 +9,25 @@ from datetime import datetime
 from functools import lru_cache
 from html import escape
 from itertools import repeat
+from pathlib import Path
 from typing import NamedTuple
 
+from coverage import Coverage
 from coverage.files import flat_rootname
 from coverage.html import IndexPage, pair, pretty_file
 from coverage.misc import format_local_datetime
 from coverage.results import Numbers
 
-from coverage import Coverage
 from tiercel.coverage.reports.json import RegionNumbers
 from tiercel.coverage.reports.moulds import Moulds, cast
 from tiercel.coverage.reports.outcome import Outcome
 from tiercel.coverage.reports.spool import Span, Spool, write
+from tiercel.ratio import Ratio
 
 _URL = "\0"  # stands for a page's name, which is settled last
+# The index works out its total again in the browser. Like every percentage here, that must not round up.
+_ROUNDING = "coverage.display_covered = function (pc, precision) {"
+_ROUNDING_DOWN = "return (Math.floor(pc * 10 ** precision + 1e-9) / 10 ** precision).toFixed(precision);"
 
 
 class Rows(NamedTuple):
@@ -51,6 +56,10 @@ class HtmlReport:
         self._statics = folder
         os.mkdir(folder)
         self._moulds = Moulds(coverage, folder)
+        for script in Path(folder).glob("coverage_html*.js"):
+            script.write_bytes(
+                script.read_bytes().replace(_ROUNDING.encode(), f"{_ROUNDING} {_ROUNDING_DOWN}".encode())
+            )
         self._reporter = self._moulds.reporter
         self._region_row = self._moulds.index(self._reporter.new_index_page("region", "regions"))[1]
 
@@ -182,8 +191,10 @@ def _figures_of(*counts: int) -> dict[str, object]:
     numbers = Numbers(*counts)
     figures: dict[str, object] = {**vars(numbers), "n_executed": numbers.n_executed}
     for what in "covered", "statements", "branches":
-        figures[f"pc_{what}_str"] = getattr(numbers, f"pc_{what}_str")
-        figures[f"ratio_{what}"] = pair(getattr(numbers, f"ratio_{what}"))
+        ratio = getattr(numbers, f"ratio_{what}")
+        shown = Ratio(*ratio) if ratio[1] else Ratio(1, 1)
+        figures[f"pc_{what}_str"] = shown.percent(numbers.precision).removesuffix("%")
+        figures[f"ratio_{what}"] = pair(ratio)
     return figures
 
 

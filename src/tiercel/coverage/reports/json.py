@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+from coverage import Coverage, CoverageData, __version__
 from coverage.jsonreport import FORMAT_VERSION, JsonReporter
 from coverage.results import Analysis, Numbers
 
-from coverage import Coverage, CoverageData, __version__
 from tiercel.coverage.reports.outcome import Outcome
 
 RegionNumbers = dict[str, list[tuple[str | None, int, Numbers]]]

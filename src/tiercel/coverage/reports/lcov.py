@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 
+from coverage import Coverage
 from coverage.lcovreport import LcovReporter
 
-from coverage import Coverage
 from tiercel.coverage.reports.outcome import Outcome
 
 

@@ -13,10 +13,9 @@ from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
+from coverage import Coverage
 from coverage.html import HtmlReporter, IndexItem, IndexPage, LineData, write_html
 from coverage.templite import Templite
-
-from coverage import Coverage
 
 _SLOT = re.compile(r"%\((\w+)\)s")
 _MARKER = re.compile("\x01(\\w+)\x02")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import chain
 
+from coverage import CodeRegion, FileReporter
 from coverage.results import Analysis
 
-from coverage import CodeRegion, FileReporter
 from tiercel.probe.analyst.values import Arc, Facts
 
 

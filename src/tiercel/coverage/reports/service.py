@@ -8,10 +8,10 @@ from collections import defaultdict
 from functools import partial
 from typing import Any, NamedTuple
 
+from coverage import Coverage, CoverageException
 from coverage.files import PathAliases
 from coverage.results import Numbers
 
-from coverage import Coverage, CoverageException
 from tiercel.coverage.reports import database, forks, lcov, text
 from tiercel.coverage.reports.html import HtmlReport, Page
 from tiercel.coverage.reports.json import JsonReport

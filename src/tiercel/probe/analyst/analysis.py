@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from coverage.python import PythonFileReporter
-
 from coverage import Coverage, FileReporter
+from coverage.python import PythonFileReporter
 
 from . import shortcuts
 from .lexer import highlight

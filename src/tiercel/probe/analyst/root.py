@@ -6,9 +6,8 @@ import os
 import sys
 from typing import Any
 
-from coverage.files import GlobMatcher, prep_patterns
-
 from coverage import Coverage, FileReporter
+from coverage.files import GlobMatcher, prep_patterns
 
 from .values import Settings
 from .wire import UNUSABLE, Refusal
@@ -51,6 +50,7 @@ class Root:
         extra_css = option("html:extra_css")
         settings = Settings(
             fail_under=option("report:fail_under"),
+            branch=option("run:branch"),
             aliases=tuple(
                 (
                     pattern if pattern.startswith("*") else os.path.realpath(pattern),

@@ -13,10 +13,9 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
+import coverage
 import coverage.bytecode
 import coverage.parser
-
-import coverage
 
 from .lexer import Lexed, Unusual
 

@@ -12,6 +12,7 @@ class Settings(NamedTuple):
     """A root's coverage.py settings, as far as they shape the merge and the reports."""
 
     fail_under: float = 0
+    branch: bool = False
     aliases: tuple[tuple[str, str], ...] = ()  # from [paths]: a pattern, and the folder that it stands for
     precision: int = 0
     show_missing: bool = False

@@ -40,7 +40,7 @@ ENTRY = -1
 _JUMP_MASK = mask(JUMPS)
 _END_FOR = op("END_FOR")
 # Where a suspended frame stands, relative to an instruction that marks the suspension.
-_SUSPENSIONS = {op("YIELD_VALUE"): 0, op("YIELD_FROM"): -1} if VERSION < (3, 13) else {RESUME: 0}
+_SUSPENSIONS = {op("YIELD_VALUE"): 0, op("YIELD_FROM"): -1}
 _SUSPENSION_MASK = mask(_SUSPENSIONS)
 
 

@@ -8,6 +8,7 @@ from marshal import dumps, loads
 from zlib import compress, decompress
 
 from .. import Collector, Inexact, record
+from .quiet import uninterrupted, without_gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Monitor(Collector):
         self.watches: dict[int, Any] = {}
         """By the code's id, since hashing a code object reads all of it."""
         self.changed: dict[Watch, None] = {}
-        """Callbacks enter a watch here after they change it, so no thread's change can slip past a save."""
+        """The watches that changed since the last fork."""
         self._settling: list[Watch] = []
         self._settled: list[bytes] = []
         self._tool = _claim_tool()
@@ -60,9 +61,18 @@ class Monitor(Collector):
 
     def listen(self, local: dict[str, Callable[..., Any]], everywhere: dict[str, Callable[..., Any]]) -> None:
         """Starts measuring, with callbacks by event name: for measured code, and for all code."""
-        everywhere = {"PY_START": self._on_start, **everywhere}
+        names, disable, begin = self.scope.names, monitoring.DISABLE, without_gc(self._begin)
+
+        def on_start(code: CodeType, offset: int) -> object:
+            if code.co_filename not in names or names[code.co_filename]:
+                begin(code)
+            return disable
+
+        everywhere = {"PY_START": on_start, **everywhere}
         for event, callback in (local | everywhere).items():
-            monitoring.register_callback(self._tool, getattr(monitoring.events, event), callback)
+            monitoring.register_callback(
+                self._tool, getattr(monitoring.events, event), uninterrupted(callback)
+            )
         self._local_events = sum(getattr(monitoring.events, event) for event in local)
         self._global_events = sum(getattr(monitoring.events, event) for event in everywhere)
         if hasattr(os, "register_at_fork"):
@@ -79,14 +89,14 @@ class Monitor(Collector):
             return f"a test switched off sys.monitoring's tool {tool}, which measures coverage"
         return None
 
-    def _on_start(self, code: CodeType, offset: int) -> object:
+    def _begin(self, code: CodeType) -> None:
         name = self.scope.names.get(code.co_filename)
         if name is None:
-            name = self.scope.resolve(code.co_filename, sys._getframe(1).f_globals.get("__file__"))
+            starting = sys._getframe(3)  # Below this frame lie `without_gc` and the callback.
+            name = self.scope.resolve(code.co_filename, starting.f_globals.get("__file__"))
         if name and (watch := self.watch(code, name)):
             self.watches.setdefault(id(code), watch)
             monitoring.set_local_events(self._tool, code, self._local_events)
-        return monitoring.DISABLE
 
     def _settle(self) -> None:
         """Packs what was seen so far, once for all the children to come. The reader unpacks it once too."""

@@ -10,13 +10,16 @@ from ..flow import Flow
 from ..opcodes import group, mask, op
 from .base import Monitor, Watch, monitoring
 from .inference import COMPLETED, STARTED, Inference
+from .quiet import identity, without_gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
     from ..scope import Scope
+    from .inference import Taken
 
 # Instructions that can end a statement and can fail. That one ran does not show that the next line was
 # reached from it, so it reports until it has been seen to succeed.
@@ -24,7 +27,7 @@ _FALLIBLE = mask(
     group("STORE_ATTR STORE_SUBSCR STORE_SLICE STORE_NAME DELETE_ATTR DELETE_SUBSCR")
     | group("DELETE_NAME DELETE_GLOBAL DELETE_FAST DELETE_DEREF")
 )
-_LEADS_TO_BLIND_FORK = 2
+_FALLIBLE_BIT, _LEADS_TO_BLIND_FORK = 1, 2
 _RAN = STARTED | COMPLETED
 _PROVEN = _RAN | 4
 _EXCEPT_STAR = op("CHECK_EG_MATCH")
@@ -32,19 +35,20 @@ _ITERATIONS = group("FOR_ITER SEND")
 
 
 class EdgeWatch(Watch):
-    __slots__ = ("blind", "came_from", "care", "first_way", "inference", "raised", "ran", "rent", "taken")
+    __slots__ = ("blind", "came_from", "care", "inference", "raised", "ran", "rent", "taken", "way")
 
     def __init__(self, code: CodeType, name: str) -> None:
         super().__init__(code, name)
         ops = code.co_code[::2]
         self.ran = bytearray(len(ops))
         self.care: bytes | bytearray = ops.translate(_FALLIBLE)
-        self.first_way: dict[int, int] = {}
-        self.taken: set[tuple[int, int, int | None]] = set()
-        """Forks as byte offsets from and to, with the line before if the fork has none itself."""
+        self.way: dict[int, int] = {}
+        """Where each fork last went. Forks and their targets are byte offsets, as in the events."""
+        self.taken: dict[Taken, None] = {}
         self.raised: set[int] = set()
         self.inference: Inference | None = None
-        # Analysing a code object costs about as much as one branch event for each of its code units.
+        # Analysing a code object costs about as much as one branch event for each of its code units, so
+        # it waits until that many were wasted.
         self.rent = len(ops)
         self.blind: frozenset[int] | tuple[()] = ()
         self.came_from: int | None = None
@@ -54,13 +58,23 @@ class EdgeWatch(Watch):
     def facts(self) -> tuple[Any, ...]:
         return bytes(self.ran), list(self.taken), list(self.raised)
 
-    def analysis(self) -> Inference:
+    def analyse(self) -> Inference:
         if self.inference is None:
             self.inference = Inference(Flow(self.code))
         return self.inference
 
+    def note_raise(self, offset: int, error: BaseException) -> None:
+        # The end of an iteration is reported as an exception, though none is raised in this frame.
+        if isinstance(error, StopIteration) and self.code.co_code[offset] in _ITERATIONS:
+            return
+        unit = offset >> 1
+        if self.care[unit] & _FALLIBLE_BIT and self.ran[unit] == _RAN:
+            self.ran[unit] = STARTED
+        self.came_from = None
+        self.raised.add(unit)
+
     def _prepare_blind_forks(self) -> None:
-        flow = self.analysis().flow
+        flow = self.analyse().flow
         self.blind = frozenset(2 * unit for unit in flow.blind_forks())
         self.care = care = bytearray(self.care)
         for source, target in flow.edges()[1:]:
@@ -69,79 +83,91 @@ class EdgeWatch(Watch):
 
 
 class EdgeMonitor(Monitor):
+    """Its callbacks keep the rules of `quiet`, and are closures because they are the cost of measuring."""
+
     kind = "edges"
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        watches, changed, names, disable = self.watches, self.changed, scope.names, monitoring.DISABLE
-        # Events come in runs from one code object, and `id` is slow once an audit hook is installed.
-        latest = EdgeWatch(Watch.facts.__code__.replace(), "")
-        # Forks that must stay on, by the target that they keep going to. These events are the only
-        # lasting cost, so they leave at the first test.
-        parked: dict[int, CodeType] = {}
-
-        def on_instruction(code: CodeType, offset: int) -> object:
-            nonlocal latest
-            watch = latest
-            if watch.code is not code:
-                watch = latest = watches[id(code)]
-            unit = offset >> 1
-            if watch.care[unit]:
-                return on_careful_instruction(watch, unit)
-            watch.ran[unit] = _RAN
-            changed[watch] = None
-            return disable
-
-        def on_careful_instruction(watch: EdgeWatch, unit: int) -> object:
-            watch.ran[unit] = _PROVEN if watch.ran[unit] & COMPLETED else _RAN
-            changed[watch] = None
-            if watch.care[unit] & _LEADS_TO_BLIND_FORK:
-                watch.came_from = watch.analysis().flow.lines[unit]
-                return None
-            return disable if watch.ran[unit] == _PROVEN else None
-
-        def on_branch(code: CodeType, source: int, target: int) -> object:
-            if parked.get(target) is code:
-                return None
-            nonlocal latest
-            watch = latest
-            if watch.code is not code:
-                watch = latest = watches[id(code)]
-            way = watch.first_way.get(source)
-            if way != target:
-                blind = source in watch.blind
-                watch.taken.add((source, target, watch.came_from if blind else None))
-                changed[watch] = None
-                if blind:
-                    return None
-                watch.first_way[source] = target
-                return None if way is None else disable
-            if watch.rent:
-                watch.rent -= 1
-                return None
-            inference = watch.analysis()
-            if not inference.needs_event(source >> 1, target >> 1, watch.taken):
-                return disable
-            if target >> 1 not in inference.joins:
-                parked[target] = code
-            return None
-
-        def on_raise(code: CodeType, offset: int, error: BaseException) -> None:
-            if names.get(code.co_filename) and (watch := watches.get(id(code))):
-                # The end of an iteration is reported as an exception, though none is raised in this frame.
-                if isinstance(error, StopIteration) and code.co_code[offset] in _ITERATIONS:
-                    return
-                unit = offset >> 1
-                if watch.care[unit] and watch.ran[unit] == _RAN:
-                    watch.ran[unit] = STARTED
-                watch.came_from = None
-                watch.raised.add(unit)
-                changed[watch] = None
-
         self.listen(
-            local={"INSTRUCTION": on_instruction, "BRANCH": on_branch},
-            everywhere={"RAISE": on_raise, "RERAISE": on_raise},
+            local={"INSTRUCTION": self._on_instruction(), "BRANCH": self._on_branch()},
+            everywhere={"RAISE": self._on_raise(), "RERAISE": self._on_raise()},
         )
 
     def watch(self, code: CodeType, name: str) -> Watch:
         return EdgeWatch(code, name)
+
+    def _on_instruction(self) -> Callable[..., object]:
+        watches, changed, disable = self.watches, self.changed, monitoring.DISABLE
+        latest = _NO_WATCH  # Events come in runs from one code object.
+
+        def on_instruction(code: CodeType, offset: int) -> object:
+            nonlocal latest
+            watch: Any = latest
+            if watch.code is not code:
+                watch = latest = watches[identity[code]]
+            unit = offset >> 1
+            changed[watch] = None
+            if not watch.care[unit]:
+                watch.ran[unit] = _RAN
+                return disable
+            watch.ran[unit] = _PROVEN if watch.ran[unit] & COMPLETED else _RAN
+            if watch.care[unit] & _LEADS_TO_BLIND_FORK:
+                watch.came_from = watch.inference.flow.lines[unit]
+                return None
+            return disable if watch.ran[unit] == _PROVEN else None
+
+        return on_instruction
+
+    def _on_branch(self) -> Callable[..., object]:
+        """A fork's event can be switched off only for both ways at once."""
+        watches, changed, disable = self.watches, self.changed, monitoring.DISABLE
+        latest = _NO_WATCH
+        # Forks that must stay on, by the target that they keep going to and that nothing else leads to.
+        parked: dict[int, CodeType] = {}
+
+        @without_gc
+        def decide(watch: EdgeWatch, source: int, target: int) -> None:
+            watch.analyse().decide(source, target, watch.taken)
+
+        def on_branch(code: CodeType, source: int, target: int) -> object:
+            if target in parked and parked[target] is code:
+                return None
+            nonlocal latest
+            watch: Any = latest
+            if watch.code is not code:
+                watch = latest = watches[identity[code]]
+            known = source in watch.way
+            if not known or watch.way[source] != target:
+                changed[watch] = None
+                if source in watch.blind:
+                    watch.taken[source, target, watch.came_from] = None
+                    return None
+                watch.taken[source, target, None] = None
+                watch.way[source] = target
+                return disable if known else None
+            if watch.rent:
+                watch.rent -= 1
+                return None
+            if watch.inference is None or source not in watch.inference.needs_event:
+                decide(watch, source, target)
+            if not watch.inference.needs_event[source]:
+                return disable
+            if target >> 1 not in watch.inference.joins:
+                parked[target] = code
+            return None
+
+        return on_branch
+
+    def _on_raise(self) -> Callable[..., object]:
+        watches, changed, note = self.watches, self.changed, without_gc(EdgeWatch.note_raise)
+
+        def on_raise(code: CodeType, offset: int, error: BaseException) -> None:
+            if (key := identity[code]) in watches:
+                note(watches[key], offset, error)
+                changed[watches[key]] = None
+
+        return on_raise
+
+
+_NO_WATCH = Watch(compile("", "", "exec"), "")

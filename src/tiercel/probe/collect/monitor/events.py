@@ -7,6 +7,7 @@ short process is its import and that it tokenizes each source, and `replay` does
 from __future__ import annotations
 
 from .base import Monitor, Watch, monitoring
+from .quiet import identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,21 +40,21 @@ class EventMonitor(Monitor):
         watches, changed, disable = self.watches, self.changed, monitoring.DISABLE
 
         def on_line(code: CodeType, line: int) -> object:
-            watch = watches[id(code)]
-            watch.steps.append((watch.last_line, line))
+            watch = watches[identity[code]]
+            watch.steps += ((watch.last_line, line),)
             watch.last_line = line
             changed[watch] = None
             return disable
 
         def on_branch(code: CodeType, source: int, target: int) -> object:
-            watch = watches[id(code)]
-            watch.branches.append((source, target))
+            watch = watches[identity[code]]
+            watch.branches += ((source, target),)
             changed[watch] = None
             return disable
 
         def on_return(code: CodeType, offset: int, value: object) -> object:
-            watch = watches[id(code)]
-            watch.returns.append(offset)
+            watch = watches[identity[code]]
+            watch.returns += (offset,)
             watch.last_line = None
             changed[watch] = None
             return disable

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .base import Shape
 
     Taken = tuple[int, int, int | None]
+    """A fork's way as byte offsets, with the line that the frame came from if the fork has none."""
 
 STARTED = 1
 COMPLETED = 2
@@ -31,7 +32,8 @@ class Inference:
             if target in reached or flow.ops[flow.before(target)] not in DEAD_ENDS:
                 self.joins.add(target)
             reached.add(target)
-        self._needed: dict[int, bool] = {}
+        self.needs_event: dict[int, bool] = {}
+        """By byte offset: whether the way that a fork has not gone has an arc that only its event shows."""
 
     def ways(self, fork: int, reported: int) -> tuple[int, int]:
         """The target that a branch event means, then the other. Events are off by a unit or two."""
@@ -39,15 +41,13 @@ class Inference:
         onward, away = flow.after(fork), flow.jumps[fork]
         return (onward, away) if reported <= onward else (away, onward)
 
-    def needs_event(self, fork: int, reported: int, taken: set[Taken]) -> bool:
-        """Whether the way that this fork has not gone could add an arc that only a branch event shows."""
-        if fork not in self._needed:
-            other = self.ways(fork, reported)[1]
-            arc = self.flow.arc(fork, other)
-            self._needed[fork] = other in self.joins and arc is not None and arc not in self._forks(taken)
-        return self._needed[fork]
+    def decide(self, source: int, target: int, taken: Iterable[Taken]) -> None:
+        """Enters a fork that has only gone to `target` in `needs_event`."""
+        other = self.ways(source >> 1, target >> 1)[1]
+        arc = self.flow.arc(source >> 1, other)
+        self.needs_event[source] = other in self.joins and arc is not None and arc not in self._forks(taken)
 
-    def arcs(self, ran: bytes, taken: set[Taken], raised: Iterable[int]) -> set[Arc]:
+    def arcs(self, ran: bytes, taken: Iterable[Taken], raised: Iterable[int]) -> set[Arc]:
         flow = self.flow
         arcs = {
             flow.arc(source, target) for source, target in flow.edges() if self._shown(source, target, ran)
@@ -63,7 +63,7 @@ class Inference:
             return True
         return self.flow.ops[source] not in FORKS and bool(ran[source] & COMPLETED)
 
-    def _forks(self, taken: set[Taken]) -> Iterator[Arc | None]:
+    def _forks(self, taken: Iterable[Taken]) -> Iterator[Arc | None]:
         for source, reported, came_from in list(taken):
             target = self.ways(source >> 1, reported >> 1)[0]
             if came_from is None:

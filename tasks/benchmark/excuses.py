@@ -10,7 +10,9 @@ from typing import Protocol
 
 from tasks.benchmark.points import Comparison, Measured, Point
 
-_SUSPECTS = 3  # test files tried for a point that the reference never reached
+# For a point that the reference never reached: how many test files to try, and how far above it to look.
+_SUSPECTS = 3
+_LINES_BACK = 20
 
 
 class Witness(Protocol):
@@ -77,5 +79,10 @@ def _suspects(point: Point, witness: Witness) -> list[str]:
         for other, executed in witness.whole[point.file].items()
         if executed and not other.destination and other.line <= point.line
     ]
-    near = witness.executors(max(reached)) - {""} if reached else set()
-    return sorted(near, key=lambda file: (-SequenceMatcher(None, file, point.file).ratio(), file))[:_SUSPECTS]
+    suspects: list[str] = []
+    for earlier in sorted(reached, reverse=True)[:_LINES_BACK]:
+        new = witness.executors(earlier) - {"", *suspects}
+        suspects += sorted(new, key=lambda file: (-SequenceMatcher(None, file, point.file).ratio(), file))
+        if len(suspects) >= _SUSPECTS:
+            break
+    return suspects[:_SUSPECTS]

@@ -35,6 +35,7 @@ def compile_tiercel() -> None:
 def write_tiercel_tree(bench: Bench, side: Side) -> None:
     tree = bench.tree(side)
     unpack(bench.suite, tree)
+    (tree / "uv.lock").unlink(missing_ok=True)  # Tiercel would follow it, and the peer does not
     with (tree / "pyproject.toml").open("a") as pyproject:
         pyproject.write(_table(bench, side))
     (tree / "noxfile.py").write_text(templates.TIERCEL_NOXFILE)

@@ -8,7 +8,6 @@ import msgspec
 
 from tasks.benchmark import excuses, outcomes, points
 from tasks.benchmark.bench import Bench
-from tasks.benchmark.commands import BenchmarkError
 from tasks.benchmark.contenders import CONTENDERS, JUNIT
 from tasks.benchmark.points import Measured
 from tasks.benchmark.reference import Reference
@@ -46,7 +45,7 @@ class Verifier:
     def _outcome_problems(self, sample: Sample) -> list[str]:
         plains = [each for each in self._samples if each.contender == "plain" and _finished(each)]
         if not plains:
-            raise BenchmarkError(f"{self._bench}: nothing to compare with. Run `--contender plain` first.")
+            return ["no finished run of plain pytest to compare with; take one with `--contender plain`"]
         got = outcomes.read(Path(sample.folder, JUNIT))
 
         def against(plain: Sample) -> list[str]:

@@ -116,3 +116,11 @@ def test_a_gained_line_needs_some_run_to_execute_it(reruns, in_peer, excused):
     )
 
     assert (LINE in found) == excused
+
+
+def test_a_file_that_turned_off_earlier_is_also_tried_for_a_gained_line():
+    witness = Witness({"test_a.py": [False], "test_b.py": [True]})
+    witness.whole = {LINE.file: {Point(LINE.file, 3): True, Point(LINE.file, 6): True}}
+    witness.executors = lambda point: {"test_a.py"} if point.line == 6 else {"test_a.py", "test_b.py"}
+
+    assert "test_b.py" in excuses.find(Comparison([], [], [LINE]), witness, [])[LINE]

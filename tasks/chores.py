@@ -5,13 +5,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
+__all__ = ["task_benchmark", "task_campaign"]
+
 CHECKOUT = Path(__file__).parents[1]
 
 
 def task_benchmark() -> dict[str, Any]:
     """Time Tiercel, nox with pytest-cov, and plain pytest on real suites."""
+    return _running("tasks.benchmark")
 
-    def benchmark(arguments: list[str]) -> bool:
-        return subprocess.call([sys.executable, "-m", "tasks.benchmark", *arguments], cwd=CHECKOUT) == 0
 
-    return {"actions": [benchmark], "pos_arg": "arguments", "verbosity": 2}
+def task_campaign() -> dict[str, Any]:
+    """Inject 300 faults into runs, and check that none lies, hangs or leaks."""
+    return _running("tasks.campaign")
+
+
+def _running(module: str) -> dict[str, Any]:
+    def run(arguments: list[str]) -> bool:
+        return subprocess.call([sys.executable, "-m", module, *arguments], cwd=CHECKOUT) == 0
+
+    return {"actions": [run], "pos_arg": "arguments", "verbosity": 2, "io": {"capture": False}}

@@ -31,8 +31,10 @@ _PROBE = os.path.dirname(__file__)
 
 
 class Watch:
-    def __init__(self, workspace: str) -> None:
+    def __init__(self, workspace: str, own: str) -> None:
+        """What is written below `own` is the probe's doing."""
         self._workspace = workspace + os.sep
+        self._own = own
         self._temp = tempfile.gettempdir()
         self._reason: str | None = None
         self._harmless = {_identity(os.devnull), _identity("/dev/urandom"), *map(_identity, _descriptors())}
@@ -56,10 +58,8 @@ class Watch:
         """What warming up did that rules out forking, if anything."""
         if self._reason:
             return self._reason
-        for plugin in config.pluginmanager.get_plugins():
-            file = str(getattr(plugin, "__file__", ""))
-            if self._is_users(file) and {"pytest_unconfigure", "pytest_sessionfinish"} & set(dir(plugin)):
-                return f"{os.path.relpath(file, self._workspace)} has a hook for the end of the session"
+        if file := self.users_hook(config, {"pytest_unconfigure", "pytest_sessionfinish"}):
+            return f"{file} has a hook for the end of the session"
         if os.listdir(self._temp):
             return "it made a temporary file"
         if kept := [fd for fd in _descriptors() if _identity(fd) not in self._harmless | {None}]:
@@ -70,6 +70,14 @@ class Watch:
         if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL or signal.getitimer(signal.ITIMER_REAL)[0]:
             return "it set a timer or a SIGCHLD handler"
         return "it started a thread" if self._has_threads() else None
+
+    def users_hook(self, config: pytest.Config, names: set[str]) -> str | None:
+        """A conftest or plugin of the workspace that has one of these hooks."""
+        for plugin in config.pluginmanager.get_plugins():
+            file = str(getattr(plugin, "__file__", ""))
+            if self._is_users(file) and not names.isdisjoint(dir(plugin)):
+                return os.path.relpath(file, self._workspace)
+        return None
 
     def fork(self) -> int:
         state = random.getstate()
@@ -123,7 +131,7 @@ class Watch:
             only_looks = not arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else False
             if only_looks or (event == "os.mkdir" and os.path.isdir(path)):
                 return
-            if not (path.startswith((self._temp, os.devnull)) or "__pycache__" in path or ".pyc" in path):
+            if not (path.startswith((self._temp, self._own, os.devnull)) or "__pycache__" in path or ".pyc" in path):
                 self._reason = f"it wrote to {path}"
 
 

@@ -57,7 +57,7 @@ def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[
 
     if tuple(map(int, pytest.__version__.split(".")[:2])) < OLDEST_PYTEST:
         raise Refused(f"pytest {pytest.__version__} is too old: Tiercel needs 7.0 or later. Raise its pin.")
-    from . import plugin  # noqa: F401 (imported once, here, for all forks)
+    from . import warm  # noqa: F401 (imported once, here, for all forks)
 
     return partial(_serve, spec, ending), ready
 
@@ -90,6 +90,7 @@ class _Ending:
 def _serve(spec: dict[str, Any], ending: _Ending, channel: Channel, may_fork: bool) -> int:
     import pytest
 
+    from .forking import Watch
     from .plugin import Piece
     from .warm import Warm
 
@@ -97,7 +98,8 @@ def _serve(spec: dict[str, Any], ending: _Ending, channel: Channel, may_fork: bo
     if ending.measurement:
         ending.measurement.follow_children()
     piece = Piece(spec["inbox"], spec["run"], spec["pytest"])
-    warm = Warm(channel, piece, ending.measurement, spec["pytest"]["workspace"] if may_fork else None)
+    watch = Watch(spec["pytest"]["workspace"], spec["scratch"]) if may_fork else None
+    warm = Warm(channel, piece, ending.measurement, watch)
     arguments = spec["pytest"]["arguments"]
     sys.argv = [os.path.join(os.path.dirname(sys.executable), "pytest"), *arguments]
     try:

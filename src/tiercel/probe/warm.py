@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Generator
+from importlib.util import find_spec
 from os import _exit
 from typing import Any
 
@@ -18,17 +19,19 @@ from .forking import Watch
 from .plugin import Piece
 
 _SPILLED = 1 << 16
+_BEFORE_IMPORT = {
+    "pytest_collection", "pytest_collectstart", "pytest_collect_file", "pytest_pycollect_makemodule",
+    "pytest_make_collect_report",
+}  # fmt: skip
 
 
 class Warm:
-    def __init__(
-        self, channel: Channel, piece: Piece, measurement: Measurement | None, workspace: str | None
-    ) -> None:
-        """With no `workspace` to watch, it never forks: this process runs one job."""
+    def __init__(self, channel: Channel, piece: Piece, measurement: Measurement | None, watch: Watch | None) -> None:
+        """With no `watch` it never forks: this process runs one job."""
         self._channel = channel
         self._piece = piece
         self._measurement = measurement
-        self._watch = Watch(workspace) if workspace else None
+        self._watch = watch
         self._began = time.monotonic()
         self._asked = False
         self._log = os.dup(2)
@@ -60,8 +63,11 @@ class Warm:
         seconds = time.monotonic() - self._began
         objection = self._objection(config)
         while (message := self._channel.receive()) is not None:
+            if objection is None and config and self._preload(config, message["job"].get("preload", ())):
+                objection = self._objection(config)
             if objection is None and self._watch and self._fork(self._watch):
                 continue
+            _hold_interrupts(False)
             self._stop_watching()
             self.pid = os.getpid()
             if self._measurement:
@@ -71,6 +77,23 @@ class Warm:
         if objection is None:
             _exit(0)
         return False
+
+    def _preload(self, config: pytest.Config, imports: list[tuple[str, str | None]]) -> bool:
+        """Makes the imports that this job starts with, as all later ones do. Returns whether there were any."""
+        before = len(sys.modules)
+        wanted = [(name, top) for name, top in imports if name not in sys.modules]
+        if not wanted or not self._watch or self._watch.users_hook(config, _BEFORE_IMPORT):
+            return False
+        _hold_interrupts(False)
+        try:
+            for name, top in wanted:
+                origin = getattr(find_spec(name.partition(".")[0]), "origin", None)
+                if not origin or (top and top not in (origin, os.path.dirname(origin))):
+                    break  # only the path that pytest adds for the test leads to it
+                __import__(name)
+        except BaseException:
+            _exit(1)  # half an import cannot be undone; the runner gives the job to a new process, without these
+        return len(sys.modules) != before
 
     def _objection(self, config: pytest.Config | None) -> str | None:
         if config is None or self._watch is None:
@@ -87,14 +110,13 @@ class Warm:
             if stream:
                 stream.flush()
         # Ctrl+C reaches the whole group, and is for the child alone.
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        _hold_interrupts(True)
         interrupted = signal.SIGINT in signal.sigpending()
         self._own_fork(True)
         pid = -1 if interrupted else watch.fork()
         self._own_fork(False)
         if pid == 0:
             self._channel.close()
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
             return False
         code = -signal.SIGINT if interrupted else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         self._spill_capture()
@@ -116,3 +138,8 @@ class Warm:
     def _stop_watching(self) -> None:
         if self._watch:
             self._watch.stop()
+
+
+def _hold_interrupts(held: bool) -> None:
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, {signal.SIGINT})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -33,6 +34,7 @@ class Lane:
         self._temp = private_temp(context.workspace.root)
         self._launch: Callable[[], Worker] | None = None
         self._worker: Worker | None = None
+        self._preloads = True
 
     def __enter__(self) -> Lane:
         return self
@@ -80,6 +82,7 @@ class Lane:
             "pytest": settings | {"workers": workers},
             "collector": collector if measured else None,
             "through_path": startup,
+            "scratch": str(context.folder.scratch),
             "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
         }
         self._configure(environment.python, spec, project.root, environ)
@@ -119,6 +122,7 @@ class Lane:
         self, job: Mapping[str, Any], expected: Expectation, folder: Path, tell: Callable[[list[Case]], None]
     ) -> tuple[PieceResult, Ledger]:
         worker, supervisor = self._living(), self._supervisor
+        job = job if self._preloads else {**job, "preload": []}
         ledger = supervisor.workers[worker] = Ledger(expected, self._context.allowance)
         worker.submit({"name": expected.piece, **job})
         code = None
@@ -131,6 +135,12 @@ class Lane:
             raise
         supervisor.workers[worker] = None
         worker.collect(folder)
+        begin = ledger.begins.get("")
+        if job.get("preload") and (begin is None or begin.unforked is not None):
+            self._preloads = False  # those imports fail, or leave a process that cannot be forked
+            if begin is None and not supervisor.stopping:
+                shutil.rmtree(folder)
+                return self.run_piece(job, expected, folder, tell)
         stop = supervisor.stop
         if ledger in supervisor.lingering:
             stop = Stop("timeout", f"The test process was still there {LINGER:g} s")

@@ -18,6 +18,7 @@ from tiercel.plan.graph import Batch
 from tiercel.run import events
 from tiercel.run.context import Context
 from tiercel.run.lane import Lane
+from tiercel.run.preload import Import, preloads
 from tiercel.run.pytest_settings import settings
 from tiercel.run.supervisor import Supervisor
 from tiercel.tree import relative, within
@@ -39,6 +40,7 @@ class Pieces:
         self._listed = threading.Event()
         self._done: dict[int, PieceResult] = {}
         self._given_up = False
+        self._preloads: dict[str, list[Import]] = {}
         self._cases_of: dict[str, list[str]] = defaultdict(list)
         for target in batch.targets:
             self._cases_of[target.partition("::")[0]].append(target)
@@ -70,16 +72,18 @@ class Pieces:
                 if early:  # it warms up while the first lane lists the files
                     self._supervisor.start(self._help)
                 files = list(self._cases_of) if known else self._survey(lane)
-                numbered = list(enumerate(files, 1))
-                if self._workers > 1:
-                    numbered.sort(key=lambda pair: -_size(pair[1]))
-                self._waiting.extend(numbered)
+                self._preloads = preloads(self._project, self._context.workspace.sources, files)
+                self._waiting.extend(sorted(enumerate(files, 1), key=lambda pair: self._rank(pair[1])))
                 self._listed.set()
                 for _ in range(min(self._workers, len(files)) - 1 - early):
                     self._supervisor.start(self._help)
                 self._drain(lane)
         finally:
             self._listed.set()
+
+    def _rank(self, path: str) -> tuple[int, int]:
+        """A warm parent can import more but not less. Within that, large files go first to even out the lanes."""
+        return len(self._preloads[path]), -_size(path) if self._workers > 1 else 0
 
     def _survey(self, lane: Lane) -> list[str]:
         job = {"kind": "files", "arguments": list(self._cases_of)}
@@ -108,7 +112,7 @@ class Pieces:
             except IndexError:
                 return
             file = relative(path, self._context.workspace.root)
-            self._run(lane, number, file, {"kind": "run", "file": path})
+            self._run(lane, number, file, {"kind": "run", "file": path, "preload": self._preloads[path]})
             self._given_up |= self._done[number].stopped
 
     def _lane(self, slots: Sequence[int], *, forks: bool) -> Lane:

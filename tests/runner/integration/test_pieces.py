@@ -172,3 +172,40 @@ def test_diagnose_shows_memory_cpu_and_phases(workspace):
     assert 80 << 20 < batch["peak_memory_bytes"] < 200 << 20
     assert batch["cpu_seconds"] > 0 and batch["phases"]["tests"] >= 0.7
     assert "peak memory" in run.stdout and "in collection" in run.stdout
+
+
+HEAVY = "import os\nPID, MODE = os.readlink('/proc/self'), os.environ.get('MODE')\n"
+
+
+def test_what_most_files_import_first_is_imported_once_and_no_file_can_tell(workspace):
+    workspace.write("src/shop/heavy.py", HEAVY)
+    workspace.write("tests/shop/unit/helper.py", "from shop import checkout\nimport shop.heavy\nx = 1")
+    workspace.write("tests/shop/unit/deep/conftest.py", "import os\nos.environ['MODE'] = 'deep'")
+    shared = "def test_it(): assert sys.modules['shop.heavy'].PID == str(os.getppid())"
+    for first in ["import shop.heavy"] * 6 + ["import helper"] * 2:
+        workspace.add_file("shop:unit", f"{first}\n{shared}")
+    workspace.add_file("shop:unit", "def test_it(): assert 'shop' not in sys.modules")
+    own = "from shop.heavy import MODE\ndef test_it(): assert MODE"
+    workspace.add_file("shop:unit", f"os.environ['MODE'] = 'mine'\n{own}")
+    workspace.add_file("shop:unit:deep", own)
+
+    assert workspace.tiercel("test").last_line == "11 passed, 0 failed, 0 skipped"
+    assert workspace.coverage("src/shop/heavy.py")["missing_lines"] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "last_line"),
+    [
+        ("import sys\nif not hasattr(sys, 'tried'):\n    sys.tried = 1\n    raise OSError", "0 passed, 3 failed"),
+        ("F = open(__file__)", "3 passed, 0 failed"),
+    ],
+    ids=["fails at first", "keeps a file open"],
+)
+def test_an_import_that_cannot_be_shared_is_left_to_each_file(workspace, module, last_line):
+    workspace.write("src/shop/heavy.py", module)
+    for _ in range(3):
+        workspace.add_file("shop:unit", "from shop.heavy import F\ndef test_it(): assert F.read()")
+
+    run = workspace.tiercel("test")
+
+    assert run.last_line.startswith(last_line) and "error" not in run.statuses.values()

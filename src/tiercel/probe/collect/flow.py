@@ -78,13 +78,13 @@ class Flow:
         end = self.landing(target)
         return None if start is None or end is None or start == end else (start, end)
 
-    def raise_arc(self, unit: int) -> Arc | None:
-        """The arc of an exception that leaves this instruction."""
+    def raise_arc(self, unit: int, thrown: bool = False) -> Arc | None:
+        """The arc of an exception that leaves this instruction, or was `thrown` in on its line."""
         start, handler = self.lines[unit], self.handlers[unit]
         if handler not in self._landings:
             self._landings[handler] = self.landing(handler, raising=True)
         end = self._landings[handler]
-        if unit in self.suspensions:
+        if thrown or unit in self.suspensions:
             # The tracer takes an exit from here for a yield, and on 3.11 a `throw` for a first call.
             if end == self.outside:
                 return None

@@ -8,7 +8,7 @@ from marshal import dumps, loads
 from zlib import compress, decompress
 
 from .. import Collector, Inexact, record
-from .quiet import uninterrupted, without_gc
+from .quiet import event_frame, uninterrupted, without_gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,8 +92,7 @@ class Monitor(Collector):
     def _begin(self, code: CodeType) -> None:
         name = self.scope.names.get(code.co_filename)
         if name is None:
-            starting = sys._getframe(3)  # Below this frame lie `without_gc` and the callback.
-            name = self.scope.resolve(code.co_filename, starting.f_globals.get("__file__"))
+            name = self.scope.resolve(code.co_filename, event_frame().f_globals.get("__file__"))
         if name and (watch := self.watch(code, name)):
             self.watches.setdefault(id(code), watch)
             monitoring.set_local_events(self._tool, code, self._local_events)

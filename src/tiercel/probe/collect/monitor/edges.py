@@ -7,10 +7,10 @@ which have events of their own.
 from __future__ import annotations
 
 from ..flow import Flow
-from ..opcodes import group, mask, op
+from ..opcodes import RESUME, group, mask, op
 from .base import Monitor, Watch, monitoring
 from .inference import COMPLETED, STARTED, Inference
-from .quiet import identity, without_gc
+from .quiet import event_frame, identity, without_gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,9 +64,16 @@ class EdgeWatch(Watch):
         return self.inference
 
     def note_raise(self, offset: int, error: BaseException) -> None:
+        code = self.code.co_code
+        # On 3.13 the event names the code unit before the next one to run, which may be an inline cache
+        # or, after a Python call, the operand. The frame knows better, unless this is a `throw`.
+        if code[place := event_frame().f_lasti] != RESUME:
+            offset = place
         # The end of an iteration is reported as an exception, though none is raised in this frame.
-        if isinstance(error, StopIteration) and self.code.co_code[offset] in _ITERATIONS:
-            return
+        if not (isinstance(error, StopIteration) and code[offset] in _ITERATIONS):
+            self.note_reraise(offset, error)
+
+    def note_reraise(self, offset: int, error: BaseException) -> None:
         unit = offset >> 1
         if self.care[unit] & _FALLIBLE_BIT and self.ran[unit] == _RAN:
             self.ran[unit] = STARTED
@@ -91,7 +98,10 @@ class EdgeMonitor(Monitor):
         super().__init__(scope)
         self.listen(
             local={"INSTRUCTION": self._on_instruction(), "BRANCH": self._on_branch()},
-            everywhere={"RAISE": self._on_raise(), "RERAISE": self._on_raise()},
+            everywhere={
+                "RAISE": self._on_raise(EdgeWatch.note_raise),
+                "RERAISE": self._on_raise(EdgeWatch.note_reraise),
+            },
         )
 
     def watch(self, code: CodeType, name: str) -> Watch:
@@ -159,8 +169,8 @@ class EdgeMonitor(Monitor):
 
         return on_branch
 
-    def _on_raise(self) -> Callable[..., object]:
-        watches, changed, note = self.watches, self.changed, without_gc(EdgeWatch.note_raise)
+    def _on_raise(self, method: Callable[..., None]) -> Callable[..., object]:
+        watches, changed, note = self.watches, self.changed, without_gc(method)
 
         def on_raise(code: CodeType, offset: int, error: BaseException) -> None:
             if (key := identity[code]) in watches:

@@ -9,12 +9,14 @@ through `without_gc`.
 from __future__ import annotations
 
 from gc import disable, enable, isenabled
+from sys import _getframe
 
 from ..opcodes import RESUME
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any, TypeVar
 
     Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,3 +56,8 @@ def without_gc(function: Callable[..., object]) -> Callable[..., object]:
             enable()
 
     return call
+
+
+def event_frame() -> FrameType:
+    """The frame that raised the event, for a function that the callback called through `without_gc`."""
+    return _getframe(4)

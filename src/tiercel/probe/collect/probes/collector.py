@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import marshal
+import os
 import sys
 from types import CodeType, FunctionType
 
@@ -35,6 +36,9 @@ class ProbeCollector(Collector):
             if event in watched and arguments and type(arguments[-1]) is CodeType:
                 intercept(arguments[-1], event == "exec")
 
+        if hasattr(os, "register_at_fork"):
+            release = swap.lock.release
+            os.register_at_fork(before=swap.lock.acquire, after_in_parent=release, after_in_child=release)
         sys.addaudithook(on_audit)
 
     def save(self, path: str) -> None:
@@ -47,8 +51,10 @@ class ProbeCollector(Collector):
         name = self._scope.names.get(code.co_filename)
         if name is None:
             name = self._scope.resolve(code.co_filename, _file_being_imported() if runs_next else None)
-        if name and not has_probes(code):
-            self._probe(code, name, lambda probed: swap.redirect(code, probed, runs_next))
+        if name:
+            with swap.lock:
+                if not has_probes(code):
+                    self._probe(code, name, lambda probed: swap.redirect(code, probed, runs_next))
 
     def _probe(self, code: CodeType, name: str, install: Callable[[CodeType], object]) -> None:
         """A failure here must not become the test's, so the code runs unmeasured and the data is in doubt."""

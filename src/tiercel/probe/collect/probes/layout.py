@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 NOWHERE = -1
 """The origin of instructions that belong to no line and no handler."""
 
-_CACHES = {op("STORE_SUBSCR"): 1, op("BINARY_SUBSCR"): 4} if VERSION == (3, 11) else {}
+_CACHES = {op("STORE_SUBSCR"): 1, op("BINARY_SUBSCR"): 4, op("BINARY_OP"): 1} if VERSION == (3, 11) else {}
 _ENTRY_MASK = mask(range(128, 256))
 _NO_COLUMNS, _NO_LOCATION = 0xE8, 0xF8
 

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from marshal import loads
-
-from ..arcs import Arc, unpack
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-    _Dict = dict[Any, Any]
-else:
-    _Dict = dict
+    from ..arcs import Arc
 
-# Code that is pickled by value takes its constants along, maybe to a process that has nothing of Tiercel.
-# These expressions let its probes run on there, and count if that process is measured.
-SINK = "type('Sink', (dict,), {'__hash__': object.__hash__})()"
-_REVIVE = f"getattr(__import__('sys').modules.get(module), 'log_of', lambda _: {SINK})(name)"
+_SINK = "type('Sink', (dict,), {'__hash__': object.__hash__, 'marshalled_original': original})()"
+
+NOTE = "note"
+"""The key whose value is the line that a frame left on its way to a fork without a line."""
 
 logs: dict[str, ArcLog] = {}
 
 
-class ArcLog(_Dict):
+class ArcLog(dict[str, object]):
     """What ran of one file, as keys. It is a constant of code objects, so it must hash and pickle."""
 
-    __slots__ = ("name",)
-    name: str
+    __slots__ = ()
 
     def __hash__(self) -> int:  # type: ignore[override]
         return 0
@@ -37,29 +29,25 @@ class ArcLog(_Dict):
         return "<coverage log>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return eval, (_REVIVE, {"module": __name__, "name": self.name})
+        return sink()
+
+
+def sink(original: bytes = b"") -> tuple[Any, ...]:
+    """How a probe's constants pickle: as something that takes its stores, where Tiercel may be absent."""
+    return eval, (_SINK, {"original": original})
 
 
 def log_of(name: str) -> ArcLog:
-    log = ArcLog({None: None})
-    log.name = name
-    return logs.setdefault(name, log)
+    return logs.setdefault(name, ArcLog({NOTE: ""}))
 
 
-def arcs(keys: Iterable[Any]) -> Iterator[Arc]:
-    """Reads a log's keys: packed arcs, arcs through a fork without a line, and places that raised."""
-    tables: dict[bytes, tuple[list[int], list[Arc | None]]] = {}
+def key_of(arc: Arc) -> str:
+    return f"{arc[0]} {arc[1]}"
+
+
+def arcs(keys: Iterable[str]) -> Iterator[Arc]:
+    """Reads a log's keys. Those that are not two numbers stand for steps that have no arc."""
     for key in keys:
-        if isinstance(key, int):
-            yield unpack(key)
-        elif key is not None and isinstance(key[-1], bytes):
-            offset, *line, table = key
-            if table not in tables:
-                tables[table] = loads(table)
-            starts, table_arcs = tables[table]
-            arc = table_arcs[bisect_right(starts, offset) - 1]
-            # After a bare `raise`, Python 3.10's traceback can start in another frame.
-            if arc and line in ([], [arc[0]]):
-                yield arc
-        elif key is not None and None not in key:
-            yield key
+        start, _, end = key.partition(" ")
+        if start and end:
+            yield int(start), int(end)

@@ -10,16 +10,20 @@ import ctypes
 import sys
 from _thread import RLock, get_ident
 from ctypes import c_int, c_ubyte, c_void_p, py_object, pythonapi
+from marshal import dumps
 
 from ..opcodes import EXTENDED_ARG, VERSION, op
 from .layout import encode
-from .log import SINK
+from .log import sink
 from .weave import Unweavable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
+
+lock = RLock()
+"""To be held from the look at a code object until `redirect` is done with it."""
 
 _WORD = ctypes.sizeof(c_void_p)
 _HEADER = object.__basicsize__
@@ -60,6 +64,10 @@ class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
         self.original, self.probed = original, probed
         c_void_p.from_buffer(self).value = _instructions(probed)
 
+    @property
+    def marshalled_original(self) -> bytes:
+        return dumps(self.original)
+
     def __hash__(self) -> int:
         return 0
 
@@ -67,7 +75,7 @@ class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
         return "<coverage switchboard>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return eval, (SINK, {})
+        return sink(self.marshalled_original)
 
 
 def layout_is_known() -> bool:
@@ -97,7 +105,7 @@ def _overwrite(code: CodeType, probed: CodeType) -> None:
     if _word(id(code) + _CODE["zombie_frame"]).value:  # A frame of the old size, kept for the next run.
         raise Unweavable("its code ran before measuring began")
     c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
-    for name in ("co_consts", "co_names", "co_linetable", "co_code"):
+    for name in ("co_names", "co_linetable", "co_code", "co_consts"):  # The constants mark it as probed.
         _point(id(code) + _CODE[name], getattr(probed, name))
 
 
@@ -109,7 +117,6 @@ class _Detour:
     """
 
     _open: dict[int, _Detour] = {}  # noqa: RUF012
-    _lock = RLock()
 
     def __init__(self, code: CodeType, probed: CodeType) -> None:
         self.code, self.probed, self.constants = code, probed, code.co_consts
@@ -129,18 +136,17 @@ class _Detour:
     def add(cls, code: CodeType, probed: CodeType, runs_next: bool) -> None:
         if not _calls_are_inlined():
             raise Unweavable("another tool evaluates frames")
-        with cls._lock:
-            if id(code) not in cls._open:
-                cls._open[id(code)] = cls(code, probed)
-            detour = cls._open[id(code)]
-            detour.expected += 1
+        if id(code) not in cls._open:
+            cls._open[id(code)] = cls(code, probed)
+        detour = cls._open[id(code)]
+        detour.expected += 1
         if runs_next and sys.gettrace():  # A debugger must not step into `arrive`.
             detour.tracers[get_ident()] = sys.gettrace()
             sys.settrace(None)
 
     def arrive(self, callee: FrameType) -> None:
         code, probed = self.code, self.probed
-        with self._lock:
+        with lock:
             self.expected -= 1
             if not self.expected:
                 ctypes.memmove(_instructions(code), self.replaced, len(self.replaced))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from _imp import source_hash
-from marshal import dumps
+from marshal import dumps, loads
 from os import sep
 from types import CodeType
 
@@ -33,8 +33,9 @@ class Twins:
     def of(self, code: CodeType, name: str) -> CodeType:
         """The twin of `code` and of all the code nested in it, logging for the file `name`."""
         if id(code) not in self._known:
-            recipes = iter(self._recipes(list(_family(code))))
-            self._known.setdefault(id(code), (code, _build(code, recipes, log_of(name))))
+            plain = without_probes(code)  # Code that was pickled by value has probes that lead nowhere.
+            recipes = iter(self._recipes(list(_family(plain))))
+            self._known[id(code)] = code, _build(plain, recipes, log_of(name))
         return self._known[id(code)][1]
 
     def _recipes(self, family: list[CodeType]) -> list[Recipe]:
@@ -62,13 +63,17 @@ def without_probes(value: Any) -> Any:
     """`value` with each probed code object in it changed back."""
     if type(value) is CodeType:
         for constant in value.co_consts:
-            if type(constant) is Switchboard:
-                return value.replace(**_woven_fields(constant.original))
+            if isinstance(constant, Switchboard | dict) and (original := _original(constant)):
+                return value.replace(**_woven_fields(loads(original)))
     elif type(value) in (tuple, list):
         return type(value)(map(without_probes, value))
     elif type(value) is dict:
         return {key: without_probes(item) for key, item in value.items()}
     return value
+
+
+def _original(constant: object) -> bytes:
+    return getattr(constant, "marshalled_original", b"")
 
 
 def _woven_fields(code: CodeType) -> dict[str, Any]:

@@ -12,13 +12,12 @@ around the whole code does so for exceptions that leave it.
 
 from __future__ import annotations
 
-from marshal import dumps
-
-from ..arcs import pack
 from ..flow import ENTRY, Flow
 from ..handlers import NO_HANDLER, to_table
 from ..opcodes import END_ASYNC_FOR, RAISE_VARARGS, RERAISE, RETURNS, SETUPS, VERSION, find, mask, op
 from .layout import NOWHERE, Layout, encode
+from .log import NOTE, key_of
+from .snippets import CONSTANTS, EXTRA_STACK, NAMES, snippets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,12 +32,8 @@ if TYPE_CHECKING:
 _BLOCKS = VERSION == (3, 10)
 _MAX_BLOCKS = 20
 _JUMP, _LOAD_CONST, _NOP = op("JUMP_FORWARD"), op("LOAD_CONST"), op("NOP")
-_STORE = encode(op("STORE_SUBSCR"))
 # A handler's entrance learns nothing of an exception that is raised again, so those are probed like returns.
 _EXIT_MASK = mask({*RETURNS, RERAISE, RAISE_VARARGS})
-_EXTRA_STACK = 10 if _BLOCKS else 6
-# The constants behind the original ones. The first two are the process's own, and not part of a recipe.
-_LOG, _SWITCHBOARD, _JUMP_OPCODE, _RAISE_TABLE, _NOTE = range(5)
 
 
 class Unweavable(Exception):
@@ -50,33 +45,24 @@ def weave(code: CodeType) -> Recipe:
     return _Weaver(code).recipe()
 
 
-def _code(text: str) -> bytes:
-    """Assembles instructions such as "SWAP:2 POP_TOP"."""
-    words = (word.partition(":") for word in text.split())
-    return b"".join(encode(op(name), int(argument or 0)) for name, _, argument in words)
-
-
-if _BLOCKS:
-    _ROTATE, _UNBURY = _code("ROT_THREE"), _code("ROT_THREE ROT_THREE DUP_TOP")
-    _DUP, _TWO, _KEY = _code("DUP_TOP"), _code("ROT_TWO"), _code("BUILD_TUPLE:3 DUP_TOP")
-else:
-    _COPY, _PAIR, _DROP_LASTI = _code("COPY:2"), _code("BUILD_TUPLE:2"), _code("SWAP:2 POP_TOP")
-
-
 class _Weaver:
     def __init__(self, code: CodeType) -> None:
         self.code = code
         self.flow = flow = Flow(code)
         self.layout = Layout(flow)
         self.base = len(code.co_consts)
-        self.constants: list[Any] = [None, None, _JUMP, b"", None]
-        self.load = [encode(_LOAD_CONST, self.base + index) for index in range(len(self.constants))]
+        self.constants: list[Any] = [None] * len(CONSTANTS)
+        self.snippets = snippets(self.base, len(code.co_names))
         self.probes: list[tuple[int, int, Hashable]] = []
         """For each probe its chunk, the constant that is to hold its offset, and where it may skip to."""
         self.blind = flow.blind_forks()
         self.ways: dict[tuple[int, int], Hashable] = {}
         """What must be done on each edge: an arc to log, or the bytes of a lasting probe."""
         self.entrances: dict[int, dict[Hashable, None]] = {}
+        self.thrown_at: dict[int, int] = {}
+        """The `END_ASYNC_FOR` that handles a `throw` at each `await` of an `async for`'s own line."""
+        self.copies: set[int] = set()
+        """The chunks that `_emit_loop_end_for_throw` made."""
         self._plan()
 
     def recipe(self) -> Recipe:
@@ -90,17 +76,18 @@ class _Weaver:
             self.constants[constant] = offset = layout.offsets[chunk]
             skip = layout.unit(label) - (offset >> 1) - 1
             body[offset + 1] = skip if skip < 256 else (len(layout.chunks[chunk]) >> 1) - 1
-        self.constants[_RAISE_TABLE] = self._raise_table()
+        shared = {"jump": _JUMP, "note": NOTE, **self._raise_tables()}
+        self.constants[: len(CONSTANTS)] = map(shared.get, CONSTANTS)
         fields = {
             "co_code": bytes(body),
             "co_linetable": layout.line_table(code),
-            "co_stacksize": code.co_stacksize + _EXTRA_STACK,
+            "co_stacksize": code.co_stacksize + EXTRA_STACK,
         }
         if _BLOCKS:
-            fields["co_names"] = (*code.co_names, "tb_lineno", "tb_lasti")
+            fields["co_names"] = (*code.co_names, *NAMES)
         else:
             fields["co_exceptiontable"] = self._exception_table()
-        return fields, tuple(self.constants[_JUMP_OPCODE:])
+        return fields, tuple(self.constants[2:])
 
     def _plan(self) -> None:
         flow = self.flow
@@ -108,19 +95,24 @@ class _Weaver:
             if arc := flow.arc(*edge):
                 self.ways[edge] = arc
             elif flow.landing(edge[1]) is None:
-                self.ways[edge] = self._note(flow.lines[edge[0]])
+                self.ways[edge] = self._constant(f"{flow.lines[edge[0]]} ") + self.snippets["note"]
         for fork in self.blind:
             for target in (flow.after(fork), flow.jumps[fork]):
-                self.ways[fork, target] = self._log_from_note(flow.landing(target))
+                end = self._constant(str(flow.landing(target) or ""))
+                self.ways[fork, target] = self.snippets["recall"] + end + self.snippets["log_recalled"]
         for (_, target), way in self.ways.items():
             self.entrances.setdefault(target, {})[way] = None
         for handler in flow.depths:
             if self._is_logged(handler):
                 self.entrances.setdefault(handler, {})["raise"] = None
+        for unit in () if _BLOCKS else flow.suspensions:
+            handler = flow.handlers[unit]
+            if not self._is_logged(handler) and flow.lines[handler] == flow.lines[unit]:
+                self.thrown_at[unit] = handler
 
     def _is_logged(self, handler: int) -> bool:
         """The end of an `async for` is no step of its own. Any other exception is logged further out."""
-        return self.flow.ops[handler] != END_ASYNC_FOR
+        return handler == NO_HANDLER or self.flow.ops[handler] != END_ASYNC_FOR
 
     def _emit_body(self) -> None:
         flow, layout = self.flow, self.layout
@@ -131,6 +123,7 @@ class _Weaver:
         cuts.update(
             [unit + 1 for unit in (*flow.jumps, *flow.suspensions)], map(flow.start, flow.suspensions)
         )
+        cuts.update(map(flow.after, self.thrown_at.values()))
         if flow.depths:
             handlers = flow.handlers
             cuts.update([unit for unit in range(1, size) if handlers[unit] != handlers[unit - 1]])
@@ -138,6 +131,8 @@ class _Weaver:
         for start, end in zip(ordered, ordered[1:], strict=False):  # noqa: RUF007
             if _BLOCKS and start == flow.first:
                 layout.jump(op("SETUP_FINALLY"), (NO_HANDLER, "raise"), NOWHERE)
+            if start in self.thrown_at.values():
+                self._emit_loop_end_for_throw(start)
             if start in self.entrances:
                 self._emit_entrances(start)
             layout.label(start)
@@ -153,11 +148,14 @@ class _Weaver:
         target = self.flow.jumps[unit]
         if self.flow.ops[unit] in SETUPS:
             return self._handler_label(target)
-        way = self.ways.get((unit, target))
+        return self._edge_label(unit, target)
+
+    def _edge_label(self, source: int, target: int) -> Hashable:
+        way = self.ways.get((source, target))
         return target if way is None else (target, way)
 
     def _handler_label(self, handler: int) -> Hashable:
-        return (handler, "raise") if handler == NO_HANDLER or self._is_logged(handler) else handler
+        return (handler, "raise") if self._is_logged(handler) else handler
 
     def _emit_entrances(self, target: int) -> None:
         flow, layout = self.flow, self.layout
@@ -179,6 +177,13 @@ class _Weaver:
             if way is not ways[-1]:
                 layout.jump(_JUMP, target, target)
 
+    def _emit_loop_end_for_throw(self, unit: int) -> None:
+        """A second `END_ASYNC_FOR`, since an exception that it passes on no longer shows how it came."""
+        self.layout.label((unit, "throw"))
+        self.copies.add(len(self.layout.chunks))
+        self.layout.add(encode(END_ASYNC_FOR), unit)
+        self.layout.jump(_JUMP, self._edge_label(unit, self.flow.after(unit)), unit)
+
     def _emit_exit(self, unit: int, start: int) -> None:
         flow = self.flow
         returns = flow.ops[unit] in RETURNS
@@ -189,29 +194,26 @@ class _Weaver:
             self.layout.add(encode(op("POP_BLOCK")), start)
 
     def _emit_probe(self, arc: Arc, origin: int, onward: Hashable) -> None:
-        load, index = self.load, len(self.constants)
-        self.constants += (pack(*arc), None)
-        self.probes.append((len(self.layout.chunks), index + 1, onward))
-        log = load[_JUMP_OPCODE] + load[_LOG] + encode(_LOAD_CONST, self.base + index) + _STORE
-        switch = load[_JUMP_OPCODE] + load[_SWITCHBOARD] + encode(_LOAD_CONST, self.base + index + 1) + _STORE
+        snippets = self.snippets
+        log = snippets["to_log"] + self._constant(key_of(arc)) + snippets["store"]
+        self.probes.append((len(self.layout.chunks), len(self.constants), onward))
+        switch = snippets["to_switchboard"] + self._constant(None) + snippets["store"]
         self.layout.add(bytes((_NOP, 0)) + log + switch, origin)
 
     def _emit_raise_log(self, handler: int, origin: int) -> None:
-        """Logs `(offset, table)`. On 3.10 the offset is the traceback's, and comes with its line."""
-        layout, load = self.layout, self.load
-        if not _BLOCKS:
-            log = _COPY + load[_LOG] + _COPY + load[_RAISE_TABLE] + _PAIR + _STORE
-            wants_offset = handler == NO_HANDLER or self.flow.depths[handler] & 1
-            note = self._note(None) if self.blind else b""
-            layout.add(log + note + (b"" if wants_offset else _DROP_LASTI), origin)
+        layout, snippets = self.layout, self.snippets
+        if _BLOCKS:
+            layout.add(snippets["lift_traceback"], origin)
+            layout.jump(op("POP_JUMP_IF_FALSE"), (handler, "no traceback"), origin)
+            layout.add(snippets["log_raise"], origin)
+            layout.label((handler, "no traceback"))
+            layout.add(snippets["lower_traceback"], origin)
             return
-        line, offset = (_DUP + encode(op("LOAD_ATTR"), len(self.code.co_names) + index) for index in (0, 1))
-        layout.add(_UNBURY, origin)
-        layout.jump(op("POP_JUMP_IF_FALSE"), (handler, "no traceback"), origin)
-        key = line + _TWO + offset + _ROTATE + _ROTATE + load[_RAISE_TABLE] + _KEY
-        layout.add(key + load[_LOG] + _TWO + _STORE, origin)
-        layout.label((handler, "no traceback"))
-        layout.add(_ROTATE, origin)
+        layout.add(snippets["log_raise"], origin)
+        if self.blind:
+            layout.add(self._constant("") + snippets["note"], origin)
+        if handler != NO_HANDLER and not self.flow.depths[handler] & 1:
+            layout.add(snippets["drop_offset"], origin)
 
     def _emit_tail(self) -> None:
         layout = self.layout
@@ -226,31 +228,25 @@ class _Weaver:
         self.constants.append(value)
         return encode(_LOAD_CONST, self.base + len(self.constants) - 1)
 
-    def _note(self, line: int | None) -> bytes:
-        """`log[None] = line`, on the way to a fork that has no line of its own."""
-        return self._constant(line) + self.load[_LOG] + self.load[_NOTE] + _STORE
-
-    def _log_from_note(self, end: int | None) -> bytes:
-        """`log[log[None], end] = None`."""
-        log, note = self.load[_LOG], self.load[_NOTE]
-        return note + log + log + note + encode(op("BINARY_SUBSCR")) + self._constant(end) + _PAIR + _STORE
-
-    def _raise_table(self) -> bytes:
-        """The arc of an exception from each stretch of the new code, for `log.arcs` to look up."""
+    def _raise_tables(self) -> dict[str, Any]:
+        """For each offset of the new code, the number of the arc that an exception takes from there."""
         flow, layout = self.flow, self.layout
-        starts: list[int] = []
-        arcs: list[Arc | None] = []
-        previous = NOWHERE
-        for offset, origin in zip(layout.offsets, layout.origins, strict=False):
-            if origin != previous:
-                previous = origin
-                if origin != NOWHERE and flow.handlers[origin] != NO_HANDLER:
-                    origin = origin if self._is_logged(flow.handlers[origin]) else flow.handlers[origin]
-                arc = None if origin == NOWHERE else flow.raise_arc(origin)
-                if not arcs or arc != arcs[-1]:
-                    starts.append(offset if _BLOCKS else offset >> 1)
-                    arcs.append(arc)
-        return dumps((starts, arcs), 2)
+        numbers: dict[Arc | None, int] = {None: 0}
+        index: list[int] = []
+        previous, number = (NOWHERE, False), 0
+        for position, (chunk, origin) in enumerate(zip(layout.chunks, layout.origins, strict=True)):
+            thrown = position in self.copies
+            if (origin, thrown) != previous and origin != NOWHERE:
+                previous, handler = (origin, thrown), flow.handlers[origin]
+                arc = flow.raise_arc(origin if self._is_logged(handler) else handler, thrown)
+                number = numbers.setdefault(arc, len(numbers))
+            index += [number] * (len(chunk) if _BLOCKS else len(chunk) >> 1)
+        return {
+            "raise_index": bytes(index) if len(numbers) <= 256 else tuple(index),
+            "raise_keys": tuple(key_of(arc) if arc else "" for arc in numbers),
+            "raise_lines": tuple(arc[0] if arc else 0 for arc in numbers) if _BLOCKS else None,
+            "size": len(index),
+        }
 
     def _exception_table(self) -> bytes:
         flow, layout = self.flow, self.layout
@@ -260,10 +256,11 @@ class _Weaver:
             if origin < flow.first:
                 continue
             handler, end = flow.handlers[origin], layout.offsets[index + 1] >> 1
-            if handler == previous:
+            label = (handler, "throw") if origin in self.thrown_at else self._handler_label(handler)
+            if label == previous:
                 entries[-1][1] = end
                 continue
-            previous, label = handler, self._handler_label(handler)
-            depth = flow.depths.get(handler, 0) | (label != handler)
+            previous = label
+            depth = flow.depths.get(handler, 0) | self._is_logged(handler)
             entries.append([layout.offsets[index] >> 1, end, layout.unit(label), depth])
         return to_table(entries)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from collector.lab import HERE
+
 MODULE = '''
     import sys, types, warnings
     warnings.warn("imported", stacklevel=2)
@@ -155,3 +157,32 @@ def test_no_probe_reaches_the_bytecode_cache(lab):
         f"assert marshal.loads(open({str(cached)!r}, 'rb').read()[16:])"
         " == compile(open(path).read(), path, 'exec')",
     )
+
+
+def test_finalizers_that_run_while_the_interpreter_shuts_down_print_nothing(lab):
+    lab.write(
+        "src/late.py",
+        """
+        import os, sys
+        class Late:
+            def __del__(self, code=compile("x = 1", __file__, "exec")):
+                for number in range(500):
+                    if number < 0:
+                        exec(code, {})
+                exec(code, {})
+        sys.keep = [module for name, module in sys.modules.items() if "_tiercel" in name], os
+        os.late = Late()
+        """,
+    )
+    lab.write("hook/sitecustomize.py", "import measure\nmeasure.start_child()")
+
+    measured = lab.run(
+        "native",
+        f"""
+        import os, subprocess, sys
+        os.environ["PYTHONPATH"] = os.pathsep.join(["hook", {str(HERE)!r}])
+        story.append(subprocess.run([sys.executable, "src/late.py"], capture_output=True, text=True).stderr)
+        """,
+    )
+
+    assert measured["story"] == [""]

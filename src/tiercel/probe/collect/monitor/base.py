@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from marshal import dumps, loads
@@ -77,6 +78,9 @@ class Monitor(Collector):
         self._global_events = sum(getattr(monitoring.events, event) for event in everywhere)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._settle)
+        # Finalizers still run when the interpreter has emptied the modules that the callbacks use.
+        for event in local | everywhere:
+            atexit.register(monitoring.register_callback, self._tool, getattr(monitoring.events, event), None)
         monitoring.set_events(self._tool, self._global_events)
 
     def save(self, path: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import marshal
 import os
@@ -30,7 +31,7 @@ class ProbeCollector(Collector):
         for name in ("dump", "dumps"):
             setattr(marshal, name, _unprobing(getattr(marshal, name)))
         # The last is raised when a function's `__code__` is set.
-        watched, intercept = frozenset({"exec", "function.__new__", "object.__setattr__"}), self._intercept
+        watched, intercept = {"exec", "function.__new__", "object.__setattr__"}, self._intercept
 
         def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in watched and arguments and type(arguments[-1]) is CodeType:
@@ -39,6 +40,8 @@ class ProbeCollector(Collector):
         if hasattr(os, "register_at_fork"):
             release = swap.lock.release
             os.register_at_fork(before=swap.lock.acquire, after_in_parent=release, after_in_child=release)
+        # Finalizers still run when the interpreter has emptied the modules that the hook uses.
+        atexit.register(watched.clear)
         sys.addaudithook(on_audit)
 
     def save(self, path: str) -> None:

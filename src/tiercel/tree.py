@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+_FEW = 64
 _NEVER_CODE = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 
@@ -25,7 +26,10 @@ def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, list[str]
 
 def within(path: Path, tops: Collection[Path]) -> bool:
     """Whether `path` is one of `tops` or lies below one."""
-    return path in tops or any(parent in tops for parent in path.parents)
+    if len(tops) > _FEW:
+        return path in tops or any(parent in tops for parent in path.parents)
+    text = f"{path}{os.sep}"  # making a path's parents costs as much as comparing with this many
+    return any(text.startswith(f"{top}{os.sep}") for top in tops)
 
 
 def outermost(paths: Collection[Path]) -> list[Path]:

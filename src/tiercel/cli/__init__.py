@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -10,11 +11,19 @@ from tiercel.errors import TiercelError
 
 
 def main() -> NoReturn:
-    sys.exit(invoke(sys.argv[1:]))
+    _run(build=False)
 
 
 def build_main() -> NoReturn:
-    sys.exit(invoke(sys.argv[1:], build=True))
+    _run(build=True)
+
+
+def _run(*, build: bool) -> NoReturn:
+    # The runner makes many objects and few cycles: collecting at Python's usual rate, and at exit, finds nothing.
+    gc.set_threshold(50_000)
+    code = invoke(sys.argv[1:], build=build)
+    gc.freeze()
+    sys.exit(code)
 
 
 def invoke(arguments: Sequence[str], *, build: bool = False) -> int:

@@ -14,7 +14,7 @@ from _thread import get_ident
 from os import _exit, getpid, urandom
 from zlib import crc32
 
-from . import collect
+from . import audit, collect
 from .record import VARIABLE, Record
 
 TYPE_CHECKING = False
@@ -55,7 +55,7 @@ class Measurement:
     def follow_children(self) -> None:
         """From here on, forked children hand in their data too, and so does this process however it exits."""
         os._exit = self._exit
-        sys.addaudithook(self._audit)
+        audit.listen(_SPAWNS, self._spawning)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=self._block, after_in_parent=self._unblock, after_in_child=self._forked
@@ -130,12 +130,9 @@ class Measurement:
             self.announce_child(f"a fork of {' '.join(sys.argv)}")
         self._unblock()
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _SPAWNS:
-            self._spawning(event, arguments[0], arguments[1], arguments[-1])
-
-    def _spawning(self, event: str, program: Any, argv: Any, environ: Any) -> None:
+    def _spawning(self, event: str, arguments: tuple[Any, ...]) -> None:
         """A Python child that the start-up line cannot reach is noted here, as it cannot announce itself."""
+        program, argv, environ = arguments[0], arguments[1], arguments[-1]
         if event == "os.exec":
             self.hand_in()
         elif event == "os.posix_spawn" and sys._getframe(2).f_globals.get("__name__") == "subprocess":

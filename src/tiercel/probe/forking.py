@@ -15,16 +15,16 @@ import tempfile
 import threading
 import warnings
 from contextlib import suppress
-from functools import partial
 from os import _exit
 from typing import Any
 
 import pytest
 
+from . import audit
+
 _WRITES = {"os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate", "open"}
 _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 _CONNECTS = {"socket.connect", "socket.sendto", "sqlite3.connect"}
-_WATCHED = frozenset(_WRITES | _STARTS | _CONNECTS)
 _ONLY_ASKING = frozenset({"ctypes.util", "platform", "uuid"})
 _FORK_AWARE_THREADS = frozenset({"jemalloc_bg_thd"})
 _PROBE = os.path.dirname(__file__)
@@ -41,8 +41,7 @@ class Watch:
         self._random = random.getstate()
         self._getpid = os.getpid
         os.getpid = self._note_getpid
-        self._hook = partial(self._audit)
-        sys.addaudithook(self._hook)
+        audit.listen(_WRITES | _STARTS | _CONNECTS, self._audit)
 
     def allow_standard_streams(self) -> None:
         """Called while pytest captures them, into files that it empties after each use."""
@@ -51,8 +50,7 @@ class Watch:
     def stop(self) -> None:
         if os.getpid == self._note_getpid:
             os.getpid = self._getpid
-        # An audit hook cannot be removed, but this one can be pointed at a function that costs next to nothing.
-        self._hook.__setstate__(({}.get, (), {}, None))  # type: ignore[attr-defined]
+        audit.forget(self._audit)
 
     def objection(self, config: pytest.Config) -> str | None:
         """What warming up did that rules out forking, if anything."""
@@ -117,7 +115,7 @@ class Watch:
         return self._getpid()
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _WATCHED or self._reason:
+        if self._reason:
             return
         if event in _STARTS:
             frame: Any = sys._getframe()
@@ -131,7 +129,11 @@ class Watch:
             only_looks = not arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else False
             if only_looks or (event == "os.mkdir" and os.path.isdir(path)):
                 return
-            if not (path.startswith((self._temp, self._own, os.devnull)) or "__pycache__" in path or ".pyc" in path):
+            if not (
+                path.startswith((self._temp, self._own, os.devnull))
+                or "__pycache__" in path
+                or ".pyc" in path
+            ):
                 self._reason = f"it wrote to {path}"
 
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import pytest
 
-from . import options
+from . import options, progress
 from .cases import Cases, describe
+from .pytest_cache import SharedCache
 from .record import Record
 from .sharing import Sharing
 
@@ -54,6 +55,7 @@ class Piece:
         self, job: dict[str, Any], config: pytest.Config | None, warm_up: float, unforked: str | None
     ) -> None:
         self._job, self._began = job, _monotonic()
+        self._record.keep_open()
         spread = bool(config and config.pluginmanager.has_plugin("dsession"))
         self._record.add(
             "begin",
@@ -69,11 +71,14 @@ class Piece:
         if config is None or spread:
             return
         config.pluginmanager.register(self._cases)
+        progress.silence(config, job["name"])
         if job.get("arguments"):
             config.args = job["arguments"]
         if file := job.get("file"):
             self._route = frozenset(map(str, (Path(file), *Path(file).parents)))
             config.args = options.leading_to(config, self._route)
+        if file or job["kind"] != "run":
+            config.pluginmanager.register(SharedCache(config, file))
         if job["kind"] != "run":
             options.only_collect(config)
         elif not self._worker:

@@ -18,20 +18,29 @@ _encode = JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Record:
-    """Opens the file for each event: tests close descriptors, and the inbox is a new folder for each piece."""
+    """Opens the file for each event, since children close descriptors, unless it is told to keep it open."""
 
     def __init__(self, inbox: str) -> None:
         self.inbox = inbox
         self._path = join(inbox, RECORD)
+        self._kept: int | None = None
+
+    def keep_open(self) -> None:
+        """For the process of a piece, which has two events for each test."""
+        self._kept = self._open()
+
+    def _open(self) -> int:
+        return open_descriptor(self._path, O_WRONLY | O_APPEND | O_CREAT, 0o666)
 
     def add(self, event: str, **fields: object) -> None:
         line = (_encode({"event": event, **fields}) + "\n").encode("utf-8", "xmlcharrefreplace")
-        descriptor = open_descriptor(self._path, O_WRONLY | O_APPEND | O_CREAT, 0o666)
+        descriptor = self._kept or self._open()
         try:
             while line:
                 line = line[write(descriptor, line) :]
         finally:
-            close(descriptor)
+            if descriptor != self._kept:
+                close(descriptor)
 
 
 def clip(text: str, limit: int = _LONGEST_TEXT) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import gc
 import marshal
 import os
 import signal
@@ -53,12 +54,15 @@ def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[
     ending = _Ending(Measurement(spec["inbox"], settings) if measuring else None)
     atexit.register(ending.leave)  # before any of the user's handlers, so that it runs after them
 
+    gc.disable()  # importing makes many objects and no garbage
     import pytest
 
     if tuple(map(int, pytest.__version__.split(".")[:2])) < OLDEST_PYTEST:
         raise Refused(f"pytest {pytest.__version__} is too old: Tiercel needs 7.0 or later. Raise its pin.")
     from . import warm  # noqa: F401 (imported once, here, for all forks)
 
+    gc.freeze()
+    gc.enable()
     return partial(_serve, spec, ending), ready
 
 

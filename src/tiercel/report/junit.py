@@ -13,6 +13,7 @@ from tiercel.evidence.results import BatchResult, Case, Problem
 from tiercel.report.result import Result
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_NEEDS_CARE = re.compile(r"[^ !#-%'-;=?-~]")
 _TAGS = {
     "failed": "failure",
     "error": "error",
@@ -97,4 +98,6 @@ def _text(text: str) -> str:
 
 
 def _attribute(text: str) -> str:
+    if _NEEDS_CARE.search(text) is None:
+        return text
     return _text(text).replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")

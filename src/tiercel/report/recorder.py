@@ -15,14 +15,15 @@ from tiercel.report.result import Result
 from tiercel.run import events
 from tiercel.run.folder import Manifest, RunFolder
 
-_JUNIT_SHARE = 0.005
+_JUNIT_SECONDS_A_CASE = 0.005
 
 
 class Recorder:
     def __init__(self, folder: RunFolder, result: Result, footprint: str) -> None:
         self._folder = folder
         self._result = result
-        self._junit_due = 0.0
+        self._junit_written = 0.0
+        self._cases = 0
         plan = result.plan
         self._manifest = Manifest(
             run=folder.id,
@@ -38,16 +39,16 @@ class Recorder:
         if isinstance(event, events.BatchStarted | events.BatchFinished):
             place = self._places[event.result.project]
             self._manifest.batches[place] = self._row(place)
+            self._cases += sum(len(piece.cases) for piece in event.result.pieces)
             self.save()
 
     def save(self) -> None:
         self._manifest.merge = {"status": self._result.merge}
         self._folder.write_manifest(self._manifest)
-        # The whole file is written each time, so with many tests it is written less often.
-        if time.monotonic() >= self._junit_due:
-            began = time.thread_time()
+        # The whole file is written each time, so with many quick tests it is written less often.
+        if time.monotonic() - self._junit_written >= self._cases * _JUNIT_SECONDS_A_CASE:
             self._write_junit()
-            self._junit_due = time.monotonic() + (time.thread_time() - began) / _JUNIT_SHARE
+            self._junit_written = time.monotonic()
 
     def finish(self, supervision_cpu: float, junit_copies: Iterable[str]) -> None:
         self._write_junit(junit_copies)

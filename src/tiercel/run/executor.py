@@ -44,7 +44,7 @@ def run_batches(context: Context, batches: Sequence[Batch], results: Mapping[str
 
 
 def _run(context: Context, batch: Batch, result: BatchResult) -> None:
-    project = batch.project
+    project, began = batch.project, time.thread_time()
     with context.slots.take(lambda: not (context.signals.count or context.fault)) as slot:
         if slot is None:
             return
@@ -63,6 +63,8 @@ def _run(context: Context, batch: Batch, result: BatchResult) -> None:
         _conclude(context, supervisor, result)
     context.folder.write_result(batch, result)
     context.emit(events.BatchFinished(batch, result))
+    keepers = sum(worker.own_cpu_seconds for worker in supervisor.workers)
+    context.supervision_cpu += time.thread_time() - began + supervisor.cpu_seconds + keepers
 
 
 def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> None:
@@ -89,7 +91,6 @@ def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> 
     if hint := _repeated_set_up(result):
         result.warnings.append(hint)
 
-    context.supervision_cpu += sum(worker.own_cpu_seconds for worker in supervisor.workers)
     result.peak_memory_bytes = supervisor.peak_memory or None
     if context.options.diagnose:
         result.cpu_seconds = round(sum(worker.cpu_seconds for worker in supervisor.workers), 3)

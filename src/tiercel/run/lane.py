@@ -21,7 +21,7 @@ from tiercel.run.supervisor import LINGER, Supervisor
 from tiercel.run.worker import Worker, private_temp
 from tiercel.table.model import Project
 
-_READ_EVERY = 0.1
+_READ_EVERY = 0.2
 _FRAMEWORK_FRAME = re.compile(r'\s+File ".*[/\\](_pytest|pluggy|xdist|execnet|tiercel[/\\]probe)[/\\]')
 
 

@@ -21,7 +21,9 @@ from tiercel.tree import within
 Import = tuple[str, str | None]
 """A module, and where its top-level package must be found; None for one from outside the workspace."""
 
-_FIRST_OTHER_LINE = re.compile(rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE)
+_FIRST_OTHER_LINE = re.compile(
+    rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE
+)
 _HEAD_BYTES = 16_384
 _FEWEST_FILES = 3
 _LOADED = frozenset({"pytest", "_pytest", *sys.stdlib_module_names})
@@ -54,18 +56,24 @@ class _Scanner:
         self._head = cache(_head)
         self._exists = cache(os.path.exists)
         self._find = cache(self._find_beside)
+        self._before = cache(self._imported_before)
 
     def imports(self, file: Path) -> list[Import]:
         return list(dict.fromkeys(self._of_test(file)))
 
     def _of_test(self, file: Path) -> Generator[Import, None, None]:
-        """pytest first imports the conftests below the project's own paths, then the file's packages."""
-        above = [folder for folder in reversed(file.parents) if within(folder, [self._project.root])]
-        conftests = [one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths]
-        packages = [one / "__init__.py" for one in above]
-        for path in [*conftests, *packages, file]:
-            if self._exists(path) and not (yield from self._of_module(path, file.parent, set())):
+        for path in [*self._before(file.parent), file]:
+            if not (yield from self._of_module(path, file.parent, set())):
                 return
+
+    def _imported_before(self, near: Path) -> list[Path]:
+        """pytest first imports the conftests below the project's own paths, then a file's packages."""
+        above = [folder for folder in (*reversed(near.parents), near) if within(folder, [self._project.root])]
+        conftests = [
+            one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths
+        ]
+        packages = [one / "__init__.py" for one in above]
+        return list(filter(self._exists, [*conftests, *packages]))
 
     def _of_module(self, path: Path, near: Path, seen: set[Path]) -> Generator[Import, None, bool]:
         """Returns whether the module does nothing but import."""
@@ -94,9 +102,13 @@ class _Scanner:
 
     def _find_beside(self, name: str, near: Path) -> Path | None:
         """pytest may put on the import path any folder above a test that is not itself a package."""
-        folders = (folder for folder in (near, *near.parents) if within(folder, [self._project.root, *self._paths]))
+        folders = (
+            folder for folder in (near, *near.parents) if within(folder, [self._project.root, *self._paths])
+        )
         folders = (folder for folder in folders if not self._exists(folder / "__init__.py"))
-        places = (place for folder in folders for place in (folder / name / "__init__.py", folder / f"{name}.py"))
+        places = (
+            place for folder in folders for place in (folder / name / "__init__.py", folder / f"{name}.py")
+        )
         found = next(filter(self._exists, places), None)
         return found.parent if found and found.stem == "__init__" else found
 

@@ -36,6 +36,8 @@ class Supervisor:
         self.stop: Stop | None = None
         self.lingering: set[Ledger] = set()
         self.peak_memory = 0
+        self.cpu_seconds = 0.0
+        """Of the threads that it started."""
 
     def start(self, work: Callable[[], None]) -> None:
         """Runs `work` in a thread, which `watch` waits for."""
@@ -47,6 +49,7 @@ class Supervisor:
                 self._context.fault = self._context.fault or error
             finally:
                 with self._lock:
+                    self.cpu_seconds += time.thread_time()
                     self._working -= 1
                     if not self._working:
                         self._idle.set()

@@ -198,14 +198,12 @@ class Run:
     def _run(self, projects: list[str]) -> None:
         due = set(projects) - self._attempted
         self._attempted |= due
-        began = time.process_time()
         with explained():
             run_batches(
                 self._context,
                 [batch for batch in self._plan.batches if batch.project.id in due],
                 self._results,
             )
-        self._context.supervision_cpu += time.process_time() - began
 
     def _conclude(self) -> None:
         result, plan = self._result, self._plan

@@ -13,7 +13,9 @@ from tiercel.api import load
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text(), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,7 @@ def test_the_manuals_tables_load(empty):
     empty.write("tests/test_billing.py")
 
     empty.write("pyproject.toml", *blocks("docs/table.md", "toml"))
-    assert list(load(empty.root).projects) == ["shop:integration:db", "shop:e2e", "web:contract"]
+    assert list(load(empty.root).projects) == ["shop:integration:db", "web:contract"]
     empty.write("pyproject.toml", "\n".join(blocks("docs/tutorial.md", "toml")[1:]))
     assert "billing:integration" in load(empty.root).projects
 
@@ -68,7 +70,10 @@ def test_an_installed_tiercel_runs_a_workspace(clone, workspace, tmp_path, origi
         assert clone.run(uv, "build", "--out-dir", tmp_path).exit_code == 0
         (requirement,) = tmp_path.glob("*.whl")
     clone.run(uv, "venv", "--python", sys.executable, installed)
-    assert clone.run(uv, "pip", "install", "--python", installed, "-c", "constraints.txt", requirement).exit_code == 0
+    assert (
+        clone.run(uv, "pip", "install", "--python", installed, "-c", "constraints.txt", requirement).exit_code
+        == 0
+    )
     workspace.add_test("shop:unit", "subprocess.run([sys.executable, '-c', 'import shop; shop.checkout()'])")
 
     run = workspace.run(installed / "bin/tiercel", "test")

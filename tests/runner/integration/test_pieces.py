@@ -196,7 +196,10 @@ def test_what_most_files_import_first_is_imported_once_and_no_file_can_tell(work
 @pytest.mark.parametrize(
     ("module", "last_line"),
     [
-        ("import sys\nif not hasattr(sys, 'tried'):\n    sys.tried = 1\n    raise OSError", "0 passed, 3 failed"),
+        (
+            "import sys\nif not hasattr(sys, 'tried'):\n    sys.tried = 1\n    raise OSError",
+            "0 passed, 3 failed",
+        ),
         ("F = open(__file__)", "3 passed, 0 failed"),
     ],
     ids=["fails at first", "keeps a file open"],
@@ -209,3 +212,13 @@ def test_an_import_that_cannot_be_shared_is_left_to_each_file(workspace, module,
     run = workspace.tiercel("test")
 
     assert run.last_line.startswith(last_line) and "error" not in run.statuses.values()
+
+
+def test_pytests_last_failed_keeps_the_failures_of_every_piece(workspace):
+    for _ in range(2):
+        workspace.add_test("shop:unit", "assert 0", "pass")
+    workspace.tiercel("test", "--no-coverage")
+
+    assert (
+        workspace.tiercel("test", "--no-coverage", "--", "--lf").last_line == "0 passed, 2 failed, 0 skipped"
+    )

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from collector.lab import HERE
 
 MODULE = '''

@@ -120,3 +120,31 @@ def test_a_thread_that_is_still_inside_a_line_when_the_data_is_saved(lab):
     """)
 
     assert measured["files"]["m.py"]["executed_lines"][:3] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_what_an_except_star_leaves_over_passes_through_another(lab_on, version):
+    lab = lab_on(version)
+    lab.write(
+        "src/m.py",
+        """
+        def f(errors, x):
+            try:
+                raise KeyError
+            except* KeyError:
+                try:
+                    raise ExceptionGroup("", errors)
+                except* ValueError:
+                    if x:
+                        pass
+        """,
+    )
+
+    measured = lab.agree("""
+        import contextlib, m
+        m.f([ValueError()], 1)
+        with contextlib.suppress(ExceptionGroup):
+            m.f([ValueError(), TypeError()], 0)
+    """)
+
+    assert [8, -1] in measured["files"]["m.py"]["steps"]

@@ -110,8 +110,10 @@ class Flow:
                 return None
             if opcode in GOTOS or opcode in FORKS:
                 unit = self.jumps[unit]
+            elif opcode == RERAISE:
+                unit, raising = self.handlers[unit], True
             else:
-                unit = self.handlers[unit] if opcode == RERAISE else unit + 1
+                unit += 1
         return None
 
     def blind_forks(self) -> list[int]:

@@ -160,5 +160,5 @@ def _usage_explained() -> Iterator[None]:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "tiercel"
         for_pytest = isinstance(error, click.NoSuchOption) and command.endswith("test")
-        hint = " pytest's own options go after `--`." if for_pytest else ""
+        hint = " pytest's own options go after `--` (under nox, after a second one)." if for_pytest else ""
         raise TiercelError(f"{error.format_message()}{hint} See `{command} --help`.") from None

@@ -113,6 +113,12 @@ class Installer:
                 f"{self._recipe.lock} is out of date: it does not match the pyproject.toml files. "
                 "Run `uv lock`, and commit the result."
             )
+        if re.search(r"discovered in a\s+flat-layout:[^]]*'coverage'", done.stderr):
+            raise TiercelError(
+                f"The package of {self._project} cannot be built: setuptools takes the reports in coverage/ for a "
+                "second package. Name yours under [tool.setuptools] packages, or remove coverage/ and set dir = "
+                '"htmlcov" under [tool.tiercel.coverage].'
+            )
         log = self._folder.with_name(f"{self._folder.name}.log")
         log.write_text(done.stderr, encoding="utf-8")
         lines = [line for line in done.stderr.splitlines() if line.strip() and not line.startswith("Using ")]

@@ -17,6 +17,9 @@ from tiercel.table.packages import Package, canonical, workspace_globs
 from tiercel.tree import relative
 
 _TEST_NAMES = ("test", "tests", "testing")
+_TEST_REQUIREMENTS = (
+    "requirements/test*.txt", "requirements[-_]test*.txt", "test[-_]requirements.txt", "tests/requirements.txt",
+)  # fmt: skip
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -88,7 +91,7 @@ def _defaults(
         return (), extras, ()
     # Extras that only the backend knows are asked for on trust: uv passes over one that is not there.
     unseen = _TEST_NAMES if install and package.extras is None else ()
-    if listed := sorted(package.folder.glob("requirements/test*.txt")):
+    if listed := next(filter(None, (sorted(package.folder.glob(one)) for one in _TEST_REQUIREMENTS)), None):
         return (), unseen, tuple(f"-r {shlex.quote(relative(path, root))}" for path in listed)
     if "dev" in package.groups:
         return ("dev",), unseen, ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from tiercel.evidence.results import Outcome
+from tiercel.evidence.results import Asked, Outcome
 
 
 class _Event(Struct, tag_field="event", tag=str.lower):
@@ -20,7 +20,7 @@ class Begin(_Event):
     workers: int
     warm_up: float
     unforked: str | None
-    junit: str | None
+    asked: Asked
 
 
 class Collected(_Event):
@@ -29,6 +29,7 @@ class Collected(_Event):
     files: dict[str, bool]
     fruitful: list[str]
     deselected: int
+    ignored: bool
     filtered: bool
     unclaimed: list[str]
 

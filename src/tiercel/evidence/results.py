@@ -59,6 +59,18 @@ class DataFile(Struct, frozen=True):
     checksum: int
 
 
+class Asked(Struct, omit_defaults=True):
+    """What pytest's options ask of a project as a whole."""
+
+    junit: str | None = None
+    fail_under: float = 0
+    branch: bool = False
+    """From pytest-cov's `--cov-fail-under` and `--cov-branch`."""
+    doctests: bool = False
+    usual_starts: list[str] = []
+    """Where `pytest` with no arguments would look for tests."""
+
+
 class PieceResult(Struct, omit_defaults=True):
     name: str
     status: Status
@@ -92,6 +104,7 @@ class BatchResult(Struct):
     """Seconds since the epoch."""
     problems: list[Problem] = []
     warnings: list[str] = []
+    asked: Asked = field(default_factory=Asked)
     pieces: list[PieceResult] = []
     unstarted: int = 0
     """Pieces that were not reached."""

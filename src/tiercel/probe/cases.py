@@ -74,6 +74,12 @@ class Cases:
             del self._open[report.nodeid]
             self._conclude(report.nodeid, reports)
 
+    def conclude_broken(self) -> None:
+        """A plugin may fail a case and report no teardown, as pytest-forked does after a crash."""
+        for nodeid, reports in self._open.items():
+            if any(report.failed for report in reports):
+                self._conclude(nodeid, reports)
+
     def _conclude(self, nodeid: str, reports: list[pytest.TestReport]) -> None:
         id = self._ids.get(nodeid, nodeid)
         fields: dict[str, Any] = {}

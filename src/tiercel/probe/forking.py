@@ -15,7 +15,7 @@ import tempfile
 import threading
 import warnings
 from contextlib import suppress
-from os import _exit
+from os import _exit, listdir, readlink
 from typing import Any
 
 import pytest
@@ -60,14 +60,19 @@ class Watch:
             return f"{file} has a hook for the end of the session"
         if os.listdir(self._temp):
             return "it made a temporary file"
-        if kept := [fd for fd in _descriptors() if _identity(fd) not in self._harmless | {None}]:
-            return f"it keeps {os.readlink(f'/proc/self/fd/{kept[0]}')} open"
+        if kept := self.kept_open():
+            return f"it keeps {kept} open"
         with open("/proc/self/maps", "rb") as maps:
             if b" rw-s " in maps.read():
                 return "it made shared memory"
         if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL or signal.getitimer(signal.ITIMER_REAL)[0]:
             return "it set a timer or a SIGCHLD handler"
         return "it started a thread" if self._has_threads() else None
+
+    def kept_open(self, own: int | None = None) -> str | None:
+        """A file or socket that was opened since the watch began, other than the descriptor `own`."""
+        kept = [fd for fd in _descriptors() if fd != own and _identity(fd) not in self._harmless | {None}]
+        return readlink(f"/proc/self/fd/{kept[0]}") if kept else None
 
     def users_hook(self, config: pytest.Config, names: set[str]) -> str | None:
         """A conftest or plugin of the workspace that has one of these hooks."""
@@ -138,7 +143,7 @@ class Watch:
 
 
 def _descriptors() -> list[int]:
-    return [int(name) for name in os.listdir("/proc/self/fd")]
+    return [int(name) for name in listdir("/proc/self/fd")]
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 from importlib.util import find_spec
+from typing import Any
 
 import pytest
 
 _COV_SWITCHES = ("--cov-reset", "--no-cov-on-fail", "--no-cov", "--cov-append", "--cov-branch")
-_COV_VALUES = ("--cov-report", "--cov-config", "--cov-fail-under", "--cov-precision", "--cov-context")
+_COV_VALUES = ("--cov-report", "--cov-config", "--cov-precision", "--cov-context")
 _FILTERS = (
     "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "stepwise_skip", "file_or_dir",
-    "override_ini", "collectonly",
+    "override_ini", "testmon",
 )  # fmt: skip
+# These leave out tests because of an earlier run. As standing settings they would make every green partial.
+_BY_HISTORY = ("lf", "stepwise", "stepwise_skip", "stepwise_reset", "testmon", "testmon_forceselect")
+_RUN_NOTHING = {
+    "collectonly": "--collect-only", "help": "--help", "markers": "--markers", "showfixtures": "--fixtures",
+    "setuponly": "--setup-only", "setupplan": "--setup-plan",
+}  # fmt: skip
 
 
 def accept_absent_plugins(parser: pytest.Parser) -> None:
@@ -21,6 +27,7 @@ def accept_absent_plugins(parser: pytest.Parser) -> None:
     if find_spec("pytest_cov") is None:
         group = parser.getgroup("tiercel", "pytest-cov's options, accepted and left to Tiercel")
         group.addoption("--cov", nargs="?", action="append")
+        group.addoption("--cov-fail-under", type=float)
         for name in _COV_SWITCHES:
             group.addoption(name, action="store_true")
         for name in _COV_VALUES:
@@ -31,33 +38,38 @@ def disarm_pytest_cov(config: pytest.Config) -> None:
     config.known_args_namespace.cov_source = []
 
 
-def override(config: pytest.Config, workers: int) -> str | None:
-    """Returns where the user asked for JUnit XML, which no single piece can write."""
-    option = config.option
+def running_nothing(config: pytest.Config, added: list[str]) -> str | None:
+    given = config._parser.parse_known_args(added) if added else None
+    return next((flag for name, flag in _RUN_NOTHING.items() if getattr(given, name, None)), None)
+
+
+def override(config: pytest.Config, added: list[str], workers: int) -> dict[str, Any]:
+    """Returns what the user asked for that no single piece can give, as `evidence.results.Asked`."""
+    option, given = config.option, config._parser.parse_known_args(added)
+    for name in _BY_HISTORY:
+        if getattr(option, name, None) and not getattr(given, name, None):
+            setattr(option, name, False)
     option.basetemp = os.path.join(os.environ["TMPDIR"], "pytest")
     # pytest's own report goes to the log. What tests print is kept, within a limit, in the record.
-    option.no_header, option.showcapture, option.color = True, "no", "no"
+    option.showcapture, option.color = "no", "no"
     if hasattr(option, "numprocesses"):
         option.numprocesses = workers if workers > 1 else 0
         option.maxprocesses, option.maxworkerrestart, option.looponfail = None, "0", False
         option.distload = option.distload and workers > 1
         option.dist = "load" if option.dist == "each" else option.dist
     junit, option.xmlpath = getattr(option, "xmlpath", None), None
-    return junit and os.path.abspath(os.path.expanduser(os.path.expandvars(junit)))
+    return {
+        "junit": os.path.abspath(os.path.expanduser(os.path.expandvars(junit))) if junit else None,
+        "fail_under": getattr(option, "cov_fail_under", None) or 0,
+        "branch": bool(getattr(option, "cov_branch", None)),
+        "doctests": bool(getattr(option, "doctestmodules", None)),
+    }
 
 
 def only_collect(config: pytest.Config) -> None:
     config.option.maxfail = 0
     config.option.no_summary = True
     config.option.verbose = -2
-
-
-def leading_to(config: pytest.Config, route: Collection[str]) -> list[str]:
-    """Of the session's arguments, those that can hold one file, given with its folders."""
-    if config.getoption("pyargs"):
-        return config.args
-    start = config.invocation_params.dir
-    return [one for one in config.args if os.path.normpath(start / one.partition("::")[0]) in route]
 
 
 def pose_as_worker(config: pytest.Config) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from . import options, progress
+from . import options, progress, selection
 from .cases import Cases, describe
 from .pytest_cache import SharedCache
 from .record import Record
@@ -21,7 +21,7 @@ _monotonic = time.monotonic
 
 
 class Piece:
-    """A job is {"name", "kind", "file", "arguments"}. Its kind is one of:
+    """A job is {"name", "kind", "file", "preload"}. Its kind is one of:
 
     - "run": run the tests, of the one `file` if that is given
     - "files": list the files that pytest would collect from, importing none of them
@@ -42,10 +42,11 @@ class Piece:
         self._fruitful: set[str] = set()
         self._sharing: Sharing | None = None
         self._deselected = 0
-        self._stopped = False
+        self._stopped = self._listed = False
         self._refusal: dict[str, Any] | None = None
-        self._junit: str | None = None
+        self._asked: dict[str, Any] = {}
         self._began = self._collected = 0.0
+        self.descriptor: int | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -55,7 +56,7 @@ class Piece:
         self, job: dict[str, Any], config: pytest.Config | None, warm_up: float, unforked: str | None
     ) -> None:
         self._job, self._began = job, _monotonic()
-        self._record.keep_open()
+        self.descriptor = self._record.keep_open()
         spread = bool(config and config.pluginmanager.has_plugin("dsession"))
         self._record.add(
             "begin",
@@ -66,27 +67,31 @@ class Piece:
             workers=len(self._settings["workers"]) if spread else 0,
             warm_up=warm_up,
             unforked=unforked,
-            junit=self._junit,
+            asked=self._asked,
         )
         if config is None or spread:
             return
         config.pluginmanager.register(self._cases)
         progress.silence(config, job["name"])
-        if job.get("arguments"):
-            config.args = job["arguments"]
+        config.args = selection.starts(config, self._settings)
         if file := job.get("file"):
             self._route = frozenset(map(str, (Path(file), *Path(file).parents)))
-            config.args = options.leading_to(config, self._route)
+            config.args = selection.leading_to(config, config.args, self._route)
         if file or job["kind"] != "run":
             config.pluginmanager.register(SharedCache(config, file))
         if job["kind"] != "run":
+            config.args = list(dict.fromkeys(one.partition("::")[0] for one in config.args))
             options.only_collect(config)
         elif not self._worker:
             options.pose_as_worker(config)
 
-    def end(self, code: int) -> None:
+    def end(self, code: int) -> int:
+        """Takes pytest's exit code, and returns the process's."""
+        self._cases.conclude_broken()
         if self._refusal:
             self._record.add("refused", **self._refusal)
+        elif self._listed:
+            code = 0  # whatever the user's hooks make of a session that ran no test
         now = _monotonic()
         collected = self._collected or self._began
         self._record.add(
@@ -99,6 +104,7 @@ class Piece:
             first_setup=self._cases.first_setup,
             copies=list(self._foreign_copies()),
         )
+        return code
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         options.accept_absent_plugins(parser)
@@ -114,8 +120,15 @@ class Piece:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        if idle := options.running_nothing(config, self._settings["added"]):
+            self._refusal = {
+                "usage": True,
+                "message": f"{idle} runs no test. For the plan, see `tiercel test --list`.",
+            }
+            raise pytest.UsageError(idle)
         if not self._worker:
-            self._junit = options.override(config, len(self._settings["workers"]))
+            self._asked = options.override(config, self._settings["added"], len(self._settings["workers"]))
+            self._asked["usual_starts"] = selection.usual_starts(config, self._settings)
         self._note_refusal((yield).excinfo)
 
     def _note_refusal(self, raised: Any) -> None:
@@ -152,6 +165,9 @@ class Piece:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, Any, None]:
+        if self._job.get("kind") != "run":
+            self._listed = True
+            pytest.exit("listed the files", 0)  # the user's hooks may count on there being tests
         yield  # so that the markers which other plugins add are there
         self._sharing = Sharing(config, self._settings)
         items[:] = self._sharing.own(items, self._cases)
@@ -170,13 +186,14 @@ class Piece:
             files={self._cases.relative(path): is_module for path, is_module in self._files.items()},
             fruitful=[self._cases.relative(path) for path in self._fruitful],
             deselected=self._deselected,
+            ignored=not session.config.args,
             filtered=options.filters(session.config, self._settings["added"], self._deselected),
             unclaimed=self._sharing.unclaimed if self._sharing else [],
         )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool | None:
-        return None if self._job.get("kind") == "run" else True
+        return None if self._job else True
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
@@ -188,7 +205,7 @@ class Piece:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
-        self._stopped |= bool(session.shouldfail)
+        self._stopped |= bool(session.shouldfail or session.shouldstop)
         if not self._worker:
             options.stop_posing(session.config)
         yield

@@ -25,9 +25,10 @@ class Record:
         self._path = join(inbox, RECORD)
         self._kept: int | None = None
 
-    def keep_open(self) -> None:
-        """For the process of a piece, which has two events for each test."""
+    def keep_open(self) -> int:
+        """For the process of a piece, which has two events for each test. Returns the descriptor."""
         self._kept = self._open()
+        return self._kept
 
     def _open(self) -> int:
         return open_descriptor(self._path, O_WRONLY | O_APPEND | O_CREAT, 0o666)

@@ -111,6 +111,7 @@ def _serve(spec: dict[str, Any], ending: _Ending, channel: Channel, may_fork: bo
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if warm.finish():
-        piece.end(code)
-    ending.code, ending.pid = code, warm.pid
+        code = piece.end(code)
+    if warm.may_leave_abruptly():
+        ending.code, ending.pid = code, warm.pid
     return code

@@ -35,7 +35,7 @@ class Warm:
         self._measurement = measurement
         self._watch = watch
         self._began = time.monotonic()
-        self._asked = False
+        self._asked = self._forked = False
         self._log = os.dup(2)
         self._captures: list[int] = []
         self.pid = os.getpid()
@@ -58,6 +58,10 @@ class Warm:
             return self._piece.has_begun
         self._stop_watching()
         return self._take_job(None)
+
+    def may_leave_abruptly(self) -> bool:
+        """True for a fork that holds no file open, which only Python's own teardown would flush."""
+        return self._forked and self._watch is not None and not self._watch.kept_open(self._piece.descriptor)
 
     def _take_job(self, config: pytest.Config | None) -> bool:
         """Returns in the process that is to run a job, or when there will be none."""
@@ -120,6 +124,7 @@ class Warm:
         pid = -1 if interrupted else watch.fork()
         self._own_fork(False)
         if pid == 0:
+            self._forked = True
             self._channel.close()
             return False
         code = -signal.SIGINT if interrupted else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -14,6 +14,7 @@ from tiercel.errors import TiercelError
 from tiercel.locks import Lock
 from tiercel.release.reports import Found
 from tiercel.report.folders import check_ours, guard
+from tiercel.report.result import Result
 from tiercel.table.model import Workspace
 from tiercel.tree import relative, within
 
@@ -49,6 +50,20 @@ def refuse_untested(workspace: Workspace) -> None:
         raise TiercelError(
             f"git does not track {', '.join(untracked[:5])}{more}, so what ships would not be what was tested. "
             "Add, ignore or remove each."
+        )
+
+
+def refuse_ignored(result: Result, tracked: set[str]) -> None:
+    """git ignores these sources, yet they ran. A version file is the exception: a build backend writes it again."""
+    ran = (
+        [name for name, counts in result.coverage.files.items() if counts[0].covered]
+        if result.coverage
+        else []
+    )
+    if lacking := [name for name in ran if name not in tracked and Path(name).stem.strip("_") != "version"]:
+        raise TiercelError(
+            f"The tests ran {', '.join(lacking[:5])}, which git ignores, so the artifact would lack it. Add it to git, "
+            "or, if installing the package writes it, list it under `omit` in coverage.py's settings."
         )
 
 

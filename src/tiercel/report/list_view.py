@@ -15,7 +15,7 @@ _LABELS = {
     "skipped": ("SKIP", "yellow"),
     "xfailed": ("XFAIL", "yellow"),
 }
-_NOTES = {"build": "Building", "resume": "Resuming", "driver": "Note", "stop": "Stopping"}
+_NOTES = {"build": "Building", "resume": "Resuming", "driver": "Note", "warning": "Warning"}
 
 
 class ListView:

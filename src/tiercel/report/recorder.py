@@ -50,8 +50,8 @@ class Recorder:
             self._write_junit()
             self._junit_written = time.monotonic()
 
-    def finish(self, supervision_cpu: float, junit_copies: Iterable[str]) -> None:
-        self._write_junit(junit_copies)
+    def finish(self, supervision_cpu: float) -> None:
+        self._write_junit({batch.asked.junit for batch in self._result.batches})
         self._manifest.result = self._result.verdict
         self._manifest.merge = {"status": self._result.merge}
         self._manifest.runner = {
@@ -61,7 +61,7 @@ class Recorder:
         }
         self._folder.write_manifest(self._manifest)
 
-    def _write_junit(self, copies: Iterable[str] = ()) -> None:
+    def _write_junit(self, copies: Iterable[str | None] = ()) -> None:
         write_junit(self._result, self._folder.junit)
         for copy in map(Path, filter(None, [self._result.options.junit, *copies])):
             copy.parent.mkdir(parents=True, exist_ok=True)

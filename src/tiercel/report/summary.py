@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,13 @@ from tiercel.run.host import size
 _IN_FULL = 25
 """Failures past these are given in short; junit.xml has the rest."""
 _MOST_LISTED = 10
+_LACKING = re.compile(
+    r"No module named|fixture '.*' not found|async def functions are not|unrecognized arguments"
+)
+_LACKING_HINT = (
+    "The virtualenv holds only what is declared. Name a missing package in [tool.tiercel.env] requirements, "
+    "or use --env current."
+)
 _DETAIL_LINES, _OUTPUT_LINES, _WIDEST = 60, 30, 400
 
 
@@ -28,6 +36,7 @@ class _Summary:
         self._terminal = terminal
         self._result = result
         self._row = terminal.row
+        self._failures = result.failures
 
     def lines(self) -> Iterator[str]:
         result = self._result
@@ -35,7 +44,7 @@ class _Summary:
             yield from ("", *map(plain, result.coverage.text.splitlines()))
         if result.batches:
             yield from ("", *self._table())
-        for number, failure in enumerate(result.failures):
+        for number, failure in enumerate(self._failures):
             yield from self._failure(failure, in_full=number < _IN_FULL)
         yield from self._logs()
         yield ""
@@ -132,6 +141,9 @@ class _Summary:
         if unstarted := sum(batch.unstarted for batch in batches):
             yield self._row("Not reached", plural(unstarted, "test file"), "yellow")
         yield from self._some("Warning", [warning for batch in batches for warning in batch.warnings])
+        said = (one.message + one.detail for one in self._failures[:_IN_FULL])
+        if self._result.options.env != "current" and any(map(_LACKING.search, said)):
+            yield self._row("Hint", _LACKING_HINT, "yellow")
         yield from self._some(
             "No coverage", list(dict.fromkeys(lost for batch in batches for lost in _lost(batch)))
         )

@@ -46,10 +46,13 @@ class Terminal:
     def write(self, lines: Iterable[str]) -> None:
         encoding = self._stream.encoding or "utf-8"
         text = "".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding)
-        # A reader that has left, or a terminal that has closed, must not stop a run from cleaning up.
-        with suppress(OSError):
+        try:
             self._stream.write(text)
             self._stream.flush()
+        except OSError:
+            # A reader that has left, or a terminal that has closed, must change neither the run nor its exit code.
+            with suppress(OSError), open(os.devnull, "wb") as nothing:
+                os.dup2(nothing.fileno(), self._stream.fileno())
 
     def table(self, rows: Sequence[Sequence[str]], right: set[int], status: int | None = None) -> list[str]:
         """The first row is the heading. `right` holds the columns of numbers."""

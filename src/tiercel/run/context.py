@@ -34,8 +34,6 @@ class Context(Struct):
     emit: Listener
     hand_over: Callable[[Path, Sequence[Path]], None]
     """Takes a finished piece's coverage data files, after the interpreter that wrote them."""
-    junit_copies: set[str]
-    """Where `--junitxml` among pytest's options asked for results."""
     supervision_cpu: float = 0.0
     fault: BaseException | None = None
     """Set when the run cannot go on. Every batch then stops, and the run raises it."""

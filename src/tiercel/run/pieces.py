@@ -86,8 +86,7 @@ class Pieces:
         return len(self._preloads[path]), -_size(path) if self._workers > 1 else 0
 
     def _survey(self, lane: Lane) -> list[str]:
-        job = {"kind": "files", "arguments": list(self._cases_of)}
-        ledger = self._run(lane, 0, SURVEY, job)
+        ledger = self._run(lane, 0, SURVEY, {"kind": "files"})
         survey = self._done[0]
         survey.empty, survey.modules = [], []
         if ledger.collected is None or survey.status not in ("passed", "failed"):
@@ -139,7 +138,11 @@ class Pieces:
         self._done[number] = piece
         if ledger.refusal and ledger.refusal.usage and piece.status == "error":
             self._refuse(ledger.refusal.message)
-        context.junit_copies.update(begin.junit for begin in ledger.begins.values() if begin.junit)
+        if begin := ledger.begins.get(""):
+            self._result.asked = begin.asked
+        if ledger.collected and ledger.collected.ignored and not ledger.collected.filtered:
+            mend = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.id}"].'
+            self._result.warnings.append(f"pytest's settings ignore the folder of {self._project.id}. {mend}")
         if why := lane.ready.get("why"):
             context.emit(events.Note("driver", f"coverage is measured with {lane.ready['driver']}: {why}"))
         context.hand_over(self._environment.python, [context.folder.path / data.path for data in piece.data])

@@ -37,6 +37,8 @@ def settings(
         "workspace": str(workspace.root),
         # Paths first: an option such as --cov would take one that followed it for its value.
         "arguments": [*paths, *arguments],
+        "paths": list(paths),
+        "discovered": not (targets or project.implicit or project.id in workspace.table.projects),
         "added": [*_addopts(options.release), *options.pytest_args],
         "ignore": list(map(str, project.ignore)),
         "markers": project.markers,

@@ -1,8 +1,9 @@
-"""Finds test files that lie under a tests folder and belong to no project."""
+"""Finds tests that belong to no project: under a tests folder, or wherever plain pytest would find them."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.evidence.ledger import Expectation
-from tiercel.evidence.results import Problem
+from tiercel.evidence.results import BatchResult, Problem
 from tiercel.plan.graph import Plan
 from tiercel.run.context import Context
 from tiercel.run.lane import Lane
@@ -19,78 +20,102 @@ from tiercel.run.supervisor import Supervisor
 from tiercel.table.model import Project
 from tiercel.tree import outermost, relative, walk, within
 
-NAME = "strays"
-DEFAULT_NAMES = ("test_*.py", "*_test.py")
+_NAME = "strays"
 _NEVER_TESTS = ("conftest.py", "__init__.py")
+_MEND = 'Move it into <domain>/<level>/, name it in a project\'s "paths", or list it in "exclude".'
 
 
-def strays(context: Context, plan: Plan) -> list[Problem]:
-    """Looks in the workspace's tests folder, and in those of the selected domains."""
+def has_test_name(path: str) -> bool:
+    """By pytest's default `python_files`."""
+    return any(fnmatch(os.path.basename(path), pattern) for pattern in ("test_*.py", "*_test.py"))
+
+
+def strays(context: Context, plan: Plan, results: Sequence[BatchResult]) -> list[Problem]:
     workspace = context.workspace
     projects = list(workspace.projects.values())
     if any(project.implicit for project in projects):
         return []
+    delegated = {workspace.root / project.delegate.cwd for project in projects if project.delegate}
     claimed = {*workspace.exclude, *(path for project in projects for path in project.paths)}
-    claimed |= {workspace.root / project.delegate.cwd for project in projects if project.delegate} - {
-        workspace.root
-    }
-    folders = [workspace.tests, *(workspace.domains[name].tests for name in plan.domains)]
+    claimed |= (delegated - {workspace.root}) | {workspace.coverage_dir, workspace.dist_dir}
+    suspects = _suspects(plan, results, claimed)
     runnable = [batch.project for batch in plan.batches if not batch.project.delegate]
-    found = []
-    for folder in outermost([folder for folder in folders if folder and not within(folder, claimed)]):
-        if candidates := _candidates(folder, set(map(str, claimed))):
-            near = [project for project in runnable if workspace.domains[project.domain].tests == folder]
-            found += _test_files(context, next(iter(near or runnable), None), folder, claimed, candidates)
-    mend = 'Move it into <domain>/<level>/, name it in a project\'s "paths", or list it in "exclude".'
-    return [Problem(f"{file} holds tests, but belongs to no project. {mend}", file) for file in sorted(found)]
-
-
-def _candidates(folder: Path, claimed: set[str]) -> list[str]:
-    paths = (os.path.join(here, name) for here, _, names in walk(folder, claimed) for name in names)
+    found: set[str] = set()
+    for folder in outermost(suspects):
+        by_name = {relative(path, workspace.root) for path in suspects[folder] if has_test_name(path)}
+        near = max(runnable, key=lambda one: within(folder, [one.root]) * len(one.root.parts), default=None)
+        found |= _ask_pytest(context, near, folder, claimed, by_name) if near else by_name
     return [
-        path
-        for path in paths
-        if path not in claimed
-        and os.path.basename(path) not in _NEVER_TESTS
-        and os.path.basename(path)[0] != "."
+        Problem(f"{file} holds tests, but belongs to no project. {_MEND}", file) for file in sorted(found)
     ]
 
 
-def _test_files(
-    context: Context, near: Project | None, folder: Path, claimed: set[Path], candidates: list[str]
-) -> list[str]:
-    """Asks pytest, in a selected project's environment. Where it cannot say, its default names decide."""
-    root = context.workspace.root
-    by_name = [
-        relative(path, root)
-        for path in candidates
-        if any(fnmatch(Path(path).name, one) for one in DEFAULT_NAMES)
-    ]
-    if near is None:
-        return by_name
+def _suspects(plan: Plan, results: Sequence[BatchResult], claimed: set[Path]) -> dict[Path, list[str]]:
+    """Folders with unclaimed files that may be tests. With none, no pytest has to be started to ask."""
+    workspace, skip = plan.workspace, set(map(str, claimed))
+    domains = [workspace.domains[name] for name in plan.domains]
+    folders = {workspace.tests, *(domain.tests for domain in domains)}
+    found = {
+        folder: list(_files(folder, skip)) for folder in folders if folder and not within(folder, claimed)
+    }
+    roots = {workspace.root, *(domain.root for domain in workspace.domains.values())}
+    sources = [source for domain in domains for source in domain.sources]
+    usual = {(Path(start), batch.asked.doctests) for batch in results for start in batch.asked.usual_starts}
+    for start, doctests in usual:
+        # pytest's default is the whole root, where it would also find examples and fixtures.
+        places = [source for source in sources if within(source, [start])] if start in roots else [start]
+        for place in places:
+            if within(place, [workspace.root]) and not within(place, claimed) and not within(place, found):
+                files = _files(place, skip)
+                found[place] = [
+                    file for file in files if has_test_name(file) or (doctests and file.endswith(".py"))
+                ]
+    return {folder: files for folder, files in found.items() if files}
+
+
+def _files(folder: Path, skip: set[str]) -> Iterator[str]:
+    if folder.is_file():
+        yield str(folder)
+    for here, below, names in walk(folder, skip):
+        paths = [os.path.join(here, name) for name in names if name not in _NEVER_TESTS and name[0] != "."]
+        yield from (path for path in paths if path not in skip)
+        yield from (link for name in below if os.path.islink(link := os.path.join(here, name)))
+
+
+def _ask_pytest(
+    context: Context, near: Project, folder: Path, claimed: set[Path], by_name: set[str]
+) -> set[str]:
+    """In a selected project's environment. Where pytest cannot say, its default names decide."""
     project = structs.replace(
-        near, id=NAME, paths=(folder,), ignore=tuple(claimed), markers=None, pytest_args=()
+        near, id=_NAME, paths=(folder,), ignore=tuple(claimed), markers=None, pytest_args=()
     )
     supervisor = Supervisor(context, context.options.batch_timeout or near.timeout)
-    found: list[str] = []
+    found: set[str] = set()
 
     def ask(slot: int) -> None:
         unfiltered = structs.replace(context, options=structs.replace(context.options, pytest_args=()))
         told = settings(unfiltered, project, ())
-        expected = Expectation(context.folder.id, context.folder.path, NAME, lambda _: True, measured=False)
-        context.folder.clear(NAME)
-        with Lane(context, supervisor, project, context.folder.log(NAME)) as lane:
+        told.update(discovered=False, added=[])
+        expected = Expectation(context.folder.id, context.folder.path, _NAME, lambda _: True, measured=False)
+        context.folder.clear(_NAME)
+        with Lane(context, supervisor, project, context.folder.log(_NAME)) as lane:
             lane.for_pytest(context.environments[near.id], [slot], told, measured=False, forks=False)
-            piece, ledger = lane.run_piece(
-                {"kind": "strays"}, expected, context.folder.blobs(NAME) / "piece", lambda _: None
-            )
-        found.extend({*piece.modules, *(ledger.collected.fruitful if ledger.collected else ())})
-        unread = [case.id for case in piece.cases if not case.collected]
+            blobs = context.folder.blobs(_NAME) / "piece"
+            piece, ledger = lane.run_piece({"kind": "strays"}, expected, blobs, lambda _: None)
+        unread = [Path(case.file) for case in piece.cases if not case.collected]
         if ledger.collected is None or piece.status not in ("passed", "failed"):
-            unread = [relative(folder, root)]
-        found.extend(file for file in by_name if within(Path(file), [Path(one) for one in unread]))
+            found.update(by_name)
+            return
+        # Among the sources, a module that is only named like a test is code.
+        root, sources = context.workspace.root, context.workspace.sources
+        modules = [file for file in piece.modules if not within(root / file, sources) or Path(file) in unread]
+        found.update(
+            ledger.collected.fruitful, modules, (file for file in by_name if within(Path(file), unread))
+        )
 
     with context.slots.take(lambda: True) as slot:
         supervisor.start(partial(ask, slot or 0))
         supervisor.watch()
-    return list(set(found))
+    if context.fault:
+        raise context.fault
+    return found

@@ -29,6 +29,16 @@ class Package(Struct, frozen=True):
     declared: dict[str, Any]
     """All of pyproject.toml that can bear on an install."""
 
+    @property
+    def discovers_packages(self) -> bool:
+        """Whether setuptools is left to find its packages among the top-level folders."""
+        backend = _section(self.declared, "build-system").get("build-backend", "setuptools")
+        told = {"packages", "py-modules", "package-dir"} & _section(
+            self.declared, "tool", "setuptools"
+        ).keys()
+        elsewhere = any((self.folder / name).exists() for name in ("src", "setup.py", "setup.cfg"))
+        return self.buildable and str(backend).startswith("setuptools") and not told and not elsewhere
+
 
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()

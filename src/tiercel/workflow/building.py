@@ -63,6 +63,7 @@ def _test(workspace: Workspace, suites: list[str], options: Options, tracked: se
             raise BuildStopped(
                 f'The build stopped, since only part of "{suite.label}" ran. Name whole projects in "suite".'
             )
+        artifact.refuse_ignored(result, tracked)
     now = snapshot.snapshot(workspace)
     if edited := next((name for name, digest in before.items() if now.get(name) != digest), None):
         raise BuildStopped(f"The build stopped, since {edited} changed while the tests ran. Build again.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from fractions import Fraction
 from pathlib import Path
 
@@ -21,8 +20,9 @@ from tiercel.report import folders
 from tiercel.report.result import Coverage, Result
 from tiercel.run import variables
 from tiercel.run.context import Context
-from tiercel.run.strays import DEFAULT_NAMES
+from tiercel.run.strays import has_test_name
 from tiercel.table.model import Workspace
+from tiercel.table.packages import read_package
 from tiercel.tree import outermost, walk, within
 
 
@@ -42,11 +42,22 @@ def not_sources(workspace: Workspace) -> tuple[Path, ...]:
 def _tests_beside_code(top: Path) -> Iterator[Path]:
     """A project's path may hold code too, so only what is plainly a test is left out of the count."""
     for here, below, names in walk(top):
-        tests = [name for name in names if any(fnmatch(name, pattern) for pattern in DEFAULT_NAMES)]
+        tests = [name for name in names if has_test_name(name)]
         if os.path.basename(here) == "tests" or (os.path.basename(here) == "test" and tests):
             below.clear()
             yield Path(here)
         yield from (Path(here, name) for name in (*tests, "conftest.py") if name in names)
+
+
+def folder_warning(workspace: Workspace) -> str | None:
+    """setuptools takes any top-level folder of a flat layout for a package, and refuses to choose among two."""
+    name = Path(workspace.table.coverage.dir).parts[0]
+    if name != "coverage" or not read_package(workspace.root).discovers_packages:
+        return None
+    return (
+        "setuptools will take coverage/ for a second package, and refuse to build. Name your package under "
+        '[tool.setuptools] packages, or set dir = "htmlcov" under [tool.tiercel.coverage].'
+    )
 
 
 def has_coverage(plan: Plan) -> bool:
@@ -143,9 +154,12 @@ class Merging:
             if plan.whole
             else "only part of a domain ran"
         )
-        measures = Measures(
-            measured.statements, measured.branches, measured.fail_under, measured.fail_under_counts_branches
+        asked = [batch.asked for batch in result.batches]
+        fail_under = max(
+            measured.fail_under or 0, *(Fraction(str(one.fail_under)) for one in asked), Fraction(0)
         )
+        branch = measured.fail_under_counts_branches or any(one.branch for one in asked)
+        measures = Measures(measured.statements, measured.branches, Fraction(fail_under), branch)
         result.gates = judge(
             plan.workspace.table.gates, minimum, measures, why_not=why_not, release=result.options.release
         )

@@ -33,7 +33,7 @@ from tiercel.run.strays import strays
 from tiercel.table.footprints import DEFAULT, Footprint
 from tiercel.table.model import Workspace
 from tiercel.workflow import resuming
-from tiercel.workflow.merging import Merging, has_coverage, not_sources
+from tiercel.workflow.merging import Merging, folder_warning, has_coverage, not_sources
 
 
 def run(plan: Plan, options: Options | None = None, listeners: Sequence[events.Listener] = ()) -> Result:
@@ -81,7 +81,6 @@ class Run:
             self._stack.enter_context(self._signals.handled())
             with self._signals.raising():
                 self._prepare()
-            self._result.problems += strays(self._context, self._plan)
             self._stack = self._stack.pop_all()
         return self
 
@@ -99,6 +98,8 @@ class Run:
         for stage in self._plan.stages:
             self._run([batch.project.id for batch in stage])
         with explained():
+            if not self._signals.count:
+                result.problems += strays(context, self._plan, result.batches)
             try:
                 with self._signals.raising():
                     self._conclude()
@@ -106,7 +107,7 @@ class Run:
                 result.signal = self._signals.first
                 result.merge = "interrupted" if result.merge == "running" else result.merge
             result.seconds = time.monotonic() - self._began
-            self._recorder.finish(context.supervision_cpu, context.junit_copies)
+            self._recorder.finish(context.supervision_cpu)
         return result
 
     def _emit(self, event: events.Event) -> None:
@@ -130,6 +131,8 @@ class Run:
         for key in (plan.key, plan.key + PARTIAL) if measures else ():
             folders.check_ours(workspace, workspace.coverage_dir / key, folders.RECORD)
         self._emit(events.RunStarted(plan, budget))
+        if measures and (warning := folder_warning(workspace)):
+            self._emit(events.Note("warning", warning))
 
         batches = [BatchResult(batch.project.id, batch.project.order) for batch in plan.batches]
         if folder:
@@ -164,7 +167,6 @@ class Run:
             unmeasured=not_sources(workspace) if measures else (),
             emit=self._emit,
             hand_over=lambda python, data: self._merging.add(python, data) if self._merging else None,
-            junit_copies=set(),
         )
         self._recorder.save()
         if measures:

@@ -87,3 +87,14 @@ def test_what_cannot_be_built_is_refused_before_any_test(shop):
     assert shop.run("build", "web", "--coverage").is_refusal("src/shop/forgotten.py")
     assert not (shop.root / ".tiercel/ran").exists()
     assert shop.contents("dist") == {"api/mine.txt": b"mine"}
+
+
+def test_an_ignored_source_that_the_tests_need_stops_the_build(shop):
+    shop.write(".git/info/exclude", "local*.py\n_version.py")
+    for name in ("local_keys", "local_unused", "_version"):
+        shop.write(f"src/shop/{name}.py", "x = 1")
+    shop.add_test("shop:e2e", "import shop.local_keys, shop._version")
+    shop.commit()
+
+    assert shop.run("build", "api", "--coverage").is_refusal("ran src/shop/local_keys.py, which git ignores")
+    assert not (shop.root / "dist").exists()

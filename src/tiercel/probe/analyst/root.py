@@ -9,6 +9,7 @@ from typing import Any
 from coverage import Coverage, FileReporter
 from coverage.files import GlobMatcher, prep_patterns
 
+from ..cov_config import named_rcfile
 from .values import Settings
 from .wire import UNUSABLE, Refusal
 
@@ -22,7 +23,7 @@ class Root:
         os.chdir(folder)
         sys.path.append(folder)
         try:
-            self.coverage = Coverage(data_file=None)
+            self.coverage = Coverage(data_file=None, config_file=named_rcfile(folder) or True)
             if self._option("run:plugins"):
                 sys.dont_write_bytecode = True  # they may live in the user's tree
             self.coverage._init()  # loads the plugins, which may change the settings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..cov_config import named_rcfile
 from . import Inexact
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ _OPTIONS = (b"concurrency", b"core", b"dynamic_context", b"plugins", b"timid")
 
 def may_matter(root: str) -> bool:
     """False only if no setting can change how code is measured. Spares the import of coverage.py."""
-    if any(map(os.environ.get, ("COVERAGE_RCFILE", "COVERAGE_CORE", "COVERAGE_FORCE_CONFIG"))):
+    if named_rcfile(root) or any(map(os.environ.get, ("COVERAGE_CORE", "COVERAGE_FORCE_CONFIG"))):
         return True
     for name in _OWN_FILES + _SHARED_FILES:
         try:
@@ -68,8 +69,8 @@ def _find(root: str) -> str | None:
     """The file that coverage.py would take if `root` were the current folder."""
     from coverage.config import CoverageConfig
 
-    if named := os.environ.get("COVERAGE_RCFILE"):
-        return os.path.join(root, named)
+    if named := named_rcfile(root):
+        return named
     for name in _OWN_FILES + _SHARED_FILES:
         path = os.path.join(root, name)
         if CoverageConfig().from_file(path, lambda _: None, our_file=name in _OWN_FILES):

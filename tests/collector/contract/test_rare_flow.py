@@ -148,3 +148,12 @@ def test_what_an_except_star_leaves_over_passes_through_another(lab_on, version)
     """)
 
     assert [8, -1] in measured["files"]["m.py"]["steps"]
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_a_generator_that_is_closed_at_a_branch_inside_except_star(lab_on, version):
+    lab = lab_on(version)
+    handler = "    except* KeyError:\n        if (yield):\n            pass\n"
+    lab.write("src/m.py", "def f():\n    try:\n        raise KeyError\n" + handler)
+
+    lab.agree("import m\nstarted = m.f()\nnext(started)\nstarted.close()")

@@ -61,7 +61,7 @@ class Flow:
             self.handlers, self.depths = handlers.from_blocks(ops, self.jumps)
         if VERSION >= (3, 12):
             self._pass_over_loop_ends()
-        self._landings: dict[int, int | None] = {}
+        self._landings: dict[int, tuple[int | None, bool]] = {}
 
     def edges(self) -> list[tuple[int, int]]:
         """The steps, exceptions aside, that leave a line: the entry, jumps, and falls onto the next line."""
@@ -82,39 +82,43 @@ class Flow:
         """The arc of an exception that leaves this instruction, or was `thrown` in on its line."""
         start, handler = self.lines[unit], self.handlers[unit]
         if handler not in self._landings:
-            self._landings[handler] = self.landing(handler, raising=True)
-        end = self._landings[handler]
+            self._landings[handler] = self._walk(handler, raising=True)
+        end, keeps_place = self._landings[handler]
         if thrown or unit in self.suspensions:
             # The tracer takes an exit from here for a yield, and on 3.11 a `throw` for a first call.
-            if end == self.outside:
+            if end == self.outside and keeps_place:
                 return None
             if VERSION == (3, 11):
                 start = self.outside
         return None if unit < self.first or start is None or end is None or start == end else (start, end)
 
-    def landing(self, unit: int, raising: bool = False) -> int | None:
-        """The first line from this instruction on, or None if a fork without a line comes first.
+    def landing(self, unit: int) -> int | None:
+        """The first line from this instruction on, or None if a fork without a line comes first."""
+        return self._walk(unit, raising=False)[0]
 
-        Such a fork ends each `except*` statement, and decides whether an exception is left to raise. One
-        always is if the handler's body was `raising`.
+    def _walk(self, unit: int, raising: bool) -> tuple[int | None, bool]:
+        """The landing, and whether each `RERAISE` on the way puts the frame back where it first raised.
+
+        A fork without a line ends each `except*` statement, and decides whether an exception is left to
+        raise. One is if the handler's body was `raising`.
         """
+        keeps_place = True
         for _ in self.ops:
             if unit == NO_HANDLER:
-                return self.outside
+                return self.outside, keeps_place
             line, opcode = self.lines[unit], self.ops[unit]
-            if line is not None:
-                return line
-            if opcode in RETURNS:
-                return self.outside
+            if line is not None or opcode in RETURNS:
+                return self.outside if line is None else line, keeps_place
             if opcode in FORKS and not raising:
-                return None
+                break
             if opcode in GOTOS or opcode in FORKS:
                 unit = self.jumps[unit]
             elif opcode == RERAISE:
+                keeps_place = keeps_place and self.code[2 * unit + 1] > 0
                 unit, raising = self.handlers[unit], True
             else:
                 unit += 1
-        return None
+        return None, keeps_place
 
     def blind_forks(self) -> list[int]:
         """The forks without a line. Their arcs depend on the line that the frame came from."""

@@ -2,9 +2,9 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from tasks.benchmark import report, results, timing
+from tasks.benchmark import many, report, results, timing
 from tasks.benchmark.bench import Bench, Python
 from tasks.benchmark.commands import BenchmarkError, say
 from tasks.benchmark.contenders import choose
@@ -96,7 +96,7 @@ def _check(options: Namespace) -> bool:
     return equal
 
 
-_STEPS = {
+_STEPS: dict[str, Sequence[Callable[[Namespace], bool]]] = {
     "all": (_run, _verify, _report),
     "prepare": (_prepare,),
     "reference": (_reference,),
@@ -104,6 +104,7 @@ _STEPS = {
     "verify": (_verify,),
     "report": (_report,),
     "check": (_check,),
+    "many": (lambda options: many.measure(options.work),),
 }
 
 

@@ -18,6 +18,7 @@ steps:
   verify     check outcomes and coverage of the samples that do not count yet
   report     print the results as Markdown
   check      compare outcomes and coverage on the --sdist, without figures
+  many       the runner's memory on 200,000 generated tests
 """
 
 

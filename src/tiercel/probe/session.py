@@ -51,7 +51,10 @@ def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[
     if measuring or len(spec["pytest"]["workers"]) > 1:
         os.environ[VARIABLE] = spec["inbox"]
 
-    ending = _Ending(Measurement(spec["inbox"], settings) if measuring else None)
+    try:
+        ending = _Ending(Measurement(spec["inbox"], settings) if measuring else None)
+    except collect.Inexact as error:
+        raise Refused(str(error)) from None
     atexit.register(ending.leave)  # before any of the user's handlers, so that it runs after them
 
     gc.disable()  # importing makes many objects and no garbage

@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.pythons import interpreter
+
 CALL = "import shop; shop.discount(True)"
 MULTIPROCESSING = "import multiprocessing as m; p = m.get_context('{}').Process(target=discount, args=[True]); p.start(); p.join()"
 CHILDREN = {
@@ -161,3 +163,26 @@ def test_captured_output_is_capped_for_each_test(workspace):
 
     assert "| first" in run.stdout and "| last" in run.stdout and len(run.stdout) < 10_000
     assert sum(map(len, workspace.contents(run.folder).values())) < 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("python", "release", "driver"),
+    [("3.11", "7.6.0", "ctrace"), ("3.11", "7.13.0", "ctrace"), ("3.14", "7.13.0", "auto"), ("3.14", "7.18.0", "native")],
+)
+def test_the_numbers_hold_under_the_users_pin_of_coverage(empty, python, release, driver):
+    empty.as_shop()
+    empty.table(f'[tool.tiercel.domains.shop.env]\npython = "{interpreter(python)}"\nrequirements = ["coverage=={release}"]')
+    empty.add_test("shop:unit", CHILDREN["subprocess"], "checkout()")
+
+    assert empty.tiercel("test", "--coverage-driver", driver).exit_code == 0
+    assert (empty.coverage()["missing_lines"], empty.coverage()["missing_branches"]) == ([8], [[6, 8]])
+    assert not empty.report()["lower_bound"]
+
+
+def test_where_native_cannot_be_exact_auto_says_why_and_asking_for_it_is_refused(workspace):
+    workspace.write(".coveragerc", "[run]\ndynamic_context = test_function")
+    workspace.add_test("shop:unit", "checkout()")
+
+    assert "measured with ctrace: coverage.py's dynamic_context" in workspace.tiercel("test").stdout
+    assert workspace.coverage()["missing_lines"] == [6, 7, 8]
+    assert workspace.tiercel("test", "--coverage-driver", "native").is_refusal("cannot be exact", "dynamic_context")

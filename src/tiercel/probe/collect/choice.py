@@ -83,8 +83,9 @@ def _setting_that_needs_tracing(root: str) -> str:
         return "coverage.py's dynamic_context needs a trace function"
     if config.timid:
         return "coverage.py's timid asks for its Python tracer"
-    if config.core not in (None, "sysmon", "ctrace", "pytrace"):
-        raise Inexact(f'coverage.py has no core "{config.core}": use ctrace, sysmon or pytrace.')
-    if config.core == "pytrace" or (config.core == "ctrace" and _SYSMON_IS_DEFAULT):
-        return f"coverage.py is set to core = {config.core}"
+    core = getattr(config, "core", None)  # a setting from coverage.py 7.9 on
+    if core not in (None, "sysmon", "ctrace", "pytrace"):
+        raise Inexact(f'coverage.py has no core "{core}": use ctrace, sysmon or pytrace.')
+    if core == "pytrace" or (core == "ctrace" and _SYSMON_IS_DEFAULT):
+        return f"coverage.py is set to core = {core}"
     return ""

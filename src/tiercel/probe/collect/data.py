@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from . import record
-from .arcs import Arc, unpack
+from .arcs import Arc
 from .monitor.base import unsettle
 from .probes import log
 from .record import Damaged
@@ -14,7 +14,7 @@ from .record import Damaged
 __all__ = ["Damaged", "Reader"]
 
 # How to read the keys that these kinds of file hold for each source.
-_DECODERS: dict[str, Any] = {"arcs": iter, "packed": lambda keys: map(unpack, keys), "probes": log.arcs}
+_DECODERS: dict[str, Any] = {"arcs": iter, "probes": log.arcs}
 
 
 class Reader:

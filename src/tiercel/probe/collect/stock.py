@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import sys
 from _thread import get_ident
+from copy import copy
+from types import SimpleNamespace
 from typing import Any
 
 from . import Collector, record, settings
@@ -25,10 +27,11 @@ class StockCollector(Collector):
         measurement._warn = self._note_warning
         self._collector = measurement._collector
         self._collector.warn = self._note_warning
+        self._traces = core != "sysmon"
         self._doubt: str | None = None
         self._thread = get_ident()
         measurement.start()
-        if self._collector.core.systrace:
+        if self._traces:
             self._notice_nested_measurements()
         else:
             # Monitoring tools work side by side, so a nested coverage.py has no need to pause this one.
@@ -36,13 +39,19 @@ class StockCollector(Collector):
             measurement._started = False
 
     def save(self, path: str) -> None:
-        collector = self._collector
-        arcs = {name: seen.copy() for name, seen in collector.data.copy().items() if seen}
-        kind = "packed" if collector.core.packed_arcs else "arcs"
-        record.write(path, kind, (arcs, collector.file_tracers.copy()))
+        # How the tracer packs arcs differs between releases, so coverage.py unpacks them, from a copy.
+        twin = copy(self._collector)
+        flushed: dict[str, Any] = {}
+        twin.data = {name: seen.copy() for name, seen in self._collector.data.copy().items() if seen}
+        twin.file_tracers, twin.tracers = {}, []
+        twin._activity, twin.mapped_file_dict = lambda: True, dict
+        twin.covdata = SimpleNamespace(add_arcs=flushed.update, add_file_tracers=len)
+        twin._clear_data = lambda: None
+        twin.flush_data()
+        record.write(path, "arcs", (flushed, self._collector.file_tracers.copy()))
 
     def doubt(self) -> str | None:
-        if self._collector.core.systrace and self._thread == get_ident() and not self._is_tracing():
+        if self._traces and self._thread == get_ident() and not self._is_tracing():
             return self._doubt or "a test replaced coverage.py's trace function and did not put it back"
         return self._doubt
 
@@ -75,7 +84,7 @@ class StockCollector(Collector):
 def _confine(measurement: Any, core: str) -> None:
     """Leaves, of the user's settings, only those that say how to trace."""
     config = measurement.config
-    if config.core != "pytrace":
+    if getattr(config, "core", None) != "pytrace":
         config.core = core
     config.branch = True
     config.parallel = config.sigterm = False

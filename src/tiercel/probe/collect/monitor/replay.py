@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from coverage.bytecode import BranchArcResolver, ByteToLine
+from coverage import bytecode
 from coverage.sysmon import compute_multiline_map
 
 from ..arcs import Arc
@@ -16,6 +16,8 @@ from .base import rebuild
 if TYPE_CHECKING:
     from .base import Shape
 
+_line_map: Any = vars(bytecode).get("ByteToLine") or vars(bytecode)["bytes_to_lines"]  # renamed in 7.18.1
+
 
 class EventTally:
     """What all processes saw of one code object."""
@@ -23,7 +25,7 @@ class EventTally:
     def __init__(self, name: str, shape: Shape, statements: dict[str, dict[int, int]]) -> None:
         self._name = name
         self._code = rebuild(shape)
-        self._lines = ByteToLine(self._code)
+        self._lines = _line_map(self._code)
         self._statements = statements
         self._steps: set[tuple[int | None, int]] = set()
         self._returns: set[int] = set()
@@ -48,7 +50,7 @@ class EventTally:
     def _resolve(self, source: int, target: int) -> Arc | None:
         if self._name not in self._statements:
             self._statements[self._name] = compute_multiline_map(self._name)
-        resolver = BranchArcResolver(self._code, self._lines, self._statements[self._name])
+        resolver = bytecode.BranchArcResolver(self._code, self._lines, self._statements[self._name])
         if arc := resolver.resolve(source, target):
             return arc
         start, end = self._lines.get(source), self._lines.get(target)

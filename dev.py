@@ -35,7 +35,7 @@ def set_up() -> None:
 
 
 def main(command: list[str]) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
+    if sys.version_info < (3, 11):
         sys.exit("Tiercel needs Python 3.11 or later.")
     set_up()
     if not command:

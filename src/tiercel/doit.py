@@ -63,9 +63,7 @@ def task_build() -> Iterator[Task]:
             subtask_of="build",
             **_LIVE,
         )
-    yield Task(
-        "build", None, task_dep=[f"build:{name}" for name in names], doc=task_build.__doc__, has_subtask=True
-    )
+    yield Task("build", None, task_dep=[f"build:{name}" for name in names], doc=task_build.__doc__, has_subtask=True)
 
 
 @cache

@@ -38,9 +38,7 @@ def tool(name: str) -> str:
     return os.path.join(sysconfig.get_path("scripts"), name)
 
 
-def run(
-    command: Command, cwd: Path, variables: Mapping[str, str] | None = None, accept: Collection[int] = (0,)
-) -> str:
+def run(command: Command, cwd: Path, variables: Mapping[str, str] | None = None, accept: Collection[int] = (0,)) -> str:
     """Run an untimed command and return its standard output."""
     done = subprocess.run(
         command,
@@ -53,9 +51,7 @@ def run(
     )
     if done.returncode not in accept:
         output = done.stdout[-2000:] + done.stderr[-2000:]
-        raise BenchmarkError(
-            f"`{shlex.join(map(str, command))}` exited {done.returncode} in {cwd}:\n{output}"
-        )
+        raise BenchmarkError(f"`{shlex.join(map(str, command))}` exited {done.returncode} in {cwd}:\n{output}")
     return done.stdout
 
 

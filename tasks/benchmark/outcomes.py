@@ -24,8 +24,7 @@ def differences(plain: Outcomes, other: Outcomes) -> list[str]:
 
     def comparable(outcomes: Outcomes) -> Outcomes:
         return Counter(
-            (test if test in shared else test.partition("[")[0], outcome)
-            for test, outcome in outcomes.elements()
+            (test if test in shared else test.partition("[")[0], outcome) for test, outcome in outcomes.elements()
         )
 
     expected, got = comparable(plain), comparable(other)

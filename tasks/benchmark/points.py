@@ -50,9 +50,7 @@ def compare(reference: Measured, measured: Measured, test_folders: list[str]) ->
         expected, got = reference[file], measured[file]
         for point in sorted(expected.keys() | got.keys()):
             if point not in expected or point not in got:
-                found.mismatches.append(
-                    f"{point}: counted by {'Tiercel' if point in got else 'coverage.py'} alone"
-                )
+                found.mismatches.append(f"{point}: counted by {'Tiercel' if point in got else 'coverage.py'} alone")
             elif expected[point] != got[point]:
                 (found.gained if got[point] else found.lost).append(point)
     return found

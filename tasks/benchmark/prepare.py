@@ -81,7 +81,7 @@ def _prepare_tiercel(bench: Bench, side: Side, footprint: str) -> None:
     tree = bench.tree(side)
 
     def collect(*selectors: str) -> None:
-        command = [tool("tiercel"), "test", *selectors, "--footprint", footprint, "--", "--collect-only"]
+        command = [tool("tiercel"), "test", *selectors, "--footprint", footprint, "--", "-k", "no_such_test"]
         run(command, tree, bench.variables, accept=(0, 1))  # 1, because no test ran
 
     def warm() -> None:
@@ -95,7 +95,7 @@ def _prepare_tiercel(bench: Bench, side: Side, footprint: str) -> None:
     # Only Tiercel knows whether its virtualenv is current, and one small file is the cheapest way to ask.
     files = (path for folder in bench.test_folders for path in (tree / folder).rglob("*test*.py"))
     smallest = min((path for path in files if b"def test" in path.read_bytes()), key=_size)
-    collect(str(smallest.relative_to(tree)), "--no-coverage")
+    collect(str(smallest.relative_to(tree)))
     if not (made := sorted(environments(tree, footprint))):
         raise BenchmarkError(f"Tiercel made no {footprint} virtualenv in {tree}.")
     identity = "\n".join(f"{python} {python.lstat().st_mtime_ns}" for python in made)

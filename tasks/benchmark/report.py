@@ -74,9 +74,7 @@ def _section(python: str, samples: Sequence[Sample]) -> Iterator[str]:
     yield from _table(["Ratio of times", *suites, "geometric mean"], ratios)
     costs = {"peak memory, MiB": figures.peak_mebibytes, "supervision, % of CPU": figures.supervision_percent}
     cost_rows = (
-        row(f"{label}: {name}", partial(figure, label))
-        for name, figure in costs.items()
-        for label in targets.PEER_OF
+        row(f"{label}: {name}", partial(figure, label)) for name, figure in costs.items() for label in targets.PEER_OF
     )
     yield from _table(["The runner", *suites], cost_rows)
     verdicts = ([target.name, target.figure, target.verdict] for target in targets.judge(python, figures))

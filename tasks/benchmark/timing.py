@@ -51,9 +51,7 @@ def take(bench: Bench, contender: Contender, driver: str | None = None) -> Sampl
     runner = _keep_evidence(tree, folder)
     say(f"{bench}: {contender.name} took {timing.seconds:.2f} s, exit {timing.exit_code}")
     name = bench.suite.name
-    return Sample(
-        str(folder), name, bench.python, contender.name, timing, _host(), _revision(), driver, runner
-    )
+    return Sample(str(folder), name, bench.python, contender.name, timing, _host(), _revision(), driver, runner)
 
 
 def _cool(tree: Path) -> None:
@@ -86,9 +84,7 @@ def _host() -> str:
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = psutil.virtual_memory().total / 2**30
-    return (
-        f"{platform.system()}, {model[1] if model else platform.machine()}, {cores} cores, {memory:.0f} GiB"
-    )
+    return f"{platform.system()}, {model[1] if model else platform.machine()}, {cores} cores, {memory:.0f} GiB"
 
 
 def _revision() -> str:

@@ -51,9 +51,7 @@ class Verifier:
         def against(plain: Sample) -> list[str]:
             problems = outcomes.differences(outcomes.read(Path(plain.folder, JUNIT)), got)
             if bool(sample.timing.exit_code) != bool(plain.timing.exit_code):
-                problems.append(
-                    f"exited {sample.timing.exit_code}, and plain pytest {plain.timing.exit_code}"
-                )
+                problems.append(f"exited {sample.timing.exit_code}, and plain pytest {plain.timing.exit_code}")
             return problems
 
         # A flaky test makes plain pytest's own runs differ; agreeing with one of them is enough.
@@ -78,9 +76,7 @@ class Verifier:
     @functools.cached_property
     def _peers(self) -> list[Measured]:
         peers = (each for each in self._samples if each.contender in ("peer", "peer-n2"))
-        return [
-            points.read(Path(each.folder, COVERAGE)) for each in peers if not self._verdict(each).problems
-        ]
+        return [points.read(Path(each.folder, COVERAGE)) for each in peers if not self._verdict(each).problems]
 
 
 def _finished(plain: Sample) -> bool:

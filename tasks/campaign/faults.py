@@ -24,7 +24,9 @@ class Scene:
 
     def process(self, *words: str) -> psutil.Process | None:
         """One of the runner's descendants whose command line has one of the words."""
-        found = [one for one in self.runner.children(recursive=True) if any(w in " ".join(one.cmdline()) for w in words)]
+        found = [
+            one for one in self.runner.children(recursive=True) if any(w in " ".join(one.cmdline()) for w in words)
+        ]
         return self.chance.choice(found) if found else None
 
     def file(self, pattern: str) -> Path | None:

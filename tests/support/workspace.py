@@ -175,18 +175,14 @@ class Workspace:
 
     def git(self, *arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        done = subprocess.run(
-            ["git", *identity, *arguments], cwd=self.root, env=environment(), capture_output=True
-        )
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, env=environment(), capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.decode()
 
     def commit(self):
         if not (self.root / ".git").exists():
             self.git("init", "--quiet")
-            self.write(
-                ".gitignore", "/coverage/\n/dist/\n__pycache__/\n.doit.db*\n*.so\n*.egg-info/\nbuild/\n"
-            )
+            self.write(".gitignore", "/coverage/\n/dist/\n__pycache__/\n.doit.db*\n*.so\n*.egg-info/\nbuild/\n")
         self.git("add", "--all")
         self.git("commit", "--quiet", "--message", "Work")
 

@@ -57,9 +57,7 @@ def tiercel() -> None:
 @tiercel.command()
 @click.argument("selectors", nargs=-1, metavar="[SELECTOR]... [-- PYTEST ARGS]")
 @click.option("--list", "listing", is_flag=True, help="Print the plan, and run nothing.")
-@click.option(
-    "--coverage/--no-coverage", default=True, help="Measure, report and gate coverage (the default)."
-)
+@click.option("--coverage/--no-coverage", default=True, help="Measure, report and gate coverage (the default).")
 @_driver
 @_footprint
 @_env
@@ -67,13 +65,9 @@ def tiercel() -> None:
 @click.option("--resume", is_flag=True, help="Continue the last run with the batches that did not finish.")
 @click.option("--diagnose", is_flag=True, help="Show each batch's peak memory, CPU time and phases.")
 @click.option("--junit", type=click.Path(dir_okay=False), help="Copy the run's junit.xml here.")
-@click.option(
-    "--json", "as_json", is_flag=True, help="Put one line of JSON on stdout, and the rest on stderr."
-)
+@click.option("--json", "as_json", is_flag=True, help="Put one line of JSON on stdout, and the rest on stderr.")
 @click.pass_obj
-def test(
-    pytest_args: list[str], /, selectors: tuple[str, ...], listing: bool, as_json: bool, **chosen: Any
-) -> int:
+def test(pytest_args: list[str], /, selectors: tuple[str, ...], listing: bool, as_json: bool, **chosen: Any) -> int:
     """Run tests, merge their coverage, and apply the gates.
 
     A selector is all (the default), a level, a domain, domain:level, domain:level:area, an index from --list,
@@ -121,9 +115,7 @@ def build(pytest_args: list[str], /, deploys: tuple[str, ...], **chosen: Any) ->
     if pytest_args:
         raise TiercelError("build takes no pytest arguments: it runs each suite whole.")
     if chosen["coverage"] and chosen["coverage_driver"] == "nothing":
-        raise TiercelError(
-            "build --coverage needs a driver that measures. Leave out --coverage-driver nothing."
-        )
+        raise TiercelError("build --coverage needs a driver that measures. Leave out --coverage-driver nothing.")
     build(load(), deploys, Options(**chosen))
     return 0
 
@@ -133,9 +125,7 @@ def dispatch(arguments: list[str], *, build: bool) -> int:
     command = tiercel.commands["build"] if build else tiercel
     try:
         with _usage_explained():
-            return int(
-                command.main(arguments[:cut], command.name, standalone_mode=False, obj=arguments[cut + 1 :])
-            )
+            return int(command.main(arguments[:cut], command.name, standalone_mode=False, obj=arguments[cut + 1 :]))
     except click.Abort as abort:
         raise abort.__cause__ or KeyboardInterrupt() from None
 

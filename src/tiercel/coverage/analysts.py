@@ -94,9 +94,7 @@ class Analysts:
                 if entry[0] == python:
                     self._idle.remove(entry)
                     return entry[1]
-            analyst = Child(
-                f"the analyst on {python}", [str(python), str(_BOOT), "analyst"], self._environ, self._log
-            )
+            analyst = Child(f"the analyst on {python}", [str(python), str(_BOOT), "analyst"], self._environ, self._log)
             self._alive.add(analyst)
             return analyst
 

@@ -52,9 +52,7 @@ class Child:
             except (EOFError, OSError, ValueError):
                 code = self._kill()
                 how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
-                raise EvidenceError(
-                    f"The coverage merge failed: {self._role} {how}. See {self._log}"
-                ) from None
+                raise EvidenceError(f"The coverage merge failed: {self._role} {how}. See {self._log}") from None
         if kind == wire.DONE:
             return value
         raise (TiercelError if kind == wire.UNUSABLE else EvidenceError)(value)

@@ -81,9 +81,7 @@ class Tree:
         owner, name = self._tops[inner]
         return _source(path, self._name(path, f"{name}/{relative(path, inner)}"), owner)
 
-    def _walk(
-        self, folder: str, prefix: str, owner: Owner, found: dict[str, Source], links: dict[str, Source]
-    ) -> None:
+    def _walk(self, folder: str, prefix: str, owner: Owner, found: dict[str, Source], links: dict[str, Source]) -> None:
         try:
             entries = list(os.scandir(folder))
         except FileNotFoundError:

@@ -25,9 +25,7 @@ _NATIVE = (
 )  # fmt: skip
 _BUILD_FILES = frozenset({"Cargo.toml", "Cargo.lock", "CMakeLists.txt", "meson.build", "meson.options"})
 _METADATA_FILES = ("setup.py", "setup.cfg", "MANIFEST.in", "hatch.toml", "hatch_build.py", "uv.toml")
-_INCLUDE = re.compile(
-    r"^\s*(?:-[rc]|--requirements?|--constraints?)[\s=]*(\S.*?)\s*(?:\s#.*)?$", re.MULTILINE
-)
+_INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirements?|--constraints?)[\s=]*(\S.*?)\s*(?:\s#.*)?$", re.MULTILINE)
 
 
 class Local(msgspec.Struct, frozen=True):
@@ -67,9 +65,7 @@ class Inputs:
             if arguments[-1].endswith((".whl", ".tar.gz", ".zip")):
                 found |= self._digests(iter([self._root / arguments[-1].rpartition("file://")[2]]))
         for pattern in recipe.build_inputs:
-            for match in (
-                self._root / one for one in glob.glob(pattern, root_dir=self._root, recursive=True)
-            ):
+            for match in (self._root / one for one in glob.glob(pattern, root_dir=self._root, recursive=True)):
                 found |= self._digests(self._below(match) if match.is_dir() else iter([match]))
         if recipe.lock:
             found |= self._locked(self._root / recipe.lock)
@@ -81,9 +77,7 @@ class Inputs:
             copied = (path for path in self._below(folder) if not path.parent.name.endswith(".egg-info"))
             return self._digests(copied)
         # Some backends point an editable install at the top-level packages that there are at the time.
-        tops = sorted(
-            str(path) for pattern in ("*", "src/*") for path in folder.glob(f"{pattern}/__init__.py")
-        )
+        tops = sorted(str(path) for pattern in ("*", "src/*") for path in folder.glob(f"{pattern}/__init__.py"))
         listed = {f"the list of packages in {local.folder}/": _hash(tops)}
         return self._metadata(folder) | self.native(folder).sources | listed
 

@@ -32,9 +32,7 @@ class Installer:
 
     def install(self, interpreter: Path) -> tuple[list[Local], dict[str, str]]:
         """Returns the packages that came from folders, and their inputs as they were before their builds."""
-        self._uv(
-            ["venv", "--no-project", "--allow-existing", "--python", str(interpreter), str(self._folder)]
-        )
+        self._uv(["venv", "--no-project", "--allow-existing", "--python", str(interpreter), str(self._folder)])
         self._check_version(interpreter)
         recipe = self._recipe
         own = self._root / recipe.package if recipe.install and recipe.package else None
@@ -75,9 +73,7 @@ class Installer:
         """Installs what the lock says. Returns arguments that hold whatever is added to its versions."""
         recipe, lock = self._recipe, read_lock(path)
         package = self._inputs.package(self._root / (recipe.package or "."))
-        owners = {
-            at: [f"--group={name}" for other, name in recipe.groups if other == at] for at, _ in recipe.groups
-        }
+        owners = {at: [f"--group={name}" for other, name in recipe.groups if other == at] for at, _ in recipe.groups}
         options = [
             *owners.pop(recipe.package or ".", ()),
             *(f"--extra={e}" for e in recipe.extras if package.extras),
@@ -97,11 +93,7 @@ class Installer:
         pins = self._folder / "pins.txt"
         pins.write_text("\n".join(lock.pins), encoding="utf-8")
         # Groups of the workspace's own pyproject.toml are installed at the lock's versions, through the pins.
-        others = [
-            f"--group={self._root / at / 'pyproject.toml'}:{name}"
-            for at, name in recipe.groups
-            if at in owners
-        ]
+        others = [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at in owners]
         return [*others, "--constraints", relative(pins, self._root)]
 
     def _uv(self, arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
@@ -143,9 +135,7 @@ class Installer:
             )
 
     def _site(self) -> Path:
-        return next(
-            path for pattern in ("lib/*", "Lib") for path in self._folder.glob(f"{pattern}/site-packages")
-        )
+        return next(path for pattern in ("lib/*", "Lib") for path in self._folder.glob(f"{pattern}/site-packages"))
 
     def _locals(self) -> Iterator[Local]:
         from urllib.parse import urlsplit
@@ -155,6 +145,4 @@ class Installer:
             origin = json.loads(record.read_bytes())
             if "dir_info" in origin:
                 folder = relative(url2pathname(urlsplit(origin["url"]).path), self._root)
-                yield Local(
-                    record.parent.name.partition("-")[0], folder, origin["dir_info"].get("editable", False)
-                )
+                yield Local(record.parent.name.partition("-")[0], folder, origin["dir_info"].get("editable", False))

@@ -18,9 +18,7 @@ def python_of(prefix: Path) -> Path:
 def active() -> Path:
     """For `--env current`: the activated virtualenv or conda environment, else the one Tiercel runs in."""
     prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    found = prefix and shutil.which(
-        "python", path=os.pathsep.join([str(python_of(Path(prefix)).parent), prefix])
-    )
+    found = prefix and shutil.which("python", path=os.pathsep.join([str(python_of(Path(prefix)).parent), prefix]))
     return Path(found or sys.executable)
 
 
@@ -31,16 +29,11 @@ def is_path(request: str) -> bool:
 def find(request: str | None, root: Path, project: str) -> Path:
     if request is None or request == f"{sys.version_info.major}.{sys.version_info.minor}":
         return Path(sys.executable).resolve()
-    done = uv.run(
-        ["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request], root
-    )
+    done = uv.run(["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request], root)
     if done.returncode:
-        mend = (
-            "Check the path" if is_path(request) else f"Put it on PATH or run `uv python install {request}`"
-        )
+        mend = "Check the path" if is_path(request) else f"Put it on PATH or run `uv python install {request}`"
         raise TiercelError(
-            f'{project} needs Python "{request}", which was not found. {mend}, '
-            "or change env.python in pyproject.toml."
+            f'{project} needs Python "{request}", which was not found. {mend}, or change env.python in pyproject.toml.'
         )
     return (root / done.stdout.strip()).resolve()
 

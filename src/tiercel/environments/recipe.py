@@ -80,9 +80,7 @@ def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Packag
     )
 
 
-def _defaults(
-    package: Package, root: Path, install: bool
-) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+def _defaults(package: Package, root: Path, install: bool) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """Groups, extras and requirements, for a table that names none of them."""
     known = package.extras or frozenset()
     if groups := tuple(name for name in _TEST_NAMES if name in package.groups):

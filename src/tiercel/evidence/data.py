@@ -57,12 +57,8 @@ class Processes:
                 lost.append(f"`{process.command}` (process {process.pid}) ended without handing in its data")
         handed = {self._announced[name].pid for name in self._data if name in self._announced}
         if not self._unsaved:
-            errors += [
-                f"Process {pid} ran tests, but left no coverage data." for pid in testers if pid not in handed
-            ]
+            errors += [f"Process {pid} ran tests, but left no coverage data." for pid in testers if pid not in handed]
         for path in sorted(folder.glob("*.data")):
             if path.name.rpartition("-")[0] not in self._announced:
-                errors.append(
-                    f"The coverage data file {relative(path, run_folder)} is from no process of this run."
-                )
+                errors.append(f"The coverage data file {relative(path, run_folder)} is from no process of this run.")
         return found, lost, errors

@@ -25,9 +25,7 @@ def read_junit(path: Path, cwd: Path, root: Path, allowance: Allowance) -> list[
         raise EvidenceError("Its JUnit XML is missing: the command must write it to {junit}.")
     size = sum(report.stat().st_size for report in reports)
     if size > MAX_BYTES:
-        raise EvidenceError(
-            f"Its JUnit XML is oversized: {size >> 20} MiB, and the limit is {MAX_BYTES >> 20}."
-        )
+        raise EvidenceError(f"Its JUnit XML is oversized: {size >> 20} MiB, and the limit is {MAX_BYTES >> 20}.")
     cases = []
     try:
         for report in reports if size else ():

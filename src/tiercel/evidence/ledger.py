@@ -31,9 +31,7 @@ class Allowance:
     def expect(self, cases: int) -> None:
         self._cases += cases
         if self._cases > MAX_CASES:
-            raise TiercelError(
-                f"The selection has over {MAX_CASES:,} tests, which is the limit. Select fewer."
-            )
+            raise TiercelError(f"The selection has over {MAX_CASES:,} tests, which is the limit. Select fewer.")
 
     def admit(self, case: Case) -> Case:
         self._failures += case.failed
@@ -122,9 +120,7 @@ class Ledger:
             case events.Begin():
                 if event.worker in self.begins:
                     self._errors.append(f"Its {event.worker or 'process'} was started twice.")
-                if event.run != self._expected.run or (
-                    not event.worker and event.piece != self._expected.piece
-                ):
+                if event.run != self._expected.run or (not event.worker and event.piece != self._expected.piece):
                     self._errors.append(f"Its record is that of {event.piece} in the run {event.run}.")
                 self.begins[event.worker] = event
             case events.Collected():
@@ -209,9 +205,7 @@ class Ledger:
         errors = [*self._errors, *self._gaps(code, end, failed)]
         if self._expected.measured and not errors:
             testers = {begin.pid for begin in self.begins.values()}
-            result.data, result.lost, errors = self._processes.account(
-                self._expected.run_folder, folder, testers
-            )
+            result.data, result.lost, errors = self._processes.account(self._expected.run_folder, folder, testers)
             errors += [f"{lost}." for lost in result.lost if self._expected.strict_children]
         if errors:
             result.data = []
@@ -264,6 +258,4 @@ class Ledger:
 
 def _few(errors: list[str]) -> list[str]:
     errors = list(dict.fromkeys(errors))
-    return (
-        errors if len(errors) <= 10 else [*errors[:10], f"There are {len(errors) - 10:,} more such errors."]
-    )
+    return errors if len(errors) <= 10 else [*errors[:10], f"There are {len(errors) - 10:,} more such errors."]

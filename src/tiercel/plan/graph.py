@@ -71,9 +71,7 @@ def plan(workspace: Workspace, selectors: Sequence[str] = (), cwd: Path | None =
     )
     domains = tuple(name for name in workspace.domains if selection.everywhere or name in selection.domains)
     covered = set(domains)
-    whole = all(
-        project.id in selection.whole for project in workspace.projects.values() if project.domain in covered
-    )
+    whole = all(project.id in selection.whole for project in workspace.projects.values() if project.domain in covered)
     key = report_key(workspace, None if selection.everywhere else domains, chosen)
     return Plan(workspace, words, cwd, batches, domains, key, whole, bool(selectors))
 

@@ -112,6 +112,4 @@ def describe(name: str, projects: Sequence[Project]) -> str:
     """For the listings of nox and doit."""
     if len(projects) == 1:
         return f"the project {projects[0].id}"
-    return (
-        f"{'all' if name == 'all' else 'the'} {len(projects)} {'' if name == 'all' else f'{name} '}projects"
-    )
+    return f"{'all' if name == 'all' else 'the'} {len(projects)} {'' if name == 'all' else f'{name} '}projects"

@@ -88,9 +88,7 @@ class Cases:
             fields = _failure(failed, id.partition("::")[0], reports[-1])
         elif nodeid in self._verdicts:
             outcome, fields = "failed", {"message": self._verdicts[nodeid], "line": _line(reports[0])}
-        elif decisive := next(
-            (report for report in reports if report.skipped or report.when == "call"), None
-        ):
+        elif decisive := next((report for report in reports if report.skipped or report.when == "call"), None):
             outcome = decisive.outcome
             if hasattr(decisive, "wasxfail"):
                 outcome = "xfailed" if decisive.skipped else "xpassed"
@@ -112,28 +110,20 @@ def _skip_reason(report: Any) -> str:
 
 def _line(report: Any) -> int:
     location = getattr(report, "location", None)
-    return (
-        location[1] + 1
-        if isinstance(report, pytest.TestReport) and location and location[1] is not None
-        else 0
-    )
+    return location[1] + 1 if isinstance(report, pytest.TestReport) and location and location[1] is not None else 0
 
 
 def _failure(failed: list[Any], file: str, last: Any = None) -> dict[str, Any]:
     """`last` is the case's final report, which holds all that was captured."""
     first = failed[0]
-    texts = [
-        f"{report.head_line}\n" * hasattr(report, "context") + report.longreprtext for report in failed[:20]
-    ]
+    texts = [f"{report.head_line}\n" * hasattr(report, "context") + report.longreprtext for report in failed[:20]]
     errors = [line[1:].strip() for line in texts[0][-100_000:].splitlines() if line.startswith("E  ")]
     crash = getattr(first.longrepr, "reprcrash", None)
     message = crash.message if crash else errors[-1] if errors else texts[0].strip()
     entries = getattr(getattr(first.longrepr, "reprtraceback", None), "reprentries", ())
     places = [place for entry in entries if (place := getattr(entry, "reprfileloc", None))]
     lines = [place.lineno for place in places if os.path.basename(place.path) == os.path.basename(file)]
-    sections = dict.fromkeys(
-        section for report in (*failed[:20], last or first) for section in report.sections
-    )
+    sections = dict.fromkeys(section for report in (*failed[:20], last or first) for section in report.sections)
     return {
         "message": clip(message, _LONGEST_MESSAGE),
         "line": lines[-1] if lines else _line(first),

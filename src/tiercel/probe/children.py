@@ -57,9 +57,7 @@ class Measurement:
         os._exit = self._exit
         audit.listen(_SPAWNS, self._spawning)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=self._block, after_in_parent=self._unblock, after_in_child=self._forked
-            )
+            os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._forked)
 
     def announce(self, command: str) -> None:
         self._pid = getpid()
@@ -89,9 +87,7 @@ class Measurement:
             with _open(path, "rb") as data:
                 checksum = crc32(data.read())
             doubt = self._collector.doubt()
-            self._record.add(
-                "data", name=self._name, run=self._run, file=file, checksum=checksum, doubt=doubt
-            )
+            self._record.add("data", name=self._name, run=self._run, file=file, checksum=checksum, doubt=doubt)
         except Exception as error:
             try:  # noqa: SIM105 (contextlib would be imported into every child)
                 self._record.add("unsaved", name=self._name, reason=str(error))

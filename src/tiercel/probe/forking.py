@@ -109,9 +109,7 @@ class Watch:
         return _native_threads() > 1
 
     def _is_users(self, file: str) -> bool:
-        return (
-            file.startswith(self._workspace) and "site-packages" not in file and not file.startswith(_PROBE)
-        )
+        return file.startswith(self._workspace) and "site-packages" not in file and not file.startswith(_PROBE)
 
     def _note_getpid(self) -> int:
         caller = sys._getframe(1)
@@ -134,11 +132,7 @@ class Watch:
             only_looks = not arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else False
             if only_looks or (event == "os.mkdir" and os.path.isdir(path)):
                 return
-            if not (
-                path.startswith((self._temp, self._own, os.devnull))
-                or "__pycache__" in path
-                or ".pyc" in path
-            ):
+            if not (path.startswith((self._temp, self._own, os.devnull)) or "__pycache__" in path or ".pyc" in path):
                 self._reason = f"it wrote to {path}"
 
 

@@ -52,9 +52,7 @@ class Piece:
     def has_begun(self) -> bool:
         return bool(self._job)
 
-    def begin(
-        self, job: dict[str, Any], config: pytest.Config | None, warm_up: float, unforked: str | None
-    ) -> None:
+    def begin(self, job: dict[str, Any], config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
         self._job, self._began = job, _monotonic()
         self.descriptor = self._record.keep_open()
         spread = bool(config and config.pluginmanager.has_plugin("dsession"))
@@ -142,9 +140,7 @@ class Piece:
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         path = str(collection_path)
-        return (
-            True if path in self._ignored or (self._route is not None and path not in self._route) else None
-        )
+        return True if path in self._ignored or (self._route is not None and path not in self._route) else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:

@@ -14,11 +14,7 @@ def silence(config: pytest.Config, piece: str) -> None:
     reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and piece:
         reporter.write_sep("-", piece)
-    if (
-        type(reporter).__module__ != "_pytest.terminal"
-        or config.option.verbose > 0
-        or config.option.capture == "no"
-    ):
+    if type(reporter).__module__ != "_pytest.terminal" or config.option.verbose > 0 or config.option.capture == "no":
         return
 
     def logreport(report: pytest.TestReport) -> None:

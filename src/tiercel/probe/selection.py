@@ -23,11 +23,7 @@ def starts(config: pytest.Config, settings: dict[str, Any]) -> list[str]:
 
 def leading_to(config: pytest.Config, arguments: list[str], route: Collection[str]) -> list[str]:
     """Those that can hold one file, which is given with its folders."""
-    return (
-        arguments
-        if config.getoption("pyargs")
-        else [one for one in arguments if str(_path(config, one)) in route]
-    )
+    return arguments if config.getoption("pyargs") else [one for one in arguments if str(_path(config, one)) in route]
 
 
 def usual_starts(config: pytest.Config, settings: dict[str, Any]) -> list[str]:

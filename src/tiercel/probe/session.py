@@ -34,9 +34,7 @@ def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[
     measuring = spec["collector"]
     for needed in ("pytest", "coverage") if measuring else ("pytest",):
         if getattr(find_spec(needed), "origin", None) is None:
-            raise Refused(
-                f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`."
-            )
+            raise Refused(f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`.")
     ready = {}
     if measuring:
         try:

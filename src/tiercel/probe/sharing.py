@@ -36,19 +36,13 @@ class Sharing:
             return any(wanted.items() <= mark.kwargs.items() for mark in item.iter_markers(name))
 
         route = {str(path) for path in (item.path, *item.path.parents)}
-        sharers = [
-            (id, markers)
-            for id, markers, paths, ignore in self._others
-            if paths & route and not ignore & route
-        ]
+        sharers = [(id, markers) for id, markers, paths, ignore in self._others if paths & route and not ignore & route]
         rivals = [id for id, markers in sharers if markers.evaluate(has)]
         mine = own.evaluate(has)
         if mine and rivals:
             self.unclaimed.append(f"{cases.id_of(item)} matches the markers of {rivals[0]} too")
         elif sharers and not mine and not rivals:
-            self.unclaimed.append(
-                f"{cases.id_of(item)} matches the markers of no project that shares its file"
-            )
+            self.unclaimed.append(f"{cases.id_of(item)} matches the markers of no project that shares its file")
         return mine
 
 
@@ -56,6 +50,4 @@ def _compile(markers: str) -> Expression:
     try:
         return Expression.compile(markers)
     except Exception as error:
-        raise pytest.UsageError(
-            f'markers = "{markers}" in the table is not a valid expression: {error}'
-        ) from None
+        raise pytest.UsageError(f'markers = "{markers}" in the table is not a valid expression: {error}') from None

@@ -26,9 +26,7 @@ _BEFORE_IMPORT = {
 
 
 class Warm:
-    def __init__(
-        self, channel: Channel, piece: Piece, measurement: Measurement | None, watch: Watch | None
-    ) -> None:
+    def __init__(self, channel: Channel, piece: Piece, measurement: Measurement | None, watch: Watch | None) -> None:
         """With no `watch` it never forks: this process runs one job."""
         self._channel = channel
         self._piece = piece
@@ -98,9 +96,7 @@ class Warm:
                     break  # only the path that pytest adds for the test leads to it
                 __import__(name)
         except BaseException:
-            _exit(
-                1
-            )  # half an import cannot be undone; the runner gives the job to a new process, without these
+            _exit(1)  # half an import cannot be undone; the runner gives the job to a new process, without these
         return len(sys.modules) != before
 
     def _objection(self, config: pytest.Config | None) -> str | None:

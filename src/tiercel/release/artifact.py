@@ -40,9 +40,7 @@ def refuse_untested(workspace: Workspace) -> None:
     untracked = [
         name
         for name in git.files(workspace.root, "--others", "--exclude-standard") or ()
-        if "__pycache__/" not in name
-        and ".egg-info/" not in name
-        and not within(workspace.root / name, outputs)
+        if "__pycache__/" not in name and ".egg-info/" not in name and not within(workspace.root / name, outputs)
         if within(workspace.root / name, code) or os.path.basename(name) == "conftest.py"
     ]
     if untracked:
@@ -55,11 +53,7 @@ def refuse_untested(workspace: Workspace) -> None:
 
 def refuse_ignored(result: Result, tracked: set[str]) -> None:
     """git ignores these sources, yet they ran. A version file is the exception: a build backend writes it again."""
-    ran = (
-        [name for name, counts in result.coverage.files.items() if counts[0].covered]
-        if result.coverage
-        else []
-    )
+    ran = [name for name, counts in result.coverage.files.items() if counts[0].covered] if result.coverage else []
     if lacking := [name for name in ran if name not in tracked and Path(name).stem.strip("_") != "version"]:
         raise TiercelError(
             f"The tests ran {', '.join(lacking[:5])}, which git ignores, so the artifact would lack it. Add it to git, "
@@ -120,9 +114,7 @@ class _Copier:
 
     def copy(self, root: Path, name: str, to: str) -> None:
         source, target = os.path.join(root, name), os.path.join(self._top, to)
-        if not self._make_way(root, os.path.dirname(name), os.path.dirname(to)) or not os.path.lexists(
-            source
-        ):
+        if not self._make_way(root, os.path.dirname(name), os.path.dirname(to)) or not os.path.lexists(source):
             return  # deleted, but not yet from the index
         mode = os.lstat(source).st_mode
         digest = hashlib.sha256()

@@ -35,9 +35,7 @@ def find(workspace: Workspace, report: schema.Report, code: dict[str, str]) -> F
     folder = workspace.coverage_dir / suite.key
     command = f"`{shlex.join(['tiercel', 'test', report.suite])}`"
     if (record := read_record(folder)) is None:
-        return Found(
-            report, None, (f"{relative(folder, workspace.root)}/ holds no report; {command} makes it",)
-        )
+        return Found(report, None, (f"{relative(folder, workspace.root)}/ holds no report; {command} makes it",))
     caveats = []
     if record.get("verdict") != "passed":
         caveats.append(f"it is from a failed run; {command} makes it anew")

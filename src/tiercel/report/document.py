@@ -32,9 +32,7 @@ def batch_row(batch: BatchResult) -> dict[str, Any]:
 def document(result: Result) -> dict[str, Any]:
     workspace, coverage = result.plan.workspace, result.coverage
     passed = sum(batch.status == "passed" and any(True for _ in batch.cases) for batch in result.batches)
-    failed = sum(
-        batch.status not in ("passed", "skipped", "pending", "interrupted") for batch in result.batches
-    )
+    failed = sum(batch.status not in ("passed", "skipped", "pending", "interrupted") for batch in result.batches)
     total = len(workspace.projects)
     found: dict[str, Any] = {
         "schema": SCHEMA,
@@ -51,9 +49,7 @@ def document(result: Result) -> dict[str, Any]:
             "branches": counts(coverage.branches),
         }
         | ({"lower_bound": True} if coverage.lower_bound else {}),
-        "gates": [
-            {"name": gate.name, "passed": gate.passed} for gate in result.gates if gate.passed is not None
-        ],
+        "gates": [{"name": gate.name, "passed": gate.passed} for gate in result.gates if gate.passed is not None],
     }
     if not result.passed:
         found["failures"] = [

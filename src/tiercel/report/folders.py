@@ -29,9 +29,7 @@ def guard(workspace: Workspace) -> Path:
 def check_ours(workspace: Workspace, folder: Path, marker: str) -> None:
     name = relative(folder, workspace.root)
     if files.is_foreign(folder, marker):
-        raise TiercelError(
-            f"{name} is in the way, and Tiercel did not make it, so will not replace it. Move it away."
-        )
+        raise TiercelError(f"{name} is in the way, and Tiercel did not make it, so will not replace it. Move it away.")
     if blocking := next((parent for parent in folder.parents if parent.is_file()), None):
         raise TiercelError(
             f"{name} cannot be made, since {relative(blocking, workspace.root)} is a file. Move it away."

@@ -42,9 +42,7 @@ def _unfinished(batch: BatchResult) -> list[Problem]:
 
 def _of_the_run(result: Result) -> list[Problem]:
     missed = [Problem(f"Gate {gate.name}: {gate.text}.") for gate in result.gates if gate.passed is False]
-    unmerged = (
-        [Problem("The run did not finish.")] if result.merge in ("pending", "running", "interrupted") else []
-    )
+    unmerged = [Problem("The run did not finish.")] if result.merge in ("pending", "running", "interrupted") else []
     return [*result.problems, *missed, *unmerged]
 
 
@@ -74,7 +72,8 @@ def _suite(name: str, cases: Sequence[Case], seconds: float) -> Iterator[str]:
         if tag := _TAGS.get(case.outcome):
             kind = ' type="pytest.xfail"' if case.outcome == "xfailed" else ""
             output = f"<system-out>{_text(case.output)}</system-out>" if case.output else ""
-            yield f'{start}><{tag}{kind} message="{_attribute(case.message)}">{_text(case.detail)}</{tag}>{output}</testcase>\n'
+            said = f'<{tag}{kind} message="{_attribute(case.message)}">{_text(case.detail)}</{tag}>'
+            yield f"{start}>{said}{output}</testcase>\n"
         elif case.flaky:
             yield f'{start}><flakyFailure message="passed on a retry" type="flaky"/></testcase>\n'
         else:

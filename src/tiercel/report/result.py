@@ -65,11 +65,7 @@ class Result(Struct):
             return "interrupted"
         sound = not self.problems and self.merge in ("passed", "skipped")
         batches = all(batch.status in ("passed", "skipped") for batch in self.batches)
-        return (
-            "passed"
-            if sound and batches and all(gate.passed is not False for gate in self.gates)
-            else "failed"
-        )
+        return "passed" if sound and batches and all(gate.passed is not False for gate in self.gates) else "failed"
 
     @property
     def passed(self) -> bool:

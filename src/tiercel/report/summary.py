@@ -17,9 +17,7 @@ from tiercel.run.host import size
 _IN_FULL = 25
 """Failures past these are given in short; junit.xml has the rest."""
 _MOST_LISTED = 10
-_LACKING = re.compile(
-    r"No module named|fixture '.*' not found|async def functions are not|unrecognized arguments"
-)
+_LACKING = re.compile(r"No module named|fixture '.*' not found|async def functions are not|unrecognized arguments")
 _LACKING_HINT = (
     "The virtualenv holds only what is declared. Name a missing package in [tool.tiercel.env] requirements, "
     "or use --env current."
@@ -129,9 +127,7 @@ class _Summary:
         )
         if expected := sum(case.outcome == "xfailed" for case in cases):
             reasons["expected to fail (xfail)"] = expected
-        yield from self._some(
-            "Skipped", [f"{count}: {reason[:200]}" for reason, count in reasons.most_common()]
-        )
+        yield from self._some("Skipped", [f"{count}: {reason[:200]}" for reason, count in reasons.most_common()])
         yield from self._some(
             "XPASS", [f"{case.id} passed, though marked xfail" for case in cases if case.outcome == "xpassed"]
         )
@@ -144,9 +140,7 @@ class _Summary:
         said = (one.message + one.detail for one in self._failures[:_IN_FULL])
         if self._result.options.env != "current" and any(map(_LACKING.search, said)):
             yield self._row("Hint", _LACKING_HINT, "yellow")
-        yield from self._some(
-            "No coverage", list(dict.fromkeys(lost for batch in batches for lost in _lost(batch)))
-        )
+        yield from self._some("No coverage", list(dict.fromkeys(lost for batch in batches for lost in _lost(batch))))
         if self._result.options.diagnose:
             yield from self._some("Not forked", [line for batch in batches for line in _unforked(batch)])
 
@@ -158,17 +152,13 @@ class _Summary:
     def _coverage(self) -> Iterator[str]:
         if coverage := self._result.coverage:
             parts = [
-                f"{ratio.covered} of {ratio.total} {noun} ({ratio.percent()})"
-                if ratio.total
-                else f"no {noun}"
+                f"{ratio.covered} of {ratio.total} {noun} ({ratio.percent()})" if ratio.total else f"no {noun}"
                 for noun, ratio in (("statements", coverage.statements), ("branches", coverage.branches))
             ]
             yield self._row("Coverage", ", ".join(parts) + "; a lower bound" * coverage.lower_bound)
             yield self._row("Report", self._path(coverage.folder / "index.html"))
         for gate in self._result.gates:
-            state, colour = {True: (" passed", "green"), False: (" failed", "red"), None: ("", "dim")}[
-                gate.passed
-            ]
+            state, colour = {True: (" passed", "green"), False: (" failed", "red"), None: ("", "dim")}[gate.passed]
             yield self._row("Gate", f"{gate.name}{state}: {gate.text}", colour)
 
 

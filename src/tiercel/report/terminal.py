@@ -30,9 +30,7 @@ def colour_of(status: str) -> str:
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._coloured = (
-            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
+        self._coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def paint(self, text: str, colour: str) -> str:
         return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if self._coloured else text
@@ -59,10 +57,7 @@ class Terminal:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines: list[str] = []
         for row in rows:
-            cells = [
-                cell.rjust(widths[at]) if at in right else cell.ljust(widths[at])
-                for at, cell in enumerate(row)
-            ]
+            cells = [cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row)]
             if lines and status is not None:
                 cells[status] = self.paint(cells[status], colour_of(row[status]))
             lines.append("  ".join(cells).rstrip())

@@ -22,9 +22,7 @@ def run_delegate(
 ) -> None:
     if not (context.workspace.root / delegate.cwd).is_dir():
         result.status = "skipped"
-        result.warnings.append(
-            f"{batch.project.id} was skipped: its folder {delegate.cwd} is not in this tree."
-        )
+        result.warnings.append(f"{batch.project.id} was skipped: its folder {delegate.cwd} is not in this tree.")
         return
     piece = PieceResult(batch.project.id, "error")
     result.pieces.append(piece)
@@ -45,9 +43,7 @@ def _run(
         for number, command in enumerate(commands, 1):
             with log.open("a", encoding="utf-8") as file:
                 print(f"$ {shlex.join(command)}", file=file)
-            piece.exit_code = code = lane.run_command(
-                [word.replace("{junit}", str(junit)) for word in command]
-            )
+            piece.exit_code = code = lane.run_command([word.replace("{junit}", str(junit)) for word in command])
             if supervisor.stopping:
                 piece.status = supervisor.stop.status if supervisor.stop else "interrupted"
                 return
@@ -63,8 +59,6 @@ def _run(
     if any(case.failed for case in piece.cases):
         piece.status = "failed"
     elif code:
-        piece.problems.append(
-            Problem(f"`{delegate.command[0]}` {ending(code)}, though no case in its JUnit failed.")
-        )
+        piece.problems.append(Problem(f"`{delegate.command[0]}` {ending(code)}, though no case in its JUnit failed."))
     else:
         piece.status = "passed"

@@ -31,9 +31,7 @@ def run_batches(context: Context, batches: Sequence[Batch], results: Mapping[str
         except BaseException as error:
             context.fault = context.fault or error
 
-    threads = [
-        threading.Thread(target=take_turns) for _ in range(min(context.budget.batches, len(batches)) - 1)
-    ]
+    threads = [threading.Thread(target=take_turns) for _ in range(min(context.budget.batches, len(batches)) - 1)]
     for thread in threads:
         thread.start()
     take_turns()
@@ -69,9 +67,7 @@ def _run(context: Context, batch: Batch, result: BatchResult) -> None:
 
 def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> None:
     pieces, stop = result.pieces, supervisor.stop
-    cut_short = result.unstarted or any(
-        piece.status in ("interrupted", stop and stop.status) for piece in pieces
-    )
+    cut_short = result.unstarted or any(piece.status in ("interrupted", stop and stop.status) for piece in pieces)
     if context.fault:
         result.status = "interrupted"
     elif cut_short and supervisor.stopping:
@@ -85,9 +81,7 @@ def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> 
     codes = [piece.exit_code for piece in pieces if piece.status == result.status] or [0]
     code = next((code for code in codes if code and code != _NO_TESTS), 0)
     result.exit_code, result.signal = (None, signal_name(code)) if code < 0 else (code, None)
-    result.warnings += [
-        f"{file} is a test file, but yields no case." for piece in pieces for file in piece.empty
-    ]
+    result.warnings += [f"{file} is a test file, but yields no case." for piece in pieces for file in piece.empty]
     if hint := _repeated_set_up(result):
         result.warnings.append(hint)
 
@@ -109,9 +103,7 @@ def _repeated_set_up(result: BatchResult) -> str | None:
     """Each piece starts a session. Says so when that is where most of the time went."""
     pieces = [piece for piece in result.pieces if piece.phases and piece.name != SURVEY]
     starts = [piece.phases["start-up"] if piece.unforked is not None else 0.0 for piece in pieces]
-    repeats = sorted(
-        start + piece.phases["first set-up"] for start, piece in zip(starts, pieces, strict=True)
-    )[:-1]
+    repeats = sorted(start + piece.phases["first set-up"] for start, piece in zip(starts, pieces, strict=True))[:-1]
     spent = sum(starts) + sum(piece.phases["collection"] + piece.phases["tests"] for piece in pieces)
     if sum(repeats) < max(2.0, spent / 2):
         return None

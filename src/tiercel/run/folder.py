@@ -73,13 +73,9 @@ class RunFolder:
             try:
                 manifest = msgspec.json.decode((folder.path / "manifest.json").read_bytes(), type=Manifest)
             except msgspec.DecodeError as error:
-                raise TiercelError(
-                    f"The manifest of the run {folder.id} is damaged ({error}). Run afresh."
-                ) from None
+                raise TiercelError(f"The manifest of the run {folder.id} is damaged ({error}). Run afresh.") from None
             if manifest.format > FORMAT:
-                raise TiercelError(
-                    f"The run {folder.id} was made by a newer Tiercel. Upgrade, or run afresh."
-                )
+                raise TiercelError(f"The run {folder.id} was made by a newer Tiercel. Upgrade, or run afresh.")
             if not folder._claim():
                 raise TiercelError(f"The last run, {folder.id}, is still going. Resume it once it has ended.")
         return folder, manifest

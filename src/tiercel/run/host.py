@@ -37,9 +37,7 @@ class Host:
         free = [psutil.virtual_memory().available]
         for limit, use, reclaimable in self._limits:
             stat = dict(line.split()[:2] for line in _text(use.with_name("memory.stat")).splitlines())
-            free.append(
-                limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable)
-            )
+            free.append(limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable))
         return min(free)
 
 

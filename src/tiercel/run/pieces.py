@@ -48,9 +48,7 @@ class Pieces:
     def run(self, slot: int) -> None:
         if not self._project.paths:
             return
-        self._supervisor.start(
-            partial(self._by_file if self._project.isolation == "file" else self._whole, slot)
-        )
+        self._supervisor.start(partial(self._by_file if self._project.isolation == "file" else self._whole, slot))
         self._supervisor.watch()
         self._result.pieces = [self._done[number] for number in sorted(self._done)]
         self._result.unstarted = len(self._waiting)
@@ -123,9 +121,7 @@ class Pieces:
 
     def _owns(self, file: str) -> bool:
         path = Path(os.path.normpath(self._context.workspace.root / file))
-        return self._project.implicit or (
-            within(path, self._project.paths) and not within(path, self._project.ignore)
-        )
+        return self._project.implicit or (within(path, self._project.paths) and not within(path, self._project.ignore))
 
     def _run(self, lane: Lane, number: int, name: str, job: dict[str, Any]) -> Ledger:
         context, file = self._context, name if "file" in job else None

@@ -21,9 +21,7 @@ from tiercel.tree import within
 Import = tuple[str, str | None]
 """A module, and where its top-level package must be found; None for one from outside the workspace."""
 
-_FIRST_OTHER_LINE = re.compile(
-    rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE
-)
+_FIRST_OTHER_LINE = re.compile(rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE)
 _HEAD_BYTES = 16_384
 _FEWEST_FILES = 3
 _LOADED = frozenset({"pytest", "_pytest", *sys.stdlib_module_names})
@@ -69,9 +67,7 @@ class _Scanner:
     def _imported_before(self, near: Path) -> list[Path]:
         """pytest first imports the conftests below the project's own paths, then a file's packages."""
         above = [folder for folder in (*reversed(near.parents), near) if within(folder, [self._project.root])]
-        conftests = [
-            one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths
-        ]
+        conftests = [one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths]
         packages = [one / "__init__.py" for one in above]
         return list(filter(self._exists, [*conftests, *packages]))
 
@@ -102,13 +98,9 @@ class _Scanner:
 
     def _find_beside(self, name: str, near: Path) -> Path | None:
         """pytest may put on the import path any folder above a test that is not itself a package."""
-        folders = (
-            folder for folder in (near, *near.parents) if within(folder, [self._project.root, *self._paths])
-        )
+        folders = (folder for folder in (near, *near.parents) if within(folder, [self._project.root, *self._paths]))
         folders = (folder for folder in folders if not self._exists(folder / "__init__.py"))
-        places = (
-            place for folder in folders for place in (folder / name / "__init__.py", folder / f"{name}.py")
-        )
+        places = (place for folder in folders for place in (folder / name / "__init__.py", folder / f"{name}.py"))
         found = next(filter(self._exists, places), None)
         return found.parent if found and found.stem == "__init__" else found
 

@@ -23,9 +23,7 @@ _CONFIGURATION = {
 }
 
 
-def settings(
-    context: Context, project: Project, targets: Sequence[str], *, spread: bool = False
-) -> dict[str, Any]:
+def settings(context: Context, project: Project, targets: Sequence[str], *, spread: bool = False) -> dict[str, Any]:
     workspace, options = context.workspace, context.options
     bare = project.implicit and project.paths == (workspace.root,)
     paths = targets or ([] if bare else [str(path) for path in project.paths])

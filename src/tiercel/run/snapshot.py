@@ -27,9 +27,7 @@ def drop_stale_bytecode(workspace: Workspace) -> None:
     An edit cannot keep the inode's change time, so bytecode that is not clearly younger than that is removed.
     """
     prefixes = [
-        one
-        for one in (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
-        if one and os.path.isdir(one)
+        one for one in (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir) if one and os.path.isdir(one)
     ]
     for here, _, _ in walk(workspace.root, _outputs(workspace)):
         _drop_stale(here, os.path.join(here, "__pycache__"))
@@ -56,9 +54,7 @@ def snapshot(workspace: Workspace, *, code_only: bool = False) -> dict[str, str]
     # git lists neither ignored code nor what is inside a submodule.
     for here, _, listed in walk(root, outputs):
         folder = relative(here, root)
-        names += [
-            f"{folder}/{name}".removeprefix("./") for name in listed if everything or name.endswith(".py")
-        ]
+        names += [f"{folder}/{name}".removeprefix("./") for name in listed if everything or name.endswith(".py")]
     skipped = tuple(f"{relative(output, root)}/" for output in outputs)
     found = {}
     for name in set(names):
@@ -71,11 +67,7 @@ def snapshot(workspace: Workspace, *, code_only: bool = False) -> dict[str, str]
 
 
 def _is_litter(name: str) -> bool:
-    return (
-        "__pycache__/" in name
-        or ".egg-info/" in name
-        or name.startswith((".doit.db", ".nox/", ".hypothesis/"))
-    )
+    return "__pycache__/" in name or ".egg-info/" in name or name.startswith((".doit.db", ".nox/", ".hypothesis/"))
 
 
 def changed(workspace: Workspace, before: dict[str, str], written: set[str]) -> list[str]:
@@ -83,24 +75,16 @@ def changed(workspace: Workspace, before: dict[str, str], written: set[str]) -> 
     now = snapshot(workspace)
     code = {*workspace.sources, *(path for project in workspace.projects.values() for path in project.paths)}
     code -= {workspace.root}
-    added = [
-        name
-        for name in now.keys() - before.keys()
-        if name.endswith(".py") or within(workspace.root / name, code)
-    ]
+    added = [name for name in now.keys() - before.keys() if name.endswith(".py") or within(workspace.root / name, code)]
     differing = [*added, *(name for name, digest in before.items() if now.get(name) != digest)]
     return sorted(name for name in differing if str(workspace.root / Path(name)) not in written)
 
 
 def sources_digest(workspace: Workspace, state: dict[str, str], domains: Iterable[str]) -> str:
     """One digest of the Python files that a report on these domains measures."""
-    tops = [
-        relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources
-    ]
+    tops = [relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources]
     prefixes = tuple("" if top == "." else f"{top}/" for top in tops)
     lines = (
-        f"{name}\0{state[name]}\n"
-        for name in sorted(state)
-        if name.endswith(".py") and f"{name}/".startswith(prefixes)
+        f"{name}\0{state[name]}\n" for name in sorted(state) if name.endswith(".py") and f"{name}/".startswith(prefixes)
     )
     return hashlib.sha256("".join(lines).encode()).hexdigest()

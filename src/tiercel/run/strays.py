@@ -45,9 +45,7 @@ def strays(context: Context, plan: Plan, results: Sequence[BatchResult]) -> list
         by_name = {relative(path, workspace.root) for path in suspects[folder] if has_test_name(path)}
         near = max(runnable, key=lambda one: within(folder, [one.root]) * len(one.root.parts), default=None)
         found |= _ask_pytest(context, near, folder, claimed, by_name) if near else by_name
-    return [
-        Problem(f"{file} holds tests, but belongs to no project. {_MEND}", file) for file in sorted(found)
-    ]
+    return [Problem(f"{file} holds tests, but belongs to no project. {_MEND}", file) for file in sorted(found)]
 
 
 def _suspects(plan: Plan, results: Sequence[BatchResult], claimed: set[Path]) -> dict[Path, list[str]]:
@@ -55,9 +53,7 @@ def _suspects(plan: Plan, results: Sequence[BatchResult], claimed: set[Path]) ->
     workspace, skip = plan.workspace, set(map(str, claimed))
     domains = [workspace.domains[name] for name in plan.domains]
     folders = {workspace.tests, *(domain.tests for domain in domains)}
-    found = {
-        folder: list(_files(folder, skip)) for folder in folders if folder and not within(folder, claimed)
-    }
+    found = {folder: list(_files(folder, skip)) for folder in folders if folder and not within(folder, claimed)}
     roots = {workspace.root, *(domain.root for domain in workspace.domains.values())}
     sources = [source for domain in domains for source in domain.sources]
     usual = {(Path(start), batch.asked.doctests) for batch in results for start in batch.asked.usual_starts}
@@ -67,9 +63,7 @@ def _suspects(plan: Plan, results: Sequence[BatchResult], claimed: set[Path]) ->
         for place in places:
             if within(place, [workspace.root]) and not within(place, claimed) and not within(place, found):
                 files = _files(place, skip)
-                found[place] = [
-                    file for file in files if has_test_name(file) or (doctests and file.endswith(".py"))
-                ]
+                found[place] = [file for file in files if has_test_name(file) or (doctests and file.endswith(".py"))]
     return {folder: files for folder, files in found.items() if files}
 
 
@@ -82,13 +76,9 @@ def _files(folder: Path, skip: set[str]) -> Iterator[str]:
         yield from (link for name in below if os.path.islink(link := os.path.join(here, name)))
 
 
-def _ask_pytest(
-    context: Context, near: Project, folder: Path, claimed: set[Path], by_name: set[str]
-) -> set[str]:
+def _ask_pytest(context: Context, near: Project, folder: Path, claimed: set[Path], by_name: set[str]) -> set[str]:
     """In a selected project's environment. Where pytest cannot say, its default names decide."""
-    project = structs.replace(
-        near, id=_NAME, paths=(folder,), ignore=tuple(claimed), markers=None, pytest_args=()
-    )
+    project = structs.replace(near, id=_NAME, paths=(folder,), ignore=tuple(claimed), markers=None, pytest_args=())
     supervisor = Supervisor(context, context.options.batch_timeout or near.timeout)
     found: set[str] = set()
 
@@ -109,9 +99,7 @@ def _ask_pytest(
         # Among the sources, a module that is only named like a test is code.
         root, sources = context.workspace.root, context.workspace.sources
         modules = [file for file in piece.modules if not within(root / file, sources) or Path(file) in unread]
-        found.update(
-            ledger.collected.fruitful, modules, (file for file in by_name if within(Path(file), unread))
-        )
+        found.update(ledger.collected.fruitful, modules, (file for file in by_name if within(Path(file), unread)))
 
     with context.slots.take(lambda: True) as slot:
         supervisor.start(partial(ask, slot or 0))

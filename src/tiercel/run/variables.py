@@ -32,9 +32,7 @@ if spec:
 
 def inherited(release: bool) -> dict[str, str]:
     dropped = (*_NEVER, "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE") if release else _NEVER
-    return {
-        name: value for name, value in git.outside_hook(os.environ).items() if not name.startswith(dropped)
-    }
+    return {name: value for name, value in git.outside_hook(os.environ).items() if not name.startswith(dropped)}
 
 
 def isolated(environ: dict[str, str], workspace: Workspace) -> dict[str, str]:

@@ -113,11 +113,7 @@ class Worker:
             with suppress(psutil.Error):
                 keeper = seen.get(self._process.pid) or psutil.Process(self._process.pid)
                 self._seen[keeper.pid] = keeper
-                below = (
-                    self._below.parents()
-                    if sys.platform == "linux"
-                    else [p.pid for p in keeper.children(True)]
-                )
+                below = self._below.parents() if sys.platform == "linux" else [p.pid for p in keeper.children(True)]
                 for pid in below:
                     with suppress(psutil.Error):
                         self._seen[pid] = seen.get(pid) or psutil.Process(pid)

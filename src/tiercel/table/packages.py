@@ -11,9 +11,7 @@ from msgspec import Struct
 from tiercel.table.reading import read_toml
 
 _NOT_ABOUT_BUILDING = frozenset({"tiercel", "pytest", "coverage", "ruff", "mypy", "importlinter", "doit"})
-_NOT_SOURCES = frozenset(
-    {"tests", "test", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"}
-)
+_NOT_SOURCES = frozenset({"tests", "test", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"})
 _NOT_MODULES = frozenset({"setup", "conftest", "noxfile", "dodo", "tasks", "manage"})
 
 
@@ -33,9 +31,7 @@ class Package(Struct, frozen=True):
     def discovers_packages(self) -> bool:
         """Whether setuptools is left to find its packages among the top-level folders."""
         backend = _section(self.declared, "build-system").get("build-backend", "setuptools")
-        told = {"packages", "py-modules", "package-dir"} & _section(
-            self.declared, "tool", "setuptools"
-        ).keys()
+        told = {"packages", "py-modules", "package-dir"} & _section(self.declared, "tool", "setuptools").keys()
         elsewhere = any((self.folder / name).exists() for name in ("src", "setup.py", "setup.cfg"))
         return self.buildable and str(backend).startswith("setuptools") and not told and not elsewhere
 
@@ -66,9 +62,7 @@ def read_package(folder: Path) -> Package:
         buildable = buildable and _section(document, "tool", "poetry").get("package-mode", True)
     groups = set(map(canonical, _section(document, "dependency-groups")))
     extras = frozenset(map(canonical, _section(project, "optional-dependencies")))
-    tools = {
-        key: value for key, value in _section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING
-    }
+    tools = {key: value for key, value in _section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING}
     return Package(
         folder=folder,
         name=name,

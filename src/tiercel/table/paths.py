@@ -39,9 +39,7 @@ def expand(root: Path, patterns: Iterable[str], key: str) -> tuple[Path, ...]:
     for pattern in patterns:
         if not glob.has_magic(pattern) or os.path.exists(root / pattern):
             found.append(existing(root, pattern, key))
-        elif matches := [
-            one for one in glob.glob(pattern, root_dir=root, recursive=True) if _is_own(root, one)
-        ]:
+        elif matches := [one for one in glob.glob(pattern, root_dir=root, recursive=True) if _is_own(root, one)]:
             found += [inside(root, match, key) for match in matches]
         else:
             raise TableError(key, f'has the pattern "{pattern}", which matches nothing.')
@@ -63,6 +61,4 @@ def _nearest(root: Path, path: Path) -> str:
     missing = next(part for part in (path, *path.parents) if os.path.isdir(part.parent))
     rest = path.relative_to(missing)
     siblings = [entry / rest for entry in missing.parent.iterdir()]
-    return did_you_mean(
-        relative(path, root), [relative(one, root) for one in siblings if os.path.exists(one)]
-    )
+    return did_you_mean(relative(path, root), [relative(one, root) for one in siblings if os.path.exists(one)])

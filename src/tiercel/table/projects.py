@@ -20,9 +20,7 @@ _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
 _PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args")
 
 
-def projects(
-    root: Path, table: schema.Table, domains: dict[str, Domain], exclude: set[Path]
-) -> list[Project]:
+def projects(root: Path, table: schema.Table, domains: dict[str, Domain], exclude: set[Path]) -> list[Project]:
     sections = dict(table.projects)
     for domain in domains.values():
         for level in LEVELS:
@@ -41,9 +39,7 @@ def projects(
     return sorted(found, key=lambda project: (project.order, rank[project.domain]))
 
 
-def _project(
-    root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str]
-) -> Project:
+def _project(root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str]) -> Project:
     key = subkey("projects", id)
     if id.count(":") not in (1, 2):
         raise TableError(key, 'must be named "domain:level" or "domain:level:area".')
@@ -116,9 +112,7 @@ def _carve(found: list[Project], exclude: set[Path]) -> list[Project]:
 def _holds_more(project: Project) -> bool:
     """False for a level's folder that holds nothing but its areas."""
     entries = [entry for entry in project.paths[0].iterdir() if entry.name[0] != "."]
-    return not project.ignore or any(
-        entry.name not in _NOT_TESTS and entry not in project.ignore for entry in entries
-    )
+    return not project.ignore or any(entry.name not in _NOT_TESTS and entry not in project.ignore for entry in entries)
 
 
 def shared(root: Path, found: list[Project]) -> dict[str, tuple[str, ...]]:

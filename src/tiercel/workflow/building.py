@@ -43,9 +43,7 @@ def build(workspace: Workspace, words: Sequence[str], options: Options) -> None:
             count = artifact.assemble(workspace, deploy, found)
             for one in found:
                 _tell(terminal, one)
-            terminal.say(
-                "Built", f"{os.path.relpath(workspace.dist_dir / deploy)}: {plural(count, 'file')}", "green"
-            )
+            terminal.say("Built", f"{os.path.relpath(workspace.dist_dir / deploy)}: {plural(count, 'file')}", "green")
 
 
 def _test(workspace: Workspace, suites: list[str], options: Options, tracked: set[str]) -> None:
@@ -56,9 +54,7 @@ def _test(workspace: Workspace, suites: list[str], options: Options, tracked: se
         if result.signal:
             raise Interrupted(result.signal)
         if not result.passed:
-            raise BuildStopped(
-                f'The build stopped, since "{suite.label}" failed. The last artifact is as it was.'
-            )
+            raise BuildStopped(f'The build stopped, since "{suite.label}" failed. The last artifact is as it was.')
         if result.coverage and result.coverage.key != suite.key:
             raise BuildStopped(
                 f'The build stopped, since only part of "{suite.label}" ran. Name whole projects in "suite".'

@@ -34,8 +34,4 @@ def remove(workspace: Workspace, path: Path) -> None:
 
 
 def _ours(candidates: list[Path], marker: str) -> list[Path]:
-    return [
-        folder
-        for folder in candidates
-        if (folder / marker).is_file() and not files.is_foreign(folder, marker)
-    ]
+    return [folder for folder in candidates if (folder / marker).is_file() and not files.is_foreign(folder, marker)]

@@ -126,9 +126,7 @@ class Merging:
         pieces = [piece for batch in result.batches for piece in batch.pieces]
         measured = self._merge.finish(staged, {root / file for piece in pieces for file in piece.modules})
         # After they were read: a file that was exchanged at any time before now is caught.
-        if damaged := next(
-            filter(None, (damage(run_folder, data) for piece in pieces for data in piece.data)), None
-        ):
+        if damaged := next(filter(None, (damage(run_folder, data) for piece in pieces for data in piece.data)), None):
             raise EvidenceError(damaged)
         return measured
 
@@ -147,17 +145,9 @@ class Merging:
             text=measured.text,
             lower_bound=lost or any(batch.status not in SETTLED for batch in result.batches),
         )
-        why_not = (
-            "tests were filtered or not reached"
-            if partial
-            else ""
-            if plan.whole
-            else "only part of a domain ran"
-        )
+        why_not = "tests were filtered or not reached" if partial else "" if plan.whole else "only part of a domain ran"
         asked = [batch.asked for batch in result.batches]
-        fail_under = max(
-            measured.fail_under or 0, *(Fraction(str(one.fail_under)) for one in asked), Fraction(0)
-        )
+        fail_under = max(measured.fail_under or 0, *(Fraction(str(one.fail_under)) for one in asked), Fraction(0))
         branch = measured.fail_under_counts_branches or any(one.branch for one in asked)
         measures = Measures(measured.statements, measured.branches, Fraction(fail_under), branch)
         result.gates = judge(

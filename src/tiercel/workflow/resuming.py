@@ -25,9 +25,7 @@ def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, 
         )
     for name in ("coverage", "coverage_driver", "env", "pytest_args"):
         if getattr(options, name) not in (getattr(Options(), name), getattr(last, name)):
-            raise TiercelError(
-                f"--resume cannot change the last run's {name.replace('_', ' ')}. Run afresh instead."
-            )
+            raise TiercelError(f"--resume cannot change the last run's {name.replace('_', ' ')}. Run afresh instead.")
     return earlier, msgspec.structs.replace(
         last,
         footprint=options.footprint or manifest.footprint,

@@ -66,9 +66,7 @@ class Run:
 
     def __init__(self, plan: Plan, options: Options, listeners: Sequence[events.Listener] = ()) -> None:
         self._plan = plan
-        self._options = msgspec.structs.replace(
-            options, junit=options.junit and os.path.abspath(options.junit)
-        )
+        self._options = msgspec.structs.replace(options, junit=options.junit and os.path.abspath(options.junit))
         self._listeners = list(listeners)
         self._telling = threading.Lock()
         self._signals = Signals()
@@ -136,13 +134,9 @@ class Run:
 
         batches = [BatchResult(batch.project.id, batch.project.order) for batch in plan.batches]
         if folder:
-            batches = [
-                folder.settled_result(one) or new for one, new in zip(plan.batches, batches, strict=True)
-            ]
+            batches = [folder.settled_result(one) or new for one, new in zip(plan.batches, batches, strict=True)]
             self._attempted = {batch.project for batch in batches if batch.status != "pending"}
-            self._emit(
-                events.Note("resume", f"{folder.id}: {len(self._attempted)} of {len(batches)} batches stand")
-            )
+            self._emit(events.Note("resume", f"{folder.id}: {len(self._attempted)} of {len(batches)} batches stand"))
         environments = self._environments(budget, batches)
         snapshot.drop_stale_bytecode(workspace)
         if folder is None:
@@ -209,9 +203,7 @@ class Run:
 
     def _conclude(self) -> None:
         result, plan = self._result, self._plan
-        ran = any(
-            case.outcome not in ("skipped", "unreached") for batch in result.batches for case in batch.cases
-        )
+        ran = any(case.outcome not in ("skipped", "unreached") for batch in result.batches for case in batch.cases)
         statuses = {batch.status for batch in result.batches}
         if not ran and statuses != {"skipped"} and statuses <= {"passed", "skipped"}:
             result.problems.append(Problem(f'No test ran for "{plan.label}": {_why_none(result)}.'))
@@ -224,9 +216,7 @@ class Run:
         else:
             result.merge = "skipped"
             why_not = "coverage was not measured"
-            result.gates = judge(
-                plan.workspace.table.gates, self._minimum, None, why_not=why_not, release=False
-            )
+            result.gates = judge(plan.workspace.table.gates, self._minimum, None, why_not=why_not, release=False)
 
 
 def _why_none(result: Result) -> str:

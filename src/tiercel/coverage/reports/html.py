@@ -132,9 +132,7 @@ class HtmlReport:
         states = dict.fromkeys(analysis.statements, "run")
         for state, lines in ("par", missed), ("mis", analysis.missing), ("exc", analysis.excluded):
             states.update(dict.fromkeys(lines, state))
-        continued = {
-            line: states[first] + "2" for line, first in facts.first_lines.items() if first in states
-        }
+        continued = {line: states[first] + "2" for line, first in facts.first_lines.items() if first in states}
         classes = {line: moulds.classes[state] for line, state in (continued | states).items()}
 
         numbers = range(1, len(facts.markup) + 1)

@@ -40,9 +40,7 @@ class JsonReport(JsonReporter):
         outside = [numbers for lines, numbers in self._narrowed if id(lines) not in inside]
         regions: RegionNumbers = {}
         for (noun, _), rest in zip(outcome.code_region_kinds(), outside, strict=True):
-            regions[noun] = [
-                (r.name, r.start, by_lines[id(r.lines)]) for r in outcome.regions if r.kind == noun
-            ]
+            regions[noun] = [(r.name, r.start, by_lines[id(r.lines)]) for r in outcome.regions if r.kind == noun]
             regions[noun].append((None, 0, rest))
         return f"{self._encode(outcome.filename)}: {body}".encode(), regions
 

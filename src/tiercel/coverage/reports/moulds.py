@@ -60,9 +60,7 @@ class Moulds:
 
     def index(self, page: IndexPage, **links: str) -> tuple[str, str, str]:
         """What comes before the rows of an index, a row, and what comes after them."""
-        row: Any = SimpleNamespace(
-            url=_marker("url"), file="", description=_marker("description"), nums=_Markers()
-        )
+        row: Any = SimpleNamespace(url=_marker("url"), file="", description=_marker("description"), nums=_Markers())
         page.totals = _Markers()  # type: ignore[assignment]
         renderings = []
         for page.summaries in list[IndexItem](), [row]:

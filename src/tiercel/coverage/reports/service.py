@@ -84,9 +84,7 @@ class Reporter:
             try:
                 mapping.add(pattern, folder)
             except CoverageException as error:
-                raise Refusal(
-                    f"coverage.py's [paths] setting {pattern} cannot be used: {error}", UNUSABLE
-                ) from None
+                raise Refusal(f"coverage.py's [paths] setting {pattern} cannot be used: {error}", UNUSABLE) from None
         for path in [path for path in self._arcs if aliases and self._may_be_a_copy(path)]:
             if (target := mapping.map(path)) != path:
                 self._arcs[target] |= self._arcs.pop(path)
@@ -104,8 +102,7 @@ class Reporter:
         if not self._configured:
             self.configure(Settings())
         stored = [
-            (name if self._relative_files else path, self._arcs[path], self._plugins.get(path))
-            for name, path in files
+            (name if self._relative_files else path, self._arcs[path], self._plugins.get(path)) for name, path in files
         ]
         sizes = {path: self._facts[path][1][2] for _, path in files}
         paths = sorted(sizes, key=sizes.__getitem__, reverse=True)

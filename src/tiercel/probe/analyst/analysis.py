@@ -21,8 +21,7 @@ def python_facts(path: str, coverage: Coverage) -> Facts:
         # Older releases keep it private.
         first_lines=dict(parser.multiline_map if hasattr(parser, "multiline_map") else parser._multiline),  # type: ignore[attr-defined]
         jumps={
-            arc: min(reporter.translate_arcs([arc]), default=None)
-            for arc in getattr(parser, "_with_jump_fixers", ())
+            arc: min(reporter.translate_arcs([arc]), default=None) for arc in getattr(parser, "_with_jump_fixers", ())
         },
     )
 

@@ -71,9 +71,7 @@ class Monitor(Collector):
 
         everywhere = {"PY_START": on_start, **everywhere}
         for event, callback in (local | everywhere).items():
-            monitoring.register_callback(
-                self._tool, getattr(monitoring.events, event), uninterrupted(callback)
-            )
+            monitoring.register_callback(self._tool, getattr(monitoring.events, event), uninterrupted(callback))
         self._local_events = sum(getattr(monitoring.events, event) for event in local)
         self._global_events = sum(getattr(monitoring.events, event) for event in everywhere)
         if hasattr(os, "register_at_fork"):

@@ -49,9 +49,7 @@ class Inference:
 
     def arcs(self, ran: bytes, taken: Iterable[Taken], raised: Iterable[int]) -> set[Arc]:
         flow = self.flow
-        arcs = {
-            flow.arc(source, target) for source, target in flow.edges() if self._shown(source, target, ran)
-        }
+        arcs = {flow.arc(source, target) for source, target in flow.edges() if self._shown(source, target, ran)}
         arcs.update(flow.arc(unit, -1) for unit in find(flow.ops, _RETURN_MASK) if ran[unit])
         arcs.update(self._forks(taken), map(flow.raise_arc, raised))
         return {arc for arc in arcs if arc}

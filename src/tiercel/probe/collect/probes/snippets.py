@@ -58,9 +58,7 @@ class Snippets(dict[str, bytes]):
         if word in CONSTANTS:
             return encode(_LOAD_CONST, self._constants + CONSTANTS.index(word))
         opcode, _, argument = word.partition(":")
-        return encode(
-            op(opcode), self._names + NAMES.index(argument) if argument in NAMES else int(argument or 0)
-        )
+        return encode(op(opcode), self._names + NAMES.index(argument) if argument in NAMES else int(argument or 0))
 
 
 def snippets(constants: int, names: int) -> Snippets:

@@ -96,9 +96,7 @@ def _shape(code: CodeType) -> tuple[object, ...]:
 def _build(code: CodeType, recipes: Iterator[Recipe], log: ArcLog) -> CodeType:
     fields, added = next(recipes)
     constants = [
-        _build(constant, recipes, log)
-        if type(constant) is CodeType and not has_probes(constant)
-        else constant
+        _build(constant, recipes, log) if type(constant) is CodeType and not has_probes(constant) else constant
         for constant in code.co_consts
     ]
     switchboard = Switchboard()

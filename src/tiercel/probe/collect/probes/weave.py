@@ -120,9 +120,7 @@ class _Weaver:
         jumps = {flow.start(unit): unit for unit in flow.jumps}
         exits = {flow.start(unit): unit for unit in find(ops, _EXIT_MASK)}
         cuts = {0, flow.first, size, *flow.line_starts, *flow.jumps.values(), *flow.depths, *jumps, *exits}
-        cuts.update(
-            [unit + 1 for unit in (*flow.jumps, *flow.suspensions)], map(flow.start, flow.suspensions)
-        )
+        cuts.update([unit + 1 for unit in (*flow.jumps, *flow.suspensions)], map(flow.start, flow.suspensions))
         cuts.update(map(flow.after, self.thrown_at.values()))
         if flow.depths:
             handlers = flow.handlers

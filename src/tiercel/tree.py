@@ -39,4 +39,5 @@ def outermost(paths: Collection[Path]) -> list[Path]:
 
 
 def relative(path: Path | str, root: Path | str) -> str:
-    return os.path.relpath(path, root).replace(os.sep, "/")
+    text, top = os.path.normpath(path), f"{root}{os.sep}"
+    return (text[len(top) :] if text.startswith(top) else os.path.relpath(text, root)).replace(os.sep, "/")

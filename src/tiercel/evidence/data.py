@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Collection
 from pathlib import Path
@@ -58,7 +59,8 @@ class Processes:
         handed = {self._announced[name].pid for name in self._data if name in self._announced}
         if not self._unsaved:
             errors += [f"Process {pid} ran tests, but left no coverage data." for pid in testers if pid not in handed]
-        for path in sorted(folder.glob("*.data")):
-            if path.name.rpartition("-")[0] not in self._announced:
+        for file in sorted(os.listdir(folder)):
+            if file.endswith(".data") and file.rpartition("-")[0] not in self._announced:
+                path = folder / file
                 errors.append(f"The coverage data file {relative(path, run_folder)} is from no process of this run.")
         return found, lost, errors

@@ -15,18 +15,18 @@ class Descendants:
         self._root = root
         self._strangers: set[int] = set()
 
-    def parents(self) -> dict[int, int]:
-        """Each living descendant, with its parent."""
-        alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    def parents(self, spare: int | None = None) -> dict[int, int]:
+        """Each living descendant, with its parent; but for `spare`, a child of the root."""
+        alive = set(map(int, filter(str.isdigit, os.listdir("/proc"))))
         self._strangers &= alive
         parents, dead = {}, set()
-        for pid in alive - self._strangers:
+        for pid in alive - self._strangers - {self._root, spare}:
             with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(1024).rpartition(b")")[2].split()
                 parents[pid] = int(fields[1]) if fields else 0
                 if fields[:1] == [b"Z"] and fields[17] == b"1":
                     dead.add(pid)
-        ours, strangers = {self._root}, self._strangers | {0}
+        ours, strangers = {self._root, spare or self._root}, self._strangers | {0}
         for pid in parents:
             line = [pid]
             while line[-1] in parents and line[-1] not in ours and line[-1] not in strangers:
@@ -37,11 +37,11 @@ class Descendants:
             elif line[-1] in strangers:
                 strangers.update(line)
         self._strangers = strangers - {0}
-        return {pid: parents[pid] for pid in ours - dead - {self._root}}
+        return {pid: parents[pid] for pid in ours - dead - {self._root, spare}}
 
     def send(self, number: int, spare: int | None = None) -> int:
         """Signals all but `spare`, and returns how many there were."""
-        pids = self.parents().keys() - {spare}
+        pids = self.parents(spare)
         for pid in pids:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, number)
@@ -52,7 +52,7 @@ class Descendants:
         if grace and not self.send(signal.SIGTERM, spare):
             return
         deadline = time.monotonic() + grace
-        while time.monotonic() < deadline and self.parents().keys() - {spare}:
+        while time.monotonic() < deadline and self.parents(spare):
             time.sleep(0.003)
         # One that changed its user, or is stuck in the kernel, cannot be waited for without end.
         while self.send(signal.SIGKILL, spare) and time.monotonic() < deadline + 5:

@@ -15,7 +15,7 @@ from tiercel.report.result import Result
 from tiercel.run import events
 from tiercel.run.folder import Manifest, RunFolder
 
-_JUNIT_SECONDS_A_CASE = 0.005
+_JUNIT_SECONDS_A_CASE = 0.02
 
 
 class Recorder:
@@ -88,6 +88,8 @@ class Recorder:
 def _peak_memory() -> int:
     if sys.platform == "win32":
         return 0
+    if sys.platform == "linux":  # where the figure below starts from that of whichever process started this one
+        return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -34,7 +34,9 @@ class Host:
         self.memory = min([physical, *(limit for limit, _, _ in self._limits)])
 
     def available(self) -> int:
-        free = [psutil.virtual_memory().available]
+        # psutil would parse the whole file, four times a second.
+        said = _text(Path("/proc/meminfo")).partition("MemAvailable:")[2].split(maxsplit=1)
+        free = [int(said[0]) * 1024 if said else psutil.virtual_memory().available]
         for limit, use, reclaimable in self._limits:
             stat = dict(line.split()[:2] for line in _text(use.with_name("memory.stat")).splitlines())
             free.append(limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable))

@@ -69,7 +69,8 @@ class Lane:
         for slot in slots if len(slots) > 1 else ():
             (temp := Path(self._temp.name, f"w{slot}")).mkdir()
             workers.append(variables.for_worker(context, project, slot, temp))
-        if not workers and context.budget.slots > 1:
+        in_company = context.budget.batches > 1 or (project.parallel and context.budget.workers > 1)
+        if in_company and not workers:
             environ |= variables.as_xdist_worker(context, slots[0])
         collector = {
             "driver": context.options.coverage_driver,

@@ -13,7 +13,7 @@ import runpy
 import sys
 import tempfile
 
-BOOT = os.path.join(os.path.dirname(__file__), "..", "..", "src", "tiercel", "probe", "boot.py")
+BOOT = os.path.join(os.path.dirname(__file__), "..", "..", "..", "src", "tiercel", "probe", "boot.py")
 
 
 def start(driver, folder, pieces):

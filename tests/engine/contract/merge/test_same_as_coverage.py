@@ -2,14 +2,12 @@
 
 import argparse
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.merge.project import Project, json_files, reports
 from support.merge.samples import PLUGIN, SCRIPT, SOURCES
-from support.pythons import interpreter
 
 SETTINGS = """
 [run]
@@ -106,11 +104,8 @@ def test_a_plugin_measures_its_own_files(tmp_path):
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14"])
-def test_each_interpreter_counts_by_its_own_coverage_py(tmp_path, version):
-    python = interpreter(version)
-    if subprocess.run([python, "-c", "from coverage import Coverage"], capture_output=True).returncode:
-        pytest.skip(f"{python} has no coverage.py")
-    project = Project(tmp_path, python)
+def test_each_interpreter_counts_by_its_own_coverage_py(tmp_path, virtualenv, version):
+    project = Project(tmp_path, virtualenv(version))
     project.write(SOURCES)
 
     project.measure(SCRIPT)

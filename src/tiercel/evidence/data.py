@@ -27,6 +27,7 @@ class Processes:
         self._data: dict[str, events.Data] = {}
         self._unsaved: dict[str, str] = {}
         self._unreached: dict[str, None] = {}
+        self._terminated: set[int] = set()
 
     def note(self, event: events.ProcessEvent) -> None:
         match event:
@@ -35,10 +36,18 @@ class Processes:
             case events.Data():
                 self._data[event.name] = event  # each file of a process holds all that its earlier ones did
                 self._unsaved.pop(event.name, None)
+            case events.Terminated():
+                self._terminated.add(max(event.pid, 0))
             case events.Unsaved():
                 self._unsaved[event.name] = event.reason
             case events.Unreached():
                 self._unreached[f"`{event.command}` was not measured: {event.reason}"] = None
+
+    def overdue(self) -> set[int]:
+        """Children that were sent SIGTERM, and have not handed in their data."""
+        waiting = self._announced.keys() - self._data.keys() if self._terminated else ()
+        pids = {self._announced[name].pid for name in waiting}
+        return pids if 0 in self._terminated else pids & self._terminated
 
     def account(
         self, run_folder: Path, folder: Path, testers: Collection[int]

@@ -102,6 +102,12 @@ class Unreached(_Event):
     reason: str
 
 
-ProcessEvent = Process | Data | Unsaved | Unreached
+class Terminated(_Event):
+    """A process of the piece sent SIGTERM to another, or with no positive `pid` to a group."""
+
+    pid: int
+
+
+ProcessEvent = Terminated | Process | Data | Unsaved | Unreached
 Event = Begin | Collected | Start | Case | Uncollected | Refused | Crash | End | ProcessEvent
 decoder: Decoder[Event] = Decoder(Event)

@@ -75,7 +75,7 @@ class Ledger:
         self._expected = expected
         self._allowance = allowance
         self._offset = 0
-        self._processes = Processes(expected.run)
+        self.processes = Processes(expected.run)
         self._cases: dict[str, Case] = {}
         self._uncollected: dict[str, Case] = {}
         self._ends: dict[str, events.End] = {}
@@ -137,7 +137,7 @@ class Ledger:
             case events.Crash():
                 self._crashed.add(event.worker)
             case _:
-                self._processes.note(event)
+                self.processes.note(event)
         return None
 
     def _conclude(self, event: events.Case) -> Case | None:
@@ -205,7 +205,7 @@ class Ledger:
         errors = [*self._errors, *self._gaps(code, end, failed)]
         if self._expected.measured and not errors:
             testers = {begin.pid for begin in self.begins.values()}
-            result.data, result.lost, errors = self._processes.account(self._expected.run_folder, folder, testers)
+            result.data, result.lost, errors = self.processes.account(self._expected.run_folder, folder, testers)
             errors += [f"{lost}." for lost in result.lost if self._expected.strict_children]
         if errors:
             result.data = []

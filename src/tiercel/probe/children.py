@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
+NUDGE: int = getattr(signal, "SIGURG", 0)
+"""Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
+that call, which in a multiprocessing pool is for ever. The runner then interrupts the call with this signal,
+which any other process ignores."""
 _CAN_BLOCK = hasattr(signal, "pthread_sigmask")
 _open = open
 
@@ -56,6 +60,7 @@ class Measurement:
         """From here on, forked children hand in their data too, and so does this process however it exits."""
         os._exit = self._exit
         audit.listen(_SPAWNS, self._spawning)
+        audit.listen(("os.kill", "os.killpg"), self._signalling)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._forked)
 
@@ -70,6 +75,8 @@ class Measurement:
             self.announce(command)
             if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
                 signal.signal(signal.SIGTERM, self._terminated)
+                if NUDGE and signal.getsignal(NUDGE) == signal.SIG_DFL:
+                    signal.signal(NUDGE, lambda *_: None)
         except OSError:
             self._name = None  # it runs as another user, or its piece is over
         finally:
@@ -89,10 +96,7 @@ class Measurement:
             doubt = self._collector.doubt()
             self._record.add("data", name=self._name, run=self._run, file=file, checksum=checksum, doubt=doubt)
         except Exception as error:
-            try:  # noqa: SIM105 (contextlib would be imported into every child)
-                self._record.add("unsaved", name=self._name, reason=str(error))
-            except OSError:
-                pass  # its announcement, with no data after it, tells as much
+            self._note("unsaved", name=self._name, reason=str(error))
         finally:
             self._unblock()
 
@@ -126,6 +130,16 @@ class Measurement:
             self.announce_child(f"a fork of {' '.join(sys.argv)}")
         self._unblock()
 
+    def _signalling(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if arguments[1] == signal.SIGTERM:
+            self._note("terminated", pid=arguments[0] if event == "os.kill" else 0)
+
+    def _note(self, event: str, **fields: object) -> None:
+        try:  # noqa: SIM105 (contextlib would be imported into every child)
+            self._record.add(event, **fields)
+        except OSError:
+            pass  # its piece is over, or the disk is full, which the record's other gaps will show
+
     def _spawning(self, event: str, arguments: tuple[Any, ...]) -> None:
         """A Python child that the start-up line cannot reach is noted here, as it cannot announce itself."""
         program, argv, environ = arguments[0], arguments[1], arguments[-1]
@@ -140,10 +154,7 @@ class Measurement:
             return
         words = [os.fsdecode(word) for word in argv]
         if reason := self._unreachable(program, words[1:], os.environ if environ is None else environ):
-            try:  # noqa: SIM105
-                self._record.add("unreached", command=" ".join(words)[:200], reason=reason)
-            except OSError:
-                pass
+            self._note("unreached", command=" ".join(words)[:200], reason=reason)
 
     def _unreachable(self, program: str, words: list[str], environ: Any) -> str | None:
         flags = ""

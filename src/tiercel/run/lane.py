@@ -131,6 +131,8 @@ class Lane:
             while code is None:
                 code = worker.wait(_READ_EVERY)
                 tell(ledger.read(worker.inbox))
+                if code is None and (overdue := ledger.processes.overdue()):
+                    worker.nudge(overdue)
         except BaseException:
             worker.kill()
             raise

@@ -21,6 +21,7 @@ import psutil
 
 from tiercel import probe
 from tiercel.errors import TiercelError
+from tiercel.probe.children import NUDGE
 from tiercel.probe.processes import Descendants
 
 STACK_SIGNAL: int = signal.SIGRTMAX - 1 if hasattr(signal, "SIGRTMAX") else getattr(signal, "SIGUSR2", 0)
@@ -130,6 +131,12 @@ class Worker:
             for process in [one for one in tree if one.pid in testers] or warming:
                 if STACK_SIGNAL:
                     process.send_signal(STACK_SIGNAL)
+
+    def nudge(self, pids: set[int]) -> None:
+        for process in self.processes():
+            if NUDGE and process.pid in pids:
+                with suppress(psutil.Error):
+                    process.send_signal(NUDGE)
 
     def stacks(self) -> str:
         with suppress(OSError):

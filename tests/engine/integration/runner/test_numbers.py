@@ -192,3 +192,14 @@ def test_where_native_cannot_be_exact_auto_says_why_and_asking_for_it_is_refused
     assert "measured with ctrace: coverage.py's dynamic_context" in workspace.tiercel("test").stdout
     assert workspace.coverage()["missing_lines"] == [6, 7, 8]
     assert workspace.tiercel("test", "--coverage-driver", "native").is_refusal("cannot be exact", "dynamic_context")
+
+
+def test_a_pool_that_terminates_its_workers_never_hangs(workspace):
+    """About one in a hundred of these SIGTERMs lands just before the worker blocks."""
+    workspace.table('[tool.tiercel.coverage]\nchildren = "strict"')
+    pool = "multiprocessing.get_context('fork').Pool(2)"
+    workspace.add_test(
+        "shop:e2e", f"import multiprocessing\nfor _ in range(200):\n    with {pool} as pool: pool.map(abs, [1])"
+    )
+
+    assert workspace.tiercel("test", "--batch-timeout", "1").exit_code == 0

@@ -3,7 +3,7 @@
 Only coverage.py can give an excuse: it must itself be seen to give Tiercel's answer for that point.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import count
 from typing import Protocol
@@ -13,6 +13,7 @@ from tasks.benchmark.points import Comparison, Measured, Point
 # For a point that the reference never reached: how many test files to try, and how far above it to look.
 _SUSPECTS = 3
 _LINES_BACK = 20
+_ATTEMPTS = 30
 
 
 class Witness(Protocol):
@@ -28,6 +29,37 @@ def find(comparison: Comparison, witness: Witness, peers: Sequence[Measured]) ->
     """An excuse for each point that has one, searched until the witness will run nothing more."""
     searches = {point: _lost(point, witness) for point in comparison.lost}
     searches |= {point: _gained(point, witness, peers) for point in comparison.gained}
+    return _run(searches)
+
+
+def find_beside_peers(
+    comparison: Comparison, witness: Witness, peers: Sequence[Measured], likely: Callable[[Point], list[str]]
+) -> dict[Point, str]:
+    """For differences from one of the peer's runs. It needs no whole reference, which can take minutes."""
+    differing = [*comparison.lost, *comparison.gained]
+    return _run({one: _unsteady(one, one in comparison.gained, witness, peers, likely) for one in differing})
+
+
+def _unsteady(
+    point: Point, executed: bool, witness: Witness, peers: Sequence[Measured], likely: Callable[[Point], list[str]]
+) -> Iterator[str | None]:
+    """A miss in a file that may never reach the point proves nothing, so that file must go both ways."""
+    if any(peer.get(point.file, {}).get(point) == executed for peer in peers):
+        yield "the peer's own runs differ on it"
+    seen: dict[str, set[bool | None]] = {test_file: set() for test_file in likely(point)}
+    for attempt in range(_ATTEMPTS):
+        for test_file, answers in seen.items():
+            answers.add(answer := witness.executed_alone(point, test_file, attempt))
+            if answer is None:
+                return
+            if executed and answer:
+                yield f"coverage.py too executes it in a run of {test_file} alone"
+            if answers == {True, False}:
+                yield f"under coverage.py it comes and goes between runs of {test_file} alone"
+        yield None
+
+
+def _run(searches: dict[Point, Iterator[str | None]]) -> dict[Point, str]:
     excuses = {}
     # The searches take turns, so that one hopeless point cannot use up the reruns of the others.
     while searches:

@@ -38,6 +38,7 @@ def parse() -> argparse.Namespace:
     add("--contender", action="append", choices=names, metavar="NAME", help=f"repeatable: {', '.join(names)}")
     add("--samples", type=int, default=3, help="rounds to add (%(default)s)")
     add("--long-samples", type=int, help="rounds to add for sqlglot and networkx; default: --samples")
+    add("--no-reference", action="store_true", help="verify against the peer and single test files only")
     add("--coverage-driver", help="passed on to Tiercel")
     add("--reruns", type=int, default=20, help="most test files run alone to explain a suite (%(default)s)")
     add = parser.add_argument_group("check").add_argument

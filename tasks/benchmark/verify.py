@@ -9,7 +9,7 @@ import msgspec
 from tasks.benchmark import excuses, outcomes, points
 from tasks.benchmark.bench import Bench
 from tasks.benchmark.contenders import CONTENDERS, JUNIT
-from tasks.benchmark.points import Measured
+from tasks.benchmark.points import Comparison, Measured, Point
 from tasks.benchmark.reference import Reference
 from tasks.benchmark.results import Sample, Verdict
 from tasks.benchmark.timing import COVERAGE
@@ -18,7 +18,8 @@ from tasks.benchmark.timing import COVERAGE
 class Verifier:
     """Judges the samples of one bench by those of plain pytest and the peer, and by the reference."""
 
-    def __init__(self, bench: Bench, samples: Sequence[Sample], reruns: int) -> None:
+    def __init__(self, bench: Bench, samples: Sequence[Sample], reruns: int, peers_only: bool = False) -> None:
+        self._peers_only = peers_only
         self._bench = bench
         self._samples = samples
         self._reference = Reference(bench, reruns)
@@ -59,24 +60,41 @@ class Verifier:
 
     def _coverage_verdict(self, measured: Measured) -> Verdict:
         test_folders = self._bench.test_folders
-        if any(points.compare(peer, measured, test_folders).equal for peer in self._peers):
-            return Verdict()
+        comparisons = [points.compare(peer, measured, test_folders) for peer in self._peers]
+        if nearest := min(comparisons, key=lambda one: sum(map(len, one)), default=None):
+            verdict = _verdict(nearest, excuses.find_beside_peers(nearest, self._reference, self._peers, self._likely))
+            if not verdict.problems or self._peers_only:
+                return verdict
         comparison = points.compare(self._reference.whole, measured, test_folders)
-        found = excuses.find(comparison, self._reference, self._peers)
-        verdict = Verdict(list(comparison.mismatches), [])
-        for state, differing in (("missing", comparison.lost), ("executed", comparison.gained)):
-            for point in differing:
-                difference = f"{point}: {state} under Tiercel, unlike in the reference"
-                if point in found:
-                    verdict.excused.append(f"{difference}; {found[point]}")
-                else:
-                    verdict.problems.append(difference)
-        return verdict
+        return _verdict(comparison, excuses.find(comparison, self._reference, self._peers))
+
+    def _likely(self, point: Point) -> list[str]:
+        """The test file named after the point's module, else the smallest two that import that module."""
+        tree, source = self._bench.tree("peer"), Path(point.file)
+        files = sorted(path for folder in self._bench.test_folders for path in (tree / folder).rglob("test*.py"))
+        module = ".".join(part for part in source.with_suffix("").parts if part not in ("src", "__init__"))
+        named = [path for path in files if path.stem == f"test_{source.stem}"]
+        named = sorted(named, key=lambda path: not path.is_relative_to(tree / source.parent))[:1]
+        importing = (path for path in files if f"from {module} import" in path.read_text(errors="replace"))
+        chosen = named or sorted(importing, key=lambda path: path.stat().st_size)[:2]
+        return [path.relative_to(tree).as_posix() for path in chosen]
 
     @functools.cached_property
     def _peers(self) -> list[Measured]:
         peers = (each for each in self._samples if each.contender in ("peer", "peer-n2"))
         return [points.read(Path(each.folder, COVERAGE)) for each in peers if not self._verdict(each).problems]
+
+
+def _verdict(comparison: Comparison, found: dict[Point, str]) -> Verdict:
+    verdict = Verdict(list(comparison.mismatches), [])
+    for state, differing in (("missing", comparison.lost), ("executed", comparison.gained)):
+        for point in differing:
+            difference = f"{point}: {state} under Tiercel, unlike under coverage.py"
+            if point in found:
+                verdict.excused.append(f"{difference}; {found[point]}")
+            else:
+                verdict.problems.append(difference)
+    return verdict
 
 
 def _finished(plain: Sample) -> bool:

@@ -120,3 +120,23 @@ def test_a_file_that_turned_off_earlier_is_also_tried_for_a_gained_line():
     witness.executors = lambda point: {"test_a.py"} if point.line == 6 else {"test_a.py", "test_b.py"}
 
     assert "test_b.py" in excuses.find(Comparison([], [], [LINE]), witness, [])[LINE]
+
+
+@pytest.mark.parametrize(
+    ("lost", "reruns", "in_peers", "excused"),
+    [
+        (True, [], [True, False], True),
+        (True, [True, True, False], [True], True),
+        (True, [False, False], [True], False),
+        (True, [True, True], [True], False),
+        (False, [False, True], [False], True),
+        (False, [False, False], [False], False),
+    ],
+)
+def test_beside_the_peers_a_line_must_be_seen_to_go_both_ways(lost, reruns, in_peers, excused):
+    comparison = Comparison([], [LINE] * lost, [LINE] * (not lost))
+    peers = [{LINE.file: {LINE: executed}} for executed in in_peers]
+
+    found = excuses.find_beside_peers(comparison, Witness({"test_a.py": reruns}), peers, lambda _: ["test_a.py"])
+
+    assert (LINE in found) == excused

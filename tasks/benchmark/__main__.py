@@ -65,7 +65,7 @@ def _verify(options: Namespace) -> bool:
         by_bench.setdefault((sample.suite, sample.python.version), []).append(sample)
     for samples in by_bench.values():
         bench = Bench(options.work, SUITES[samples[0].suite], samples[0].python)
-        verifier = Verifier(bench, samples, options.reruns, options.no_reference)
+        verifier = Verifier(bench, samples, options.reruns, options.no_reference, options.suspect)
         judged = [sample for sample in samples if sample.counts]
         for sample in samples:
             if not sample.counts:

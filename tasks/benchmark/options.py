@@ -39,6 +39,7 @@ def parse() -> argparse.Namespace:
     add("--samples", type=int, default=3, help="rounds to add (%(default)s)")
     add("--long-samples", type=int, help="rounds to add for sqlglot and networkx; default: --samples")
     add("--no-reference", action="store_true", help="verify against the peer and single test files only")
+    add("--suspect", action="append", default=[], help="a test file to run alone first, to explain a difference")
     add("--coverage-driver", help="passed on to Tiercel")
     add("--reruns", type=int, default=20, help="most test files run alone to explain a suite (%(default)s)")
     add = parser.add_argument_group("check").add_argument

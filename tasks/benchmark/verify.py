@@ -18,7 +18,15 @@ from tasks.benchmark.timing import COVERAGE
 class Verifier:
     """Judges the samples of one bench by those of plain pytest and the peer, and by the reference."""
 
-    def __init__(self, bench: Bench, samples: Sequence[Sample], reruns: int, peers_only: bool = False) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        samples: Sequence[Sample],
+        reruns: int,
+        peers_only: bool = False,
+        suspects: Sequence[str] = (),
+    ) -> None:
+        self._suspects = suspects
         self._peers_only = peers_only
         self._bench = bench
         self._samples = samples
@@ -77,7 +85,7 @@ class Verifier:
         named = sorted(named, key=lambda path: not path.is_relative_to(tree / source.parent))[:1]
         importing = (path for path in files if f"from {module} import" in path.read_text(errors="replace"))
         chosen = named or sorted(importing, key=lambda path: path.stat().st_size)[:2]
-        return [path.relative_to(tree).as_posix() for path in chosen]
+        return [*self._suspects, *(path.relative_to(tree).as_posix() for path in chosen)]
 
     @functools.cached_property
     def _peers(self) -> list[Measured]:

@@ -36,18 +36,21 @@ class Analysts:
         self._alive: set[Child] = set()
         self._workers = 0
         self._most_workers = 1
+        self._draining = False
         self._failure: BaseException | None = None
 
     def submit(self, python: Path, job: Job, *, first: bool = False) -> None:
         with self._changed:
             (self._jobs.appendleft if first else self._jobs.append)((python, job))
             self._hire()
+            self._changed.notify()
 
     def drain(self, cores: int) -> None:
         """Waits for every job, and raises what the first failed one raised."""
         with self._changed:
-            self._most_workers = cores
+            self._most_workers, self._draining = cores, True
             self._hire()
+            self._changed.notify_all()
             self._changed.wait_for(lambda: self._failure or not self._workers)
             if self._failure:
                 raise self._failure
@@ -72,6 +75,8 @@ class Analysts:
     def _work(self) -> None:
         while True:
             with self._changed:
+                # Until the tests are over it waits for the next piece: a thread for each would cost more.
+                self._changed.wait_for(lambda: self._jobs or self._draining or self._failure)
                 if self._failure or not self._jobs:
                     self._workers -= 1
                     self._changed.notify_all()

@@ -69,7 +69,7 @@ class Verifier:
     def _coverage_verdict(self, measured: Measured) -> Verdict:
         test_folders = self._bench.test_folders
         comparisons = [points.compare(peer, measured, test_folders) for peer in self._peers]
-        if nearest := min(comparisons, key=lambda one: sum(map(len, one)), default=None):
+        if nearest := min(comparisons, key=lambda one: len([*one.mismatches, *one.lost, *one.gained]), default=None):
             verdict = _verdict(nearest, excuses.find_beside_peers(nearest, self._reference, self._peers, self._likely))
             if not verdict.problems or self._peers_only:
                 return verdict

@@ -41,6 +41,7 @@ class Delegate(Section, frozen=True):
     command: Command
     cwd: str = "."
     setup: tuple[Command, ...] = ()
+    optional: bool = False
 
 
 class Project(Section, frozen=True):

@@ -8,10 +8,12 @@ from tiercel.table.schema.base import Section, Strings
 class Product(Section, frozen=True):
     owns: Strings = ()
     pins: Strings = ()
+    optional: bool = False
 
 
 class Deploy(Section, frozen=True):
     product: str | None = None
+    ships: Strings | None = None
     clients: Strings = ()
     publish: str | None = None
     publish_private: str | None = None

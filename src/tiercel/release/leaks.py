@@ -1,0 +1,23 @@
+"""What a build refuses, before any test, so that nothing withheld ships and nothing that ships needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from tiercel.errors import TiercelError
+from tiercel.release.deploys import reports_of
+from tiercel.release.renames import refuse_misplaced
+from tiercel.release.withheld import Withheld
+from tiercel.table.model import Workspace
+
+
+def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
+    if not (withheld := Withheld(workspace, [deploy])):
+        return
+    refuse_misplaced(workspace.root, withheld, tracked, f"Building {deploy}")
+    for report in reports_of(workspace, deploy):
+        if report.path is not None and not withheld.ships_all_of(report.path):
+            raise TiercelError(
+                f'{deploy} cannot bundle the report "{report.id}", which may quote any file in "{report.path}": it '
+                f"does not ship them all. Add that folder to deploys.{deploy}.ships, or take the report out."
+            )

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from tiercel.evidence.results import BatchResult, Case, grouped
 from tiercel.report.result import Failure, Result
+from tiercel.table.pruning import Pruned
 from tiercel.words import plural
 
 Remark = tuple[str, str, str]
@@ -44,6 +45,9 @@ def _topics(result: Result, failures: list[Failure]) -> Iterator[tuple[str, list
         yield "Not reached", [plural(unstarted, "test file")], "yellow"
     unheeded = (one for one in batches if result.advises(one.project) and one.status not in ("passed", "skipped"))
     yield "Advisory", [f"{one.project}: {one.status}, which does not block" for one in unheeded], "yellow"
+    table = result.plan.workspace.table
+    unjudged = table.unjudged if isinstance(table, Pruned) and result.coverage else {}
+    yield "Gate", [f"{name}: not applied: {why}" for name, why in unjudged.items()], "yellow"
     yield "Warned", list(_warned(result)), "yellow"
     yield "Warning", [warning for batch in batches for warning in batch.warnings], "yellow"
     if options.env != "current" and any(_LACKING.search(one.message + one.detail) for one in failures[:25]):
@@ -64,7 +68,7 @@ def _skips(cases: list[Case]) -> list[str]:
     reasons = Counter(case.message or "no reason given" for case in cases if case.outcome in ("skipped", "unreached"))
     if expected := sum(case.outcome == "xfailed" for case in cases):
         reasons["expected to fail (xfail)"] = expected
-    return [f"{count}: {reason[:200]}" for reason, count in reasons.most_common()]
+    return [f"{count}: {reason[:300]}" for reason, count in reasons.most_common()]
 
 
 def _flaky(case: Case) -> str:

@@ -35,10 +35,6 @@ _CHECK_LINES = 60
 def run_delegate(
     context: Context, batch: Batch, delegate: Delegate, supervisor: Supervisor, result: BatchResult, slot: int
 ) -> None:
-    if not (context.workspace.root / delegate.cwd).is_dir():
-        result.status = "skipped"
-        result.warnings.append(f"{batch.project.id} was skipped: its folder {delegate.cwd} is not in this tree.")
-        return
     if flags := _for_pytest_alone(context.options):
         result.warnings.append(f"{batch.project.id} ran as usual: {', '.join(flags)} cannot reach its runner.")
     piece = PieceResult(batch.project.id, "error")

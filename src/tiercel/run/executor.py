@@ -14,13 +14,14 @@ from msgspec import structs
 
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.ledger import NO_TESTS
-from tiercel.evidence.results import BatchResult, Problem, worst
+from tiercel.evidence.results import BatchResult, PieceResult, Problem, worst
 from tiercel.plan.graph import Batch
 from tiercel.processes import signal_name
 from tiercel.run import events
 from tiercel.run.context import Context
 from tiercel.run.pieces import SURVEY, Pieces
 from tiercel.run.supervisor import Supervisor, has_given_up
+from tiercel.run.unrun import is_unrun, unrun_case
 
 
 def run_batches(context: Context, batches: Sequence[Batch], results: Mapping[str, BatchResult]) -> None:
@@ -89,8 +90,7 @@ def _run(context: Context, batch: Batch, result: BatchResult) -> None:
         if not is_served:
             result.status = "interrupted"  # unless a service is to blame
         elif project.skipped:
-            result.status = "skipped"
-            result.warnings.append(f"{project.id} was skipped: {project.skipped}.")
+            _skip(context, batch, project.skipped, result)
         elif project.delegate:
             from tiercel.run.delegate import run_delegate
 
@@ -116,6 +116,14 @@ def _run(context: Context, batch: Batch, result: BatchResult) -> None:
     context.supervision_cpu += time.thread_time() - began + supervisor.cpu_seconds + keepers
 
 
+def _skip(context: Context, batch: Batch, why: str, result: BatchResult) -> None:
+    context.allowance.expect(1)
+    case = context.allowance.admit(unrun_case(batch.project, why))
+    result.status = "failed" if case.failed else "skipped"
+    result.pieces.append(PieceResult(batch.project.id, result.status, cases=[case]))
+    context.emit(events.CasesFinished(batch, [case]))
+
+
 def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> None:
     pieces, stop = result.pieces, supervisor.stop
     cut_short = result.unstarted or any(piece.status in ("interrupted", stop and stop.status) for piece in pieces)
@@ -132,6 +140,8 @@ def _conclude(context: Context, supervisor: Supervisor, result: BatchResult) -> 
     codes = [piece.exit_code for piece in pieces if piece.status == result.status != "pending"] or [0]
     code = next((code for code in codes if code and code != NO_TESTS), 0)
     result.exit_code, result.signal = (None, signal_name(code)) if code < 0 else (code, None)
+    if result.status == "passed" and is_unrun(result):
+        result.status = "skipped"
     result.warnings += [f"{file} is a test file, but yields no case." for piece in pieces for file in piece.empty]
     if context.options.capture and (hint := _repeated_set_up(result)):
         result.warnings.append(hint)

@@ -27,6 +27,7 @@ from tiercel.run.pytest_settings import settings
 from tiercel.run.reused import Reused
 from tiercel.run.share import LISTED
 from tiercel.run.supervisor import Supervisor
+from tiercel.run.unrun import unrun_case
 from tiercel.tree import relative, walk, within
 
 SURVEY = "(collection)"
@@ -213,7 +214,8 @@ class Pieces:
             outcome.files = list(collected.files) if collected and piece.status in ("passed", "failed") else []
         if collected and collected.ignored and not collected.filtered:
             mend = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.name}"].'
-            outcome.warnings.append(f"pytest's settings ignore the folder of {self._project.id}. {mend}")
+            piece.cases.append(unrun_case(self._project, f"pytest's settings ignore its folder. {mend}"))
+            self._tell(piece.cases[-1:])
         return outcome
 
     def _refuse(self, message: str) -> None:

@@ -1,22 +1,17 @@
-"""A tree that lacks a product, as every other product's artifact does, with a table that still speaks of it."""
+"""What a tree may lack: an optional product or delegate, whole, and in an artifact what its deploy left out."""
 
 from __future__ import annotations
 
-import glob
 import os
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from glob import has_magic
 from pathlib import Path
 
-from msgspec import structs
-
-from tiercel.table import paths, schema
-from tiercel.table.domains import is_selector_word
-from tiercel.table.model import LEVELS
-from tiercel.table.names import is_name
-from tiercel.table.schema.gates import Gates
+from tiercel.table import globs, leftovers, paths, schema
+from tiercel.table.artifact import MANIFEST, Built, NoArtifact
+from tiercel.table.reading import TableError, subkey
 from tiercel.table.schema.release import Product
-from tiercel.tree import relative
+from tiercel.tree import above, relative
 
 
 def owned(root: Path, product: Product) -> list[Path]:
@@ -24,129 +19,121 @@ def owned(root: Path, product: Product) -> list[Path]:
 
 
 class Absence:
+    """Raises `TableError` for a product or a delegate that is missing without leave."""
+
     def __init__(self, root: Path, table: schema.Table) -> None:
         self._root = root
-        self._table = table
-        tops = (top for product in table.products.values() for top in owned(root, product))
-        self.missing = [relative(top, root) for top in tops if not os.path.lexists(top)]
+        self._doubt = ""
+        self._withheld: set[str] = set()
+        self.artifact = self._artifact(table) if os.path.lexists(root / MANIFEST) else None
+        self.missing: dict[str, str] = {}
+        """The folders and files that are rightly absent, each with the reason that a skip gives."""
+        self.products: dict[str, str] = {}
+        """The products that are, likewise."""
+        for name, product in table.products.items():
+            self._add_product(name, product)
+        delegates = [(id, project.delegate) for id, project in table.projects.items() if project.delegate]
+        for id, delegate in sorted(delegates, key=lambda pair: not pair[1].optional):
+            self._add_delegate(delegate, f"{subkey('projects', id)}.delegate.cwd")
+
+    @property
+    def partial(self) -> bool:
+        """Whether part of the tree may be missing."""
+        return bool(self.missing or (self.artifact and self.artifact.deploy.ships))
 
     def explains(self, text: str) -> str | None:
-        """The product's missing folder that this path or glob leads into, or to, if it names nothing else."""
-        top = self._meets(text)
-        present = top and (os.path.lexists(self._root / text) or glob.glob(text, root_dir=self._root, recursive=True))
-        return None if present else top
+        """Why this path or glob names nothing here, if it rightly does."""
+        if not self.partial:
+            return None
+        name = relative(self._root / text, self._root)
+        if top := self._holder(name):
+            return self.missing[top]
+        why = self.reaches(text)
+        return None if not why or not all(map(self._holder, globs.find(self._root, name))) else why
 
-    def _meets(self, text: str) -> str | None:
-        parts = Path(os.path.normpath(text)).parts
+    def reaches(self, text: str) -> str | None:
+        """Why this path or glob may name less here than in the whole tree."""
+        name = relative(self._root / text, self._root)
+        parts = Path(name).parts
         parts = parts[: parts.index("**")] if "**" in parts else parts
-        return next((top for top in self.missing if all(map(fnmatchcase, top.split("/"), parts))), None)
+        for top, why in self.missing.items():
+            if all(map(fnmatchcase, top.split("/"), parts)) or self._holder(name) == top:
+                # A folder above it vanishes with it from an artifact. Elsewhere that folder may have been renamed.
+                is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self._root / name)
+                if not is_above or (self.artifact and not self.artifact.had(name)):
+                    return why
+        return self._unshipped(name)
 
-    def pruned(self) -> schema.Table:
-        """Each name stays valid: a project that is gone becomes a delegate with no folder, which is skipped."""
-        table = self._table
-        implied = {id.partition(":")[0]: schema.Domain() for id in self._implied()}
-        domains = table.domains | {name: domain for name, domain in implied.items() if name not in table.domains}
-        projects = {id: self._project(id, project, domains) for id, project in table.projects.items()}
-        for id in dict.fromkeys([*self._implied(), *self._selected()]):
-            if ":" in id and id not in projects and id.partition(":")[0] in domains and self._folder_gone(id, domains):
-                projects[id] = self._project(id, schema.Project(), domains)
-        for name in sorted(domains.keys() - {id.partition(":")[0] for id in projects}):
-            if self._folder_gone(name, domains):
-                projects[f"{name}:unit"] = self._project(f"{name}:unit", schema.Project(), domains)
-        return structs.replace(
-            table,
-            tests=None if table.tests and self.explains(table.tests) else table.tests,
-            exclude=self._kept(table.exclude),
-            env=self._env(table.env),
-            domains={name: self._domain(domain) for name, domain in domains.items()},
-            projects=projects,
-            gates=self._gates([name for name, domain in domains.items() if self._is_gone(domain)]),
-            audit=structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
-            checks={name: check for name, check in table.checks.items() if not self.explains(check.cwd)},
-        )
-
-    def _gates(self, gone: list[str]) -> Gates:
-        """A baseline is a record of the whole tree, so it cannot judge a part."""
-        gates = self._table.gates
-        return structs.replace(
-            gates,
-            domains={name: floors for name, floors in gates.domains.items() if name not in gone},
-            paths={pattern: floors for pattern, floors in gates.paths.items() if not self.explains(pattern)},
-            not_sources=self._kept(gates.not_sources),
-            baseline=None if self._lacks_sources else gates.baseline,
-            patch=None if self._lacks_sources and gates.patch == "baseline" else gates.patch,
-        )
+    def is_left_out(self, why: str) -> bool:
+        """Whether the reason is that the deploy left something out of this artifact."""
+        return bool(self.artifact) and (why == self._not_shipped or why in map(self.missing.get, self._withheld))
 
     @property
-    def _lacks_sources(self) -> bool:
-        sources = [text for domain in self._table.domains.values() for text in domain.sources]
-        return any(map(self._meets, sources))
+    def _not_shipped(self) -> str:
+        return f"the deploy {self.artifact and self.artifact.name} does not ship it"
 
-    def _is_gone(self, domain: schema.Domain) -> bool:
-        return bool(domain.sources) and not self._kept(domain.sources)
+    def _unshipped(self, name: str) -> str | None:
+        artifact = self.artifact
+        if artifact and artifact.outside_ships(name) and not name.startswith("../") and not artifact.had(name):
+            return self._not_shipped
+        return None
 
-    @property
-    def _tests(self) -> str:
-        return os.path.normpath(self._table.tests or self._tests_of("."))
+    def _holder(self, name: str) -> str | None:
+        return next((top for top in (name, *above(name)) if top in self.missing), None)
 
-    def _tests_of(self, folder: str) -> str:
-        found = paths.tests_folder(self._root / folder)
-        short = os.path.normpath(f"{folder}/test")
-        usual = short if any(f"{top}/".startswith(f"{short}/") for top in self.missing) else f"{folder}/tests"
-        return relative(found, self._root) if found else usual
+    def _artifact(self, table: schema.Table) -> Built | None:
+        root = self._root
+        try:
+            built = Built(root, table)
+            others = (product for name, product in table.products.items() if name != built.deploy.product)
+            withheld = [relative(top, root) for product in others for top in owned(root, product)]
+            built.confirm(withheld)
+        except NoArtifact as error:
+            self._doubt = f"\n{MANIFEST} excuses nothing: {error}."
+            return None
+        self._withheld = set(withheld)
+        return built
 
-    def _implied(self) -> Iterator[str]:
-        """Domains and projects that only a missing folder under the tests folder would have told of."""
-        for top in self.missing:
-            name, *rest = top.removeprefix(f"{self._tests}/").split("/")
-            if top.startswith(f"{self._tests}/") and is_name(name) and not is_selector_word(name):
-                if not rest:
-                    yield name
-                elif len(rest) == 1 and rest[0] in LEVELS:
-                    yield f"{name}:{rest[0]}"
+    def _add_product(self, name: str, product: Product) -> None:
+        root, key = self._root, f"{subkey('products', name)}.owns"
+        tops = [relative(top, root) for top in owned(root, product)]
+        gone = [top for top in tops if leftovers.is_absent(root / top)]
+        if self.artifact and name == self.artifact.deploy.product:
+            self.missing |= {top: why for top in gone if (why := self._unshipped(top))}
+            # A folder that git holds open with a hidden file is as it was built.
+            is_there = {top for top in gone if self.artifact.had(top) and os.path.exists(root / top)}
+            tops = [top for top in tops if top not in self.missing]
+            gone = [top for top in gone if top in tops and (top not in is_there or leftovers.remains(root, root / top))]
+        if not gone:
+            return
+        if not self._withheld.issuperset(gone):
+            if not product.optional:
+                raise self._error(
+                    key, gone[0], "Correct the path, or set optional = true if a tree may lack the product."
+                )
+            if here := [top for top in tops if top not in gone]:
+                whole = f'An optional product is all there or all absent, and "{here[0]}" is there.'
+                raise self._error(key, gone[0], whole)
+        self.products[name] = f"the product {name} is not in this tree, which has no {', '.join(gone)}"
+        self.missing |= dict.fromkeys(gone, self.products[name])
 
-    def _selected(self) -> Iterator[str]:
-        """The projects that selectors in the table name."""
-        suites = [report.suite or "" for client in self._table.clients.values() for report in client.docs.coverage]
-        for selector in (*suites, *(one for rule in self._table.impact for one in rule.selects)):
-            words = (word.strip().split(":") for word in selector.split(","))
-            yield from (":".join(word) for word in words if len(word) in (2, 3) and word[1] in LEVELS)
-
-    def _folder_gone(self, id: str, domains: dict[str, schema.Domain]) -> str | None:
-        """For a domain or a project: the missing top in which its tests would be by convention."""
-        name, *rest = id.split(":")
-        home = domains.get(name, schema.Domain()).root
-        own = home is not None and os.path.normpath(home) != "."
-        folder = "/".join([self._tests_of(home or ".") if own else f"{self._tests}/{name}", *rest])
-        return self.explains(folder)
-
-    def _project(self, id: str, project: schema.Project, domains: dict[str, schema.Domain]) -> schema.Project:
-        kept = project.paths and self._kept(project.paths)
-        if project.paths:
-            top = None if kept else self.explains(project.paths[0])
+    def _add_delegate(self, delegate: schema.Delegate, key: str) -> None:
+        root = self._root
+        folder = paths.inside(root, delegate.cwd, key)
+        if self.explains(delegate.cwd):
+            return
+        if delegate.optional and leftovers.is_absent(folder):
+            self.missing[relative(folder, root)] = f"its folder {delegate.cwd} is not in this tree"
+        elif not os.path.exists(folder) or leftovers.remains(root, folder):
+            raise self._error(key, delegate.cwd, "Correct the path, or set optional = true if a tree may lack it.")
         else:
-            top = None if project.delegate else self._folder_gone(id, domains)
-        if top:
-            return schema.Project(group_order=project.group_order, delegate=schema.Delegate(("absent",), top))
-        return structs.replace(project, paths=kept, env=self._env(project.env))
+            paths.folder(root, delegate.cwd, key)
 
-    def _domain(self, domain: schema.Domain) -> schema.Domain:
-        return structs.replace(
-            domain,
-            root=None if domain.root and self.explains(domain.root) else domain.root,
-            sources=self._kept(domain.sources),
-            uses=() if self._is_gone(domain) else domain.uses,  # or it would measure those instead
-            env=self._env(domain.env),
-        )
-
-    def _env(self, env: schema.Env) -> schema.Env:
-        local = [line for line in env.requirements or () if "/" in line and self.explains(line.split()[-1])]
-        return structs.replace(
-            env,
-            pythonpath=env.pythonpath and self._kept(env.pythonpath),
-            build_inputs=env.build_inputs and self._kept(env.build_inputs),
-            requirements=env.requirements and tuple(line for line in env.requirements if line not in local),
-        )
-
-    def _kept(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(text for text in texts if not self.explains(text))
+    def _error(self, key: str, text: str, advice: str) -> TableError:
+        try:
+            path = paths.existing(self._root, text, key)
+        except TableError as error:
+            error.args = (f"{error} {advice}{self._doubt}",)
+            return error
+        state = leftovers.remains(self._root, path) or "is empty, or holds only hidden files"
+        return TableError(key, f'names "{text}", which {state}. {advice}{self._doubt}')

@@ -29,7 +29,7 @@ def counts(project: Project) -> bool:
     return not (project.advisory or is_check(project))
 
 
-def _off_platform(env: schema.Env) -> str | None:
+def off_platform(env: schema.Env) -> str | None:
     """Why a project with this `env` is skipped here, if it is."""
     if env.platforms is None or any(sys.platform.startswith(_PLATFORMS[name]) for name in env.platforms):
         return None
@@ -139,7 +139,7 @@ def _cells(root: Path, project: Project, section: schema.Project | None) -> Iter
 
 def _settled(project: Project) -> Project:
     advisory = not set(project.env.advisory or ()).isdisjoint(_words(project))
-    return structs.replace(project, advisory=advisory, skipped=_off_platform(project.env) or project.skipped)
+    return structs.replace(project, advisory=advisory, skipped=off_platform(project.env) or project.skipped)
 
 
 def _words(project: Project) -> list[str]:

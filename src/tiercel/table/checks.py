@@ -7,6 +7,7 @@ from msgspec import structs
 from tiercel.table import paths, schema
 from tiercel.table.model import Domain, Project, Workspace
 from tiercel.table.names import check_name
+from tiercel.table.pruning import why_absent
 from tiercel.table.reading import TableError, subkey
 
 CHECKS = "checks"
@@ -36,10 +37,12 @@ def with_checks(workspace: Workspace) -> Workspace:
     for name, check in workspace.table.checks.items():
         key = subkey(CHECKS, name)
         check_name(name, key)
-        paths.folder(root, check.cwd, f"{key}.cwd")
+        if not (why := why_absent(workspace.table, check.cwd)):
+            paths.folder(root, check.cwd, f"{key}.cwd")
         command = Check(check.command, folder=check.cwd)
         id = f"{CHECKS}:audit:{name}"
-        found.append(Project(id, CHECKS, "audit", 1, root, (), schema.Env(), timeout=check.timeout, delegate=command))
+        project = Project(id, CHECKS, "audit", 1, root, (), schema.Env(), timeout=check.timeout, delegate=command)
+        found.append(structs.replace(project, skipped=why))
     return structs.replace(
         workspace,
         domains=workspace.domains | {CHECKS: Domain(CHECKS, root, None, (), (), schema.Env())},

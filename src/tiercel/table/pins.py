@@ -67,6 +67,24 @@ def is_declared(pin: str, lines: Iterable[object]) -> bool:
     return any(wanted and declared and _implies(declared, wanted) for declared in map(parsed, lines))
 
 
+def clash(some: Iterable[str], others: Collection[str]) -> bool:
+    """Whether a pin of each is for one package, and no version meets both."""
+    pairs = ((parsed(one), parsed(other)) for one in some for other in others if one != other)
+    return any(one and other and _exclude_each_other(one, other) for one, other in pairs)
+
+
+def _exclude_each_other(one: Requirement, other: Requirement) -> bool:
+    if canonical(one.name) != canonical(other.name) or (one.marker and other.marker and one.marker != other.marker):
+        return False
+    both = one.specifier & other.specifier
+    return not any(both.contains(version, prereleases=True) for version in _trials(one, other))
+
+
+def _trials(one: Requirement, other: Requirement) -> list[str]:
+    bounds = [clause.version.removesuffix(".*") for clause in (*one.specifier, *other.specifier)]
+    return ["0", "999!0", *(version for bound in bounds for version in _around(bound))]
+
+
 def _implies(declared: Requirement, pin: Requirement) -> bool:
     if canonical(declared.name) != canonical(pin.name) or declared.marker not in (None, pin.marker):
         return False
@@ -75,9 +93,7 @@ def _implies(declared: Requirement, pin: Requirement) -> bool:
         declared.url,
     ):
         return False
-    bounds = [one.version.removesuffix(".*") for one in (*declared.specifier, *pin.specifier)]
-    trials = ["0", "999!0", *(version for bound in bounds for version in _around(bound))]
-    allowed = [version for version in trials if declared.specifier.contains(version, prereleases=True)]
+    allowed = [version for version in _trials(declared, pin) if declared.specifier.contains(version, prereleases=True)]
     return bool(allowed) and all(pin.specifier.contains(version, prereleases=True) for version in allowed)
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.table import paths, schema
+from tiercel.table import leftovers, paths, schema
 from tiercel.table.domains import overlay
 from tiercel.table.model import LEVELS, MAX_PROJECTS, Domain, Project
 from tiercel.table.names import check_known, check_name
+from tiercel.table.pruning import Absent
 from tiercel.table.reading import TableError, subkey
 from tiercel.tree import above, relative, within
 
@@ -32,7 +33,7 @@ def projects(root: Path, table: schema.Table, domains: dict[str, Domain], exclud
         raise TableError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")
 
     areas: Counter[str] = Counter()
-    found = [_project(root, id, section, domains, areas) for id, section in sections.items()]
+    found = [_project(root, id, section, domains, areas, id in table.projects) for id, section in sections.items()]
     found = _carve(found, exclude)
     found = [project for project in found if project.id in table.projects or _holds_more(project)]
     last = max(_ORDERS["e2e"], *(project.order for project in found), 0) + 1
@@ -41,7 +42,9 @@ def projects(root: Path, table: schema.Table, domains: dict[str, Domain], exclud
     return sorted(found, key=lambda project: (project.order, rank[project.domain]))
 
 
-def _project(root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str]) -> Project:
+def _project(
+    root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str], is_named: bool
+) -> Project:
     key = subkey("projects", id)
     if id.count(":") not in (1, 2):
         raise TableError(key, 'must be named "domain:level" or "domain:level:area".')
@@ -63,6 +66,8 @@ def _project(root: Path, id: str, section: schema.Project, domains: dict[str, Do
     else:
         folder = (domain.tests or root / "tests" / name).joinpath(level, *area)
         own = () if section.sweep and not folder.exists() else (paths.folder(root, relative(folder, root), key),)
+        if own and is_named and (state := leftovers.remains(root, folder)):
+            raise TableError(key, f'names "{relative(folder, root)}", which {state}.')
     parallel = level in ("unit", "contract") if section.parallel is None else section.parallel
     served = bool(section.requires or section.sweep)
     cacheable = level in ("unit", "contract") and not (section.delegate or served)
@@ -84,6 +89,7 @@ def _project(root: Path, id: str, section: schema.Project, domains: dict[str, Do
         inputs=section.inputs,
         skips=section.skips,
         xfail=section.xfail,
+        skipped=section.delegate.why if isinstance(section.delegate, Absent) else None,
         requires=section.requires,
         loopback=section.network == "loopback",
         sweep=section.sweep,

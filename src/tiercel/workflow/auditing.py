@@ -21,6 +21,7 @@ from tiercel.report.terminal import Terminal
 from tiercel.run.folder import prepare_state
 from tiercel.run.options import Options
 from tiercel.table.model import Workspace
+from tiercel.table.releases import with_present_products
 from tiercel.words import plural
 from tiercel.workflow.measuring import not_sources
 from tiercel.workflow.showing import ShownRun
@@ -69,6 +70,8 @@ class _Preflight(ShownRun):
 def preflight(workspace: Workspace, options: Options, *, as_json: bool = False) -> Result:
     """One run and one verdict, which no variable can weaken and no stored result stands in for."""
     with _Preflight(
-        plan(workspace, ["all"], Path.cwd()), structs.replace(options, release=True), as_json=as_json
+        plan(with_present_products(workspace), ["all"], Path.cwd()),
+        structs.replace(options, release=True),
+        as_json=as_json,
     ) as run:
         return run.finish()

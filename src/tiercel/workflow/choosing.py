@@ -125,7 +125,7 @@ class _Census(Run):
 def _collected(batch: BatchResult) -> list[str]:
     ids = [case.id for case in batch.cases if case.collected]
     broken = [f"{case.id}: {case.message}" for case in batch.cases if case.failed]
-    if broken or batch.status not in ("passed", "error") or (batch.status == "error" and not ids):
+    if broken or batch.status not in ("passed", "skipped", "error") or (batch.status == "error" and not ids):
         cause = next(iter(broken + [problem.message for problem in batch.every_problem]), batch.status)
         raise TiercelError(f"The cases of {batch.project} cannot be numbered. {cause}")
     return ids

@@ -1,0 +1,246 @@
+"""The table of a tree that rightly lacks some paths, without those paths. Every name in it stays valid."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from tiercel.table import paths, schema
+from tiercel.table.absence import Absence
+from tiercel.table.domains import is_selector_word
+from tiercel.table.model import LEVELS
+from tiercel.table.names import is_name
+from tiercel.table.reading import subkey
+from tiercel.table.schema.gates import Gates
+from tiercel.table.schema.impact import Impact
+from tiercel.table.schema.services import Service
+from tiercel.tree import relative
+
+_LOCAL = re.compile(
+    r"(?:(?:-[rce]|--requirement|--constraint|--editable)[=\s]*|(?=[^-\s@;]\S*/))([^:@;\[]+)(?:\[.*\])?"
+)
+"""A requirement that is a file or a folder, or an option that names one."""
+
+
+class Absent(schema.Delegate, frozen=True, kw_only=True):
+    """Stands for the runner of a project that this tree lacks. `cwd` is where its tests would be."""
+
+    why: str
+    left_out: bool
+    """Whether this is an artifact, and its deploy left the project out."""
+
+
+class Pruned(schema.Table, frozen=True, kw_only=True):
+    absence: Absence
+    unjudged: dict[str, str]
+    """The gates that were taken out, by their keys, each with the reason."""
+
+
+def why_absent(table: schema.Table, text: str) -> str | None:
+    """Why the tree of this loaded table rightly has nothing at this path or glob, if that is so."""
+    return table.absence.explains(text) if isinstance(table, Pruned) else None
+
+
+def is_partial(table: schema.Table) -> bool:
+    return isinstance(table, Pruned) and table.absence.partial
+
+
+def stand_in(absence: Absence, folder: str, why: str) -> Absent:
+    return Absent(("absent",), folder, why=why, left_out=absence.is_left_out(why))
+
+
+def pruned(root: Path, table: schema.Table, absence: Absence) -> Pruned:
+    return _Pruning(root, table, absence).table()
+
+
+class _Pruning:
+    def __init__(self, root: Path, table: schema.Table, absence: Absence) -> None:
+        self._root = root
+        self._table = table
+        self._absence = absence
+        self._why = absence.explains
+        self._tests = os.path.normpath(table.tests or self._tests_of("."))
+        self._domains = dict(table.domains)
+        self._named = list(dict.fromkeys([*self._implied(), *self._referred_to()]))
+        for name in (id.partition(":")[0] for id in self._named):
+            if name not in self._domains and is_name(name) and not is_selector_word(name) and self._gone(name):
+                self._domains[name] = schema.Domain()
+        self._lost_services: dict[str, str] = {}
+        self._unjudged: dict[str, str] = {}
+
+    def table(self) -> Pruned:
+        table = self._table
+        sections = dict(table.projects)
+        for id in self._named:
+            if ":" in id and id not in sections and self._gone(id):
+                sections[id] = schema.Project()
+        for name in sorted(self._domains.keys() - {id.partition(":")[0] for id in sections}):
+            if self._gone(name):
+                sections[f"{name}:unit"] = schema.Project()
+        self._find_lost_services(sections)
+        services = {name: one for name, one in table.services.items() if name not in self._lost_services}
+        changes = {
+            "tests": None if table.tests and self._why(table.tests) else table.tests,
+            "exclude": self._kept(table.exclude),
+            "env": self._env(table.env),
+            "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
+            "projects": {id: self._project(id, section) for id, section in sections.items()},
+            "impact": tuple(filter(None, map(self._rule, table.impact))),
+            "gates": self._gates(),
+            "audit": structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
+            "services": services,
+        }
+        return Pruned(**structs.asdict(table) | changes, absence=self._absence, unjudged=self._unjudged)
+
+    def _tests_of(self, folder: str) -> str:
+        found = paths.tests_folder(self._root / folder)
+        short = os.path.normpath(f"{folder}/test")
+        is_short = any(f"{top}/".startswith(f"{short}/") for top in self._absence.missing)
+        return relative(found, self._root) if found else short if is_short else f"{folder}/tests"
+
+    def _implied(self) -> Iterator[str]:
+        """Domains and projects that only a missing folder under the tests folder would have told of."""
+        for top in self._absence.missing:
+            name, *rest = top.removeprefix(f"{self._tests}/").split("/")
+            is_domain = top.startswith(f"{self._tests}/") and is_name(name) and not is_selector_word(name)
+            if is_domain and (not rest or (len(rest) == 1 and rest[0] in LEVELS)):
+                yield ":".join([name, *rest])
+
+    def _referred_to(self) -> Iterator[str]:
+        """The domains and projects that other keys of the table name."""
+        table = self._table
+        yield from (used for domain in table.domains.values() for used in domain.uses)
+        yield from (*table.gates.domains, *(one.domain for one in table.services.values() if one.domain))
+        yield from (id.partition(":")[0] for id in table.projects)
+        suites = [report.suite or "" for client in table.clients.values() for report in client.docs.coverage]
+        for selector in (*suites, *(one for rule in table.impact for one in rule.selects)):
+            for name, *rest in (word.strip().partition("@")[0].split(":") for word in selector.split(",")):
+                is_word = is_name(name) and not is_selector_word(name) and not (name == "checks" and table.checks)
+                if is_word and len(rest) < 3 and (not rest or rest[0] in LEVELS):
+                    yield ":".join([name, *rest])
+
+    def _folder(self, id: str) -> str:
+        """Where the tests of a domain or a project are by convention."""
+        name, *rest = id.split(":")
+        home = self._domains.get(name, schema.Domain()).root
+        own = home is not None and os.path.normpath(home) != "."
+        return "/".join([self._tests_of(home or ".") if own else f"{self._tests}/{name}", *rest])
+
+    def _gone(self, id: str) -> tuple[str, str] | None:
+        """That folder and the reason, if it is absent."""
+        folder = self._folder(id)
+        return (folder, why) if (why := self._why(folder)) else None
+
+    def _lacking(self, id: str, section: schema.Project) -> tuple[str, str] | None:
+        """The same for a project, wherever its entry puts it."""
+        places = [section.delegate.cwd] if section.delegate else section.paths
+        if places:
+            return None if self._kept(places) else (places[0], str(self._why(places[0])))
+        if not section.sweep:
+            return self._gone(id)
+        events = section.sweep.events
+        return (events, why) if events and (why := self._why(events)) else None
+
+    def _find_lost_services(self, sections: dict[str, schema.Project]) -> None:
+        """Those whose folder or domain is absent, and those that require one of them."""
+
+        def why_lost(service: Service) -> str | None:
+            own = [(id, one) for id, one in sections.items() if id.partition(":")[0] == service.domain]
+            lacking = [self._lacking(id, one) for id, one in own if not one.delegate]
+            gone = self._gone(service.domain) if service.domain and all(lacking) else None
+            needed = filter(None, map(self._lost_services.get, service.requires))
+            return (service.cwd and self._why(service.cwd)) or (gone and gone[1]) or next(needed, None)
+
+        waiting = dict(self._table.services)
+        while lost := {name: why for name, service in waiting.items() if (why := why_lost(service))}:
+            self._lost_services |= lost
+            waiting = {name: service for name, service in waiting.items() if name not in lost}
+
+    def _project(self, id: str, section: schema.Project) -> schema.Project:
+        needed = (*section.requires, *([section.sweep.service] if section.sweep else ()))
+        if gone := self._lacking(id, section):
+            absent = stand_in(self._absence, *gone)
+            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
+        kept = structs.replace(
+            section,
+            paths=section.paths and self._kept(section.paths),
+            inputs=self._kept(section.inputs),
+            env=self._env(section.env),
+        )
+        if lost := next((name for name in needed if name in self._lost_services), None):
+            why = self._lost_services[lost]
+            folder = section.delegate.cwd if section.delegate else (kept.paths or [self._folder(id)])[0]
+            absent = structs.replace(
+                stand_in(self._absence, folder, why), why=f"it needs the service {lost}, and {why}"
+            )
+            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
+        return kept
+
+    def _domain(self, domain: schema.Domain) -> schema.Domain:
+        return structs.replace(
+            domain,
+            root=None if domain.root and self._why(domain.root) else domain.root,
+            sources=self._kept(domain.sources),
+            uses=() if domain.sources and not self._kept(domain.sources) else domain.uses,  # or it would measure those
+            env=self._env(domain.env),
+        )
+
+    def _env(self, env: schema.Env) -> schema.Env:
+        def is_absent(line: str) -> bool:
+            local = _LOCAL.fullmatch(line.strip())
+            return bool(local and self._why(local[1].strip(" '\"")))
+
+        return structs.replace(
+            env,
+            pythonpath=env.pythonpath and self._kept(env.pythonpath),
+            build_inputs=env.build_inputs and self._kept(env.build_inputs),
+            requirements=env.requirements and tuple(line for line in env.requirements if not is_absent(line)),
+            variants=env.variants and {name: self._env(variant) for name, variant in env.variants.items()},
+        )
+
+    def _rule(self, rule: Impact) -> Impact | None:
+        kept = self._kept(rule.paths)
+        selects = tuple(one for one in rule.selects if not ("/" in one and self._why(one.partition("::")[0])))
+        return structs.replace(rule, paths=kept, selects=selects) if kept else None
+
+    def _gates(self) -> Gates:
+        gates = self._table.gates
+        domains = {name: self._why_unmeasured(name, set()) for name in gates.domains}
+        patterns = {pattern: self._why(pattern) for pattern in gates.paths}
+        for kind, reasons in (("domains", domains), ("paths", patterns)):
+            self._unjudged |= {subkey(kind, name): why for name, why in reasons.items() if why}
+        if why := gates.baseline and self._why_no_baseline(gates.baseline):
+            self._unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
+        return structs.replace(
+            gates,
+            domains={name: floors for name, floors in gates.domains.items() if not domains[name]},
+            paths={pattern: floors for pattern, floors in gates.paths.items() if not patterns[pattern]},
+            not_sources=self._kept(gates.not_sources),
+            baseline=None if "baseline" in self._unjudged else gates.baseline,
+            patch=None if "patch" in self._unjudged else gates.patch,
+        )
+
+    def _why_no_baseline(self, file: str) -> str | None:
+        """A tree without an optional product is held to the record's other files. An artifact is not."""
+        artifact = self._absence.artifact
+        if artifact and not artifact.had(file) and not os.path.exists(self._root / file):
+            return f"the artifact of {artifact.name} was built without {file}"
+        sources = (text for domain in self._domains.values() for text in domain.sources)
+        left_out = filter(self._absence.is_left_out, filter(None, map(self._absence.reaches, sources)))
+        return self._why(file) or next(left_out, None)
+
+    def _why_unmeasured(self, name: str, seen: set[str]) -> str | None:
+        """Why all that this domain measures is absent, if it is."""
+        domain = self._domains.get(name)
+        if domain is None or name in seen:
+            return None
+        uses = (self._why_unmeasured(used, seen | {name}) for used in domain.uses)
+        reasons = list(map(self._why, domain.sources) if domain.sources else uses)
+        return reasons[0] if reasons and all(reasons) else None
+
+    def _kept(self, texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(text for text in texts if not self._why(text))

@@ -66,9 +66,9 @@ def _indexes(plan: Plan) -> dict[str, int]:
 def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:
     project, root = batch.project, plan.workspace.root
     if project.delegate and is_check(project):
-        return "check", plain(shlex.join(project.delegate.command))
+        return "skipped" if project.skipped else "check", plain(shlex.join(project.delegate.command))
     if project.delegate:
-        return "delegated", plain(project.delegate.cwd)
+        return "skipped" if project.skipped else "delegated", plain(project.delegate.cwd)
     pieces = "each file" if project.isolation == "file" else "one, spread" if project.parallel else "one"
     where = batch.targets_in(root) or [relative(path, root) for path in project.paths]
     if project.sweep and not batch.targets:

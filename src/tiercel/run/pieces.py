@@ -214,7 +214,7 @@ class Pieces:
             outcome.files = list(collected.files) if collected and piece.status in ("passed", "failed") else []
         if collected and collected.ignored and not collected.filtered:
             mend = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.name}"].'
-            piece.cases.append(unrun_case(self._project, f"pytest's settings ignore its folder. {mend}"))
+            piece.cases.append(unrun_case(self._project, f"pytest's settings ignore the folder. {mend}"))
             self._tell(piece.cases[-1:])
         return outcome
 

@@ -17,8 +17,8 @@ from tiercel.errors import TiercelError
 from tiercel.site import prose
 from tiercel.site.model import Entry, Page, Part
 from tiercel.site.public import Public
-from tiercel.table.absence import Absence
 from tiercel.table.model import Workspace
+from tiercel.table.pruning import is_partial
 from tiercel.table.schema.release import ApiDocs
 
 INDEX = "api/index.html"
@@ -94,7 +94,7 @@ def _load(
         raise TiercelError(f"The API docs cannot read {name}: {error}") from None
     if isinstance(found, griffe.Module):
         return found
-    if not Absence(workspace.root, workspace.table).missing:
+    if not is_partial(workspace.table):
         raise TiercelError(f'pyproject.toml: api-docs.modules names "{name}", which is no module among the sources.')
     warn(f"the API docs leave out {name}, which is not in this tree")
     return None

@@ -48,7 +48,7 @@ class Absence:
         name = relative(self._root / text, self._root)
         if top := self._holder(name):
             return self.missing[top]
-        why = self.reaches(text)
+        why = None if self.artifact and self.artifact.had(name) else self.reaches(text)
         return None if not why or not all(map(self._holder, globs.find(self._root, name))) else why
 
     def reaches(self, text: str) -> str | None:
@@ -60,7 +60,7 @@ class Absence:
             if all(map(fnmatchcase, top.split("/"), parts)) or self._holder(name) == top:
                 # A folder above it vanishes with it from an artifact. Elsewhere that folder may have been renamed.
                 is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self._root / name)
-                if not is_above or (self.artifact and not self.artifact.had(name)):
+                if self.artifact or not is_above:
                     return why
         return self._unshipped(name)
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from glob import has_magic
 from pathlib import Path
 
 from tiercel import git, versioned
@@ -47,7 +48,7 @@ class Built:
     def had(self, text: str) -> bool:
         """Whether it was built with anything that this path or glob names."""
         name = relative(self._root / text, self._root)
-        return name in self._listed or ("*" in name and any(map(globs.matcher([name]), self._files)))
+        return name in self._listed or (has_magic(name) and any(map(globs.matcher([name]), self._files)))
 
     def outside_ships(self, text: str) -> bool:
         """Whether the deploy lists what it ships, and this path or glob lies in none of that."""

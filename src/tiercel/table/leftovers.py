@@ -1,4 +1,4 @@
-"""What a rename or a deletion leaves behind. git removes the files that it tracks, and not what tools put beside them."""
+"""What a rename or a deletion leaves behind. git removes the files that it tracks, not what tools put beside them."""
 
 from __future__ import annotations
 

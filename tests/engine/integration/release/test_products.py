@@ -68,10 +68,10 @@ def test_an_artifact_holds_nothing_of_another_product_and_passes_its_own_tests_e
     site = artifact.tiercel("client", "portal")
     assert site.exit_code == 0 and "the report" not in site.stdout
     run = artifact.tiercel("test", "--env", "current")
-    assert (run.exit_code, run.last_line) == (0, "2 passed, 0 failed, 2 skipped")
+    assert (run.exit_code, run.last_line) == (0, "2 passed, 0 failed, 3 skipped")
     assert run.statuses == {"shop:unit": "passed", "both:e2e": "passed", "game:unit": "skipped"}
     assert "the product game is not in this tree" in run.stdout
-    assert artifact.tiercel("test", "game").exit_code == 0
+    assert artifact.tiercel("test", "game").exit_code == 1
 
 
 def test_a_deploy_cannot_bundle_another_products_report_or_lack_its_own_folders(workspace):
@@ -83,8 +83,8 @@ def test_a_deploy_cannot_bundle_another_products_report_or_lack_its_own_folders(
     assert workspace.run("build", "js").is_refusal("may quote the product game")
 
     workspace.git("rm", "-r", "--quiet", "docs/game")
-    assert workspace.run("build", "game").is_refusal("owns docs/game")
-    assert "products.game.owns names docs/game/, which does not exist" in workspace.run("build", "core").stdout
+    assert workspace.run("build", "game").is_refusal('products.game.owns names "docs/game"')
+    assert workspace.run("build", "core").is_refusal('products.game.owns names "docs/game"')
 
 
 def test_a_marker_that_names_no_product_fails(workspace):
@@ -101,7 +101,7 @@ def test_a_product_is_skipped_until_its_pins_are_declared_and_the_file_keeps_its
     (pinned.root / "pyproject.toml").write_bytes(saved)
 
     skipped = pinned.tiercel("test")
-    assert (skipped.exit_code, skipped.statuses) == (0, {"game:unit": "skipped"})
+    assert (skipped.exit_code, skipped.statuses) == (1, {"game:unit": "skipped"})
     assert "needs iniconfig==2.1.*, which `tiercel package game --install` declares" in skipped.text
 
     assert pinned.tiercel("package", "game", "--install").exit_code == 0

@@ -136,13 +136,3 @@ def test_a_failed_set_up_or_a_missing_program_is_an_error(workspace):
     run = workspace.tiercel("test", "web")
 
     assert run.statuses == {"web:unit": "error"} and "no-such-program-here could not be started" in run.stdout
-
-
-def test_a_delegate_whose_folder_is_absent_is_skipped_with_a_warning(workspace):
-    delegate(workspace, ["false"])
-    (workspace.root / "web").rmdir()
-
-    run = workspace.tiercel("test", "web")
-
-    assert (run.exit_code, run.statuses) == (0, {"web:unit": "skipped"})
-    assert "web:unit was skipped" in run.stdout

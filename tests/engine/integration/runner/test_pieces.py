@@ -152,7 +152,7 @@ def test_two_runs_at_once_have_their_own_workers_and_both_are_right(workspace):
 
 def test_history_is_five_deep_but_keeps_a_live_run(workspace):
     workspace.add_test("shop:e2e", "Path('here').touch()\nwhile not Path('go').exists(): time.sleep(0.02)")
-    workspace.table('[tool.tiercel.projects."web:unit".delegate]\ncwd = "absent"\ncommand = ["true"]')
+    workspace.table('[tool.tiercel.projects."web:unit".delegate]\ncwd = "absent"\noptional = true\ncommand = ["true"]')
     live = workspace.start("tiercel", "test", "e2e", "--json")
     wait_until((workspace.root / "here").exists)
 

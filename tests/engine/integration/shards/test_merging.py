@@ -72,6 +72,7 @@ def test_an_image_may_lack_only_files_that_no_test_can_need(workspace, tmp_path)
     workspace.table("""
         [tool.tiercel.products.game]
         owns = ["docs/game"]
+        optional = true
         [[tool.tiercel.impact]]
         paths = ["infra/**"]
         selects = []

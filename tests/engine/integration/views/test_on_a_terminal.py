@@ -83,7 +83,7 @@ def test_more_projects_than_rows_and_20_000_cases_fit(workspace):
     workspace.table(f'[tool.tiercel.projects."shop:contract"]\ngroup-order = 3\ndelegate.command = {command}')
     for number in range(12):
         workspace.table(f'[tool.tiercel.projects."shop:e2e:a{number}"]\ngroup-order = 4\ndelegate.cwd = "absent"')
-        workspace.table("delegate.command = ['true']")
+        workspace.table("delegate.command = ['true']\ndelegate.optional = true")
     workspace.table('[tool.tiercel.projects."shop:integration"]')
     workspace.add_test("shop:integration", WAIT)
 

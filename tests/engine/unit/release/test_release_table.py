@@ -87,7 +87,12 @@ def test_pins_are_written_once(before, after):
         ('clients.a.docs.api-docs.modules = ["../x"]', "import names"),
         ('clients.a.docs.openapi.tags = ["x"]', 'either "app" or "file"'),
         ('clients.a.docs.openapi.app = "shop"', "module:name"),
-        ('products.a.owns = ["src/game"]\ndomains.b.sources = ["src/shpo"]', "does not exist"),
+        ('products.a = { owns = ["src/game"], optional = true }\ndomains.b.sources = ["src/shpo"]', '"src/shpo"'),
+        ("deploys.d.ships = []", "is empty"),
+        ('deploys.d.ships = ["."]', "below the workspace"),
+        ('deploys.d.ships = ["src/*"]', "without patterns"),
+        ('deploys.d.ships = ["src/shpo"]', 'Did you mean "src/shop"'),
+        ('products.a.owns = ["src"]\ndeploys.d.ships = ["src/shop"]', 'belongs to the product "a"'),
     ],
 )
 def test_a_bad_release_table_is_explained(empty, table, words):
@@ -109,6 +114,7 @@ def test_a_table_loads_without_the_product_that_it_speaks_of(empty):
         exclude = ["tests/game/e2e/scenarios"]
         env.pythonpath = ["packages/maps/src"]
         products.game.owns = ["tests/game", "packages/maps", "tests/shop/e2e", "js"]
+        products.game.optional = true
         domains.shop.uses = ["game"]
         domains.maps = { root = "packages/maps", sources = ["packages/*/src"] }
         projects."maps:integration:db".group-order = 5
@@ -125,4 +131,4 @@ def test_a_table_loads_without_the_product_that_it_speaks_of(empty):
 
     assert [id for id, project in workspace.projects.items() if not project.skipped] == ["shop:unit"]
     assert {"game:e2e", "maps:integration:db", "old:unit", "shop:contract", "shop:e2e"} < workspace.projects.keys()
-    assert workspace.table.gates.baseline is None
+    assert workspace.table.gates.baseline == "baseline.json"

@@ -12,18 +12,23 @@ from tiercel.errors import TiercelError
 from tiercel.locks import Lock
 from tiercel.release import pinning
 from tiercel.release.copier import Copier
-from tiercel.release.deploys import Withheld, products_of, reports_of
+from tiercel.release.declarations import MANIFESTS
+from tiercel.release.dependencies import Dependencies
+from tiercel.release.deploys import reports_of
 from tiercel.release.manifest import FORMAT, MANIFEST, Bundled, Manifest
-from tiercel.release.pages import report_files
+from tiercel.release.outputs import Outputs
+from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
 from tiercel.release.tracked import as_stored, filtered
+from tiercel.release.withheld import Withheld
 from tiercel.report.folders import guard
 from tiercel.table import pins
 from tiercel.table.model import Workspace
-from tiercel.table.packages import canonical, read_lock, read_package
+from tiercel.table.packages import read_lock
 from tiercel.tree import relative
 
 _PYPROJECT = "pyproject.toml"
+_OTHER_TOOLS_LOCKS = ("poetry.lock", "pdm.lock")
 # For each ignore file on the way to the reports, the lines that let them through.
 _UNIGNORED = {
     ".gitignore": (f"!/{MANIFEST}", "!/docs/", "!/docs/coverage/", "!/docs/coverage/**"),
@@ -40,17 +45,17 @@ class Artifact:
         self.reports: list[Found] = []
         self.filtered: set[str] = set()
         """The files that it holds as git stores them, and not as they are in the working tree."""
-        self._withheld = Withheld(workspace, products_of(workspace, [deploy]))
-        self._gone = [name for name in tracked if name in self._withheld] if self._withheld.owners else []
+        self._withheld = Withheld(workspace, [deploy])
+        self._dependencies = Dependencies(workspace, self._withheld, tracked)
+        self._outputs = Outputs(workspace, self._withheld, tracked)
         # uv and build backends write in place, so where they may run, no file is shared with the last artifact.
-        may_lock = workspace.table.products and _named(tracked, "uv.lock")
+        may_lock = (workspace.table.products or self._withheld) and _named(tracked, "uv.lock")
         self.copier = Copier(staged, None if may_lock else workspace.dist_dir / deploy)
-        skipped = (
-            f"{MANIFEST}/",
-            *(f"{report.home}/" for report in reports_of(workspace, deploy)),
-            *self._withheld.owners,
-        )
-        self.left_out = self.copier.copy_tree(workspace.root, (n for n in tracked if not f"{n}/".startswith(skipped)))
+        replaced = (f"{MANIFEST}/", *(f"{report.home}/" for report in reports_of(workspace, deploy)))
+        names = [name for name in tracked if name not in self._withheld and not f"{name}/".startswith(replaced)]
+        self.held_back = set(filter(self._outputs.may_leak, names))
+        """Reports, records and locks that were committed, and may name or quote what is withheld."""
+        self.left_out = self.copier.copy_tree(workspace.root, (name for name in names if name not in self.held_back))
 
     def finish(self, reportless: Collection[str] = ()) -> None:
         """`reportless` suites have just run and measured nothing, so any report of theirs is from another time."""
@@ -79,14 +84,15 @@ class Artifact:
     def _bundle(self, reportless: Collection[str]) -> list[Bundled]:
         copier, entries = self.copier, []
         reports = Reports(self._workspace, {n: d for n, d in copier.digests.items() if n not in copier.links})
+        pages = Pages(self._workspace.root, self._outputs, self._may_show)
         with Lock(guard(self._workspace)):
             for report in reports_of(self._workspace, self.deploy):
-                found = reports.find(report)
+                found = pages.screened(reports.find(report))
                 if report.suite in reportless:
                     found = Found(report, None, found.command, ("its suite measures no coverage",))
                 current = report.suite and found.folder and not found.stale
                 digest = reports.digest(report.suite or "", copier.holds) if current else None
-                for name, content in report_files(found, self._may_show):
+                for name, content in pages.files(found):
                     copier.put(f"{report.home}/{name}", content)
                 self.reports.append(found)
                 entries.append(Bundled(report.id, report.title, bool(found.folder), found.caveats, digest))
@@ -103,35 +109,44 @@ class Artifact:
         return [_PYPROJECT]
 
     def _drop_packages(self) -> list[str]:
-        """A package that stays cannot require one that left, or it could not be installed."""
+        """A package that stays cannot require one that left: it would fail to install, or take a stranger's."""
         root, copier, edited = self._workspace.root, self.copier, []
-        gone = (read_package((root / name).parent).name for name in _named(self._gone, _PYPROJECT) if self._sound(name))
-        members = set(map(canonical, filter(None, gone)))
-        for name in filter(self._sound, _named(copier.digests, _PYPROJECT) if self._gone else ()):
-            declared = read_package((root / name).parent).declared
-            if names := pinning.gone_packages(declared, posixpath.dirname(name), self._withheld.__contains__, members):
-                copier.put(name, pinning.without_packages((root / name).read_bytes(), names))
-                edited.append(name)
+        for name, gone in self._dependencies.to_drop().items():
+            if copier.holds(name) and name not in self.filtered:
+                content = (root / name).read_bytes()
+                if (without := pinning.without_packages(content, gone)) != content:
+                    copier.put(name, without)
+                    edited.append(name)
+        locks = (posixpath.join(posixpath.dirname(name), lock) for name in edited for lock in _OTHER_TOOLS_LOCKS)
+        for name in filter(copier.holds, locks):
+            copier.remove(name)
+            self.held_back.add(name)
         return edited
 
-    def _sound(self, name: str) -> bool:
-        """Not a template or a test's broken sample, which only has the name."""
-        try:
-            return bool(read_package((self._workspace.root / name).parent).declared)
-        except TiercelError:
-            return False
-
     def _relock(self, edited: set[str]) -> None:
+        """Also a lock that is older than a rename, and has a package at a place where the artifact has none."""
         root, copier = self._workspace.root, self.copier
         homes = {
             root,
             *(home for domain in self._workspace.domains.values() for home in (domain.root, *domain.root.parents)),
         }
-        touched = edited | set(_named(self._gone, _PYPROJECT))
-        for name in _named(copier.digests, "uv.lock") if touched else ():
+        for name in _named(copier.digests, "uv.lock") if edited or self._withheld else ():
             folder = (root / name).parent
-            members = [folder, *read_lock(root / name).members] if folder in homes else []
-            if any(relative(member / _PYPROJECT, root) in touched for member in members):
+            try:
+                members = [relative(member, root) for member in (folder, *read_lock(root / name).members)]
+            except (TiercelError, LookupError, TypeError, AttributeError):
+                if folder in homes:
+                    raise
+                continue  # a template, or a test's broken sample
+            inside = [member for member in members if not member.startswith("..")]
+            lacking = [member for member in inside if not any(map(copier.holds, _manifests(member)))]
+            if members[0] in lacking:
+                if any(member in self._withheld for member in lacking[1:]):
+                    copier.remove(name)
+                    self.held_back.add(name)
+            elif any(_manifests(member)[0] in edited for member in inside) or any(
+                self._withheld and (folder in homes or member in self._withheld) for member in lacking
+            ):
                 copier.put(name, (root / name).read_bytes())  # a file, should it have been a link
                 outcome = "The last artifact is as it was."
                 pinning.relock((copier.top / name).parent, f"In the artifact of {self.deploy}, {name}", outcome)
@@ -163,6 +178,10 @@ class Artifact:
                 names = [name.removeprefix(prefix) for name in (*ours, MANIFEST) if name.startswith(prefix)]
                 if any(GitIgnoreSpec.from_lines(rules).match_files(names)) and lines[-1].encode() not in content:
                     copier.put(file, content + "\n".join(["", "# The artifact's reports", *lines, ""]).encode())
+
+
+def _manifests(folder: str) -> list[str]:
+    return [posixpath.normpath(f"{folder}/{name}") for name in MANIFESTS]
 
 
 def _named(names: Collection[str], base: str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tiercel.errors import TiercelError
+from tiercel.release.dependencies import Dependencies
 from tiercel.release.deploys import reports_of
 from tiercel.release.renames import refuse_misplaced
 from tiercel.release.withheld import Withheld
@@ -15,6 +16,7 @@ def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) ->
     if not (withheld := Withheld(workspace, [deploy])):
         return
     refuse_misplaced(workspace.root, withheld, tracked, f"Building {deploy}")
+    Dependencies(workspace, withheld, tracked).refuse_imported(deploy)
     for report in reports_of(workspace, deploy):
         if report.path is not None and not withheld.ships_all_of(report.path):
             raise TiercelError(

@@ -9,8 +9,10 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from tiercel.errors import TiercelError
+from tiercel.release.outputs import Outputs, visible
 from tiercel.release.reports import Found
 from tiercel.report.folders import RECORD, read_record
 from tiercel.tree import relative
@@ -18,29 +20,86 @@ from tiercel.tree import relative
 _TITLE = re.compile(rb"<title>Coverage for (.*): [^:<]*</title>", re.DOTALL)
 _NAME_CELL = re.compile(rb'(<td class="name[^>]*>)<a href="([^"#]*)[^"]*">.*?</a>(?=</td>)', re.DOTALL)
 _NEIGHBOUR = re.compile(rb'(<a (?:id="\w+" )?class="nav" href=")([^"]*)')
+_CODE = re.compile(rb'<span class="t">(.*?)<span class="r">', re.DOTALL)
+_TAG = re.compile(rb"<[^>]*>")
 _TIMES = re.compile(rb'^\s*(?:created at \d{4}-\d\d-\d\d \d\d:\d\d [+-]\d{4}|"time": "[\dTZ:-]{20}",)$', re.MULTILINE)
 _WITHHELD = b"withheld: not in this release"
 _INDEXES = ("index.html", "function_index.html", "class_index.html")
 
 
-def report_files(found: Found, may_show: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
-    """A file that may not be shown loses its page and its name. Its figures stay, so that the totals still add up."""
-    folder, record = found.folder, found.record
-    if folder is None:
-        return
-    names = sorted(_names(folder))
-    hidden = {name for name in record.get("files", ()) if not may_show(name)} if record else set()
-    subjects = {name: _subject(folder, name) for name in names} if hidden else {}
-    pages = {os.fsencode(name) for name, subject in subjects.items() if subject and not may_show(subject)}
-    for name in (name for name in names if os.fsencode(name) not in pages):
-        content = (folder / name).read_bytes()
-        if hidden and record and name == RECORD:
-            shown = {file: counts for file, counts in record["files"].items() if file not in hidden}
-            content = json.dumps(record | {"files": shown, "withheld": len(hidden)}, indent=1).encode() + b"\n"
-        elif pages and name.endswith(".html"):
-            content = _NAME_CELL.sub(lambda cell: cell[1] + _WITHHELD if cell[2] in pages else cell[0], content)
-            content = _NEIGHBOUR.sub(lambda link: link[1] + b"index.html" if link[2] in pages else link[0], content)
-        yield name, content
+class Pages:
+    def __init__(self, root: Path, outputs: Outputs, may_show: Callable[[str], bool]) -> None:
+        """`may_show` says whether a source, by its path in the workspace, goes where the reports go."""
+        self._root = root
+        self._outputs = outputs
+        self._may_show = may_show
+
+    def screened(self, found: Found) -> Found:
+        """Without its folder, if it is another tool's, or one page, and shows a withheld file. It cannot be edited."""
+        folder, outputs = found.folder, self._outputs
+        if folder is None or not outputs.withheld or _is_editable(folder):
+            return found
+        pages = (name.removesuffix(".html") for name in _names(folder) if name.endswith(".html"))
+        shown = (name for name in pages if "." in os.path.basename(name))  # Istanbul's page of a.js is a.js.html
+        if self._may_leak(folder / "index.html") or any(map(outputs.is_withheld_file, shown)):
+            return Found(found.report, None, found.command, ("it may show a file that is withheld",))
+        return found
+
+    def files(self, found: Found) -> Iterator[tuple[str, bytes]]:
+        """A file that may not be shown loses its page and its name. Its figures stay, so that the totals add up."""
+        if (folder := found.folder) is None:
+            return
+        names = sorted(_names(folder))
+        if not _is_editable(folder):
+            yield from ((name, (folder / name).read_bytes()) for name in names if not self._may_leak(folder / name))
+            return
+        record = read_record(folder)
+        hidden = {name for name in record.get("files", ()) if not self._may_show(name)} if record else set()
+        pages = set()
+        if hidden or self._outputs.withheld or not record:
+            subjects = {name: _subject(folder / name) for name in names if name not in (*_INDEXES, RECORD)}
+            strays = {name for name, subject in subjects.items() if not subject and self._is_stray(folder / name)}
+            names = [name for name in names if name not in strays]
+            may_be_old = bool(self._outputs.withheld) and (found.stale or not found.record)
+            for name, subject in subjects.items():
+                if subject and (not self._may_show(subject) or (may_be_old and self._is_old(folder / name, subject))):
+                    pages.add(os.fsencode(name))
+        for name in (name for name in names if os.fsencode(name) not in pages):
+            content = (folder / name).read_bytes()
+            if record and name == RECORD and (public := self._public(record, hidden, found)) != record:
+                content = json.dumps(public, indent=1).encode() + b"\n"
+            elif pages and name.endswith(".html"):
+                content = _NAME_CELL.sub(lambda cell: cell[1] + _WITHHELD if cell[2] in pages else cell[0], content)
+                content = _NEIGHBOUR.sub(lambda link: link[1] + b"index.html" if link[2] in pages else link[0], content)
+            yield name, content
+
+    def _public(self, record: dict[str, Any], hidden: set[str], found: Found) -> dict[str, Any]:
+        public = dict(record)
+        if hidden:
+            public["files"] = {file: counts for file, counts in record["files"].items() if file not in hidden}
+            public["withheld"] = len(hidden) + record.get("withheld", 0)
+        if self._outputs.withheld and (selection := record.get("selection")):
+            named = {key: list(filter(self._outputs.may_name, selection[key])) for key in ("domains", "projects")}
+            # A selector may be the path of a test, and the run may have been started by any that has this key.
+            public["selection"] = {"selector": [found.report.suite] if found.report.suite else [], **named}
+        return public
+
+    def _is_stray(self, path: Path) -> bool:
+        """Whether a file that was put among the pages stays behind."""
+        if self._may_leak(path):
+            return True
+        if path.suffix == ".html":
+            raise TiercelError(f"{path} is not a page of that report, so it may show anything. Remove it.")
+        return False
+
+    def _may_leak(self, path: Path) -> bool:
+        return self._outputs.content_may_leak(relative(path, self._root))
+
+    def _is_old(self, page: Path, subject: str) -> bool:
+        """Whether it shows other code than the file has now. What has left the file may be withheld."""
+        lines = (_TAG.sub(b"", line) for line in _CODE.findall(page.read_bytes()))
+        shown = html.unescape(b"".join(lines).decode(errors="ignore"))
+        return visible(shown.encode(errors="ignore")) != visible((self._root / subject).read_bytes())
 
 
 def timeless(content: bytes) -> bytes:
@@ -59,12 +118,17 @@ def _names(folder: Path) -> Iterator[str]:
         yield from (relative(path, folder) for path in paths if stat.S_ISREG(os.lstat(path).st_mode))
 
 
-def _subject(folder: Path, name: str) -> str | None:
+def _is_editable(folder: Path) -> bool:
+    """Whether it holds coverage.py's pages as Tiercel writes them: a run's report, or one from `--coverage-report`."""
+    if read_record(folder):
+        return True
+    return (folder / "tiercel.json").is_file() and b'class="indexfile"' in (folder / "index.html").read_bytes()
+
+
+def _subject(path: Path) -> str | None:
     """The source file that a page shows."""
-    if name in _INDEXES or not name.endswith(".html"):
+    if path.suffix != ".html":
         return None
-    with (folder / name).open("rb") as page:
+    with path.open("rb") as page:
         title = _TITLE.search(page.read(8192))
-    if title is None:
-        raise TiercelError(f"{folder / name} is not a page of that report, so it may show anything. Remove it.")
-    return html.unescape(title[1].decode(errors="surrogateescape"))
+    return html.unescape(title[1].decode(errors="surrogateescape")) if title else None

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import codecs
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tiercel.environments import uv
 from tiercel.errors import TiercelError
+from tiercel.release.declarations import optional_lists, requirement_name
 from tiercel.table import pins
-from tiercel.table.packages import canonical
+from tiercel.table.packages import canonical, section
 
 
 def with_pins(content: bytes, product: str, wanted: Sequence[str]) -> bytes:
@@ -50,28 +50,23 @@ def _with_extras(pin: str, replaced: list[str]) -> str:
     return str(new)
 
 
-def gone_packages(
-    manifest: dict[str, Any], folder: str, is_gone: Callable[[str], bool], members: Collection[str]
-) -> set[str]:
-    """The packages that a manifest in `folder` takes from a folder that is gone, or that are among these `members`."""
-    sources = manifest.get("tool", {}).get("uv", {}).get("sources", {})
-    return {
-        canonical(name)
-        for name, source in sources.items()
-        for one in (source if isinstance(source, list) else [source])
-        if (one.get("workspace") and canonical(name) in members)
-        or ("path" in one and is_gone(os.path.normpath(os.path.join(folder, one["path"])).replace(os.sep, "/")))
-    }
-
-
 def without_packages(content: bytes, names: Collection[str]) -> bytes:
+    """Wherever it requires them, or says where they come from."""
+
     def change(document: Any) -> None:
-        settings = document["tool"]["uv"]
-        for listed in (*pins.requirement_lists(document), settings.get("dev-dependencies", [])):
-            for at in reversed([at for at, line in enumerate(listed) if pins.name_of(line) in names]):
+        of_poetry = section(document, "tool", "poetry")
+        required = section(document, "project").get("dependencies", [])
+        for listed in (required, *optional_lists(document), *section(of_poetry, "extras").values()):
+            for at in reversed([at for at, line in enumerate(listed) if requirement_name(line) in names]):
                 del listed[at]
-        for name in [name for name in settings["sources"] if canonical(name) in names]:
-            del settings["sources"][name]
+        for table in (
+            section(document, "tool", "uv", "sources"),
+            section(of_poetry, "dependencies"),
+            section(of_poetry, "dev-dependencies"),
+            *(section(of_poetry, "group", group, "dependencies") for group in section(of_poetry, "group")),
+        ):
+            for name in [name for name in table if canonical(name) in names]:
+                del table[name]
 
     return _edited(content, change)
 

@@ -1,4 +1,4 @@
-"""Refuses a release where a withheld product is not at the paths that it owns, since it may then be at one that ships."""
+"""Refuses a release if a withheld product is not at the paths that it owns, since it may be at one that ships."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def refuse_misplaced(root: Path, withheld: Withheld, names: Collection[str], sub
             raise refusal(top, f"which is only a link to {target}", "Add that file to `owns`.")
         left_out = built is not None and not any(f"{name}/".startswith(top) for name in built.files)
         if not (left_out or withheld.lists_what_ships or _has_content(root, top, names)):
-            remedy = "If it was renamed or is misspelt, correct `owns`. To do without it, list what the deploy `ships`."
+            remedy = "Correct `owns`, or add the files to git. To do without the product, list what the deploy `ships`."
             raise refusal(top, "where git tracks nothing of it", remedy)
         for new in _moved_whole(root, path):
             if new not in withheld and not withheld.lists_apart(new, path) and not (built and new in built.files):

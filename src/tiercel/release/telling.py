@@ -20,6 +20,8 @@ _SHOWN_CHANGES = 40
 def contents(terminal: Terminal, artifact: Artifact, verb: str) -> None:
     for name, reason in sorted(artifact.left_out.items()):
         terminal.say("Warning", f"{name} is left out: {reason}", "yellow")
+    if artifact.held_back:
+        terminal.say("Withheld", f"{some(sorted(artifact.held_back))}, which may name or quote what does not ship")
     if artifact.filtered:
         terminal.say(verb, f"{some(sorted(artifact.filtered))} as staged in git, whose filter changes the content")
     for found in artifact.reports:

@@ -38,14 +38,15 @@ class Withheld:
         shipped = {deploy.product for deploy in chosen} if chosen else set(table.products)
         self.owners = {_prefix(top): owner for top, owner in tops.items() if owner not in shipped}
         """For each path of a withheld product, with a slash at its end, that product."""
+        self._anything = not self.ships_all_of(".")
         self.lists_what_ships = bool(chosen) and all(deploy.ships is not None for deploy in chosen)
 
     def __bool__(self) -> bool:
-        return not self.ships_all_of(".")
+        return self._anything
 
     def __contains__(self, name: str) -> bool:
         prefix = _prefix(name)
-        return bool(self._rules) and all(
+        return self._anything and all(
             prefix.startswith(denied) or not (prefix.startswith(allowed) or _any_below(prefix, allowed))
             for denied, allowed in self._rules
         )

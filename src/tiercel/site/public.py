@@ -7,24 +7,34 @@ from functools import cache
 from pathlib import Path
 
 from tiercel import git
-from tiercel.release.deploys import Withheld, products_of
+from tiercel.release.deploys import products_of
+from tiercel.release.outputs import Outputs
+from tiercel.release.renames import refuse_misplaced
 from tiercel.release.tracked import filtered, in_git
+from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
-from tiercel.tree import relative
+from tiercel.tree import relative, walk
 
 
 class Public:
     """Not what git ignores or filters, nor what lies outside the tree, nor what none of the client's deploys ships."""
 
     def __init__(self, workspace: Workspace, client: str) -> None:
+        """Refuses a tree in which what is withheld cannot be told from the rest."""
         self._root = root = workspace.root
         deploys = [name for name, deploy in workspace.table.deploys.items() if client in deploy.clients]
         self.products = products_of(workspace, deploys) if deploys else list(workspace.table.products)
-        self.withheld = Withheld(workspace, self.products)
+        self.withheld = Withheld(workspace, deploys)
         self._known: set[str] | None = None
         if tracked := in_git(root):
-            known = {*tracked, *(git.files(root, "--others", "--exclude-standard") or ())}
-            self._known = known - filtered(root, known)
+            names = {*tracked, *(git.files(root, "--others", "--exclude-standard") or ())}
+            self._known = names - filtered(root, names)
+        else:
+            folders = walk(root, set(map(str, workspace.outputs))) if self.withheld else ()
+            names = {relative(os.path.join(here, name), root) for here, _, found in folders for name in found}
+        # Once a folder has moved, a stray file in its old place must not pass for the product.
+        refuse_misplaced(root, self.withheld, tracked or names, f"The site of {client}")
+        self.outputs = Outputs(workspace, self.withheld, names)
         self._decided = cache(self._decide)
 
     def __call__(self, path: Path | str) -> bool:
@@ -35,4 +45,5 @@ class Public:
         name = relative(real, self._root)
         inside = real.is_relative_to(self._root) and real.is_file()
         named = relative(self._root / path, self._root) not in self.withheld
-        return inside and named and name not in self.withheld and (self._known is None or name in self._known)
+        known = self._known is None or name in self._known
+        return inside and named and known and name not in self.withheld and not self.outputs.may_leak(name)

@@ -10,7 +10,7 @@ from fractions import Fraction
 from msgspec import Struct
 
 from tiercel.ratio import Ratio
-from tiercel.release.pages import report_files
+from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
 from tiercel.site.model import Entry, Page, Part
 from tiercel.site.public import Public
@@ -41,8 +41,9 @@ def coverage_part(
     workspace: Workspace, listed: tuple[Report, ...], public: Public, site: str, warn: Callable[[str], None]
 ) -> tuple[Part, list[Shown]]:
     part, reports, shown = Part(Entry("Coverage")), Reports(workspace, {}), []
+    pages = Pages(workspace.root, public.outputs, public)
     for report in listed:
-        found, home = _find(reports, report, public), f"coverage/{report.id}"
+        found, home = pages.screened(_find(reports, report, public)), f"coverage/{report.id}"
         statements, branches = (_ratio(found, kind) for kind in ("statements", "branches"))
         paths = (f"{home}/index.html", f"{home}/badge.svg")
         one = Shown(
@@ -50,7 +51,7 @@ def coverage_part(
         )
         shown.append(one)
         part.menu.children.append(Entry(one.label, one.path))
-        part.files |= {f"{home}/{name}": content for name, content in report_files(found, public)}
+        part.files |= {f"{home}/{name}": content for name, content in pages.files(found)}
         part.files[one.badge] = _badge(found, statements)
         if found.folder:
             bar = fill("bar.html", report=one, site=site).encode("ascii", "xmlcharrefreplace")
@@ -71,6 +72,8 @@ def _find(reports: Reports, report: Report, public: Public) -> Found:
     path, withheld = report.path and posixpath.normpath(report.path), public.withheld
     if owner := path and (withheld.owner(path) or withheld.inside(path)):
         return Found(report, None, None, (f"it covers the product {owner}, which this client's deploys do not ship",))
+    if path and not withheld.ships_all_of(path):
+        return Found(report, None, None, (f"it covers {path}, not all of which this client's deploys ship",))
     return found if found.folder else reports.bundled(report) or found
 
 

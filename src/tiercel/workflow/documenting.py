@@ -25,7 +25,7 @@ from tiercel.run.signals import Signals
 from tiercel.site.public import Public
 from tiercel.table.model import Project, Workspace
 from tiercel.table.releases import with_products
-from tiercel.tree import within
+from tiercel.tree import relative, within
 from tiercel.words import plural
 
 _EXTRA = ("griffe", "jinja2", "markdown_it", "pygments")
@@ -47,7 +47,9 @@ def document(workspace: Workspace, client: str, *, current: bool = False, port: 
         public, openapi = Public(workspace, client), workspace.table.clients[client].docs.openapi
         with tempfile.TemporaryDirectory() as scratch:
             described = None
-            if openapi and openapi.app:
+            if openapi and openapi.app and _is_withheld(workspace, openapi.app, public):
+                warnings.append(f"openapi.app is left out: none of this client's deploys ships {openapi.app}")
+            elif openapi and openapi.app:
                 active = with_products(workspace, public.products)
                 described = _describe(active, openapi.app, Path(scratch), terminal, current=current)
             count = write_site(workspace, client, public, described, warnings.append)
@@ -85,12 +87,21 @@ def _describe(workspace: Workspace, app: str, scratch: Path, terminal: Terminal,
     return written
 
 
-def _project_of(workspace: Workspace, app: str) -> Project:
-    """One of the domain whose sources hold the module; of those, one that tests it running."""
+def _places(workspace: Workspace, app: str) -> list[Path]:
+    """Where the workspace has its module."""
     from tiercel.site.api import import_roots
 
     way = app.partition(":")[0].replace(".", "/")
-    places = [root / name for root in import_roots(workspace) for name in (way, f"{way}.py") if (root / name).exists()]
+    return [root / name for root in import_roots(workspace) for name in (way, f"{way}.py") if (root / name).exists()]
+
+
+def _is_withheld(workspace: Workspace, app: str, public: Public) -> bool:
+    return any(relative(place, workspace.root) in public.withheld for place in _places(workspace, app))
+
+
+def _project_of(workspace: Workspace, app: str) -> Project:
+    """One of the domain whose sources hold the module; of those, one that tests it running."""
+    places = _places(workspace, app)
     owners = [name for name, domain in workspace.domains.items() if any(within(one, domain.sources) for one in places)]
     usable = [one for one in workspace.projects.values() if not (one.delegate or one.skipped)]
     if project := max(usable, key=lambda one: (one.domain in owners, one.level == "integration"), default=None):

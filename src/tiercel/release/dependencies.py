@@ -1,0 +1,174 @@
+"""The requirements that shipped packages have on withheld ones, and whether their code can do without those."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from tiercel.changes.scan import mentions
+from tiercel.errors import TiercelError
+from tiercel.release import declarations
+from tiercel.release.declarations import MANIFESTS, Need
+from tiercel.release.withheld import Withheld
+from tiercel.table.model import Workspace
+from tiercel.table.packages import find_sources, read_package
+from tiercel.tree import above, relative, within
+
+_MODULES = (".py", ".pyi", ".pyx", ".so", ".pyd")
+_TEST_FILE = re.compile(r"(?:conftest|setup|test_.*|.*_test)\.py")
+_TEST_FOLDERS = {"tests", "test"}
+
+
+class Dependencies:
+    """A package goes by its folder. That of the workspace's own is empty."""
+
+    def __init__(self, workspace: Workspace, withheld: Withheld, tracked: Collection[str]) -> None:
+        self._root = root = workspace.root
+        self._withheld = withheld
+        self._sources = set(workspace.sources)
+        tests = set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))
+        self._tracked = set(tracked)
+        self._needs: dict[str, list[Need]] = {}
+        self._shipped: set[str] = set()
+        self._named: dict[str, list[str]] = defaultdict(list)
+        homes = {domain.root for domain in workspace.domains.values()}
+        for name in sorted(name for name in tracked if withheld and posixpath.basename(name) in MANIFESTS):
+            folder = posixpath.dirname(name)
+            # A template, or a test's broken sample, only has the name of a manifest.
+            with suppress(TiercelError, TypeError, AttributeError):
+                if folder not in self._needs:
+                    package = read_package(root / folder)
+                    self._needs[folder] = list(declarations.needs_of(package))
+                    is_sample = root / folder not in homes and within(root / folder, tests)
+                    if (called := declarations.name_of(package)) and not is_sample:
+                        self._named[called].append(folder)
+                    if name not in withheld:
+                        self._shipped.add(folder)
+        self._files: dict[str, list[str]] = defaultdict(list)
+        for name in (name for name in tracked if self._needs and name.endswith(_MODULES)):
+            self._files[next((folder for folder in above(name) if folder in self._needs), "")].append(name)
+        self._code = cache(self._find_code)
+
+    def to_drop(self) -> dict[str, set[str]]:
+        """For each shipped pyproject.toml, the requirements that cannot be installed from the artifact."""
+        found = {
+            posixpath.join(folder, "pyproject.toml"): {
+                need.name for need in self._needs[folder] if self._has_left(self._place(need))
+            }
+            for folder in sorted(self._shipped)
+        }
+        return {name: gone for name, gone in found.items() if gone and name in self._tracked}
+
+    def refuse_imported(self, deploy: str) -> None:
+        for folder in sorted(self._shipped):
+            gone = [(need, place) for need, place in self._reached(folder) if self._lacks_code(place)]
+            code = [name for name in self._code(folder) if name not in self._withheld] if gone else []
+            own = {*self._modules(folder, code), *sys.stdlib_module_names} if code else set()
+            for need, place in gone if code else ():
+                modules = self._provided(need, place) - own
+                # An extra is optional, unless the package cannot even be imported without it.
+                files = [name for name in code if self._is_entry(name)] if need.is_optional else code
+                for name in files:
+                    for line, module in _imports(self._root / name, only_unguarded=need.is_optional):
+                        if not modules.isdisjoint((module, *above(module, "."))):
+                            raise TiercelError(
+                                f"{deploy} would ship a package that cannot work: the one in {folder or '.'}/ requires "
+                                f"{need.name}, which {deploy} withholds, and {name}:{line} imports {module}. Ship "
+                                f"{place} too, or make it an extra that the code can do without."
+                            )
+
+    def _reached(self, folder: str) -> Iterator[tuple[Need, str]]:
+        """What it requires of the tree, also by way of the shipped packages that it requires."""
+        waiting, seen = [folder], {folder}
+        while waiting:
+            current = waiting.pop()
+            for need in (need for need in self._needs[current] if current == folder or not need.is_optional):
+                if (place := self._place(need)) is not None:
+                    yield need, place
+                    if place in self._shipped and place not in seen and not need.is_optional:
+                        seen.add(place)
+                        waiting.append(place)
+
+    def _place(self, need: Need) -> str | None:
+        """Where in the tree it is. Of two packages with its name, one that ships is meant."""
+        if need.place is not None and need.place.is_relative_to(self._root):
+            place = "" if need.place == self._root else relative(need.place, self._root)
+            if need.place.exists() or need.name not in self._named:
+                return place
+        return max(self._named.get(need.name, ()), key=self._shipped.__contains__, default=None)
+
+    def _has_left(self, place: str | None) -> bool:
+        return place is not None and (place not in self._shipped if place in self._needs else place in self._withheld)
+
+    def _lacks_code(self, place: str) -> bool:
+        """A package's manifest may ship while its sources are a product's."""
+        code = self._code(place) if place in self._needs else []
+        return self._has_left(place) or (bool(code) and all(name in self._withheld for name in code))
+
+    def _provided(self, need: Need, place: str) -> set[str]:
+        """Of an archive, or a package that is not here, only the names tell."""
+        code = self._code(place) if place in self._needs else []
+        guesses = (need.name, need.name.rpartition("-")[2], posixpath.basename(place))
+        return set(self._modules(place, code)) or {name.replace("-", "_") for name in guesses}
+
+    def _find_code(self, folder: str) -> list[str]:
+        """Its modules, without its tests. Scripts and docs are not among them where its layout is known."""
+        root, package = self._root, read_package(self._root / folder)
+        sources = {*self._sources, *find_sources(package)}
+        files = [name for name in self._files[folder] if not self._is_test(name, folder)]
+        return [name for name in files if within(root / name, sources)] or (files if package.buildable else [])
+
+    def _is_test(self, name: str, folder: str) -> bool:
+        *folders, base = name[len(folder) :].split("/")
+        return bool(_TEST_FILE.fullmatch(base) or _TEST_FOLDERS.intersection(folders))
+
+    def _modules(self, folder: str, files: Iterable[str]) -> Iterator[str]:
+        """Each file by its name from every folder that could be on `sys.path`, as a namespace hides which is."""
+        outermost = posixpath.dirname(folder) if self._is_package(folder) else folder
+        for name in files:
+            directory, base = posixpath.split(name)
+            stem = posixpath.join(directory, base.partition(".")[0]).removesuffix("/__init__")
+            for top in above(stem):
+                if len(top) >= len(outermost) and not self._is_package(top):
+                    yield stem[len(top) :].lstrip("/").replace("/", ".")
+
+    def _is_package(self, folder: str) -> bool:
+        return posixpath.join(folder, "__init__.py") in self._tracked
+
+    def _is_entry(self, name: str) -> bool:
+        """Whether any use of the package runs this file."""
+        folder, base = posixpath.split(name)
+        return base == "__init__.py" and not (folder and self._is_package(posixpath.dirname(folder)))
+
+
+def _imports(path: Path, *, only_unguarded: bool) -> Iterator[tuple[int, str]]:
+    """Each with its line. A file that this interpreter cannot parse is searched as text."""
+    if (tree := declarations.parse(path)) is None:
+        yield from mentions(path.read_bytes()) if path.is_file() and not only_unguarded else ()
+        return
+    for node in tree.body if only_unguarded else _running(tree):
+        if isinstance(node, ast.Import):
+            yield from ((node.lineno, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from ((node.lineno, f"{node.module}.{alias.name}") for alias in node.names)
+        elif isinstance(node, ast.Call) and node.args and isinstance(first := node.args[0], ast.Constant):
+            if getattr(node.func, "attr", getattr(node.func, "id", "")) in ("import_module", "__import__"):
+                yield node.lineno, str(first.value)
+
+
+def _running(tree: ast.Module) -> Iterator[ast.AST]:
+    """Every node but those that only a type checker reaches."""
+    waiting: list[ast.AST] = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        if isinstance(node, ast.If) and getattr(node.test, "attr", getattr(node.test, "id", "")) == "TYPE_CHECKING":
+            waiting += node.orelse
+        else:
+            waiting += reversed(list(ast.iter_child_nodes(node)))

@@ -45,6 +45,8 @@ class Artifact:
         self.reports: list[Found] = []
         self.filtered: set[str] = set()
         """The files that it holds as git stores them, and not as they are in the working tree."""
+        self.dropped: dict[str, list[str]] = {}
+        """For each pyproject.toml, the withheld packages that it no longer requires."""
         self._withheld = Withheld(workspace, [deploy])
         self._dependencies = Dependencies(workspace, self._withheld, tracked)
         self._outputs = Outputs(workspace, self._withheld, tracked)
@@ -117,6 +119,7 @@ class Artifact:
                 if (without := pinning.without_packages(content, gone)) != content:
                     copier.put(name, without)
                     edited.append(name)
+                    self.dropped[name] = sorted(gone)
         locks = (posixpath.join(posixpath.dirname(name), lock) for name in edited for lock in _OTHER_TOOLS_LOCKS)
         for name in filter(copier.holds, locks):
             copier.remove(name)

@@ -53,12 +53,12 @@ def needs_of(package: Package) -> Iterator[Need]:
         lines.append((name, any(one.get("optional") for one in _listed(entry))))
     lines += [(name, True) for name in sources]
     for line, is_optional in lines:
-        if name := requirement_name(line):
-            found = sources.get(name, [])
-            texts = [*(one.get("path") for one in found), _local_path(line)]
+        if required := requirement_name(line):
+            found = sources.get(required, [])
+            texts = [*(one.get("path") for one in found), _local_path(str(line))]
             places = (Path(os.path.normpath(folder / text)) for text in texts if isinstance(text, str))
             if not found or not all("index" in one or "source" in one for one in found):
-                yield Need(name, is_optional, next(places, None))
+                yield Need(required, is_optional, next(places, None))
 
 
 def optional_lists(document: dict[str, Any]) -> Iterator[list[Any]]:

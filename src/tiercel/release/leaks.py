@@ -10,12 +10,21 @@ from tiercel.release.deploys import reports_of
 from tiercel.release.renames import refuse_misplaced
 from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
+from tiercel.table.pruning import why_absent
+from tiercel.tree import relative
 
 
 def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
     if not (withheld := Withheld(workspace, [deploy])):
         return
-    refuse_misplaced(workspace.root, withheld, tracked, f"Building {deploy}")
+    refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
+    for text in workspace.table.deploys[deploy].ships or ():
+        top = f"{relative(workspace.root / text, workspace.root)}/"
+        if not why_absent(workspace.table, text) and not any(f"{name}/".startswith(top) for name in tracked):
+            raise TiercelError(
+                f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
+                "can hold. Add the files, or take it out of the list."
+            )
     Dependencies(workspace, withheld, tracked).refuse_imported(deploy)
     for report in reports_of(workspace, deploy):
         if report.path is not None and not withheld.ships_all_of(report.path):

@@ -9,10 +9,11 @@ import msgspec
 
 from tiercel import versioned
 from tiercel.errors import TiercelError
+from tiercel.table import artifact
 from tiercel.table.schema.release import ApiDocs
 
-FORMAT = 2
-MANIFEST = "tiercel-manifest.json"
+FORMAT = artifact.MANIFEST_FORMAT
+MANIFEST = artifact.MANIFEST
 
 
 class Bundled(msgspec.Struct, frozen=True):

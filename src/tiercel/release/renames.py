@@ -6,19 +6,24 @@ import os
 import posixpath
 import unicodedata
 from collections.abc import Collection
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from tiercel import git
 from tiercel.errors import TiercelError
-from tiercel.release import manifest
 from tiercel.release.withheld import Withheld
+from tiercel.table.model import Workspace
+from tiercel.table.pruning import Pruned
+
+_ALIKE = 0.75
 
 
-def refuse_misplaced(root: Path, withheld: Withheld, names: Collection[str], subject: str) -> None:
+def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection[str], subject: str) -> None:
     """`names` are the files that could ship, and those of the products. `subject` is what is being made."""
     if not withheld.owners:
         return
-    built = manifest.read(root)
+    root, table = workspace.root, workspace.table
+    built = table.absence.artifact if isinstance(table, Pruned) else None
     by_spelling = {_folded(top): top for top in withheld.owners}
     spellings = tuple(by_spelling)
 
@@ -27,6 +32,10 @@ def refuse_misplaced(root: Path, withheld: Withheld, names: Collection[str], sub
             f"{subject} could publish the product {withheld.owners[top]}: products.{withheld.owners[top]}.owns names "
             f"{top.removesuffix('/')}, {problem}. {remedy}"
         )
+
+    def ships_unnamed(name: str, owned: str) -> bool:
+        """Whether it would ship, though nothing says that it is meant to."""
+        return name not in withheld and not withheld.lists_apart(name, owned) and not (built and built.had(name))
 
     for name in names:
         if (folded := _folded(f"{name}/")).startswith(spellings) and name not in withheld:
@@ -37,14 +46,27 @@ def refuse_misplaced(root: Path, withheld: Withheld, names: Collection[str], sub
         path = top.removesuffix("/")
         if os.path.islink(root / path) and (target := _link_target(root, path)) and target not in withheld:
             raise refusal(top, f"which is only a link to {target}", "Add that file to `owns`.")
-        left_out = built is not None and not any(f"{name}/".startswith(top) for name in built.files)
-        if not (left_out or withheld.lists_what_ships or _has_content(root, top, names)):
-            remedy = "Correct `owns`, or add the files to git. To do without the product, list what the deploy `ships`."
-            raise refusal(top, "where git tracks nothing of it", remedy)
-        for new in _moved_whole(root, path):
-            if new not in withheld and not withheld.lists_apart(new, path) and not (built and new in built.files):
-                remedy = "Correct `owns`. If they are meant to ship, list their new place under the deploy's `ships`."
-                raise refusal(top, f"whose files have all moved, one of them to {new}", remedy)
+        if not (built and not built.had(path)) and not _has_content(root, top, names):
+            if not withheld.lists_what_ships:
+                remedy = "Correct `owns`, or add the files to git. To do without them, list what the deploy `ships`."
+                raise refusal(top, "where git tracks nothing of it", remedy)
+            if like := next((place for place in _spelt_alike(path, names) if ships_unnamed(place, path)), None):
+                remedy = f"Correct `owns`. If {like} is meant to ship, list it by itself under the deploy's `ships`."
+                raise refusal(top, f"which is not here, while {like} is", remedy)
+        if new := next((new for new in _moved_whole(root, path) if ships_unnamed(new, path)), None):
+            remedy = "Correct `owns`. If they are meant to ship, list their new place under the deploy's `ships`."
+            raise refusal(top, f"whose files have all moved, one of them to {new}", remedy)
+
+
+def _spelt_alike(path: str, names: Collection[str]) -> list[str]:
+    """The files and folders of which this path may be a misspelling."""
+    parts = path.split("/")
+    places = {tuple(name.split("/")[: len(parts)]) for name in names if name.count("/") >= len(parts) - 1}
+    return sorted(
+        "/".join(place)
+        for place in places - {tuple(parts)}
+        if all(SequenceMatcher(None, *pair).ratio() >= _ALIKE for pair in zip(parts, place, strict=True))
+    )
 
 
 def _folded(name: str) -> str:

@@ -22,6 +22,8 @@ def contents(terminal: Terminal, artifact: Artifact, verb: str) -> None:
         terminal.say("Warning", f"{name} is left out: {reason}", "yellow")
     if artifact.held_back:
         terminal.say("Withheld", f"{some(sorted(artifact.held_back))}, which may name or quote what does not ship")
+    for name, packages in artifact.dropped.items():
+        terminal.say("Withheld", f"{some(packages)}, so the artifact's {name} goes without that requirement")
     if artifact.filtered:
         terminal.say(verb, f"{some(sorted(artifact.filtered))} as staged in git, whose filter changes the content")
     for found in artifact.reports:

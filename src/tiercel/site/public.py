@@ -33,7 +33,7 @@ class Public:
             folders = walk(root, set(map(str, workspace.outputs))) if self.withheld else ()
             names = {relative(os.path.join(here, name), root) for here, _, found in folders for name in found}
         # Once a folder has moved, a stray file in its old place must not pass for the product.
-        refuse_misplaced(root, self.withheld, tracked or names, f"The site of {client}")
+        refuse_misplaced(workspace, self.withheld, tracked or names, f"The site of {client}")
         self.outputs = Outputs(workspace, self.withheld, names)
         self._decided = cache(self._decide)
 

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from msgspec import structs
+
 from tiercel import git
 from tiercel.gates.baseline.excluded import excluded, inert
 from tiercel.gates.baseline.record import Record
@@ -16,6 +18,7 @@ from tiercel.gates.gate import Gate, Note, spans
 from tiercel.gates.reading import NOUNS, Area, Reading, measured_area, total
 from tiercel.gates.scope import Scope
 from tiercel.ratio import Ratio
+from tiercel.table.pruning import why_absent
 from tiercel.tree import relative
 from tiercel.words import plural
 
@@ -33,6 +36,14 @@ def baseline_gate(record: Record, scope: Scope, reading: Reading) -> Gate:
     if why_not:
         text = "; ".join([*parts, f"{'its ratios were ' * bool(found)}not applied: {why_not}"])
         return Gate(_NAME, False if found else None, text, tuple(notes))
+    here = {name: file for name, file in record.files.items() if not why_absent(reading.workspace.table, name)}
+    if len(here) < len(record.files):
+        if not here:
+            text = "; ".join([*parts, "not applied: none of its files is in this tree"])
+            return Gate(_NAME, False if found else None, text, tuple(notes))
+        totals = {noun: total(getattr(file, noun) for file in here.values()) for noun in NOUNS}
+        record = structs.replace(record, files=here, **totals)
+        parts.append("of the files in this tree")
     files = measured_area(reading.workspace, domains).of(reading.files)
     passed = not found
     starts: tuple[Note, ...] = ()
@@ -64,7 +75,7 @@ def breaches(record: Record, reading: Reading, domains: list[str]) -> Iterator[s
     if workspace.table.coverage.scope == "loaded" and record.scope != "loaded":
         yield 'pyproject.toml: coverage.scope is now "loaded", so a file that no test loads is not counted'
     for source in record.sources:
-        if source not in kept and (workspace.root / source).exists():
+        if source not in kept and (workspace.root / source).exists() and not why_absent(workspace.table, source):
             yield f"{source} is no longer among the sources"
     accounted = {*area.of(reading.files), *omitted}
     lost = [name for name in record.files if name not in accounted and (name in area or name not in kept)]

@@ -20,6 +20,7 @@ from tiercel.run.lane import Lane
 from tiercel.run.pytest_settings import settings
 from tiercel.run.supervisor import Supervisor
 from tiercel.table.model import Project
+from tiercel.table.moved import moved_levels
 from tiercel.table.pytest_files import has_test_name
 from tiercel.tree import outermost, relative, walk, within
 
@@ -50,7 +51,7 @@ def _suspects(plan: Plan, results: Sequence[BatchResult], claimed: set[Path]) ->
     """Folders with unclaimed files that may be tests. With none, no pytest has to be started to ask."""
     workspace, skip = plan.workspace, set(map(str, claimed))
     domains = [workspace.domains[name] for name in plan.domains]
-    folders = {workspace.tests, *(domain.tests for domain in domains)}
+    folders = {workspace.tests, *(domain.tests for domain in domains), *moved_levels(workspace, plan.domains)}
     found = {folder: list(_files(folder, skip)) for folder in folders if folder and not within(folder, claimed)}
     roots = {workspace.root, *(domain.root for domain in workspace.domains.values())}
     sources: dict[Path, list[Path]] = defaultdict(list)

@@ -100,10 +100,8 @@ class Absence:
         gone = [top for top in tops if leftovers.is_absent(root / top)]
         if self.artifact and name == self.artifact.deploy.product:
             self.missing |= {top: why for top in gone if (why := self._unshipped(top))}
-            # A folder that git holds open with a hidden file is as it was built.
-            is_there = {top for top in gone if self.artifact.had(top) and os.path.exists(root / top)}
             tops = [top for top in tops if top not in self.missing]
-            gone = [top for top in gone if top in tops and (top not in is_there or leftovers.remains(root, root / top))]
+            gone = [top for top in gone if top in tops]
         if not gone:
             return
         if not self._withheld.issuperset(gone):

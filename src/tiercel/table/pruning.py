@@ -6,12 +6,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from tiercel.table import paths, schema
 from tiercel.table.absence import Absence
 from tiercel.table.domains import is_selector_word
+from tiercel.table.leftovers import is_absent
 from tiercel.table.model import LEVELS
 from tiercel.table.names import is_name
 from tiercel.table.reading import subkey
@@ -38,6 +40,8 @@ class Pruned(schema.Table, frozen=True, kw_only=True):
     absence: Absence
     unjudged: dict[str, str]
     """The gates that were taken out, by their keys, each with the reason."""
+    lacking_sources: dict[str, str]
+    """The domains of whose sources some may be absent, likewise."""
 
 
 def why_absent(table: schema.Table, text: str) -> str | None:
@@ -69,6 +73,9 @@ class _Pruning:
         for name in (id.partition(":")[0] for id in self._named):
             if name not in self._domains and is_name(name) and not is_selector_word(name) and self._gone(name):
                 self._domains[name] = schema.Domain()
+        self._lacking_sources = {
+            name: why for name, domain in self._domains.items() for why in map(absence.reaches, domain.sources) if why
+        }
         self._lost_services: dict[str, str] = {}
         self._unjudged: dict[str, str] = {}
 
@@ -83,18 +90,20 @@ class _Pruning:
                 sections[f"{name}:unit"] = schema.Project()
         self._find_lost_services(sections)
         services = {name: one for name, one in table.services.items() if name not in self._lost_services}
-        changes = {
+        projects = {id: self._project(id, section) for id, section in sections.items()}
+        changes: dict[str, Any] = {
             "tests": None if table.tests and self._why(table.tests) else table.tests,
             "exclude": self._kept(table.exclude),
             "env": self._env(table.env),
             "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
-            "projects": {id: self._project(id, section) for id, section in sections.items()},
+            "projects": projects,
             "impact": tuple(filter(None, map(self._rule, table.impact))),
-            "gates": self._gates(),
+            "gates": self._gates(projects),
             "audit": structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
             "services": services,
         }
-        return Pruned(**structs.asdict(table) | changes, absence=self._absence, unjudged=self._unjudged)
+        changes |= {"absence": self._absence, "unjudged": self._unjudged, "lacking_sources": self._lacking_sources}
+        return Pruned(**structs.asdict(table) | changes)
 
     def _tests_of(self, folder: str) -> str:
         found = paths.tests_folder(self._root / folder)
@@ -190,7 +199,7 @@ class _Pruning:
         )
 
     def _env(self, env: schema.Env) -> schema.Env:
-        def is_absent(line: str) -> bool:
+        def is_lacking(line: str) -> bool:
             local = _LOCAL.fullmatch(line.strip())
             return bool(local and self._why(local[1].strip(" '\"")))
 
@@ -198,7 +207,7 @@ class _Pruning:
             env,
             pythonpath=env.pythonpath and self._kept(env.pythonpath),
             build_inputs=env.build_inputs and self._kept(env.build_inputs),
-            requirements=env.requirements and tuple(line for line in env.requirements if not is_absent(line)),
+            requirements=env.requirements and tuple(line for line in env.requirements if not is_lacking(line)),
             variants=env.variants and {name: self._env(variant) for name, variant in env.variants.items()},
         )
 
@@ -207,16 +216,18 @@ class _Pruning:
         selects = tuple(one for one in rule.selects if not ("/" in one and self._why(one.partition("::")[0])))
         return structs.replace(rule, paths=kept, selects=selects) if kept else None
 
-    def _gates(self) -> Gates:
+    def _gates(self, projects: dict[str, schema.Project]) -> Gates:
         gates = self._table.gates
         domains = {name: self._why_unmeasured(name, set()) for name in gates.domains}
         patterns = {pattern: self._why(pattern) for pattern in gates.paths}
-        for kind, reasons in (("domains", domains), ("paths", patterns)):
+        levels = {level: self._why_untested(level, projects) if level in LEVELS else None for level in gates.levels}
+        for kind, reasons in (("levels", levels), ("domains", domains), ("paths", patterns)):
             self._unjudged |= {subkey(kind, name): why for name, why in reasons.items() if why}
         if why := gates.baseline and self._why_no_baseline(gates.baseline):
             self._unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
         return structs.replace(
             gates,
+            levels={level: floors for level, floors in gates.levels.items() if not levels[level]},
             domains={name: floors for name, floors in gates.domains.items() if not domains[name]},
             paths={pattern: floors for pattern, floors in gates.paths.items() if not patterns[pattern]},
             not_sources=self._kept(gates.not_sources),
@@ -229,9 +240,17 @@ class _Pruning:
         artifact = self._absence.artifact
         if artifact and not artifact.had(file) and not os.path.exists(self._root / file):
             return f"the artifact of {artifact.name} was built without {file}"
-        sources = (text for domain in self._domains.values() for text in domain.sources)
-        left_out = filter(self._absence.is_left_out, filter(None, map(self._absence.reaches, sources)))
+        left_out = filter(self._absence.is_left_out, self._lacking_sources.values())
         return self._why(file) or next(left_out, None)
+
+    def _why_untested(self, level: str, projects: dict[str, schema.Project]) -> str | None:
+        """Why this level has no tests, if they may all be among what is absent."""
+        here = [id for id, one in projects.items() if not isinstance(one.delegate, Absent)]
+        folders = [self._root / self._folder(f"{name}:{level}") for name in self._domains]
+        folders += (self._root / self._tests).glob(f"*/{level}")
+        if any(level in id.split(":")[1:2] for id in here) or not all(map(is_absent, folders)):
+            return None
+        return next(filter(None, (self._why(self._folder(f"{name}:{level}")) for name in self._domains)), None)
 
     def _why_unmeasured(self, name: str, seen: set[str]) -> str | None:
         """Why all that this domain measures is absent, if it is."""

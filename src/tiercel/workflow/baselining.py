@@ -29,6 +29,7 @@ from tiercel.run.options import Options
 from tiercel.run.signals import Interrupted
 from tiercel.table.checks import owners
 from tiercel.table.model import Workspace
+from tiercel.table.pruning import Pruned
 from tiercel.tree import relative
 from tiercel.versioned import NewerFormat
 from tiercel.words import plural
@@ -92,7 +93,10 @@ def verify(workspace: Workspace, options: Options) -> int:
 
 
 def _path(workspace: Workspace) -> Path:
-    name = workspace.table.gates.baseline
+    table = workspace.table
+    if isinstance(table, Pruned) and (why := table.unjudged.get("baseline")):
+        raise TiercelError(f"This tree can have no baseline: {why}.")
+    name = table.gates.baseline
     if name is None:
         raise TiercelError(
             'The table names no baseline. Add baseline = "coverage/baseline.json" under [tool.tiercel.gates], '
@@ -118,7 +122,21 @@ def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
     scope = Scope(planned)
     if scope.why_not() or not scope.whole:
         raise TiercelError(f'A baseline is of whole domains, and "{planned.label}" is not. Name domains, or all.')
+    if why := _why_partial(planned):
+        raise TiercelError(
+            f'A baseline is of whole domains, and "{planned.label}" is not all here: {why}. '
+            "Use a tree that has it, or name the domains that are here."
+        )
     return planned
+
+
+def _why_partial(planned: Plan) -> str | None:
+    """A record from a tree without some sources would never hold them to anything."""
+    table = planned.workspace.table
+    if not isinstance(table, Pruned):
+        return None
+    reasons = map(table.lacking_sources.get, planned.domains)
+    return next((why for why in reasons if why in table.absence.products.values()), None)
 
 
 class _Measuring(ShownRun):

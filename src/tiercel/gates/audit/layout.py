@@ -16,6 +16,7 @@ from tiercel.gates.audit.ignored import Ignored
 from tiercel.gates.reading import own_area, source_text
 from tiercel.probe.names import DOTTED
 from tiercel.table.model import Project, Workspace
+from tiercel.table.moved import moved_levels
 from tiercel.table.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, pytest_settings
 from tiercel.tree import outermost, relative, walk, within
 
@@ -84,6 +85,7 @@ class Layout:
         claimed = {*workspace.exclude, *(path for project in projects for path in project.paths)}
         claimed |= {workspace.root / one.delegate.cwd for one in projects if one.delegate} - {workspace.root}
         folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
+        folders.update(moved_levels(workspace, workspace.domains))
         skip = set(map(str, claimed))
         for top in outermost([*filter(None, folders), *workspace.sources]):
             for path in () if within(top, claimed) else _python_files(top, skip):

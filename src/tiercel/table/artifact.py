@@ -58,7 +58,7 @@ class Built:
         """Raises `NoArtifact` if the manifest was copied into a source tree. `withheld` are other products' paths.
 
         The history tells: in an artifact's repository the table never was without the manifest. Where there is none to
-        ask, other products must have left no trace.
+        ask, what was left out must have left no trace.
         """
         root = self._root
         added = git.ask(root, "log", "-1", "--diff-filter=A", "--no-renames", "--format=%H", "--", MANIFEST)
@@ -70,10 +70,11 @@ class Built:
             raise NoArtifact(f"{trace} was not built into that artifact, and no whole git history says who added it")
 
     def _traces(self, withheld: list[str]) -> Iterator[str]:
-        """Withheld paths that are here, and folders of Python code beside them that the manifest does not list."""
+        """Withheld paths that are here, and unlisted folders of Python code beside those or beside what ships."""
         root = self._root
         yield from (top for top in withheld if not leftovers.is_absent(root / top))
-        for folder in sorted({folder for top in withheld for folder in above(top) if (root / folder).is_dir()}):
+        named = [*withheld, *(relative(root / text, root) for text in self.deploy.ships or ())]
+        for folder in sorted({folder for top in named for folder in above(top) if (root / folder).is_dir()}):
             for path in sorted((root / folder).iterdir()):
                 name = relative(path, root)
                 if name in self._listed or name in self._outputs or is_never_code(path.name) or not path.is_dir():

@@ -108,7 +108,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
         projects."shop:e2e".requires = ["proxy"]
         projects."shop:contract".sweep = { service = "server", events = "game/events.json" }
         checks.lint = { cwd = "game", command = ["true"] }
-        impact = [{ paths = ["game/art"], selects = [] }, { paths = ["*.png"], selects = ["game/tests/unit/test_a.py"] }]
+        impact = [{ paths = ["game/art"], selects = [] }, { paths = ["*.png"], selects = ["game/tests/test_a.py"] }]
         audit = { mirror = true, exceptions = ["game/tests/unit/test_a.py"] }
         gates = { not-sources = ["game/tools"], domains.both.statements = 1, levels.integration.statements = 1 }
         deploys.game = { product = "game", ships = ["game/src"] }

@@ -16,6 +16,8 @@ from tiercel.tree import above, is_never_code, is_virtualenv, relative
 
 MANIFEST = "tiercel-manifest.json"
 MANIFEST_FORMAT = 2
+_PLAIN_LOG = ("--root", "--no-renames", "--no-follow", "--no-show-signature")
+"""Whatever the user's git settings say."""
 
 
 class NoArtifact(TiercelError):
@@ -61,9 +63,9 @@ class Built:
         ask, what was left out must have left no trace.
         """
         root = self._root
-        added = git.ask(root, "log", "-1", "--diff-filter=A", "--no-renames", "--format=%H", "--", MANIFEST)
+        added = git.ask(root, "log", "-1", "--diff-filter=A", "--format=%H", *_PLAIN_LOG, "--", MANIFEST)
         before = f"{added.strip()}^" if added else "HEAD"
-        if "[tool.tiercel" in (git.ask(root, "cat-file", "blob", f"{before}:./pyproject.toml") or ""):
+        if "tool.tiercel" in (git.ask(root, "cat-file", "blob", f"{before}:./pyproject.toml") or ""):
             raise NoArtifact("git had the table here before the manifest, so this is a source tree")
         trace = next(self._traces(withheld), None)
         if trace and not (added and git.ask(root, "rev-parse", "--is-shallow-repository") == "false\n"):

@@ -19,6 +19,7 @@ from tiercel.table.names import is_name
 from tiercel.table.reading import subkey
 from tiercel.table.schema.gates import Gates
 from tiercel.table.schema.impact import Impact
+from tiercel.table.schema.release import Client
 from tiercel.table.schema.services import Service
 from tiercel.tree import relative
 
@@ -97,7 +98,8 @@ class _Pruning:
             "env": self._env(table.env),
             "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
             "projects": projects,
-            "impact": tuple(filter(None, map(self._rule, table.impact))),
+            "impact": tuple(filter(None, (self._rule(rule, projects) for rule in table.impact))),
+            "clients": {name: self._client(client, projects) for name, client in table.clients.items()},
             "gates": self._gates(projects),
             "audit": structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
             "services": services,
@@ -211,10 +213,28 @@ class _Pruning:
             variants=env.variants and {name: self._env(variant) for name, variant in env.variants.items()},
         )
 
-    def _rule(self, rule: Impact) -> Impact | None:
+    def _rule(self, rule: Impact, projects: dict[str, schema.Project]) -> Impact | None:
         kept = self._kept(rule.paths)
-        selects = tuple(one for one in rule.selects if not ("/" in one and self._why(one.partition("::")[0])))
+        selects = tuple(self._selector(one, projects) for one in rule.selects)
         return structs.replace(rule, paths=kept, selects=selects) if kept else None
+
+    def _client(self, client: Client, projects: dict[str, schema.Project]) -> Client:
+        reports = (
+            structs.replace(report, suite=report.suite and self._selector(report.suite, projects))
+            for report in client.docs.coverage
+        )
+        return structs.replace(client, docs=structs.replace(client.docs, coverage=tuple(reports)))
+
+    def _selector(self, selector: str, projects: dict[str, schema.Project]) -> str:
+        """An absent path selects nothing, and an absent project has no cells."""
+
+        def kept(word: str) -> str:
+            id = word.strip().partition("@")[0]
+            if id in projects and isinstance(projects[id].delegate, Absent):
+                return id
+            return "none" if "/" in id and self._why(id.partition("::")[0]) else word
+
+        return kept(selector) if "::" in selector else ",".join(map(kept, selector.split(",")))
 
     def _gates(self, projects: dict[str, schema.Project]) -> Gates:
         gates = self._table.gates

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from collections import defaultdict
@@ -147,9 +146,9 @@ def _check_products(root: Path, table: schema.Table) -> None:
             raise TableError(f"products.{name}.owns", problem)
 
 
-def _plain_path(root: Path, text: str, key: str, *, absent: bool = False) -> Path:
+def _plain_path(root: Path, text: str, key: str) -> Path:
     path = paths.inside(root, text, key)
-    if path == root or (glob.has_magic(text) and not (absent or path.exists())):
+    if path == root or (re.search("[*?]", text) and not path.exists()):  # `app/[id]` is a name, also while absent
         raise TableError(key, f'names "{text}". Name folders or files below the workspace, without patterns.')
     if path.parent.resolve() != path.parent or (path.is_symlink() and path.is_dir()):
         raise TableError(key, f'names "{text}", which lies behind a link. Name the folder that it leads to.')
@@ -162,12 +161,11 @@ def _check_ships(root: Path, table: schema.Table, deploy: Deploy, key: str) -> N
     others = {name: product for name, product in table.products.items() if name != deploy.product}
     owners = {top: name for name, product in others.items() for top in owned(root, product)}
     for text in deploy.ships or ():
-        absent = bool(why_absent(table, text))
-        if owner := next(_above(_plain_path(root, text, key, absent=absent), owners), None):
+        if owner := next(_above(_plain_path(root, text, key), owners), None):
             raise TableError(
                 key, f'names "{text}", which belongs to the product "{owner}". This deploy withholds that.'
             )
-        if not absent and (state := leftovers.remains(root, paths.existing(root, text, key))):
+        if not why_absent(table, text) and (state := leftovers.remains(root, paths.existing(root, text, key))):
             raise TableError(key, f'names "{text}", which {state}.')
 
 

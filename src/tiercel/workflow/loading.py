@@ -12,7 +12,6 @@ from tiercel.plan.selectors import select
 from tiercel.table import load as table
 from tiercel.table import paths
 from tiercel.table.model import Workspace
-from tiercel.table.pruning import why_absent
 from tiercel.table.reading import TableError
 
 
@@ -28,8 +27,7 @@ def load(start: Path | str = ".") -> Workspace:
 def _check_suites(workspace: Workspace) -> None:
     for name, client in workspace.table.clients.items():
         for index, report in enumerate(client.docs.coverage):
-            # A suite may be a path, in a product that this tree lacks.
-            if report.suite is not None and not why_absent(workspace.table, report.suite.partition("::")[0]):
+            if report.suite is not None:
                 _check_selectors(workspace, [report.suite], f"clients.{name}.docs.coverage[{index}].suite")
 
 

@@ -99,7 +99,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
         "pyproject.toml",
         """
         [tool.tiercel]
-        products.game = { owns = ["game"], optional = true }
+        products.game = { owns = ["game", "app/[id]"], optional = true }
         domains.game = { root = "game", sources = ["game/src"] }
         domains.both.uses = ["game"]
         services.server = { domain = "game", command = ["true"], ready = 1 }
@@ -109,6 +109,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
         projects."shop:contract".sweep = { service = "server", events = "game/events.json" }
         checks.lint = { cwd = "game", command = ["true"] }
         impact = [{ paths = ["game/art"], selects = [] }, { paths = ["*.png"], selects = ["game/tests/test_a.py"] }]
+        clients.arcade.docs.coverage = [{ id = "a", suite = "game:unit@3.13,shop" }, { id = "b", suite = "game/tests" }]
         audit = { mirror = true, exceptions = ["game/tests/unit/test_a.py"] }
         gates = { not-sources = ["game/tools"], domains.both.statements = 1, levels.integration.statements = 1 }
         deploys.game = { product = "game", ships = ["game/src"] }

@@ -110,6 +110,13 @@ def test_a_product_is_skipped_until_its_pins_are_declared_and_the_file_keeps_its
 
 
 @pytest.mark.slow
+def test_preflight_installs_the_pins_that_are_not_declared(pinned):
+    run = pinned.tiercel("preflight")
+
+    assert (run.exit_code, run.statuses, pinned.read("pyproject.toml")) == (0, {"game:unit": "passed"}, PINNED)
+
+
+@pytest.mark.slow
 def test_build_activates_a_product_under_a_lock_without_editing_a_file(pinned, tmp_path):
     assert pinned.run(find_uv_bin(), "lock").exit_code == 0
     pinned.commit()

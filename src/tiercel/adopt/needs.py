@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -10,19 +11,19 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from tiercel.adopt import tox
-from tiercel.adopt.settings import lines, setup_arguments, toml
-from tiercel.environments.recipe import TEST_NAMES, TEST_REQUIREMENTS, TOOLS, ruling_lock
+from tiercel.adopt.settings import setup_arguments
+from tiercel.environments.indexes import pip
+from tiercel.environments.indexes.declared import without_credentials
+from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS, TOOLS, ruling_lock
 from tiercel.environments.requirements import included, option
 from tiercel.probe import oldest
-from tiercel.table import poetry
-from tiercel.table.packages import Package, canonical, read_lock, section
+from tiercel.table import poetry, tox
+from tiercel.table.packages import Package, canonical, read_lock, section, toml
 from tiercel.table.pins import name_of, parsed
-from tiercel.table.reading import text_of
+from tiercel.table.reading import lines, text_of
 from tiercel.tree import relative
 
 _DEV_NAMES = ("dev", "develop", "development")
-_DEV_REQUIREMENTS = ("requirements/dev*.txt", "requirements[-_.]dev*.txt", "dev[-_]requirements.txt")
 _OLDEST = {name: oldest.spelt(version) for name, version in TOOLS.items()}
 
 
@@ -48,7 +49,7 @@ class Finder:
     def find(self) -> Needs:
         origin, listed = tox.test_environment(self._folder)
         groups = tuple(name for name in listed["dependency_groups"] if canonical(name) in self._package.groups)
-        from_tox = self._listed(origin, listed["deps"], listed["extras"])
+        from_tox = self._listed(origin, [line for line in listed["deps"] if "{" not in line], listed["extras"])
         from_tox = structs.replace(from_tox, groups=groups)
         found = next(filter(None, self._candidates(from_tox)), Needs())
         # tox also names the package's own optional features, which its tests use.
@@ -72,7 +73,7 @@ class Finder:
         yield from_tox
         yield self._listed("tests_require", lines(self._setup.get("tests_require")))
         yield from self._named(_DEV_NAMES)
-        yield self._files(_DEV_REQUIREMENTS)
+        yield self._files(DEV_REQUIREMENTS)
         yield self._hatch("default")
         if "pytest" in text_of(self._folder / "requirements.txt"):
             yield self._files(("requirements.txt",))
@@ -156,7 +157,17 @@ class Finder:
 
     def _spell(self, line: str) -> list[str]:
         files = included(line, self._root, ("-r",))
-        return [one for lines in files.values() for one in lines if parsed(one)] if files else [line]
+        if not files:
+            return [line]
+        found = [one for lines in files.values() for one in lines if parsed(one)]
+        return [*(one for path, lines in files.items() for one in self._index_options(lines, path.parent)), *found]
+
+    def _index_options(self, listed: list[str], folder: Path) -> Iterator[str]:
+        """Without credentials, which a run finds where they are. Paths start at the workspace."""
+        for line in filter(pip.has_option, listed):
+            words = [without_credentials(word) if "${" not in word else word for word in shlex.split(line)]
+            places = ((word, folder / word) for word in words)
+            yield shlex.join(relative(place, self._root) if os.path.exists(place) else word for word, place in places)
 
 
 def _too_old(line: str) -> bool:

@@ -6,13 +6,14 @@ import json
 import os
 from pathlib import Path
 
-from tiercel.adopt import outputs, tox
+from tiercel.adopt import outputs
 from tiercel.adopt.edits import Edit, appended, applied, with_table
-from tiercel.adopt.settings import coverage_floor, toml
+from tiercel.adopt.settings import coverage_floor
 from tiercel.adopt.survey import Survey, member_folders
 from tiercel.errors import TiercelError
+from tiercel.table import tox
 from tiercel.table.load import load
-from tiercel.table.packages import workspace_globs
+from tiercel.table.packages import toml, workspace_globs
 from tiercel.table.reading import text_of
 
 FRONT_ENDS = {

@@ -4,31 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tiercel.table.packages import section
+from tiercel.table.packages import toml
 from tiercel.table.pytest_files import pytest_settings
-from tiercel.table.reading import read_ini, read_toml, text_of
-
-
-def toml(path: Path, *keys: str) -> dict[str, Any]:
-    return section(read_toml(path), *keys) if path.is_file() else {}
-
-
-def lines(value: object) -> list[str]:
-    """The entries of a list, or of a text that has one on each line, less comments."""
-    entries = value.splitlines() if isinstance(value, str) else value if isinstance(value, list | tuple) else ()
-    bare = (f" {entry}".partition(" #")[0].strip() for entry in entries if isinstance(entry, str))
-    return [entry for entry in bare if entry]
-
-
-def words(value: object) -> list[str]:
-    with suppress(ValueError):
-        return shlex.split(value) if isinstance(value, str) else lines(value)
-    return []
+from tiercel.table.reading import lines, read_ini, text_of, words
 
 
 def coverage_floor(folder: Path) -> str | None:

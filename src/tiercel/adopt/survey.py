@@ -10,14 +10,14 @@ from typing import Any
 from msgspec import structs
 
 from tiercel.adopt.needs import Finder, Needs
-from tiercel.adopt.settings import lines, setup_arguments
+from tiercel.adopt.settings import setup_arguments
 from tiercel.adopt.tests import Tests
 from tiercel.table.domains import domain_name, is_selector_word
 from tiercel.table.names import is_name
 from tiercel.table.packages import Package, canonical, find_sources, read_package, section, workspace_globs
 from tiercel.table.pins import name_of
 from tiercel.table.pytest_files import pytest_settings
-from tiercel.table.reading import text_of
+from tiercel.table.reading import lines, text_of
 from tiercel.tree import relative, walk, within
 from tiercel.words import some
 

@@ -9,11 +9,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from tiercel.adopt.settings import lines, words
 from tiercel.table.model import LEVELS
 from tiercel.table.paths import tests_folder
 from tiercel.table.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches
-from tiercel.table.reading import text_of
+from tiercel.table.reading import lines, text_of, words
 from tiercel.tree import outermost, relative, walk, within
 
 _FOLDERS = ("tests", "test", "testing")

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiercel.environments import requirements
 from tiercel.environments.recipe import Recipe
 from tiercel.table.packages import Package, canonical, section
-from tiercel.table.pins import name_of, parsed
+from tiercel.table.pins import name_of, parsed, requirement_lists
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -27,6 +28,39 @@ def siblings(recipe: Recipe, root: Path, packages: Iterable[Package]) -> dict[st
     asked = map(parsed, [*(arguments[0] for arguments in recipe.requirements), *recipe.pins]) if named else ()
     released = {canonical(one.name) for one in asked if one and (one.specifier or one.url)}
     return {name: one for name, one in named if counts[name] == 1 and one.folder != own and name not in released}
+
+
+def local_dependencies(
+    recipe: Recipe, root: Path, siblings: Mapping[str, Package], read: Callable[[Path], Package]
+) -> list[Path]:
+    """The folders of the other local packages that the environment may need, by what the manifests say."""
+    own = root / (recipe.package or recipe.home)
+    listed = [one for line in map(" ".join, recipe.requirements) for one in _spelt(line, root)]
+    found = dict.fromkeys(
+        [own.resolve(), *_local(listed, [root / requirements.option(one)[1] for one in listed], siblings)]
+    )
+    waiting = list(found)
+    for folder in waiting:
+        package = read(folder)
+        table = section(package.declared, "tool", "poetry")
+        tables = [section(table, "dependencies"), *package.poetry_groups.values()]
+        declared = [*_sources(package), *(pair for one in tables for pair in one.items() if isinstance(pair[1], dict))]
+        names = [
+            *(name for one in tables for name in one),
+            *(one for many in requirement_lists(package.declared) for one in many),
+        ]
+        if package.buildable and package.dynamic_dependencies and not table:
+            names += siblings  # only a build would tell
+        new = _local(names, [folder / one["path"] for _, one in declared if "path" in one], siblings)
+        waiting += (one for one in new if one not in found)
+        found |= dict.fromkeys(new)
+    return list(found)[1:]
+
+
+def _local(lines: Iterable[object], places: Iterable[Path], siblings: Mapping[str, Package]) -> list[Path]:
+    named = (siblings[name].folder for name in map(name_of, lines) if name and name in siblings)
+    bare = (Path(str(place).partition("[")[0]) for place in places)
+    return list(dict.fromkeys([*named, *(one.resolve() for one in bare if os.path.isfile(one / "pyproject.toml"))]))
 
 
 def from_checkout(siblings: Mapping[str, Package], packages: Iterable[Package]) -> list[str]:
@@ -61,5 +95,8 @@ def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
 
 def _requirements(recipe: Recipe, root: Path) -> Iterator[Requirement]:
     for line in map(" ".join, recipe.requirements):
-        spelt = [line, *(one for lines in requirements.included(line, root).values() for one in lines)]
-        yield from filter(None, map(parsed, spelt))
+        yield from filter(None, map(parsed, _spelt(line, root)))
+
+
+def _spelt(line: str, root: Path) -> list[str]:
+    return [line, *(one for lines in requirements.included(line, root).values() for one in lines)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -13,6 +13,8 @@ import msgspec
 
 from tiercel import files, probe
 from tiercel.environments import requirements
+from tiercel.environments.indexes.declared import Declaration
+from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.installed import Local
 from tiercel.environments.recipe import Recipe
 from tiercel.probe.observe.look import CACHES
@@ -47,6 +49,7 @@ class Inputs:
         self._workspace = workspace
         self._root = workspace.root
         self.package = cache(read_package)
+        self.indexes = Finder(workspace.root, self.package)
         self.native = cache(self.read_native)
         self._metadata = cache(self._read_metadata)
         self._locked = cache(self._read_locked)
@@ -55,7 +58,8 @@ class Inputs:
     def declared(self, recipe: Recipe) -> dict[str, str]:
         """What is known to matter before anything is installed, each under a name that a person can read."""
         found = {"the workspace's location": str(self._root), "Tiercel's location": probe.__path__[0]}
-        found |= self._uv_settings
+        levels = self.indexes.levels(recipe)
+        found |= self._uv_settings | _of_indexes(one for level in (*levels.project, *levels.user) for one in level)
         for folder in {recipe.package, *(folder for folder, _ in recipe.groups)}:
             if folder is not None:
                 found |= self._metadata(self._root / folder)
@@ -92,10 +96,11 @@ class Inputs:
 
     def installed(self, local: Local) -> dict[str, str]:
         folder = self._root / local.folder
+        indexes = _of_indexes(self.indexes.of_package(folder))
         if not local.editable:
             copied = (path for path in self._below(folder) if not path.parent.name.endswith(".egg-info"))
-            return self._digests(copied)
-        return self._metadata(folder) | self.native(folder).sources | self._layout(folder)
+            return self._digests(copied) | indexes
+        return self._metadata(folder) | self.native(folder).sources | self._layout(folder) | indexes
 
     def layout_once_built(self, folder: Path) -> dict[str, str]:
         """A build may have written a package's version into its sources."""
@@ -167,6 +172,11 @@ class Inputs:
 def is_native(name: str) -> bool:
     """Whether a file of this name is built into an extension module, or says how."""
     return name.endswith(_NATIVE) or name in _BUILD_FILES
+
+
+def _of_indexes(declarations: Iterable[Declaration]) -> dict[str, str]:
+    """New credentials for the same index are no change."""
+    return {f"the {one.tool} indexes from {one.origin}": _hash(one.without_credentials()) for one in declarations}
 
 
 def _hash(value: object) -> str:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from tiercel import probe
 from tiercel.environments import constraints, failures, flat, interpreters, uv, wheel
+from tiercel.environments.indexes.pip import without_options
+from tiercel.environments.indexes.precedence import search
+from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import Inputs
 from tiercel.environments.installed import Local, from_folders, from_index, site_of
 from tiercel.environments.interpreters import python_of
@@ -30,22 +33,33 @@ class Installer:
         self._project = project
         self._pip = ["pip", "install", "--python", str(python_of(folder))]
         self._variables = flat.build_variables(workspace, inputs.package(self._root))
+        self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
+        self._siblings = constraints.siblings(recipe, self._root, self._packages)
+        local = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
+        self._indexes = Session(
+            search(inputs.indexes.levels(recipe), [one for at in local for one in inputs.indexes.of_package(at)]),
+            self._root,
+            folder,
+            self._variables | inputs.indexes.pip.network_variables(),
+        )
 
     def install(self, interpreter: Path) -> tuple[list[Local], dict[str, str]]:
         """Returns the packages that came from folders, and their inputs as they were before their builds."""
-        self._uv(["venv", "--no-project", "--allow-existing", "--python", str(interpreter), str(self._folder)])
+        venv = ["venv", "--no-project", "--allow-existing", "--python", str(interpreter), str(self._folder)]
+        self._check(uv.run(venv, self._root))
         self._check_version(interpreter)
+        self._indexes.check()
         recipe = self._recipe
         own = self._root / recipe.package if recipe.install and recipe.package else None
         if own:
             self._inputs.native(own)
         declared = self._sync() if recipe.lock else self._from_package()
-        listed = [argument for line in recipe.requirements for argument in line]
+        listed = [argument for line in recipe.requirements for argument in without_options(line)]
         wanted = [*declared, *listed, *self._constrained(), *self._pinned(), *TOOLS]
         if recipe.has_wheel:
             self._install_wheel(wanted)
         else:
-            self._uv([*self._pip, *wanted])
+            self._install(wanted)
 
         found = list(from_folders(self._folder, self._root))
         digests = {name: value for local in found for name, value in self._inputs.installed(local).items()}
@@ -72,7 +86,7 @@ class Installer:
         way = [] if package.uses_setuptools else ["--wheel"]
         self._uv(["build", *way, "--python", str(python_of(self._folder)), "--out-dir", str(out), str(package.folder)])
         (built,) = out.glob("*.whl")
-        self._uv([*self._pip, f"./{relative(built, self._root)}{self._extras}", *others])
+        self._install([f"./{relative(built, self._root)}{self._extras}", *others])
         wheel.settle(built, site_of(self._folder), checkout, [self._root / source for source in recipe.wheel or ()])
 
     @property
@@ -88,17 +102,11 @@ class Installer:
             return []
         overrides = self._folder / "overrides.txt"
         overrides.write_text("\n".join(self._recipe.pins), encoding="utf-8")
-        return [*self._file_option("--overrides", overrides, "UV_OVERRIDE"), *self._recipe.pins]
-
-    def _file_option(self, option: str, path: Path, variable: str) -> list[str]:
-        """uv passes over the user's variable where the option is given."""
-        return [f"{option}={name}" for name in (relative(path, self._root), *os.environ.get(variable, "").split())]
+        return [*uv.file_option("--overrides", relative(overrides, self._root), "UV_OVERRIDE"), *self._recipe.pins]
 
     def _constrained(self) -> list[str]:
         """Arguments by which the workspace's packages come from the checkout, and the others at a lock's versions."""
-        recipe, root = self._recipe, self._root
-        packages = list(map(self._inputs.package, sorted({domain.root for domain in self._workspace.domains.values()})))
-        siblings = constraints.siblings(recipe, root, packages)
+        recipe, root, packages, siblings = self._recipe, self._root, self._packages, self._siblings
         lock = root / recipe.lock if recipe.lock else root / recipe.package / "poetry.lock" if recipe.package else None
         pins = read_lock(lock).pins if lock and lock.is_file() else ()
         overruled = constraints.overruled(recipe, root, pins)
@@ -108,7 +116,7 @@ class Installer:
             return []
         path = self._folder / "constraints.txt"
         path.write_text("\n".join(lines), encoding="utf-8")
-        arguments = self._file_option("--constraints", path, "UV_CONSTRAINT")
+        arguments = uv.file_option("--constraints", relative(path, root), "UV_CONSTRAINT")
         arguments += (f"--refresh-package={name}" for name, one in siblings.items() if one.dynamic_dependencies)
         # A package's own lock takes its siblings from an index.
         arguments += (f"--editable={siblings[name].folder}" for name in sorted(from_index(self._folder) & {*siblings}))
@@ -142,18 +150,27 @@ class Installer:
         ]
         if not recipe.install and package.name:
             options += ["--no-install-package", package.name]
-        sync = ["sync", "--locked", "--inexact", "--no-default-groups", "--python", str(python_of(self._folder))]
-        self._uv([*sync, "--project", str(package.folder), *options], {"UV_PROJECT_ENVIRONMENT": str(self._folder)})
+        project = ["--project", str(package.folder), "--python", str(python_of(self._folder))]
+        variables = {"UV_PROJECT_ENVIRONMENT": str(self._folder)}
+        # A lock is fresh or stale by uv's own settings. Other tools' indexes serve only to build and to log in.
+        checked = uv.run(["lock", "--check", *project], self._root, self._variables | variables)
+        if checked.returncode and "needs to be updated" in checked.stderr:
+            raise failures.stale_lock(recipe)
+        self._check(checked)
+        sync = ["sync", "--frozen", "--inexact", "--no-default-groups", *project, *options]
+        self._check(self._indexes.run(sync, variables, (self._root / (recipe.lock or "")).parent))
         return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at in owners]
 
-    def _uv(self, arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
-        done = uv.run(arguments, self._root, {**self._variables, **(variables or {})})
-        if done.returncode == 0:
-            return
-        if arguments[0] == "sync" and "needs to be updated" in done.stderr:
-            raise failures.stale_lock(self._recipe)
-        said = given_secrets(self._workspace)(done.stderr)  # a build backend inherits them
-        raise failures.not_installed(self._project, self._recipe, said, self._folder, self._root)
+    def _install(self, arguments: Sequence[str]) -> None:
+        self._check(self._indexes.install(arguments, self._siblings))
+
+    def _uv(self, arguments: Sequence[str]) -> None:
+        self._check(self._indexes.run(arguments))
+
+    def _check(self, done: subprocess.CompletedProcess[str]) -> None:
+        if done.returncode:
+            said = given_secrets(self._workspace)(self._indexes.masked(done.stderr))  # a build backend inherits them
+            raise failures.not_installed(self._project, self._recipe, said, self._folder, self._root)
 
     def _check_version(self, interpreter: Path) -> None:
         if (found := interpreters.version(python_of(self._folder))) and found < oldest.PYTHON:

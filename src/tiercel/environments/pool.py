@@ -17,6 +17,7 @@ import msgspec
 from tiercel import files
 from tiercel.environments import interpreters
 from tiercel.environments.failures import log_of
+from tiercel.environments.indexes.declared import without_credentials
 from tiercel.environments.inputs import Inputs, Native, changes
 from tiercel.environments.installed import Local, from_index
 from tiercel.environments.recipe import Recipe, recipe
@@ -61,7 +62,7 @@ class Environments:
         self._homes = frozenset(relative(domain.root, workspace.root) for domain in workspace.domains.values())
 
     def provide(self, project: Project) -> Environment:
-        wanted = recipe(self._workspace, project, self._inputs.package)
+        wanted = self._recipe(project)
         if wanted not in self._ready:
             # One lock for all footprints: an editable build writes into the sources, which they share.
             with Lock(self._home.parent / "lock"):
@@ -73,12 +74,19 @@ class Environments:
 
     def peek(self, project: Project) -> Environment | str:
         """The environment if one is ready, else why it would be built. It builds nothing, and holds nothing."""
-        found = self._search(recipe(self._workspace, project, self._inputs.package), project)
+        found = self._search(self._recipe(project), project)
         return found if isinstance(found, str) else Environment(interpreters.python_of(found), found)
 
     def release(self) -> None:
         for lease in self._leases:
             lease.release()
+
+    def _recipe(self, project: Project) -> Recipe:
+        found = recipe(self._workspace, project, self._inputs.package)
+        root = self._workspace.root
+        below = (one for one in (project.root, *project.root.parents) if root in one.parents)
+        home = next((one for one in below if found.package or self._inputs.indexes.of_package(one)), root)
+        return msgspec.structs.replace(found, home=relative(home, root))
 
     def _find(self, wanted: Recipe, project: Project) -> Path:
         """A stale environment that another run is using is left alone, and a successor made beside it."""
@@ -128,7 +136,7 @@ class Environments:
     def _novelty(self, wanted: Recipe, project: Project) -> str:
         for stamp in (_read(path, Stamp) for path in self._home.glob(f"*/{_STAMP}")):
             if stamp and stamp.project == project.id:
-                before, now = msgspec.structs.asdict(stamp.recipe), msgspec.structs.asdict(wanted)
+                before, now = msgspec.structs.asdict(stamp.recipe), msgspec.structs.asdict(_without_credentials(wanted))
                 return f"its {', '.join(key.replace('_', '-') for key in now if now[key] != before[key])} changed"
         return "first use"
 
@@ -137,18 +145,20 @@ class Environments:
 
         root = self._workspace.root
         interpreter = interpreters.find(wanted.python, root, project.id)
+        installer = Installer(self._workspace, self._inputs, wanted, folder, project.id)
         self._tell(f"environment of {project.id} ({reason})")
         self._prune()
         _remove(folder)
         folder.mkdir(parents=True)
         declared = self._inputs.declared(wanted)
-        found, installed = Installer(self._workspace, self._inputs, wanted, folder, project.id).install(interpreter)
+        found, installed = installer.install(interpreter)
         for local, record in self._builds(found):
             before = self._inputs.native(root / local.folder)
             before.built.clear()
             before.built.update(self._inputs.read_native(root / local.folder).built)
             files.write(record, msgspec.json.encode(before))
-        stamp = Stamp(wanted, project.id, self._interpreter(folder, wanted), declared | installed, found, self._homes)
+        identity = self._interpreter(folder, wanted)
+        stamp = Stamp(_without_credentials(wanted), project.id, identity, declared | installed, found, self._homes)
         files.write(folder / _STAMP, msgspec.json.encode(stamp))
 
     def _interpreter(self, folder: Path, wanted: Recipe) -> str:
@@ -173,10 +183,14 @@ class Environments:
         builds = [with_products(workspace, [name]) for name, why_inactive in workspace.products.items() if why_inactive]
         for project in (project for one in (workspace, *builds) for project in one.projects.values()):
             with suppress(TiercelError):
-                needed.add(recipe(self._workspace, project, self._inputs.package).fingerprint)
+                needed.add(self._recipe(project).fingerprint)
         for folder in self._home.glob("*"):
             if folder.is_dir() and folder.name not in needed and not _in_use(folder):
                 _remove(folder)
+
+
+def _without_credentials(wanted: Recipe) -> Recipe:
+    return msgspec.json.decode(without_credentials(msgspec.json.encode(wanted).decode()), type=Recipe)
 
 
 def _in_use(folder: Path) -> bool:

@@ -26,6 +26,7 @@ TEST_REQUIREMENTS = (
     "requirements/test*.txt", "requirements[-_]test*.txt", "test[-_]requirements.txt", "tests/requirements.txt",
     "test/requirements.txt", "requirements.test*.txt", "tests/requirements[-_]test*.txt",
 )  # fmt: skip
+DEV_REQUIREMENTS = ("requirements/dev*.txt", "requirements[-_.]dev*.txt", "dev[-_]requirements.txt")
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -46,6 +47,8 @@ class Recipe(msgspec.Struct, frozen=True):
     """A product's: they win over what the package and its lock say."""
     wheel: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     """Where the package comes as a wheel, and so not by `install`: the sources that must not stand in for it."""
+    home: str = "."
+    """The nearest folder whose settings name indexes."""
 
     @property
     def has_wheel(self) -> bool:

@@ -20,16 +20,23 @@ _UNSET = frozenset({
 })  # fmt: skip
 
 
+def file_option(option: str, name: str, variable: str) -> list[str]:
+    """uv passes over the user's variable where the option is given."""
+    return [f"{option}={one}" for one in (name, *os.environ.get(variable, "").split())]
+
+
 def run(
     arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
+    """An empty value among `variables` unsets one."""
     from uv import find_uv_bin
 
-    environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in _UNSET}
+    given = {"NO_COLOR": "1", **(variables or {})}
+    environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in {*_UNSET, *given}}
     with subprocess.Popen(
         [find_uv_bin(), *arguments],
         cwd=cwd,
-        env={**environ, "NO_COLOR": "1", **(variables or {})},
+        env=environ | {name: value for name, value in given.items() if value},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -63,6 +63,11 @@ def section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
     return document
 
 
+def toml(path: Path, *keys: str) -> dict[str, Any]:
+    """A table of a file that need not exist."""
+    return section(read_toml(path), *keys) if path.is_file() else {}
+
+
 def read_package(folder: Path) -> Package:
     manifest = folder / "pyproject.toml"
     document = read_toml(manifest) if manifest.is_file() else {}
@@ -132,7 +137,7 @@ def read_lock(path: Path) -> LockFile:
         source = section(entry, "source")
         if local := source.get("editable") or source.get("virtual") or source.get("directory"):
             members[(path.parent / local).resolve()] = entry["name"]
-        elif "registry" in source or not source:
+        elif "registry" in source or source.get("type") == "legacy" or not source:
             versions.setdefault(canonical(entry["name"]), {})[entry["version"]] = entry.get("resolution-markers", [])
     pins = []
     for name, forks in versions.items():

@@ -49,17 +49,22 @@ def _requirement(name: str, declared: dict[str, Any], folder: Path) -> tuple[str
     else:
         # A requirement cannot say "or", and an installer would choose the newest anyway.
         wanted = ",".join(map("".join, _alternatives(str(declared.get("version", "*")))[-1]))
-    markers = [f"({marker})" for marker in (_python(declared.get("python", "*")), declared.get("markers")) if marker]
+    return (f"{name}{extras}{wanted}" + (f" ; {where}" if (where := marker(declared)) else ""),)
+
+
+def marker(declared: dict[str, Any]) -> str:
+    """Where a dependency applies; empty if everywhere."""
+    markers = [f"({one})" for one in (_python(declared.get("python", "*")), declared.get("markers")) if one]
     markers += [f'sys_platform == "{declared["platform"]}"'] if "platform" in declared else []
-    return (f"{name}{extras}{wanted}" + (f" ; {' and '.join(markers)}" if markers else ""),)
+    return " and ".join(markers)
 
 
 def _python(constraint: str) -> str:
-    def marker(operator: str, version: str) -> str:
+    def bounded(operator: str, version: str) -> str:
         variable = "python_full_version" if version.removesuffix(".*").count(".") > 1 else "python_version"
         return f'{variable} {operator} "{version}"'
 
-    return " or ".join(" and ".join(marker(*bound) for bound in one) for one in _alternatives(constraint) if one)
+    return " or ".join(" and ".join(bounded(*bound) for bound in one) for one in _alternatives(constraint) if one)
 
 
 def _alternatives(constraint: str) -> list[list[tuple[str, str]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -49,13 +50,30 @@ def text_of(path: Path) -> str:
 
 
 def read_ini(path: Path) -> dict[str, dict[str, str]]:
+    return parse_ini(text_of(path))
+
+
+def parse_ini(text: str) -> dict[str, dict[str, str]]:
     """Of another tool's file. That tool complains of a malformed one, so here it is empty."""
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     with suppress(configparser.Error):
-        parser.read_string(text_of(path))
+        parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def lines(value: object) -> list[str]:
+    """The entries of a list, or of a text that has one on each line, less comments."""
+    entries = value.splitlines() if isinstance(value, str) else value if isinstance(value, list | tuple) else ()
+    bare = (f" {entry}".partition(" #")[0].strip() for entry in entries if isinstance(entry, str))
+    return [entry for entry in bare if entry]
+
+
+def words(value: object) -> list[str]:
+    with suppress(ValueError):
+        return shlex.split(value) if isinstance(value, str) else lines(value)
+    return []
 
 
 def subkey(key: str, name: str) -> str:

@@ -1,0 +1,141 @@
+"""What one tool's settings say about package indexes, in terms that all the tools share."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from msgspec import Struct, structs
+
+Tool = Literal["pip", "uv", "Poetry", "PDM"]
+_SHORTEST_TOKEN = 8
+_USERINFO = re.compile(r"(?<=://)[^/\s\x22]*@")
+
+
+class Index(Struct, frozen=True):
+    url: str
+    """Without credentials; a folder's is its absolute path. Empty for the user's default index."""
+    name: str = ""
+    username: str = ""
+    password: str = ""
+    settings: dict[str, Any] = {}
+    """More keys of uv's `[[index]]`, such as `format`."""
+    secrets: tuple[str, ...] = ()
+    """Parts of the URL's path that came from variables. Some indexes have a token there."""
+
+    @property
+    def shown(self) -> str:
+        return reduce(lambda text, secret: text.replace(secret, "***"), self.secrets, self.url)
+
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.url) and "://" not in self.url
+
+    @property
+    def address(self) -> str:
+        """Equal for two spellings of one index."""
+        return self.url.rstrip("/")
+
+
+DEFAULT = Index("")
+"""Stands for the public index, or for what the user has put in its place."""
+
+
+class Route(Struct, frozen=True):
+    """Says that the packages whose names match come from one index alone."""
+
+    pattern: str
+    index: Index
+    marker: str = ""
+
+
+class Declaration(Struct, frozen=True):
+    tool: Tool
+    origin: str
+    """The file or the variables, in words."""
+    first: tuple[Index, ...] = ()
+    """Searched in this order, before the default."""
+    default: Index | None = None
+    """Takes the place of the public index."""
+    last: tuple[Index, ...] = ()
+    """Searched after the default."""
+    explicit: tuple[Index, ...] = ()
+    """Never searched: they serve only the packages that are routed to them."""
+    routes: tuple[Route, ...] = ()
+    links: tuple[Index, ...] = ()
+    """As `--find-links`."""
+    closed: bool = False
+    """The public index is off, even if there is no `default`."""
+    no_index: bool = False
+    """So are all others that this tool names."""
+    insecure_hosts: tuple[str, ...] = ()
+    settings: dict[str, Any] = {}
+    """uv's own, on how indexes are asked."""
+
+    def __bool__(self) -> bool:
+        return bool(self.indexes or self.links or self.no_index or self.insecure_hosts or self.settings)
+
+    def without_credentials(self) -> object:
+        """As plain values."""
+
+        def plain(value: object) -> object:
+            if isinstance(value, Index):
+                return value.url, value.name, value.settings
+            items = structs.astuple(value) if isinstance(value, Struct) else value
+            return list(map(plain, items)) if isinstance(items, tuple) else items
+
+        return plain(self)
+
+    @property
+    def searched(self) -> tuple[Index, ...]:
+        return (*self.first, *filter(None, [self.default]), *self.last)
+
+    @property
+    def indexes(self) -> tuple[Index, ...]:
+        return (*self.searched, *self.explicit)
+
+
+def index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
+    """From a URL, which may hold credentials, or from a path that starts at `folder`."""
+    if text.startswith("file:"):
+        from urllib.parse import urlsplit
+
+        text = unquote(urlsplit(text).path).removeprefix("/" if sys.platform == "win32" else "")
+    if "://" not in text:
+        return Index(os.path.normpath(folder / os.path.expanduser(text)), name, settings=settings)
+    found = _USERINFO.search(text)
+    username, _, password = found[0].removesuffix("@").partition(":") if found else ("", "", "")
+    url = without_credentials(text)
+    parts = {part for part in re.split(r"[/?&=]", url)[3:] if len(part) >= _SHORTEST_TOKEN}
+    secrets = tuple(sorted(parts & {*os.environ.values()})) if parts else ()
+    return Index(url, name, unquote(username), unquote(password), settings, secrets)
+
+
+def without_credentials(text: str) -> str:
+    """With the user's name and password taken out of every URL in it."""
+    return _USERINFO.sub("", text)
+
+
+def host_of(one: Index) -> str:
+    return one.url.partition("://")[2].partition("/")[0]
+
+
+def is_true(text: object) -> bool:
+    return str(text).lower() in ("1", "true", "yes", "on", "y", "t")
+
+
+def config_home() -> Path:
+    """Where the XDG convention has the user's settings, or Windows its roaming ones."""
+    variable = "APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME"
+    return Path(os.environ.get(variable) or os.path.expanduser("~/.config"))
+
+
+def system_config_folders() -> list[Path]:
+    if sys.platform == "win32":
+        return [Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData"))]
+    return [Path(one) for one in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep) if one]

@@ -1,0 +1,181 @@
+"""Finds every declaration of an index that bears on an environment, and ranks them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from tiercel.environments import requirements
+from tiercel.environments.indexes import pip, uv
+from tiercel.environments.indexes.declared import Declaration
+from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS, Recipe
+from tiercel.errors import TiercelError
+from tiercel.table.packages import Package, section, toml
+from tiercel.tree import relative
+from tiercel.words import some
+
+Level = list[Declaration]
+"""Declarations of which none outranks another."""
+
+
+class Levels(Struct, frozen=True):
+    """Each outranks those after it."""
+
+    project: list[Level]
+    user: list[Level]
+
+
+class _Folder(Struct, frozen=True):
+    own: Level
+    stored: Level
+    """What the user has stored for the tool that manages this folder's package."""
+
+
+class Finder:
+    """Each file is read once for a run."""
+
+    def __init__(self, root: Path, read: Callable[[Path], Package]) -> None:
+        self._root = root
+        self._read = read
+        self._folder = cache(self._read_folder)
+        self._usual_files = cache(self._read_usual_files)
+
+    @cached_property
+    def pip(self) -> pip.Configuration:
+        return pip.Configuration(self._root)
+
+    def levels(self, recipe: Recipe) -> Levels:
+        home = Path(os.path.normpath(self._root / recipe.home))
+        lines = [shlex.join(arguments) for arguments in recipe.requirements if arguments[0].startswith("-")]
+        table = self._of_lines(lines, [], self._root, "env.requirements")
+        files = self._of_lines([], lines, self._root, "")
+        above = [one for one in home.parents if one.is_relative_to(self._root)]
+        nearest = _stated([files, *self._folder(home).own]) or self._usual_files(home)
+        project = [[table], nearest, *map(self.of_package, above), self._above_workspace]
+        stored = next(filter(None, (self._folder(one).stored for one in (home, *above))), [])
+        variables, user, system = self._of_user
+        known = [one for level in (*project, user, system) for declared in level for one in declared.indexes]
+        variables = [*variables, uv.from_variables(os.environ, self._root, "uv's variables", known)]
+        return Levels(list(map(_stated, project)), list(map(_stated, [variables, [*user, *stored], system])))
+
+    def of_package(self, folder: Path) -> Level:
+        return self._folder(folder).own or self._usual_files(folder)
+
+    @cached_property
+    def _of_user(self) -> tuple[Level, Level, Level]:
+        return (
+            [self.pip.of_variables()],
+            [self.pip.of_user(), uv.from_file(uv.user_file())],
+            [self.pip.of_system(), uv.from_file(uv.system_file())],
+        )
+
+    @cached_property
+    def _above_workspace(self) -> Level:
+        """uv looks upward until it finds a file."""
+        file = uv.nearest_file(self._root) if uv.looks_for_files() else None
+        return [uv.under_variables(uv.from_file(file), self._root)] if file and file.path.parent != self._root else []
+
+    def _read_folder(self, folder: Path) -> _Folder:
+        package, place = self._read(folder), f"{relative(folder, self._root)}/".removeprefix("./")
+        tools = section(package.declared, "tool")
+        own, stored = [uv.under_variables(uv.from_package(package, place), self._root)], []
+        if "poetry" in tools:
+            from tiercel.environments.indexes import poetry
+
+            own.append(poetry.from_package(package, place))
+        if "pdm" in tools or any((folder / name).is_file() for name in ("pdm.lock", "pdm.toml")):
+            from tiercel.environments.indexes import pdm
+
+            if pdm.manages(package):
+                declared, users = pdm.from_package(package, place)
+                own.append(declared)
+                stored.append(users)
+        return _Folder(_stated([*own, *self._of_tox(folder, place), *self._of_hatch(package, place)]), _stated(stored))
+
+    def _of_tox(self, folder: Path, place: str) -> Iterator[Declaration]:
+        from tiercel.table import tox
+
+        name, settings = tox.test_environment(folder)
+        origin, own = f"tox's settings in {place}{name}", tox.variables(settings["set_env"])
+
+        def filled(text: str) -> str:
+            text = tox.substituted(text, own)
+            if "{" in text.replace("${", ""):
+                raise TiercelError(
+                    f"An index in {origin} cannot be followed: only {{env:NAME}} and {{toxinidir}} can be filled in."
+                )
+            return text
+
+        command = re.sub(r"\{(opts|packages)\}", "", " ".join(settings["install_command"])).partition(" install ")[2]
+        given = [line for line in (*settings["deps"], command) if pip.has_option(line)]
+        files = [tox.substituted(line, own) for line in settings["deps"]]
+        options = self._of_lines(map(filled, given), files, folder, origin)
+        variables = {name: filled(value) for name, value in own.items() if _names_index(name)}
+        yield from _of_runner(variables, folder, origin, options)
+
+    def _of_hatch(self, package: Package, place: str) -> Iterator[Declaration]:
+        folder = package.folder
+        environments = toml(folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
+        tables = (section(environments, name, "env-vars") for name in ("default", *TEST_NAMES, "hatch-test"))
+        if own := {name: str(value) for table in tables for name, value in table.items() if _names_index(name)}:
+            from tiercel.table import tox  # hatch writes {env:NAME:default} as tox does
+
+            variables = {name: tox.substituted(value, {}).replace("{root}", str(folder)) for name, value in own.items()}
+            variables = {name: value.replace("{root:uri}", folder.as_uri()) for name, value in variables.items()}
+            origin = f"hatch's env-vars in {place or './'}"
+            yield from _of_runner(variables, folder, origin, Declaration("pip", origin))
+
+    def _read_usual_files(self, folder: Path) -> Level:
+        """Where nothing else names an index, a requirements file that is not installed may be the one that does.
+
+        Such a file may be for an image that is built offline, so it cannot turn indexes off or miss a folder.
+        """
+        if (folder / "uv.lock").is_file():
+            return []
+        patterns = ("requirements.txt", "requirements.in", *TEST_REQUIREMENTS, *DEV_REQUIREMENTS)
+        paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
+        found = self._of_lines([], [f"-r {path}" for path in paths], folder, "")
+        links = tuple(one for one in found.links if not one.is_folder or os.path.exists(one.url))
+        return _stated([structs.replace(found, no_index=False, links=links)])
+
+    def _of_lines(self, given: Iterable[str], naming_files: Iterable[str], folder: Path, origin: str) -> Declaration:
+        """From lines that are options, and from the files that other lines name."""
+        found = [option for line in given for option in pip.options(line, folder, origin)]
+        names = []
+        files = {path: lines for line in naming_files for path, lines in requirements.included(line, folder).items()}
+        for path, lines in files.items():
+            name = relative(path, self._root)
+            if own := [
+                one for line in filter(pip.has_option, lines) for one in pip.options(line, folder, name, path.parent)
+            ]:
+                found += own
+                names.append(name)
+        return pip.from_options(found, origin or some(names))
+
+
+def _of_runner(variables: dict[str, str], folder: Path, origin: str, options: Declaration) -> Iterator[Declaration]:
+    """What tox or hatch has its installer do. An option outranks a variable."""
+    own = pip.from_variables(variables, folder, origin)
+    yield structs.replace(
+        options,
+        first=(*options.first, *own.first),
+        default=options.default or own.default,
+        links=(*options.links, *own.links),
+        no_index=options.no_index or own.no_index,
+        insecure_hosts=(*options.insecure_hosts, *own.insecure_hosts),
+    )
+    yield uv.from_variables(variables, folder, origin, ())
+
+
+def _names_index(variable: str) -> bool:
+    return variable in uv.VARIABLES or (variable[:4] == "PIP_" and pip.is_setting(variable[4:]))
+
+
+def _stated(level: Iterable[Declaration]) -> Level:
+    return list(filter(None, level))

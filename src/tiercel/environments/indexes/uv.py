@@ -1,0 +1,192 @@
+"""The indexes that uv would use, from its configuration files and its variables; and the rest of those files."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, structs
+
+from tiercel.environments.indexes.declared import (
+    Declaration,
+    Index,
+    Route,
+    config_home,
+    index,
+    is_true,
+    system_config_folders,
+)
+from tiercel.errors import TiercelError
+from tiercel.table.packages import Package, canonical, section, toml
+from tiercel.table.reading import lines, read_toml
+
+VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+_INDEX_KEYS = ("index", "index-url", "extra-index-url", "find-links", "no-index")
+_HOW_KEYS = ("index-strategy", "keyring-provider", "torch-backend")
+_PROJECT_KEYS = (
+    "build-backend", "conflicts", "default-groups", "dependency-groups", "dev-dependencies", "environments",
+    "managed", "package", "required-environments", "sources", "workspace",
+)  # fmt: skip
+"""uv reads these from the project itself, and refuses them in a uv.toml."""
+
+
+class File(Struct, frozen=True):
+    """A uv.toml, or the `[tool.uv]` of a pyproject.toml."""
+
+    path: Path
+    settings: dict[str, Any]
+
+
+def file_in(folder: Path, package: Package | None = None) -> File | None:
+    """A uv.toml hides the `[tool.uv]` beside it."""
+    if (own := folder / "uv.toml").is_file():
+        return File(own, read_toml(own))
+    tools = section(package.declared, "tool") if package else toml(folder / "pyproject.toml", "tool")
+    return File(folder / "pyproject.toml", section(tools, "uv")) if "uv" in tools else None
+
+
+def nearest_file(folder: Path) -> File | None:
+    return next(filter(None, map(file_in, (folder, *folder.parents))), None)
+
+
+def named_file() -> File | None:
+    named = os.environ.get("UV_CONFIG_FILE")
+    return File(path := Path(named).expanduser().absolute(), read_toml(path)) if named else None
+
+
+def looks_for_files() -> bool:
+    return not (os.environ.get("UV_CONFIG_FILE") or is_true(os.environ.get("UV_NO_CONFIG")))
+
+
+def user_file() -> File | None:
+    return _first([config_home()]) if looks_for_files() else named_file()
+
+
+def system_file() -> File | None:
+    if not looks_for_files() or is_true(os.environ.get("UV_NO_SYSTEM_CONFIG")):
+        return None
+    return _first([*system_config_folders(), *([] if sys.platform == "win32" else [Path("/etc")])])
+
+
+def _first(homes: Iterable[Path]) -> File | None:
+    paths = (home / "uv" / "uv.toml" for home in homes)
+    return next((File(path, read_toml(path)) for path in paths if os.access(path, os.R_OK)), None)
+
+
+def other_settings(folder: Path) -> dict[str, Any]:
+    """All that uv would take from its files when it runs in `folder`, except the indexes."""
+    merged: dict[str, Any] = {}
+    for file in filter(None, (nearest_file(folder) if looks_for_files() else None, user_file(), system_file())):
+        merged = _merged(merged, file.settings)
+    kept = {key: value for key, value in merged.items() if key not in (*_INDEX_KEYS, *_PROJECT_KEYS)}
+    return kept | {"pip": {key: value for key, value in section(kept, "pip").items() if key not in _INDEX_KEYS}}
+
+
+def _merged(near: Any, far: Any) -> Any:
+    if isinstance(near, dict) and isinstance(far, dict):
+        return far | {key: _merged(value, far.get(key)) for key, value in near.items()}
+    return near + far if isinstance(near, list) and isinstance(far, list) else near
+
+
+def from_file(file: File | None, origin: str = "") -> Declaration:
+    if file is None:
+        return Declaration("uv", "")
+    origin, folder = origin or str(file.path), file.path.parent
+    tables = (section(file.settings, "pip"), file.settings)
+    try:
+        entries = [entry for table in tables for entry in table.get("index", ())]
+        extra = [index(url, folder) for table in tables for url in table.get("extra-index-url", [])]
+        links = [index(url, folder) for table in tables for url in table.get("find-links", [])]
+        legacy = [
+            index(os.environ.get("UV_INDEX_URL") or one["index-url"], folder) for one in tables if "index-url" in one
+        ]
+        listed = [(_entry(entry, folder), entry.get("default"), entry.get("explicit")) for entry in entries]
+    except (KeyError, TypeError, AttributeError):
+        raise TiercelError(
+            f"The indexes in {origin} cannot be followed. Each [[index]] needs a url, index-url is a string, "
+            "and extra-index-url and find-links are lists."
+        ) from None
+    first = [*(one for one, default, explicit in listed if not (default or explicit)), *extra]
+    default, is_explicit = next(((one, explicit) for one, default, explicit in listed if default), (None, False))
+    return Declaration(
+        "uv",
+        origin,
+        first=tuple(first),
+        default=None if is_explicit else default or next(iter(legacy), None),
+        explicit=tuple(one for one, _, explicit in listed if explicit),
+        links=tuple(links),
+        no_index=any(table.get("no-index") for table in tables),
+        closed=bool(is_explicit),
+        insecure_hosts=tuple(lines(file.settings.get("allow-insecure-host"))),
+        settings={key: table[key] for table in reversed(tables) for key in _HOW_KEYS if key in table},
+    )
+
+
+def from_package(package: Package, origin: str) -> Declaration:
+    """With the packages that its `[tool.uv.sources]` pin to an index."""
+    file = file_in(package.folder, package) if looks_for_files() else None
+    declared = from_file(file, f"{origin}{file.path.name}" if file else "")
+    table = section(package.declared, "tool", "uv")
+    own = from_file(File(package.folder / "pyproject.toml", table), f"{origin}pyproject.toml")
+    routes = tuple(_routes(section(table, "sources"), {one.name: one for one in own.indexes}))
+    return structs.replace(declared, routes=routes, explicit=(*declared.explicit, *(one.index for one in routes)))
+
+
+def _routes(sources: dict[str, Any], named: dict[str, Index]) -> Iterator[Route]:
+    """A source for one extra or group is left to uv, which knows whether that is installed."""
+    for name, declared in sources.items():
+        for source in declared if isinstance(declared, list) else [declared]:
+            if isinstance(source, dict) and source.get("index") in named and not source.keys() & {"extra", "group"}:
+                yield Route(canonical(name), named[source["index"]], source.get("marker", ""))
+
+
+def _entry(entry: dict[str, Any], folder: Path) -> Index:
+    settings = {key: value for key, value in entry.items() if key not in ("url", "name", "default", "explicit")}
+    return index(entry["url"], folder, entry.get("name", ""), **settings)
+
+
+def under_variables(declared: Declaration, folder: Path) -> Declaration:
+    """In uv, and only there, `UV_INDEX` and `UV_DEFAULT_INDEX` outrank the project's settings."""
+    names = [name for name in ("UV_INDEX", "UV_DEFAULT_INDEX") if os.environ.get(name)]
+    if not (names and declared.indexes):
+        return declared
+    given = from_variables({name: os.environ[name] for name in names}, folder, "", declared.indexes)
+    named = {one.name: one for one in given.first if one.name}
+    return structs.replace(
+        declared,
+        origin=f"{declared.origin} under {' and '.join(names)}",
+        first=(*given.first, *declared.first),
+        default=declared.default and (given.default or declared.default),
+        routes=tuple(structs.replace(one, index=named.get(one.index.name, one.index)) for one in declared.routes),
+    )
+
+
+def overriding(known: Iterable[Index]) -> dict[str, str]:
+    """What has to stay of `UV_INDEX`: only there can an index replace one that `[tool.uv.sources]` names."""
+    names = [one.name for one in known if one.name]
+    kept = (text for text in os.environ.get("UV_INDEX", "").split() if names.count(text.partition("=")[0]) > 1)
+    return {"UV_INDEX": " ".join(kept)}
+
+
+def from_variables(variables: Mapping[str, str], folder: Path, origin: str, known: Iterable[Index]) -> Declaration:
+    """`known` are the indexes of uv's files, which a variable may choose by name."""
+    by_name = {one.name: one for one in reversed(list(known)) if one.name}
+
+    def listed(*names: str, separator: str | None = None) -> list[Index]:
+        found = []
+        for text in filter(None, (one for name in names for one in variables.get(name, "").split(separator))):
+            named = re.fullmatch(r"([\w.-]+)=(.+)", text)
+            found.append(index(named[2], folder, named[1]) if named else by_name.get(text) or index(text, folder))
+        return found
+
+    return Declaration(
+        "uv",
+        origin,
+        first=tuple(listed("UV_INDEX", "UV_EXTRA_INDEX_URL")),
+        default=next(iter(listed("UV_DEFAULT_INDEX", "UV_INDEX_URL", separator="\n")), None),
+        links=tuple(listed("UV_FIND_LINKS", separator=",")),
+    )

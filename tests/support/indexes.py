@@ -1,6 +1,7 @@
 """Package indexes in folders and on loopback, whose packages say where they came from."""
 
 import base64
+import hashlib
 import os
 import threading
 import zipfile
@@ -32,7 +33,8 @@ class Index:
             wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{info}/RECORD", "")
-        links = (f'<a href="{file.name}">{file.name}</a>' for file in page.glob("*.whl"))
+        hashes = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in page.glob("*.whl")}
+        links = (f'<a href="{name}#sha256={digest}">{name}</a>' for name, digest in hashes.items())
         (page / "index.html").write_text("".join(links))
         return self
 

@@ -24,7 +24,7 @@ from tiercel.environments.recipe import Recipe, recipe
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock, is_held
 from tiercel.table.model import Project, Workspace
-from tiercel.table.releases import with_products
+from tiercel.table.releases import with_present_products, with_products
 from tiercel.tree import relative
 from tiercel.words import some
 
@@ -181,7 +181,11 @@ class Environments:
         needed = set()
         workspace = self._workspace
         builds = [with_products(workspace, [name]) for name, why_inactive in workspace.products.items() if why_inactive]
-        for project in (project for one in (workspace, *builds) for project in one.projects.values()):
+        for project in (
+            project
+            for one in (workspace, with_present_products(workspace), *builds)
+            for project in one.projects.values()
+        ):
             with suppress(TiercelError):
                 needed.add(self._recipe(project).fingerprint)
         for folder in self._home.glob("*"):

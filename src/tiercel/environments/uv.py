@@ -26,7 +26,7 @@ def file_option(option: str, name: str, variable: str) -> list[str]:
 
 
 def run(
-    arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None
+    arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None, feed: str = ""
 ) -> subprocess.CompletedProcess[str]:
     """An empty value among `variables` unsets one."""
     from uv import find_uv_bin
@@ -37,7 +37,7 @@ def run(
         [find_uv_bin(), *arguments],
         cwd=cwd,
         env=environ | {name: value for name, value in given.items() if value},
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
@@ -45,7 +45,7 @@ def run(
         **OWN_GROUP,
     ) as process:
         try:
-            output, errors = process.communicate()
+            output, errors = process.communicate(feed)
         except BaseException:
             kill_group(process)  # an interrupted install takes its compilers with it
             raise

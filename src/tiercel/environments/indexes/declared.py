@@ -37,6 +37,11 @@ class Index(Struct, frozen=True):
         return bool(self.url) and "://" not in self.url
 
     @property
+    def is_flat(self) -> bool:
+        """Whether it lists files, not packages."""
+        return self.settings.get("format") == "flat"
+
+    @property
     def address(self) -> str:
         """Equal for two spellings of one index."""
         return self.url.rstrip("/")

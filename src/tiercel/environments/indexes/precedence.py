@@ -19,6 +19,8 @@ class Search(Struct, frozen=True):
 
     order: list[Index]
     """A package comes from the first of them that has it."""
+    public: Index
+    """Or what the user has put in its place."""
     lenient: set[str]
     """The addresses of those whose own tool would look further for a version that they lack."""
     routes: list[Route]
@@ -61,6 +63,7 @@ def search(levels: Levels, of_dependencies: Sequence[Declaration] = ()) -> Searc
 
     found = Search(
         order=list({one.address: joined(one) for one in (*first, *middle, *last)}.values()),
+        public=public,
         lenient=_addresses(everything, lenient=True) - _addresses(everything, lenient=False) | {public.address},
         routes=[structs.replace(one, index=joined(public if one.index == DEFAULT else one.index)) for one in routes],
         links=list({one.address: one for declared in (*project, *others, *links) for one in declared.links}.values()),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -29,6 +30,8 @@ Done = subprocess.CompletedProcess[str]
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
 _STOPPED_AT = re.compile(r"`([^`]+)` was found on (\S+), but not at the requested version")
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
+_OF_SOLVING = ("pip", "constraint-dependencies", "override-dependencies", "exclude-newer", "resolution")
+_HASH = re.compile(r"--hash=(\S+)")
 _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
@@ -41,7 +44,8 @@ class Session:
         self._prefix = prefix
         self._variables = variables
         self._pip = ["pip", "install", "--python", str(python_of(prefix))]
-        self._looks_further = False
+        self._pages: dict[str, str] = {}
+        """For a package, the list of its files in a later index."""
         self._pinned: dict[str, list[Route]] = {}
 
     def masked(self, text: str) -> str:
@@ -59,13 +63,16 @@ class Session:
         order: list[Index] | None = None,
     ) -> Done:
         """`home` is the folder whose other settings for uv apply, if not the workspace's."""
-        order = order or self._search.order
-        done = self._run(arguments, order, variables, home)
-        if self._may_look_further(done, order):
-            self._check_access(order)
-            self._looks_further = True
-            done = self._run(arguments, order, variables, home)
-        return done
+        search, order = self._search, order or self._search.order
+        if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
+            return uv.run(arguments, self._root, {**self._variables, **variables})
+        config = settings.other_settings(home or self._root)
+        while True:
+            config["find-links"] = [*(one.url for one in search.links), *self._pages.values()]
+            with self._configured(order, config) as (option, own):
+                done = uv.run([*arguments, option], self._root, {**own, **variables})
+            if not (done.returncode and self._look_further(done.stderr, order)):
+                return done
 
     def install(self, arguments: Sequence[str], local: Collection[str]) -> Done:
         """`uv pip install`, with each routed package from its index alone, unless it is one of the `local` ones.
@@ -83,16 +90,12 @@ class Session:
                 return dry
             names += _PLANNED.findall(dry.stderr)
         waiting = _matching(routes, names)
-        passed: dict[str, list[Index]] = {}
         while True:
             with self._pinning() as pinned:
                 done = self.run([*self._pip, *arguments, *pinned, *self._blocking(waiting)])
-            if not done.returncode or _REFUSED.search(done.stderr):
+            if not (needed := [name for name in waiting if done.returncode and _absent_file(name) in done.stderr]):
                 return done
-            if needed := [name for name in waiting if _absent_file(name) in done.stderr]:
-                self._pinned |= {name: waiting.pop(name) for name in needed}
-            elif not self._pass_over(done.stderr, passed):
-                return done
+            self._pinned |= {name: waiting.pop(name) for name in needed}
 
     def _routes(self, local: Collection[str]) -> list[Route]:
         only = self._search.order[0].address if len(self._search.order) == 1 else None
@@ -105,32 +108,48 @@ class Session:
         path.write_text("\n".join(lines), encoding="utf-8")
         return uv.file_option("--constraints", relative(path, self._root), "UV_CONSTRAINT")
 
-    def _may_look_further(self, done: Done, order: list[Index]) -> bool:
-        """pip, Poetry and PDM go on to the next index for a version that one lacks. uv does not, for its own."""
-        earlier = order[:-1]
-        is_unsolved = "No solution found" in done.stderr and not _REFUSED.search(done.stderr)
-        is_allowed = bool(earlier) and all(one.address in self._search.lenient for one in earlier)
-        return is_unsolved and is_allowed and not (self._looks_further or self._strategy)
+    def _look_further(self, said: str, order: list[Index]) -> bool:
+        """Lets uv see a later index's versions of the packages that it could not solve. Returns whether there are any.
 
-    def _pass_over(self, said: str, passed: dict[str, list[Index]]) -> bool:
-        """Where some indexes are uv's own, packages go past the others one by one. Returns whether one has."""
-        order, lenient = self._search.order, self._search.lenient
-        if self._looks_further or self._strategy:
-            return False
-        for name, url in _STOPPED_AT.findall(said):
-            at = next((at for at, one in enumerate(order) if one.address == index(url, self._root).address), None)
-            if name not in self._pinned and at is not None and all(one.address in lenient for one in order[at:-1]):
-                passed[name] = order[at + 1 :]
+        pip, Poetry and PDM do that for every package, so a stranger's can take a private one's place. Here the
+        earlier index must be the public one, or must have copied the package from the later one.
+        """
+        before = len(self._pages)
+        addresses = [one.address for one in order]
+        for name, url in _STOPPED_AT.findall("" if _REFUSED.search(said) else said):
+            address = index(url, self._root).address
+            address = address if address in addresses else DEFAULT.address
+            if name in self._pages or address not in self._search.lenient or address not in addresses:
+                continue
+            stop, *later = order[addresses.index(address) :]
+            if source := self._stand_in(name, stop, later):
+                page = f"{(source.url or self._public).rstrip('/')}/{name}/"
+                self._pages[name] = source.url if source.is_flat else page + ("index.html" if source.is_folder else "")
+        return len(self._pages) > before
+
+    def _stand_in(self, name: str, stop: Index, later: list[Index]) -> Index | None:
+        if stop.address == self._search.public.address:
+            return next((one for one in later if self._newest(name, one)), None)
+        if found := self._newest(name, stop):
+            pin, hashes = found.split()[0], set(_HASH.findall(found))
+            return next((one for one in later if hashes & {*_HASH.findall(self._newest(pin, one))}), None)
+        return None
+
+    def _newest(self, requirement: str, where: Index) -> str:
+        """The newest version there, with the hashes of its files. It may have files for another Python only."""
+        for minor in range(sys.version_info.minor + 4, 7, -1):
+            asked = self._ask(requirement, where, f"--python-version=3.{minor}")
+            if not asked.returncode or "was not found in the package registry" in asked.stderr:
                 break
-        name = next((name for name in reversed(passed) if passed[name] and name in said), "")
-        if name:
-            self._pinned[name] = [Route(name, passed[name].pop(0))]
-        return bool(name)
+        return asked.stdout
 
-    @cached_property
-    def _strategy(self) -> str:
-        """The one that the user has chosen."""
-        return os.environ.get("UV_INDEX_STRATEGY") or str(self._search.settings.get("index-strategy", ""))
+    def _ask(self, requirement: str, where: Index, *options: str) -> Done:
+        arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--generate-hashes", "--no-header", *options]
+        arguments += ["--no-annotate", "--python", str(python_of(self._prefix))]
+        config = {key: value for key, value in settings.other_settings(self._root).items() if key not in _OF_SOLVING}
+        with self._configured([where], config) as (option, variables):
+            variables |= {"UV_INDEX": "", "UV_INDEX_STRATEGY": "first-index", "UV_CONSTRAINT": "", "UV_OVERRIDE": ""}
+            return uv.run([*arguments, option], self._root, variables, feed=requirement)
 
     def check(self) -> None:
         """Refuses where uv would pass over an index that it cannot ask."""
@@ -139,40 +158,27 @@ class Session:
             remote = next((one for one in order if not one.is_folder), DEFAULT)
             if remote != DEFAULT and any(one.is_folder for one in order[order.index(remote) :]):
                 raise TiercelError(f"The index {remote.shown} cannot be followed while uv is offline.")
-        elif self._strategy.startswith("unsafe"):
-            self._check_access(order)
+        elif str(os.environ.get("UV_INDEX_STRATEGY", self._search.settings.get("index-strategy"))).startswith("unsafe"):
+            # When it asks all indexes at once, it takes one that refuses it for an empty one.
+            for one in (one for one in order if one != DEFAULT and not one.is_folder):
+                if refusal := _REFUSED.search(self._ask("pytest", one).stderr):
+                    raise TiercelError(f"The index {one.shown} cannot be followed: it answers {refusal[0]}.")
 
-    def _check_access(self, order: list[Index]) -> None:
-        """When uv asks all indexes at once, it takes one that refuses it for an empty one."""
-        for one in (one for one in order if one != DEFAULT and not one.is_folder):
-            asked = self._run(
-                [*self._pip, "--dry-run", "--no-deps", "--reinstall", "--index-strategy=first-index", "pytest"], [one]
-            )
-            if refusal := _REFUSED.search(asked.stderr):
-                raise TiercelError(f"The index {one.shown} cannot be followed: it answers {refusal[0]}.")
-
-    def _run(
-        self, arguments: Sequence[str], order: list[Index], variables: Mapping[str, str] = {}, home: Path | None = None
-    ) -> Done:
-        """Only a configuration file can give uv this order whole. Credentials go in variables."""
+    @contextmanager
+    def _configured(self, order: list[Index], config: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
+        """An option and variables for uv. Only a file can give it an order whole; credentials stay out of that."""
         search = self._search
-        further = {"UV_INDEX_STRATEGY": "unsafe-first-match"} if self._looks_further else {}
-        variables = {**self._variables, **further, **variables}
-        if not (search.known or search.links or search.insecure_hosts or order != [DEFAULT]):
-            return uv.run(arguments, self._root, variables)
-
-        others = [one for one in search.known if one not in order]
         entries = [self._entry(one) for one in order[:-1]]
         entries += [self._entry(one) | {"default": True} for one in order[-1:] if one != DEFAULT]
-        entries += [self._entry(one) | {"explicit": True, "default": not order} for one in others]
-        config = settings.other_settings(home or self._root) | search.settings
-        config["allow-insecure-host"] = [*config.get("allow-insecure-host", ()), *search.insecure_hosts]
-        config |= {"find-links": [one.url for one in search.links], "index": entries}
-        config["no-index"] = not (order or search.routes)
+        entries += [
+            self._entry(one) | {"explicit": True, "default": not order} for one in search.known if one not in order
+        ]
+        config = config | search.settings | {"index": entries, "no-index": not (order or search.routes)}
+        config["allow-insecure-host"] = search.insecure_hosts
+        variables = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
         with TemporaryDirectory() as folder:
-            Path(folder, "uv.toml").write_text(tomlkit.dumps(config), encoding="utf-8")
-            own = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
-            return uv.run([*arguments, f"--config-file={Path(folder, 'uv.toml')}"], self._root, own | variables)
+            (path := Path(folder, "uv.toml")).write_text(tomlkit.dumps(config), encoding="utf-8")
+            yield f"--config-file={path}", {**self._variables, **variables}
 
     @contextmanager
     def _pinning(self) -> Iterator[list[str]]:

@@ -1,5 +1,7 @@
 """Packages come from the index that the project names, by whichever tool it names it."""
 
+import shutil
+
 import pytest
 from uv import find_uv_bin
 
@@ -8,6 +10,7 @@ from tiercel.errors import TiercelError
 
 SHOP = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["six"]\n'
 UV_INDEX = '[[tool.uv.index]]\nname = "company"\nurl = "COMPANY"\n'
+UV_PIN = '[tool.uv.sources]\nsix = { index = "company" }\n'
 POETRY = '[tool.poetry]\nname = "shop"\npackage-mode = false\n'
 POETRY_SOURCE = '[[tool.poetry.source]]\nname = "company"\nurl = "COMPANY"\n'
 PDM_SOURCE = '[[tool.pdm.source]]\nname = "company"\nurl = "COMPANY"\n'
@@ -20,7 +23,7 @@ def build_editable(folder, *_, **__):
     with zipfile.ZipFile(f"{folder}/{name}", "w") as wheel:
         wheel.writestr("%(name)s.py", open(__import__("%(module)s").__file__).read())
         wheel.writestr("%(name)s-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: %(name)s\\nVersion: 1\\n")
-        wheel.writestr("%(name)s-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("%(name)s-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
         wheel.writestr("%(name)s-1.dist-info/RECORD", "")
     return name
 """
@@ -57,7 +60,10 @@ FROM_THE_COMPANY = {
         "~/pip/pip.conf": "[global]\nindex-url = COMPANY",
         "/uv/uv.toml": 'index-url = "OTHER"',
     },
-    "pip's folder of wheels": {"$PIP_NO_INDEX": "yes", "$PIP_FIND_LINKS": "COMPANY/six COMPANY/pytest OTHER/coverage OTHER/pytest-xdist"},
+    "pip's folder of wheels": {
+        "$PIP_NO_INDEX": "yes",
+        "$PIP_FIND_LINKS": "COMPANY/six COMPANY/pytest OTHER/coverage OTHER/pytest-xdist",
+    },
     "uv's older variable": {"$UV_INDEX_URL": "COMPANY"},
     "uv's older key": {"pyproject.toml": SHOP + '[tool.uv]\nindex-url = "COMPANY"'},
     "uv's variable over its project's file": {
@@ -66,9 +72,9 @@ FROM_THE_COMPANY = {
     },
     "uv's file above the workspace": {"../uv.toml": '[[index]]\nurl = "company"'},
     "uv's project over pip's user": {"pyproject.toml": SHOP + UV_INDEX, "$PIP_EXTRA_INDEX_URL": "OTHER"},
-    "uv's pin": {"pyproject.toml": SHOP + UV_INDEX + 'explicit = true\n[tool.uv.sources]\nsix = { index = "company" }'},
+    "uv's pin": {"pyproject.toml": SHOP + UV_INDEX + "explicit = true\n" + UV_PIN},
     "uv's pin, replaced by name": {
-        "pyproject.toml": SHOP + UV_INDEX.replace("COMPANY", "OTHER") + '[tool.uv.sources]\nsix = { index = "company" }',
+        "pyproject.toml": SHOP + UV_INDEX.replace("COMPANY", "OTHER") + UV_PIN,
         "$UV_INDEX": "company=COMPANY",
     },
     "a member's uv index": MEMBER | {"shop/pyproject.toml": SHOP + UV_INDEX},
@@ -200,12 +206,12 @@ def test_nothing_is_installed_where_settings_disagree_or_cannot_be_followed(mach
 def test_a_routed_package_is_never_asked_of_another_index_and_is_installed_only_if_needed(machine):
     machine.public.add("idna", "3", requires=["six"]).add("attrs", "99")
     machine.company.add("attrs", "1")
-    source = '[package.source]\ntype = "legacy"\nurl = "COMPANY"\nreference = "company"\n'
+    source = 'version = "1"\n[package.source]\ntype = "legacy"\nurl = "COMPANY"\nreference = "company"\n'
     with machine.public.served() as (host, asked):
         machine.write({
             "~/uv/uv.toml": f'index-url = "http://{host}"',
             "pyproject.toml": POETRY + 'dependencies = { idna = "*" }\n' + POETRY_SOURCE + 'priority = "supplemental"',
-            "poetry.lock": "".join(f'[[package]]\nname = "{name}"\nversion = "1"\n{source}' for name in ("six", "attrs")),
+            "poetry.lock": "".join(f'[[package]]\nname = "{name}"\n{source}' for name in ("six", "attrs")),
         })  # fmt: skip
         found = machine.provide()
 
@@ -213,19 +219,47 @@ def test_a_routed_package_is_never_asked_of_another_index_and_is_installed_only_
     assert "/idna/" in asked and "/six/" not in asked
 
 
-@pytest.mark.parametrize("beside", ["", UV_INDEX.replace("COMPANY", "OTHER")], ids=["alone", "beside one of uv's"])
-def test_pips_extra_index_gives_way_only_for_the_version_that_it_lacks(machine, beside):
-    machine.public.add("idna", "3").add("attrs", "99")
-    machine.company.add("idna", "2").add("attrs", "1")
-    machine.write({"pyproject.toml": requiring("idna==3", "attrs") + beside, "$PIP_EXTRA_INDEX_URL": "COMPANY"})
+def copy(name, source, target):
+    shutil.copytree(source.folder / name, target.folder / name)
 
-    found = machine.provide()
 
-    assert (found["idna"], found["attrs"]) == ("public 3", "company 1")
+def test_pips_extra_index_gives_way_for_what_it_only_mirrors(machine):
+    system, files = built_with("shop", "attrs==3")
+    for name in ("idna", "attrs"):
+        copy(name, machine.public.add(name, "2"), machine.company)
+        machine.public.add(name, "3")
+    with machine.public.served("me:word") as (host, _):
+        machine.write(files | {"pyproject.toml": SHOP + system + requiring("idna==3")})
+        machine.write({"$PIP_EXTRA_INDEX_URL": "COMPANY", "$PIP_INDEX_URL": f"http://me:word@{host}"})
+        found = machine.provide()
+
+    assert (found["idna"], found["shop"], found["six"]) == ("public 3", "public 3", "company 1")
+
+
+@pytest.mark.parametrize("fault", ["too old", "too old, and its version is public too", "damaged"])
+def test_a_private_package_that_will_not_do_is_not_replaced_by_a_public_one(machine, fault):
+    machine.write(
+        {"pyproject.toml": requiring("six" if fault == "damaged" else "six>=3"), "$PIP_EXTRA_INDEX_URL": "COMPANY"}
+    )
+    if fault == "damaged":
+        next(machine.company.folder.glob("six/*.whl")).write_text("damaged")
+    elif "public" in fault:
+        machine.public.add("six", "1")
+
+    with pytest.raises(TiercelError, match="could not be installed"):
+        machine.provide()
+
+
+def test_poetrys_supplemental_source_has_the_version_that_the_public_index_lacks(machine):
+    machine.write({"pyproject.toml": requiring("six<2") + POETRY_SOURCE + 'priority = "supplemental"'})
+
+    assert machine.provide()["six"] == "company 1"
 
 
 def test_an_index_of_uvs_never_gives_way(machine):
-    machine.write({"pyproject.toml": requiring("six>=3") + UV_INDEX, "$PIP_EXTRA_INDEX_URL": "OTHER"})
+    copy("idna", machine.public.add("idna", "2"), machine.company)
+    machine.public.add("idna", "3")
+    machine.write({"pyproject.toml": requiring("idna==3") + UV_INDEX})
 
     with pytest.raises(TiercelError, match="No solution"):
         machine.provide()
@@ -233,8 +267,8 @@ def test_an_index_of_uvs_never_gives_way(machine):
 
 @pytest.mark.parametrize("more", [{}, {"$UV_INDEX_STRATEGY": "unsafe-best-match"}], ids=["in order", "all at once"])
 def test_an_index_that_refuses_the_user_is_not_passed_over(machine, more):
+    copy("idna", machine.public.add("idna", "2"), machine.other)
     machine.public.add("idna", "3", requires=["six"])
-    machine.other.add("idna", "2")
     (machine.other.folder / "six/index.html").unlink()
     with machine.company.served("me:right") as (host, _):
         machine.write({"pyproject.toml": requiring("idna==3"), "$PIP_EXTRA_INDEX_URL": f"OTHER http://{host}"} | more)

@@ -58,7 +58,7 @@ class Inputs:
     def declared(self, recipe: Recipe) -> dict[str, str]:
         """What is known to matter before anything is installed, each under a name that a person can read."""
         found = {"the workspace's location": str(self._root), "Tiercel's location": probe.__path__[0]}
-        levels = self.indexes.levels(recipe)
+        levels = self.indexes.levels(recipe.home, recipe.requirements)
         found |= self._uv_settings | _of_indexes(one for level in (*levels.project, *levels.user) for one in level)
         for folder in {recipe.package, *(folder for folder, _ in recipe.groups)}:
             if folder is not None:

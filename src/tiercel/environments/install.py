@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tiercel import probe
 from tiercel.environments import constraints, failures, flat, interpreters, uv, wheel
+from tiercel.environments.indexes.client import Client
 from tiercel.environments.indexes.pip import without_options
 from tiercel.environments.indexes.precedence import search
 from tiercel.environments.indexes.session import Session
@@ -36,12 +37,12 @@ class Installer:
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         local = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
-        self._indexes = Session(
-            search(inputs.indexes.levels(recipe), [one for at in local for one in inputs.indexes.of_package(at)]),
-            self._root,
-            folder,
-            self._variables | inputs.indexes.pip.network_variables(),
+        finder = inputs.indexes
+        indexes = search(
+            finder.levels(recipe.home, recipe.requirements), [one for at in local for one in finder.of_package(at)]
         )
+        self._client = Client(indexes, self._root, python_of(folder), self._variables | finder.pip.network_variables())
+        self._indexes = Session(self._client, folder)
 
     def install(self, interpreter: Path) -> tuple[list[Local], dict[str, str]]:
         """Returns the packages that came from folders, and their inputs as they were before their builds."""
@@ -169,7 +170,7 @@ class Installer:
 
     def _check(self, done: subprocess.CompletedProcess[str]) -> None:
         if done.returncode:
-            said = given_secrets(self._workspace)(self._indexes.masked(done.stderr))  # a build backend inherits them
+            said = given_secrets(self._workspace)(self._client.masked(done.stderr))  # a build backend inherits them
             raise failures.not_installed(self._project, self._recipe, said, self._folder, self._root)
 
     def _check_version(self, interpreter: Path) -> None:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tiercel import files
+from tiercel.environments.indexes.locking import check_lockable
 from tiercel.errors import TiercelError, explained
 from tiercel.release import pinning
 from tiercel.release.deploys import check_declared
@@ -31,6 +32,7 @@ def install(workspace: Workspace, name: str) -> None:
     terminal, signals, pins = Terminal(sys.stdout), Signals(), workspace.table.products[name].pins
     if absent := with_products(workspace, [name]).products[name]:
         raise TiercelError(f"Nothing was changed: {absent}.")
+    check_lockable(workspace.root, pins)
     manifest, lock = (workspace.root / "pyproject.toml").resolve(), workspace.root / "uv.lock"
     with explained(), signals.handled():
         before = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
-from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS, Recipe
+from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
 from tiercel.errors import TiercelError
 from tiercel.table.packages import Package, section, toml
 from tiercel.tree import relative
@@ -50,9 +50,10 @@ class Finder:
     def pip(self) -> pip.Configuration:
         return pip.Configuration(self._root)
 
-    def levels(self, recipe: Recipe) -> Levels:
-        home = Path(os.path.normpath(self._root / recipe.home))
-        lines = [shlex.join(arguments) for arguments in recipe.requirements if arguments[0].startswith("-")]
+    def levels(self, folder: str, required: Iterable[Sequence[str]] = ()) -> Levels:
+        """For the package in a folder of the workspace, with the arguments that its `env.requirements` stand for."""
+        home = Path(os.path.normpath(self._root / folder))
+        lines = [shlex.join(arguments) for arguments in required if arguments[0].startswith("-")]
         table = self._of_lines(lines, [], self._root, "env.requirements")
         files = self._of_lines([], lines, self._root, "")
         above = [one for one in home.parents if one.is_relative_to(self._root)]

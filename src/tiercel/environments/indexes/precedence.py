@@ -21,8 +21,8 @@ class Search(Struct, frozen=True):
     """A package comes from the first of them that has it."""
     public: Index
     """Or what the user has put in its place."""
-    lenient: set[str]
-    """The addresses of those whose own tool would look further for a version that they lack."""
+    unknown_to_uv: set[str]
+    """The addresses of those that only other tools name."""
     routes: list[Route]
     links: list[Index]
     known: list[Index]
@@ -61,10 +61,11 @@ def search(levels: Levels, of_dependencies: Sequence[Declaration] = ()) -> Searc
     def joined(one: Index) -> Index:
         return known.get(one.address, one)
 
+    unknown_to_uv = _addresses(everything, of_uv=False) - _addresses(everything, of_uv=True)
     found = Search(
         order=list({one.address: joined(one) for one in (*first, *middle, *last)}.values()),
         public=public,
-        lenient=_addresses(everything, lenient=True) - _addresses(everything, lenient=False) | {public.address},
+        unknown_to_uv=unknown_to_uv,
         routes=[structs.replace(one, index=joined(public if one.index == DEFAULT else one.index)) for one in routes],
         links=list({one.address: one for declared in (*project, *others, *links) for one in declared.links}.values()),
         known=list(known.values()),
@@ -79,8 +80,8 @@ def _flat(levels: Iterable[Level]) -> list[Declaration]:
     return [declared for level in levels for declared in level]
 
 
-def _addresses(declarations: Iterable[Declaration], *, lenient: bool) -> set[str]:
-    return {one.address for declared in declarations if (declared.tool != "uv") == lenient for one in declared.indexes}
+def _addresses(declarations: Iterable[Declaration], *, of_uv: bool) -> set[str]:
+    return {one.address for declared in declarations if (declared.tool == "uv") == of_uv for one in declared.indexes}
 
 
 def _known(declarations: Iterable[Declaration]) -> dict[str, Index]:

@@ -1,59 +1,36 @@
-"""Runs uv so that it asks the indexes of a search, in their order, and no others."""
+"""Installs into one environment, with each package from the index that it may come from."""
 
 from __future__ import annotations
 
 import os
 import re
-import subprocess
-import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
 from glob import has_magic
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
-
-import tomlkit
 
 from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
-from tiercel.environments.indexes.declared import DEFAULT, Index, Route, index, is_true, without_credentials
-from tiercel.environments.indexes.precedence import Search
-from tiercel.environments.interpreters import python_of
+from tiercel.environments.indexes.client import Client, Done
+from tiercel.environments.indexes.declared import DEFAULT, Index, Route, index, is_true
 from tiercel.errors import TiercelError
-from tiercel.probe.masking import Mask
 from tiercel.tree import relative
 
-Done = subprocess.CompletedProcess[str]
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
 _STOPPED_AT = re.compile(r"`([^`]+)` was found on (\S+), but not at the requested version")
-_NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
-_OF_SOLVING = ("pip", "constraint-dependencies", "override-dependencies", "exclude-newer", "resolution")
-_HASH = re.compile(r"--hash=(\S+)")
 _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
 class Session:
-    """For the building of one environment, in `prefix`."""
-
-    def __init__(self, search: Search, root: Path, prefix: Path, variables: Mapping[str, str]) -> None:
-        self._search = search
-        self._root = root
+    def __init__(self, client: Client, prefix: Path) -> None:
+        self._client = client
+        self._search = client.search
+        self._root = client.root
         self._prefix = prefix
-        self._variables = variables
-        self._pip = ["pip", "install", "--python", str(python_of(prefix))]
+        self._pip = ["pip", "install", *client.python]
         self._pages: dict[str, str] = {}
         """For a package, the list of its files in a later index."""
         self._pinned: dict[str, list[Route]] = {}
-
-    def masked(self, text: str) -> str:
-        """For what uv printed, which includes a build backend's output."""
-        secrets = [one.password or one.username for one in self._search.known]
-        secrets += (secret for one in self._search.known for secret in one.secrets)
-        secrets += (value for name, value in os.environ.items() if re.fullmatch(r"UV_INDEX_\w+_PASSWORD", name))
-        return Mask(secrets)(without_credentials(text))
 
     def run(
         self,
@@ -63,14 +40,11 @@ class Session:
         order: list[Index] | None = None,
     ) -> Done:
         """`home` is the folder whose other settings for uv apply, if not the workspace's."""
-        search, order = self._search, order or self._search.order
-        if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
-            return uv.run(arguments, self._root, {**self._variables, **variables})
+        order = order or self._search.order
         config = settings.other_settings(home or self._root)
         while True:
-            config["find-links"] = [*(one.url for one in search.links), *self._pages.values()]
-            with self._configured(order, config) as (option, own):
-                done = uv.run([*arguments, option], self._root, {**own, **variables})
+            config["find-links"] = [*(one.url for one in self._search.links), *self._pages.values()]
+            done = self._client.run(arguments, order, config, variables)
             if not (done.returncode and self._look_further(done.stderr, order)):
                 return done
 
@@ -91,7 +65,7 @@ class Session:
             names += _PLANNED.findall(dry.stderr)
         waiting = _matching(routes, names)
         while True:
-            with self._pinning() as pinned:
+            with self._client.pinning(self._pinned) as pinned:
                 done = self.run([*self._pip, *arguments, *pinned, *self._blocking(waiting)])
             if not (needed := [name for name in waiting if done.returncode and _absent_file(name) in done.stderr]):
                 return done
@@ -116,40 +90,20 @@ class Session:
         """
         before = len(self._pages)
         addresses = [one.address for one in order]
+        passable = {*self._search.unknown_to_uv, self._search.public.address}.intersection(addresses)
         for name, url in _STOPPED_AT.findall("" if _REFUSED.search(said) else said):
             address = index(url, self._root).address
             address = address if address in addresses else DEFAULT.address
-            if name in self._pages or address not in self._search.lenient or address not in addresses:
+            if name in self._pages or address not in passable:
                 continue
             stop, *later = order[addresses.index(address) :]
-            if source := self._stand_in(name, stop, later):
-                page = f"{(source.url or self._public).rstrip('/')}/{name}/"
-                self._pages[name] = source.url if source.is_flat else page + ("index.html" if source.is_folder else "")
+            if address == self._search.public.address:
+                source = next((one for one in later if self._client.newest(name, one)), None)
+            else:
+                source = self._client.original(self._client.newest(name, stop), later)
+            if source:
+                self._pages[name] = self._client.page(name, source)
         return len(self._pages) > before
-
-    def _stand_in(self, name: str, stop: Index, later: list[Index]) -> Index | None:
-        if stop.address == self._search.public.address:
-            return next((one for one in later if self._newest(name, one)), None)
-        if found := self._newest(name, stop):
-            pin, hashes = found.split()[0], set(_HASH.findall(found))
-            return next((one for one in later if hashes & {*_HASH.findall(self._newest(pin, one))}), None)
-        return None
-
-    def _newest(self, requirement: str, where: Index) -> str:
-        """The newest version there, with the hashes of its files. It may have files for another Python only."""
-        for minor in range(sys.version_info.minor + 4, 7, -1):
-            asked = self._ask(requirement, where, f"--python-version=3.{minor}")
-            if not asked.returncode or "was not found in the package registry" in asked.stderr:
-                break
-        return asked.stdout
-
-    def _ask(self, requirement: str, where: Index, *options: str) -> Done:
-        arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--generate-hashes", "--no-header", *options]
-        arguments += ["--no-annotate", "--python", str(python_of(self._prefix))]
-        config = {key: value for key, value in settings.other_settings(self._root).items() if key not in _OF_SOLVING}
-        with self._configured([where], config) as (option, variables):
-            variables |= {"UV_INDEX": "", "UV_INDEX_STRATEGY": "first-index", "UV_CONSTRAINT": "", "UV_OVERRIDE": ""}
-            return uv.run([*arguments, option], self._root, variables, feed=requirement)
 
     def check(self) -> None:
         """Refuses where uv would pass over an index that it cannot ask."""
@@ -161,72 +115,8 @@ class Session:
         elif str(os.environ.get("UV_INDEX_STRATEGY", self._search.settings.get("index-strategy"))).startswith("unsafe"):
             # When it asks all indexes at once, it takes one that refuses it for an empty one.
             for one in (one for one in order if one != DEFAULT and not one.is_folder):
-                if refusal := _REFUSED.search(self._ask("pytest", one).stderr):
+                if refusal := _REFUSED.search(self._client.ask("pytest", one).stderr):
                     raise TiercelError(f"The index {one.shown} cannot be followed: it answers {refusal[0]}.")
-
-    @contextmanager
-    def _configured(self, order: list[Index], config: dict[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
-        """An option and variables for uv. Only a file can give it an order whole; credentials stay out of that."""
-        search = self._search
-        entries = [self._entry(one) for one in order[:-1]]
-        entries += [self._entry(one) | {"default": True} for one in order[-1:] if one != DEFAULT]
-        entries += [
-            self._entry(one) | {"explicit": True, "default": not order} for one in search.known if one not in order
-        ]
-        config = config | search.settings | {"index": entries, "no-index": not (order or search.routes)}
-        config["allow-insecure-host"] = search.insecure_hosts
-        variables = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, "uv.toml")).write_text(tomlkit.dumps(config), encoding="utf-8")
-            yield f"--config-file={path}", {**self._variables, **variables}
-
-    @contextmanager
-    def _pinning(self) -> Iterator[list[str]]:
-        """Arguments that ask for each pinned package from its index, which only a pyproject.toml can say."""
-        sources = {
-            name: [{"index": self._name(one.index), **({"marker": one.marker} if one.marker else {})} for one in routes]
-            for name, routes in self._pinned.items()
-        }
-        used = {self._name(one.index): self._entry(one.index) for routes in self._pinned.values() for one in routes}
-        project = {
-            "dependency-groups": {"routed": list(sources)},
-            "tool": {"uv": {"sources": sources, "index": list(used.values())}},
-        }
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, "pyproject.toml")).write_text(tomlkit.dumps(project), encoding="utf-8")
-            yield [f"--group={path}:routed"] if sources else []
-
-    def _entry(self, one: Index) -> dict[str, Any]:
-        return {"name": self._name(one), "url": one.url or self._public, **one.settings}
-
-    def _name(self, one: Index) -> str:
-        return self._names.get(one.address, "tiercel-public")
-
-    @cached_property
-    def _names(self) -> dict[str, str]:
-        """By address. An index keeps its name if it can, since uv looks for credentials under that."""
-        names: dict[str, str] = {}
-        for number, one in enumerate(self._search.known):
-            name = re.sub(r"[^\w.-]", "-", one.name, flags=re.ASCII)
-            is_free = name and _variable(name) not in map(_variable, names.values())
-            names.setdefault(one.address, name if is_free else f"tiercel-{number}")
-        return names
-
-    @cached_property
-    def _credentials(self) -> dict[str, str]:
-        pairs = (
-            (f"{_variable(self._name(one))}_{part}", value)
-            for one in self._search.known
-            for part, value in (("USERNAME", one.username), ("PASSWORD", one.password))
-        )
-        return {name: value for name, value in pairs if value and name not in os.environ}
-
-    @cached_property
-    def _public(self) -> str:
-        """The address of the index that uv uses by default."""
-        arguments = ["pip", "compile", "--no-config", "--offline", "--emit-index-url", "--no-header", "-"]
-        asked = uv.run([*arguments, "--python", str(python_of(self._prefix))], self._root, _NO_SETTINGS)
-        return asked.stdout.split()[1]
 
 
 def _matching(routes: Iterable[Route], names: Iterable[str]) -> dict[str, list[Route]]:
@@ -241,7 +131,3 @@ def _matching(routes: Iterable[Route], names: Iterable[str]) -> dict[str, list[R
 
 def _absent_file(name: str) -> str:
     return f"routed/{name.replace('-', '_')}-0-py3-none-any.whl"
-
-
-def _variable(name: str) -> str:
-    return "UV_INDEX_" + re.sub(r"[\W_]", "_", name).upper()

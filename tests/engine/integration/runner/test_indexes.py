@@ -356,6 +356,20 @@ def test_build_requirements_come_from_the_same_indexes(machine, locked):
     assert (found["shop"], found["six"]) == ("company 1", "public 99" if locked else "company 1")
 
 
+def test_a_pin_is_not_locked_from_the_public_index_while_another_tools_index_has_its_name(machine):
+    work = machine.workspace
+    machine.write({"pyproject.toml": SHOP.replace('"six"', "") + '[tool.tiercel.products.pro]\npins = ["six>=1"]'})
+    assert work.run(find_uv_bin(), "lock").exit_code == 0
+    machine.write({"$PIP_EXTRA_INDEX_URL": "COMPANY"})
+
+    assert work.tiercel("package", "pro", "--install").is_refusal("six is in the index", "[[tool.uv.index]]")
+    assert "six" not in work.read("uv.lock")
+
+    shutil.rmtree(machine.company.folder / "six")
+    copy("six", machine.public, machine.company)
+    assert work.tiercel("package", "pro", "--install").exit_code == 0
+
+
 def test_a_sibling_brings_its_own_index(machine):
     system, files = built_with("attrs", "six", "attrs")
     machine.write(MEMBER | files)

@@ -1,0 +1,147 @@
+"""Calls uv so that it asks the indexes that it is given, in their order, with their credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tomlkit
+
+from tiercel.environments import uv
+from tiercel.environments.indexes import uv as settings
+from tiercel.environments.indexes.declared import DEFAULT, Index, Route, without_credentials
+from tiercel.environments.indexes.precedence import Search
+from tiercel.probe.masking import Mask
+
+Done = subprocess.CompletedProcess[str]
+_NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
+_OF_SOLVING = ("pip", "constraint-dependencies", "override-dependencies", "exclude-newer", "resolution")
+_HASH = re.compile(r"--hash=(\S+)")
+
+
+class Client:
+    def __init__(self, search: Search, root: Path, python: Path, variables: Mapping[str, str]) -> None:
+        self.search = search
+        self.root = root
+        self.python = ["--python", str(python)]
+        self._variables = variables
+
+    def masked(self, text: str) -> str:
+        """For what uv printed, which includes a build backend's output."""
+        secrets = [one.password or one.username for one in self.search.known]
+        secrets += (secret for one in self.search.known for secret in one.secrets)
+        secrets += (value for name, value in os.environ.items() if re.fullmatch(r"UV_INDEX_\w+_PASSWORD", name))
+        return Mask(secrets)(without_credentials(text))
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        order: list[Index],
+        config: dict[str, Any],
+        variables: Mapping[str, str],
+        feed: str = "",
+    ) -> Done:
+        """`config` has uv's other settings. Only a file can give uv an order whole; credentials stay out of that."""
+        search = self.search
+        if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
+            return uv.run(arguments, self.root, {**self._variables, **variables}, feed)
+        unasked = (one for one in search.known if one not in order)
+        entries = [self._entry(one) for one in order[:-1]]
+        entries += [self._entry(one) | {"default": True} for one in order[-1:] if one != DEFAULT]
+        entries += [self._entry(one) | {"explicit": True, "default": not order} for one in unasked]
+        config = config | search.settings | {"index": entries, "no-index": not (order or search.routes)}
+        config["allow-insecure-host"] = search.insecure_hosts
+        own = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
+        with _temporary("uv.toml", config) as path:
+            return uv.run(
+                [*arguments, f"--config-file={path}"], self.root, {**self._variables, **own, **variables}, feed
+            )
+
+    @contextmanager
+    def pinning(self, pinned: Mapping[str, list[Route]]) -> Iterator[list[str]]:
+        """Arguments that ask for each of these packages from its index, which only a pyproject.toml can say."""
+        sources = {
+            name: [{"index": self._name(one.index), **({"marker": one.marker} if one.marker else {})} for one in routes]
+            for name, routes in pinned.items()
+        }
+        used = {self._name(one.index): self._entry(one.index) for routes in pinned.values() for one in routes}
+        tools = {"uv": {"sources": sources, "index": list(used.values())}}
+        with _temporary("pyproject.toml", {"dependency-groups": {"routed": list(sources)}, "tool": tools}) as path:
+            yield [f"--group={path}:routed"] if sources else []
+
+    def ask(self, requirement: str, where: Index, *options: str) -> Done:
+        """Looks for one package in one index, and installs nothing."""
+        arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--generate-hashes", *self.python, *options]
+        config = {key: value for key, value in settings.other_settings(self.root).items() if key not in _OF_SOLVING}
+        variables = _NO_SETTINGS | {"UV_INDEX_STRATEGY": "first-index"}
+        return self.run([*arguments, "--no-header", "--no-annotate"], [where], config, variables, requirement)
+
+    def newest(self, requirement: str, where: Index) -> str:
+        """The newest version there, with the hashes of its files, even if those are for another Python only."""
+        for minor in range(sys.version_info.minor + 4, 7, -1):
+            asked = self.ask(requirement, where, f"--python-version=3.{minor}")
+            if not asked.returncode or "was not found in the package registry" in asked.stderr:
+                break
+        return asked.stdout
+
+    def original(self, newest: str, others: Sequence[Index]) -> Index | None:
+        """The first of these indexes that has a file of that version too, so that one is the other's mirror."""
+        hashes = set(_HASH.findall(newest))
+        same = (one for one in others if hashes and hashes & {*_HASH.findall(self.newest(newest.split()[0], one))})
+        return next(same, None)
+
+    def page(self, name: str, where: Index) -> str:
+        """Where an index lists the files of a package."""
+        folder = f"{(where.url or self._public).rstrip('/')}/{name}/"
+        return where.url if where.is_flat else f"{folder}index.html" if where.is_folder else folder
+
+    def _entry(self, one: Index) -> dict[str, Any]:
+        return {"name": self._name(one), "url": one.url or self._public, **one.settings}
+
+    def _name(self, one: Index) -> str:
+        return self._names.get(one.address, "tiercel-public")
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """By address. An index keeps its name if it can, since uv looks for credentials under that."""
+        names: dict[str, str] = {}
+        for number, one in enumerate(self.search.known):
+            name = re.sub(r"[^\w.-]", "-", one.name, flags=re.ASCII)
+            is_free = name and _variable(name) not in map(_variable, names.values())
+            names.setdefault(one.address, name if is_free else f"tiercel-{number}")
+        return names
+
+    @cached_property
+    def _credentials(self) -> dict[str, str]:
+        pairs = (
+            (f"{_variable(self._name(one))}_{part}", value)
+            for one in self.search.known
+            for part, value in (("USERNAME", one.username), ("PASSWORD", one.password))
+        )
+        return {name: value for name, value in pairs if value and name not in os.environ}
+
+    @cached_property
+    def _public(self) -> str:
+        """The address of the index that uv uses by default."""
+        arguments = ["pip", "compile", "--no-config", "--offline", "--emit-index-url", "--no-header", "-"]
+        asked = uv.run([*arguments, *self.python], self.root, _NO_SETTINGS)
+        return asked.stdout.split()[1]
+
+
+@contextmanager
+def _temporary(name: str, document: dict[str, Any]) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, name)).write_text(tomlkit.dumps(document), encoding="utf-8")
+        yield path
+
+
+def _variable(name: str) -> str:
+    return "UV_INDEX_" + re.sub(r"[\W_]", "_", name).upper()

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tiercel.errors import TiercelError
 
 if TYPE_CHECKING:
     import subprocess
@@ -20,6 +23,12 @@ _LOCAL = frozenset(
         "REPLACE_REF_BASE", "SHALLOW_FILE", "WORK_TREE",
     )
 )  # fmt: skip
+
+_NAMED_PATH = re.compile(rb"(?<![\w./])\./")  # each language has its own quotation marks
+
+
+class GitError(TiercelError):
+    """There is a repository, and git refuses it, fails on it or is not installed."""
 
 
 def outside_hook(environ: Mapping[str, str]) -> dict[str, str]:
@@ -43,17 +52,85 @@ def run(
 
 
 def ask(root: Path, *arguments: str) -> str | None:
-    """git's answer, or None if there is no git, no repository or no answer."""
+    """git's answer, or None if there is no repository or no answer. Raises `GitError` if it cannot read one."""
+    done = _attempt(root, *arguments)
+    if done and done.returncode not in (0, 1):
+        # git exits alike over a name that it does not know and over a broken repository. And some commands, such as
+        # `diff`, take a repository that they refuse for none.
+        check(root)
+    return os.fsdecode(done.stdout) if done and done.returncode == 0 else None
+
+
+def check(root: Path) -> None:
+    """Raises `GitError` if `root` is in a repository whose settings, index or HEAD git cannot read."""
+    if is_in_repository(root):
+        _require(root, "ls-files", "--", ".git")
+        _check_head(root)
+
+
+def is_in_repository(root: Path) -> bool:
+    """Whether git's search would come to a `.git`, sound or not. git's own words for that vary with the locale."""
+    folder = Path(os.path.realpath(root))
+    ceilings = {os.path.realpath(one) for one in os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep) if one}
+    crosses = os.environ.get("GIT_DISCOVERY_ACROSS_FILESYSTEM", "").lower() in ("1", "true", "yes", "on")
+    for way in (folder, *folder.parents):
+        if _is_repository(way / ".git"):
+            return True
+        if str(way.parent) in ceilings or (not crosses and os.path.ismount(way)):
+            break
+    return False
+
+
+def _is_repository(path: Path) -> bool:
     try:
-        done = run(root, *arguments)
+        return bool({"HEAD", "objects"}.intersection(os.listdir(path)))
+    except OSError:  # a worktree's or a submodule's is a file, and another user's may be closed
+        return os.path.lexists(path)
+
+
+def _attempt(root: Path, *arguments: str, feed: bytes = b"") -> subprocess.CompletedProcess[bytes] | None:
+    """None if there is neither git nor a repository."""
+    try:
+        return run(root, *arguments, feed=feed)
     except FileNotFoundError:
+        if is_in_repository(root):
+            raise GitError(f"{root} is in a git repository, and git is not on PATH. Install git.") from None
         return None
-    return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def _require(root: Path, *arguments: str) -> str | None:
+    """For a question to which any sound repository has an answer. None if there is no repository."""
+    done = _attempt(root, *arguments)
+    if done and done.returncode and is_in_repository(root):
+        raise _failure(root, done)
+    return os.fsdecode(done.stdout) if done and done.returncode == 0 else None
+
+
+def _failure(root: Path, done: subprocess.CompletedProcess[bytes]) -> GitError:
+    said = done.stderr.decode(errors="replace").strip() or f"It ended with exit code {done.returncode}."
+    return GitError(f"git cannot read the repository that holds {root}:\n{said}")
+
+
+def _check_head(root: Path) -> None:
+    """Unlike `rev-parse`, these tell a branch that has no commit yet from one that is damaged."""
+    _require(root, "branch", "--show-current")
+    _require(root, "diff", "--cached", "--name-only", "--", ".git")
 
 
 def commit(root: Path) -> str | None:
+    """None if there is no repository, or no commit yet."""
     answer = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    if answer is None and is_in_repository(root):
+        _check_head(root)
     return answer and answer.strip()
+
+
+def commit_if_known(root: Path) -> str | None:
+    """For a record that only mentions the commit, and so can do without."""
+    try:
+        return commit(root)
+    except GitError:
+        return None
 
 
 def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> set[str]:
@@ -62,19 +139,19 @@ def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> s
     waiting, found = list(names), set()
     while waiting:
         feed = b"".join(b"./" + os.fsencode(name) + b"\0" for name in waiting)
-        try:
-            done = run(root, "--no-literal-pathspecs", "check-ignore", *options, feed=feed)
-        except FileNotFoundError:
+        if not (done := _attempt(root, "--no-literal-pathspecs", "check-ignore", *options, feed=feed)):
             break
         patterns = done.stdout.split(b"\0")[2::4]
         found |= {name for name, pattern in zip(waiting, patterns, strict=False) if pattern[:1] not in (b"", b"!")}
         # git gives up at a path in a submodule or behind a link, and names it. The rest are asked again.
-        is_refused = len(patterns) < len(waiting) and b"'./" in done.stderr
+        is_refused = len(patterns) < len(waiting) and _NAMED_PATH.search(done.stderr)
+        if done.returncode not in (0, 1) and not is_refused:
+            check(root)
         waiting = waiting[len(patterns) + 1 :] if is_refused else []
     return found
 
 
 def files(root: Path, *options: str) -> list[str] | None:
-    """`git ls-files` below `root`, relative to it."""
-    answer = ask(root, "ls-files", "-z", *options)
+    """`git ls-files` below `root`, relative to it. None if there is no repository."""
+    answer = _require(root, "ls-files", "-z", *options)
     return None if answer is None else sorted(set(answer.split("\0")) - {""})

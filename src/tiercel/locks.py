@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from pathlib import Path
+
+_RETRY_SECONDS = 0.05
 
 
 class Lock:
@@ -20,6 +23,7 @@ class Lock:
                 if not wait:
                     os.close(descriptor)
                     return False
+                time.sleep(_RETRY_SECONDS)
         except BaseException:
             os.close(descriptor)
             raise
@@ -52,7 +56,7 @@ def _take(descriptor: int, wait: bool) -> bool:
         if sys.platform == "win32":
             import msvcrt
 
-            msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)  # LK_LOCK would give up after ten seconds
         else:
             import fcntl
 

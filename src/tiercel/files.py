@@ -8,7 +8,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -17,7 +17,7 @@ from tiercel.locks import Lock, is_held
 
 SETTLED_NS = 2 * 10**9
 """Within this time of a write, a second one could leave a file's times as they were."""
-_STAGING = ".tiercel-staging-"
+STAGING = ".tiercel-staging-"
 
 
 @contextmanager
@@ -52,12 +52,31 @@ def digest(path: Path | str) -> str:
         return ""
 
 
+def own_code(*_: str) -> str:
+    """Stands for Tiercel's version and every file of it, so that what it stored lapses when any of them changes."""
+    return _own_code()
+
+
 @cache
-def own_code(*patterns: str) -> str:
-    """Stands for those of Tiercel's own files, so that what they stored lapses when they change."""
-    package = Path(__file__).parent
-    paths = (path for pattern in patterns for path in sorted(package.glob(pattern)))
-    return hashlib.sha256("".join(map(digest, paths)).encode()).hexdigest()[:24]
+def _own_code() -> str:
+    package = os.path.dirname(__file__)
+    found = hashlib.sha256(_own_version())
+    for folder, folders, names in os.walk(package):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for path in (os.path.join(folder, name) for name in sorted(names)):
+            found.update(os.fsencode(f"{path[len(package) :]}\0{digest(path)}\0"))
+    return found.hexdigest()[:24]
+
+
+def _own_version() -> bytes:
+    """As installed. Importing `importlib.metadata` would take four times as long as reading all of the code."""
+    for folder in sys.path:
+        with suppress(OSError):
+            for name in sorted(os.listdir(folder or ".")):
+                if name.startswith("tiercel-") and name.endswith(".dist-info"):
+                    lines = Path(folder, name, "METADATA").read_bytes().splitlines()
+                    return next((line for line in lines if line.startswith(b"Version:")), b"")
+    return b""
 
 
 @contextmanager
@@ -66,11 +85,11 @@ def staging(parent: Path, guard: Path) -> Iterator[Path]:
 
     It is removed afterwards, as are those that killed runs left. `guard` is a lock that all callers share.
     """
-    folder = parent / f"{_STAGING}{os.getpid()}-{threading.get_ident()}"
+    folder = parent / f"{STAGING}{os.getpid()}-{threading.get_ident()}"
     lock = Lock(folder / "lock")
     try:
         with Lock(guard):
-            for left in parent.glob(f"{_STAGING}*"):
+            for left in parent.glob(f"{STAGING}*"):
                 if not is_held(left / "lock"):
                     shutil.rmtree(left, ignore_errors=True)
             lock.acquire()

@@ -17,19 +17,20 @@ _TOUCH_AFTER = 3600
 
 
 class Store:
-    """Any number of threads and processes can share one."""
+    """Any number of threads and processes can share one. A value is found only by the Tiercel that stored it."""
 
-    def __init__(self, home: Path, *, reads: bool = True) -> None:
-        """Without `reads` it seems empty, and still takes values."""
+    def __init__(self, home: Path, *, reads: bool = True, any_tiercel: bool = False) -> None:
+        """Without `reads` it seems empty, and still takes values. `any_tiercel` is for values that prove nothing."""
         self.home = home
         self.reads = reads
         self._folder = os.path.join(home, _LAYOUT)
         self._made = False
+        self._any_tiercel = any_tiercel
 
     def get(self, *key: str) -> bytes | None:
         if not self.reads:
             return None
-        name = _name(key)
+        name = self._name(key)
         try:
             with open(os.path.join(self._folder, name), "rb", buffering=0) as file:
                 checksum, value = file.read(4), file.readall()
@@ -45,11 +46,11 @@ class Store:
         return None
 
     def has(self, *key: str) -> bool:
-        return os.path.exists(os.path.join(self._folder, _name(key)))
+        return os.path.exists(os.path.join(self._folder, self._name(key)))
 
     def put(self, *key: str, value: bytes) -> None:
         """A value that cannot be written is only a later miss."""
-        name = _name(key)
+        name = self._name(key)
         with suppress(OSError):
             if not self._made:
                 os.makedirs(self._folder, exist_ok=True)
@@ -64,7 +65,7 @@ class Store:
         """Raises `OSError` if the value is there, and stays."""
         if self.has(*key):
             with suppress(FileNotFoundError, IsADirectoryError):
-                os.unlink(os.path.join(self._folder, _name(key)))
+                os.unlink(os.path.join(self._folder, self._name(key)))
 
     def shrink(self, most: int) -> None:
         """Removes the values that went unused the longest, until at most this many bytes are left."""
@@ -79,9 +80,9 @@ class Store:
                 with suppress(OSError):
                     os.unlink(path)
 
-
-def _name(key: tuple[str, ...]) -> str:
-    return hashlib.sha256("\0".join(key).encode(errors="surrogatepass")).hexdigest()[:40]
+    def _name(self, key: tuple[str, ...]) -> str:
+        by = "" if self._any_tiercel else files.own_code()
+        return hashlib.sha256("\0".join((by, *key)).encode(errors="surrogatepass")).hexdigest()[:40]
 
 
 def _checksum(name: str, value: bytes) -> bytes:

@@ -20,8 +20,6 @@ _ALWAYS = ("LC_", "LD_", "PYTHON")
 _ALWAYS_NAMED = ("TZ", "LANG", "PATH")
 _TELLING = 2 * SHORTEST_VALUE
 _TIERCEL = Path(__file__).parents[1]
-_CODE = "reuse/*.py", "evidence/*.py", "probe/outline.py"
-"""The runner's side of what makes and reads an entry. The probe's files are seen like any others."""
 
 
 class Conditions:
@@ -63,7 +61,7 @@ class Conditions:
         return {
             ARGUMENTS: self._digest(self._arguments),
             "the interpreter": self._digest([str(self.python), self._interpreter()]),
-            "Tiercel": files.own_code(*_CODE),
+            "Tiercel": files.own_code(),
             "whether root runs it": str(os.name == "posix" and os.geteuid() == 0),
             DRIVER: self._driver,
         }

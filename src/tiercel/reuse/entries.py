@@ -51,6 +51,8 @@ class Entry(Struct):
     body: bytes
     """A `Body` as JSON, with placeholders."""
     arcs: bytes
+    days: dict[str, tuple[float, float]] = {}
+    """For "UTC" and "local", the times between which the date is the one on which it ran from start to end."""
 
 
 class Slot(Struct):
@@ -74,7 +76,8 @@ class Shelves:
         self._store = store
         self._local = local
         self._project = project
-        self._own = Store(store.home)  # a fresh run reuses nothing, but keeps the shelves in order
+        # A fresh run reuses nothing, but keeps the shelves in order. Those of another Tiercel tell `why` what changed.
+        self._own = Store(store.home, any_tiercel=True)
 
     def shelf(self, piece: str) -> Shelf:
         with suppress(msgspec.DecodeError):
@@ -115,4 +118,4 @@ class Shelves:
         self._write(piece, Shelf([], note, seconds))
 
     def _write(self, piece: str, shelf: Shelf) -> None:
-        self._store.put("shelf", self._project, piece, value=msgspec.msgpack.encode(shelf))
+        self._own.put("shelf", self._project, piece, value=msgspec.msgpack.encode(shelf))

@@ -11,10 +11,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from tiercel import git
-from tiercel.adopt import outputs
 from tiercel.adopt.proposal import Proposal
 from tiercel.environments import extras
 from tiercel.table.load import load
+from tiercel.table.outputs import reports_folder
 from tiercel.table.packages import read_package
 from tiercel.tree import relative
 
@@ -105,7 +105,7 @@ def add_workflows(proposal: Proposal) -> None:
     # Several workspaces can share a repository, and with it one folder of workflows and one cache.
     name = "tiercel" if top == root else f"tiercel-{re.sub(r'[^A-Za-z0-9]+', '-', folder)}"
     workspace = None if proposal.is_new else load(root)
-    reports = workspace.coverage_dir if workspace else root / outputs.coverage_dir(read_package(root))[0]
+    reports = workspace.coverage_dir if workspace else root / reports_folder(read_package(root))[0]
     deploys = list(workspace.table.deploys) if workspace else []
     asked = {project.python or "" for project in workspace.projects.values()} if workspace else set()
     own = "{}.{}".format(*sys.version_info)

@@ -10,6 +10,7 @@ from pathspec import GitIgnoreSpec
 from tiercel import git
 from tiercel.adopt.edits import Edit, appended
 from tiercel.environments.inputs import is_native
+from tiercel.table.outputs import reports_folder
 from tiercel.table.packages import Package
 from tiercel.table.reading import text_of
 from tiercel.tree import walk
@@ -17,14 +18,7 @@ from tiercel.tree import walk
 
 def coverage_dir(package: Package) -> tuple[str, str]:
     """A folder that is free, and why it is not the usual one. setuptools takes neither of the others for a package."""
-    usual = package.folder / "coverage"
-    if package.discovers_packages:
-        why = "setuptools would take coverage/ for a second package"
-    elif usual.exists() and not any(usual.glob("*/report.json")):
-        why = "coverage/ is taken"
-    else:
-        return "coverage", ""
-    return "coverage-reports" if (package.folder / "htmlcov").exists() else "htmlcov", why
+    return reports_folder(package)
 
 
 def of_builds(packages: Sequence[Package]) -> Iterator[tuple[str, list[str]]]:

@@ -48,9 +48,7 @@ class Modules:
         workspace = places.workspace
         self.files: list[str] = []
         self.links: dict[str, str] = {}
-        for folder, _, _ in walk(
-            workspace.root, {str(path) for path in workspace.outputs if places.is_output(places.name(path))}
-        ):
+        for folder, _, _ in walk(workspace.root, places.output_paths()):
             prefix = f"{folder}/"[len(str(workspace.root)) + 1 :].replace(os.sep, "/")
             for entry in os.scandir(folder):
                 if entry.is_symlink():

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from tiercel.files import STAGING
 from tiercel.probe.observe.look import CACHES
 
 _NAMES = CACHES | {".tiercel", ".nox", ".tox", ".coverage", ".DS_Store"}
-_STARTS, _ENDS = (".doit.db", "pytest-cache-files-"), (".egg-info", ".swp")
+_STARTS, _ENDS = (".doit.db", "pytest-cache-files-", STAGING), (".egg-info", ".swp")
 
 
 def is_litter(name: str) -> bool:

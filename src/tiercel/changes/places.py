@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
+from tiercel import git
 from tiercel.changes.litter import lies_in_litter
 from tiercel.table.checks import CHECKS
 from tiercel.table.model import Workspace
@@ -48,13 +48,21 @@ class Places:
                 self._claim(domain.root, "root", domain.name)
         self.nesting = {top for name in self.claims for top in above(name)}
         """Folders with a claim somewhere below them."""
-        outputs = set(map(self.name, workspace.outputs)) - self.nesting - self.claims.keys()
-        self._outputs = tuple(f"{name}/" for name in outputs)
+        self.find_outputs()
         self._folder = cache(self._find)
 
     def name(self, path: Path) -> str:
         name = relative(path, self.workspace.root)
         return "" if name == "." else name
+
+    def find_outputs(self) -> None:
+        """Again after anything that may have written some."""
+        written = self.workspace.written
+        runs, builds = written.of_runs(), written.of_builds()
+        taken = self.nesting | self.claims.keys()
+        self._of_runs, self._of_builds = (set(map(self.name, paths)) - taken for paths in (runs, builds))
+        self._holders = set(map(self.name, written.only_ours([*runs, *builds])))
+        self._tracked: set[str] | None = None
 
     def of(self, name: str) -> Place:
         if name.startswith("../"):
@@ -62,15 +70,25 @@ class Places:
         return self._folder(name if name in self.claims or name in self._ignored else name.rpartition("/")[0])
 
     def is_output(self, name: str) -> bool:
-        """Whether Tiercel, Python or a tool of theirs wrote it. The baseline lies among the reports, and is not."""
+        """Whether Tiercel or another tool wrote it. What is tracked in an artifact or a site is the user's."""
         if lies_in_litter(name):
             return True
-        baseline = self.workspace.table.gates.baseline
-        return f"{name}/".startswith(self._outputs) and name != posixpath.normpath(baseline or "")
+        tops = [name, *above(name)]
+        if not self._of_builds.isdisjoint(tops):
+            return not self._is_committed_build(name)
+        return not self._of_runs.isdisjoint(tops) or (name in self._holders and (self.workspace.root / name).is_dir())
+
+    def output_paths(self) -> set[str]:
+        return {str(self.workspace.root / name) for name in self._of_runs | self._of_builds}
 
     def may_be_a_fixture(self, name: str) -> bool:
         """Tests can keep samples of what tools write, such as an `.egg-info` folder."""
         return lies_in_litter(name) and self.of(name).kind == "tests" and "__pycache__" not in name
+
+    def _is_committed_build(self, name: str) -> bool:
+        if self._tracked is None:
+            self._tracked = set(git.files(self.workspace.root, "--cached", "--", *self._of_builds) or ())
+        return name in self._tracked
 
     def _claim(self, path: Path, kind: str, domain: str) -> None:
         self.claims[self.name(path)].append((kind, domain))

@@ -72,7 +72,9 @@ class Saves:
 
     def _touched(self, events: Iterable[tuple[Change, str]]) -> dict[str, bool]:
         """Each path that matters, and whether it was added. One that came and went does not matter."""
-        root = self.places.workspace.root
+        root, events = self.places.workspace.root, list(events)
+        if events:
+            self.places.find_outputs()
         kinds: dict[str, set[Change]] = defaultdict(set)
         for change, path in events:
             name = path[len(str(root)) + 1 :].replace(os.sep, "/")

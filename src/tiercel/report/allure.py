@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import time
 import uuid
 from collections import Counter
@@ -20,9 +19,8 @@ from tiercel.locks import Lock
 from tiercel.report.folders import guard
 from tiercel.report.junit import names, suites
 from tiercel.report.result import Result
-from tiercel.table.model import ALLURE_MARKER
+from tiercel.table.outputs import ALLURE_MARKER, ALLURE_RESULT
 
-_OURS = re.compile(r"(?:shard(\d+)of(\d+)-)?[-0-9a-f]{36}-(?:result\.json|attachment\.txt)")
 _STATUSES = {"passed": "passed", "xpassed": "passed", "failed": "failed", "error": "broken"}
 
 
@@ -66,7 +64,7 @@ class Allure:
         """All but the files of this run's other shards."""
         index, count = self._result.options.shard or (0, 0)
         for name in os.listdir(self.folder):
-            if (ours := _OURS.fullmatch(name)) and not (ours[2] == str(count) and ours[1] != str(index)):
+            if (ours := ALLURE_RESULT.fullmatch(name)) and not (ours[2] == str(count) and ours[1] != str(index)):
                 (self.folder / name).unlink(missing_ok=True)
 
 

@@ -13,13 +13,13 @@ from tiercel.errors import TiercelError
 from tiercel.locks import Lock
 from tiercel.report.document import counts
 from tiercel.report.result import Coverage, Result
+from tiercel.table import outputs
 from tiercel.table.model import Workspace
 from tiercel.table.packages import read_package
 from tiercel.tree import relative
 
 FORMAT = 1
-RECORD = "report.json"
-SHARED = ("lcov.info", "coverage-final.json", ".coverage")
+RECORD, SHARED = outputs.RECORD, outputs.SHARED
 
 
 def guard(workspace: Workspace) -> Path:
@@ -67,7 +67,7 @@ def _record(result: Result, coverage: Coverage, digest: str) -> dict[str, Any]:
             "projects": [batch.project.id for batch in plan.batches],
         },
         "verdict": result.verdict,
-        "commit": git.commit(plan.workspace.root),
+        "commit": git.commit_if_known(plan.workspace.root),
         "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "sources_digest": digest,
         "lower_bound": coverage.lower_bound,
@@ -91,10 +91,12 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def name_warning(workspace: Workspace) -> str | None:
     """setuptools takes any top-level folder of a flat layout for a package, and refuses to choose among two."""
-    name = Path(workspace.table.coverage.dir).parts[0]
-    if name != "coverage" or not read_package(workspace.root).discovers_packages:
+    is_asked_for = Path(workspace.reports_folder).parts[0] == "coverage"
+    is_left = outputs.holds_report(workspace.root / "coverage")
+    if not (is_asked_for or is_left) or not outputs.breaks_build(read_package(workspace.root)):
         return None
+    fix = "take dir out of [tool.tiercel.coverage]" if is_asked_for else "delete that folder, which holds old reports"
     return (
         "setuptools will take coverage/ for a second package, and refuse to build. Name your package under "
-        '[tool.setuptools] packages, or set dir = "htmlcov" under [tool.tiercel.coverage].'
+        f"[tool.setuptools] packages, or {fix}."
     )

@@ -35,8 +35,10 @@ class Miss(Struct):
 
 
 class Finder:
-    def __init__(self, conditions: Conditions, shelves: Shelves, present: Present, moves: Moves, age: float) -> None:
-        """`age` is the most that an entry may have, in seconds."""
+    def __init__(
+        self, conditions: Conditions, shelves: Shelves, present: Present, moves: Moves, age: float | None
+    ) -> None:
+        """`age` is the most that an entry may have, in seconds. With none, it holds until the date changes."""
         self._conditions = conditions
         self._shelves = shelves
         self._present = present
@@ -78,8 +80,7 @@ class Finder:
     def _compare(self, entry: Entry) -> tuple[Body, dict[str, str]]:
         """Raises `Stale` unless all is as it was, but for the sources that it returns, with their old digests."""
         conditions, present = self._conditions, self._present
-        if not -_CLOCKS_DIFFER < time.time() - entry.made < self._age:
-            raise Stale("its result is older than cache-max-age")
+        self._check_time(entry)
         for name in sorted(conditions.counting(entry.variables, walked=entry.walked)):
             before, now = entry.variables.get(name, ""), conditions.sealed(name, entry.salt)
             if before != now:
@@ -97,6 +98,18 @@ class Finder:
             ):
                 raise Stale(f"whether {self._world.name(path)} is among the sources changed")
         return body, {path: digest for path, digest in code.items() if now_code[path] != digest}
+
+    def _check_time(self, entry: Entry) -> None:
+        now = time.time()
+        if self._age is not None:
+            if not -_CLOCKS_DIFFER < now - entry.made < self._age:
+                raise Stale("its result is older than cache-max-age")
+            return
+        for name, (first, last) in entry.days.items():
+            if not first <= now < last:
+                raise Stale(f"the {name} date has changed since it began")
+        if now - entry.made <= -_CLOCKS_DIFFER:
+            raise Stale("the clock was set back since it ran")
 
     def _differences(self, body: Body) -> Iterator[str]:
         world, conditions = self._world, self._conditions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import msgspec
 
 from tiercel.evidence import arcs
 from tiercel.evidence.arcs import Arcs
+from tiercel.probe.observe.dates import DAY
 from tiercel.probe.observe.look import CONTENT, is_installed
 from tiercel.reuse.conditions import Conditions
 from tiercel.reuse.digests import same_but_for_links
@@ -67,7 +69,15 @@ class Admission:
             variables = {name.encode().decode(): conditions.sealed(name, salt) for name in names}
         except UnicodeEncodeError:
             raise Unfit("it uses a name that is not valid UTF-8") from None
-        return Entry(self._start.moment / 1e9, salt, variables, walked, text, arcs.encode(data))
+        return Entry(self._start.clock, salt, variables, walked, text, arcs.encode(data), self._days(seen))
+
+    def _days(self, seen: Observed) -> dict[str, tuple[float, float]]:
+        midnight = self._start.clock // DAY * DAY
+        days = {"UTC": (midnight, midnight + DAY)}
+        if seen.days:
+            days["local"] = max(first for first, _ in seen.days), min(last for _, last in seen.days)
+        # A piece that may have run on two dates belongs to neither, even if the clock is set back.
+        return {name: (first, last if first <= time.time() < last else first) for name, (first, last) in days.items()}
 
     def _paths(self, seen: Observed, data: Arcs, collects: bool) -> dict[str, dict[str, str]]:
         world, project = self._world, self._conditions.project

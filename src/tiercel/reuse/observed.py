@@ -17,6 +17,10 @@ class Unfit(Exception):
     """Its text says why a piece cannot be stored."""
 
 
+class Unobserved(Unfit):
+    """The observer does not work in the piece's interpreter."""
+
+
 class Observed:
     """What all the processes of one piece saw; see `probe/observe/seen.py`."""
 
@@ -26,14 +30,20 @@ class Observed:
         self.variables: set[str] = set()
         self.pinned: set[tuple[str, int, str]] = set()
         self.notes: dict[str, str] = {}
+        self.days: set[tuple[int, int]] = set()
+        observed = False
         for file in files:
-            paths, imports, variables, pinned, notes = _read(file)
+            paths, imports, variables, pinned, notes, *days = _read(file)
+            observed |= "off" not in notes
+            self.days.update(days)
             self.paths.update(paths.items())
             for folder, names in imports.items():
                 self.imports[folder] |= names
             self.variables |= variables
             self.pinned |= pinned
             self.notes = notes | self.notes
+        if "off" in self.notes:
+            raise Unfit(f"it starts another Python: {self.notes['off']}") if observed else Unobserved(self.notes["off"])
         if not self.paths:
             raise Unfit("it was not observed")
 
@@ -41,9 +51,15 @@ class Observed:
 class Start:
     """What tells whether a file changed during a run."""
 
-    def __init__(self, moment: int, digests: Mapping[str, str], observations: Iterable[Path]) -> None:
-        """`moment` is in nanoseconds by the file system's clock. `digests` are those of the workspace's files then."""
+    def __init__(
+        self, moment: int, digests: Mapping[str, str], observations: Iterable[Path], clock: float | None = None
+    ) -> None:
+        """`moment` is in nanoseconds by the file system's clock. `digests` are those of the workspace's files then.
+
+        `clock` is what the system's clock said, where that may be another.
+        """
         self.moment = moment
+        self.clock = moment / 1e9 if clock is None else clock
         self.digests = digests
         self.written: dict[str, bool] = {}
         for file in observations:

@@ -30,7 +30,7 @@ class Present:
         is_source: Callable[[str], bool],
     ) -> None:
         self.world = World(str(workspace.root), digests, outputs)
-        self.wide = Wide(self.world, store, selects)
+        self.wide = Wide(self.world, store, selects, str(workspace.coverage_dir))
         self.is_source = is_source
         self.lines_that_read_lines = cache(_lines_that_read_lines)
 

@@ -32,8 +32,12 @@ class Files(msgspec.Struct, frozen=True):
 
 
 class Wide:
-    def __init__(self, world: World, store: Store, selects: Callable[[str, str], bool]) -> None:
-        """`selects` says whether a change of a file, by its name, would select a domain."""
+    def __init__(self, world: World, store: Store, selects: Callable[[str, str], bool], reports: str) -> None:
+        """`selects` says whether a change of a file, by its name, would select a domain.
+
+        `reports` is the folder in which every run adds and removes files.
+        """
+        self._reports = reports
         self._world = world
         self._store = store
         self._selects = selects
@@ -106,4 +110,4 @@ class Wide:
                 yield from self._walk(entry.path, seen)
             else:
                 yield entry.path
-        self._folders[folder] = changed
+        self._folders[folder] = 0 if folder == self._reports else changed

@@ -18,7 +18,7 @@ class RunStarted(Struct, frozen=True):
 
 
 class Note(Struct, frozen=True):
-    kind: Literal["build", "resume", "driver", "shard", "warning"]
+    kind: Literal["build", "resume", "driver", "reuse", "shard", "warning"]
     text: str
 
 

@@ -147,7 +147,7 @@ class Recall:
 
     def keep(self, start: Start) -> None:
         from tiercel.reuse.keeping import Admission
-        from tiercel.reuse.observed import Observed, Unfit
+        from tiercel.reuse.observed import Observed, Unfit, Unobserved
 
         admission = Admission(self._conditions, self._reuse.present(), self._reuse.moves, start)
         for passed in self._passed:
@@ -159,6 +159,8 @@ class Recall:
                 entry = admission.entry(outcome, Observed(passed.observations), arcs, collects=passed.collects)
                 self._shelves.add(piece.name, self._conditions.variant, entry, seconds_of(piece), outcome.files)
             except Unfit as unfit:
+                if isinstance(unfit, Unobserved):
+                    self._reuse.unobserved.add(str(unfit))
                 self._unfit.append((passed.outcome, str(unfit)))
         for outcome, why in self._unfit:
             piece = outcome.result

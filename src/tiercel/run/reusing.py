@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -24,14 +25,21 @@ if TYPE_CHECKING:
 
 
 class Reuse:
-    def __init__(self, asking: Asking, store: Store, not_sources: Callable[[], Collection[Path]]) -> None:
+    def __init__(
+        self, asking: Asking, store: Store, not_sources: Callable[[], Collection[Path]], coming: Collection[Path] = ()
+    ) -> None:
+        """`coming` are the outputs that this run is about to write."""
         self.asking = asking
         self.store = store
+        self.started = time.time()
         self.local = Store(asking.workspace.state / "digests")
         self.moves = Moves(store)
         self.waiting: list[Recall] = []
+        self.unobserved: set[str] = set()
+        """Why the observer did not start, for each interpreter in which it did not."""
         workspace, junit = asking.workspace, asking.options.junit
-        self.outputs = frozenset(map(str, (*workspace.outputs, *filter(None, [junit]))))
+        own = [*workspace.outputs, *coming, *([Path(junit)] if junit else [])]
+        self.outputs = frozenset(map(str, (*own, *workspace.written.only_ours(own))))
         self._scope = cache(lambda: Scope(map(str, workspace.sources), map(str, not_sources())))
         self._is_source = cache(lambda path: self._scope().holds(path))
         self._present: Present | None = None
@@ -74,7 +82,8 @@ class Reuse:
             from tiercel.reuse.observed import Start
 
             try:
-                start = Start(began, digests, (file for recall in self.waiting for file in recall.observations))
+                observations = (file for recall in self.waiting for file in recall.observations)
+                start = Start(began, digests, observations, self.started)
                 for recall in self.waiting:
                     recall.keep(start)
             except BaseException as error:

@@ -41,21 +41,25 @@ def _drop_stale(sources: str, cache: str) -> None:
             drop_if_stale(os.path.join(sources, f"{stem}.py"), entry.path)
 
 
-def snapshot(workspace: Workspace, *, code_only: bool = False) -> dict[str, str]:
+def snapshot(workspace: Workspace, *, code_only: bool = False, asks_git: bool = True) -> dict[str, str]:
     """A digest of each file that git does not ignore. For a large file, its size and times stand in."""
-    root, outputs = workspace.root, _outputs(workspace)
-    names = [] if code_only else git.files(root, "--cached", "--others", "--exclude-standard") or []
+    root, of_runs, of_builds = workspace.root, workspace.written.of_runs(), workspace.written.of_builds()
+    outputs = set(map(str, (*of_runs, *of_builds)))
+    built = tuple(f"{relative(path, root)}/" for path in of_builds)
+    tagged = git.files(root, "-t", "--cached", "--others", "--exclude-standard") if asks_git and not code_only else None
+    # What is tracked in an artifact or a site is the user's.
+    names = [line[2:] for line in tagged or () if not (line[0] == "?" and line.startswith(built, 2))]
     everything = not names and not code_only
     # git lists neither ignored code nor what is inside a submodule.
     for here, _, listed in walk(root, outputs):
         folder = f"{relative(here, root)}/".removeprefix("./")
         names += [folder + name for name in listed if everything or name.endswith(".py")]
-    skipped = tuple(f"{relative(output, root)}/" for output in outputs)
+    skipped = tuple(f"{relative(output, root)}/" for output in of_runs)
     found, top = {}, os.path.join(root, "")
     for name in set(names):
         with suppress(OSError):
             info = os.stat(path := top + name)
-            if stat.S_ISREG(info.st_mode) and not name.startswith(skipped) and not lies_in_litter(name):
+            if stat.S_ISREG(info.st_mode) and not f"{name}/".startswith(skipped) and not lies_in_litter(name):
                 large = info.st_size > _HASHED and not name.endswith(".py")
                 found[name] = f"{info.st_size} {info.st_ctime_ns}" if large else files.digest(path)[:32]
     return {name.encode(errors="backslashreplace").decode(): digest for name, digest in found.items()}

@@ -33,13 +33,15 @@ STACK_SIGNAL: int = signal.SIGRTMAX - 1 if hasattr(signal, "SIGRTMAX") else geta
 """One that tests are least likely to use."""
 _LONGEST_TEMP = 40
 _LEAVING = 10.0
+SHORT_TEMP = "/tmp"
+"""On macOS it is a link. Tests get its real path, which is the one that pytest makes `tmp_path` from."""
 
 
 def private_temp(workspace: Path) -> tempfile.TemporaryDirectory[str]:
     """Short, because the path of a Unix socket is limited, and outside the workspace."""
     usual = Path(tempfile.gettempdir()).resolve()
     fits = len(str(usual)) <= _LONGEST_TEMP and not usual.is_relative_to(workspace)
-    parent = usual if fits or os.name == "nt" else "/tmp"
+    parent = usual if fits or os.name == "nt" else os.path.realpath(SHORT_TEMP)
     return tempfile.TemporaryDirectory(prefix="tc-", dir=parent, ignore_cleanup_errors=True)
 
 

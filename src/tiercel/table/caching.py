@@ -26,8 +26,10 @@ def check_caching(root: Path, table: schema.Table) -> None:
             paths.existing(root, "/".join(fixed) or ".", key)
 
 
-def max_age(table: schema.Table) -> float:
-    """In seconds."""
+def max_age(table: schema.Table) -> float | None:
+    """In seconds; None if it is not set."""
+    if table.cache_max_age is None:
+        return None
     if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", table.cache_max_age.strip().lower()):
         return float(found[1]) * _SECONDS[found[2]]
     raise TableError("cache-max-age", f'must be a time such as "90m", "12h" or "7d", not "{table.cache_max_age}".')

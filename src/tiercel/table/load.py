@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tiercel.errors import TiercelError
-from tiercel.table import paths, schema
+from tiercel.table import outputs, paths, schema
 from tiercel.table.benchmarks import check_benchmarks
 from tiercel.table.caching import check_caching
 from tiercel.table.cells import with_cells
@@ -34,7 +34,7 @@ def load(start: Path | str = ".") -> Workspace:
         raise TiercelError(f"{start} does not exist.")
     root, raw = _find(start)
     with naming_file(root, start):
-        return _workspace(root, convert(raw, schema.Table))
+        return _workspace(root, convert({} if raw is None else raw, schema.Table), has_table=raw is not None)
 
 
 @contextmanager
@@ -60,10 +60,10 @@ def _find(start: Path) -> tuple[Path, object]:
             f"No pyproject.toml, setup.py or tests folder is in {start} or above it. "
             "Run Tiercel inside a package or a workspace. For packages below this folder, run `tiercel init`."
         )
-    return package or start, {}
+    return package or start, None
 
 
-def _workspace(root: Path, table: schema.Table) -> Workspace:
+def _workspace(root: Path, table: schema.Table, *, has_table: bool) -> Workspace:
     table = as_present(root, table)
     tests = paths.tests_folder(root) if table.tests is None else paths.folder(root, table.tests, "tests")
     exclude = paths.expand(root, table.exclude, "exclude")
@@ -73,6 +73,7 @@ def _workspace(root: Path, table: schema.Table) -> Workspace:
         found, ordered = _implicit(root, table, tests, exclude)
     else:
         ordered = projects(root, table, found, set(exclude))
+    package = read_package(root)
     workspace = Workspace(
         root=root,
         table=table,
@@ -82,10 +83,12 @@ def _workspace(root: Path, table: schema.Table) -> Workspace:
         projects={project.id: project for project in ordered},
         footprints=footprints(table),
         shared=shared(root, ordered),
+        reports_folder=table.coverage.dir or outputs.reports_folder(package, has_table=has_table)[0],
+        sites_folder=outputs.sites_folder(package) if table.clients else "public",
     )
     if table.footprint is not None:
         check_known(table.footprint, workspace.footprints, "footprint", "a footprint")
-    if paths.inside(root, table.coverage.dir, "coverage.dir") == root:
+    if table.coverage.dir is not None and paths.inside(root, table.coverage.dir, "coverage.dir") == root:
         raise TableError("coverage.dir", "must be a folder below the workspace, not the workspace itself.")
     check_releases(root, table)
     check_gates(workspace)

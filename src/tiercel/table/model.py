@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from tiercel.table import schema
 from tiercel.table.footprints import Footprint
+from tiercel.table.outputs import Outputs
 from tiercel.table.schema.services import Sweep
 
 LEVELS = ("audit", "unit", "contract", "integration", "e2e")
-ALLURE_MARKER = ".tiercel"
 MAX_PROJECTS = 5_000
 
 
@@ -103,6 +103,9 @@ class Workspace(Struct, frozen=True):
     """For a project, the others with which it shares files, told apart by markers."""
     products: dict[str, str] = {}
     """For each product, why it is not active; empty if it is."""
+    reports_folder: str = "coverage"
+    """The table's `coverage.dir`, or the one that was chosen for it."""
+    sites_folder: str = "public"
 
     @property
     def state(self) -> Path:
@@ -118,7 +121,7 @@ class Workspace(Struct, frozen=True):
 
     @property
     def coverage_dir(self) -> Path:
-        return self.root / self.table.coverage.dir
+        return self.root / self.reports_folder
 
     @property
     def dist_dir(self) -> Path:
@@ -128,12 +131,18 @@ class Workspace(Struct, frozen=True):
     def allure_dir(self) -> Path:
         return self.root / "allure-results"
 
+    def site_dir(self, client: str) -> Path:
+        return self.root / self.sites_folder / client / "docs"
+
+    @property
+    def written(self) -> Outputs:
+        sites = tuple(map(self.site_dir, self.table.clients))
+        return Outputs(self.root, self.state, self.store_dir, self.coverage_dir, self.dist_dir, sites, self.allure_dir)
+
     @property
     def outputs(self) -> tuple[Path, ...]:
-        """What Tiercel writes, and no test depends on."""
-        sites = (self.root / "public" / client / "docs" for client in self.table.clients)
-        allure = [self.allure_dir] if (self.allure_dir / ALLURE_MARKER).exists() else []  # else it is the user's own
-        return self.state, self.store_dir, self.coverage_dir, self.dist_dir, *sites, *allure
+        """The files and folders that Tiercel wrote, and none of the user's beside them. It looks at the disk."""
+        return *self.written.of_runs(), *self.written.of_builds()
 
     @property
     def sources(self) -> tuple[Path, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tiercel.errors import did_you_mean
 from tiercel.table import globs
+from tiercel.table.outputs import is_artifact
 from tiercel.table.reading import TableError
 from tiercel.tree import outermost, relative, within
 
@@ -54,7 +55,8 @@ def tests_folder(root: Path) -> Path | None:
 def _is_own(root: Path, match: str) -> bool:
     """A `**` also reaches into virtualenvs and built artifacts, which hold copies and strangers' tests."""
     parts = Path(match).parts
-    foreign = not {"site-packages", "node_modules", "__pycache__"}.isdisjoint(parts) or parts[0] == "dist"
+    foreign = not {"site-packages", "node_modules", "__pycache__"}.isdisjoint(parts)
+    foreign = foreign or (parts[0] == "dist" and is_artifact(root.joinpath(*parts[:2])))
     return not foreign and os.path.exists(root / match)
 
 

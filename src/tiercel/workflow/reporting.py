@@ -21,12 +21,12 @@ from tiercel.plan.graph import Plan
 from tiercel.plan.key import PARTIAL
 from tiercel.report import folders
 from tiercel.run.options import Options
+from tiercel.table.outputs import REQUESTED_MARKER
 
 if TYPE_CHECKING:
     from tiercel.gates.patch import Change
 
 _WRITTEN_ALREADY = {"lcov": "lcov.info", "json": "coverage-final.json"}
-_MARKER = "tiercel.json"
 
 
 class _Request(NamedTuple):
@@ -91,9 +91,9 @@ class Reports:
             else:
                 new.mkdir()
                 (new / "index.html").write_bytes(page)
-            (new / _MARKER).write_text('{"format": 1, "generator": "tiercel"}\n')
+            (new / REQUESTED_MARKER).write_text('{"format": 1, "generator": "tiercel"}\n')
             with Lock(folders.guard(workspace)):
-                folders.check_ours(workspace, folder, _MARKER)
+                folders.check_ours(workspace, folder, REQUESTED_MARKER)
                 files.swap_in(new, folder)
 
     def _request(self, asked: str) -> _Request:
@@ -110,7 +110,7 @@ class Reports:
         if path and (cause := self._objection(request, path)):
             raise TiercelError(f"--coverage-report {asked} cannot be written: {cause}. Choose another path.")
         if request.folder:
-            folders.check_ours(self._plan.workspace, request.folder, _MARKER)
+            folders.check_ours(self._plan.workspace, request.folder, REQUESTED_MARKER)
         return request
 
     def _objection(self, request: _Request, path: Path) -> str | None:

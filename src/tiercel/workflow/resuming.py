@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
 from tiercel import files
 from tiercel.errors import TiercelError, explained
+from tiercel.git import GitError
 from tiercel.plan.graph import Plan, plan
 from tiercel.run import snapshot
 from tiercel.run.folder import CODE, Manifest, RunFolder, prepare_state
@@ -62,8 +63,13 @@ def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, 
     )
 
 
-def remember_code(workspace: Workspace, folder: RunFolder) -> dict[str, str]:
-    state = snapshot.snapshot(workspace)
+def remember_code(workspace: Workspace, folder: RunFolder, warn: Callable[[str], None]) -> dict[str, str]:
+    try:
+        state = snapshot.snapshot(workspace)
+    except GitError as error:
+        said = " ".join(str(error).split())
+        warn(f"this run names no commit, and cannot be resumed while this lasts: {said}")
+        state = snapshot.snapshot(workspace, asks_git=False)
     files.write(folder.path / CODE, msgspec.json.encode(state))
     return state
 

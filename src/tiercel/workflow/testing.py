@@ -115,10 +115,13 @@ class Run:
             except Interrupted:
                 result.signal = self._signals.first
                 result.merge = "interrupted" if result.merge == "running" else result.merge
+            for why in context.reuse.unobserved:
+                self._emit(events.Note("reuse", f"reuse is off: {why}"))
             result.seconds = time.monotonic() - self._began
             self._recorder.finish(context.supervision_cpu)
             if self._sharding:
                 self._sharding.finish()
+            self._plan.workspace.written.remember(self._requested())
         return result
 
     def _strays(self) -> list[Problem]:
@@ -176,7 +179,7 @@ class Run:
     def _new_folder(self) -> RunFolder:
         folder = RunFolder.create(self._plan.workspace.state)
         self._stack.callback(folder.close)
-        self._code = resuming.remember_code(self._plan.workspace, folder)
+        self._code = resuming.remember_code(self._plan.workspace, folder, self._warn)
         return folder
 
     def _announce(self, budget: Budget, *, reports: bool) -> None:
@@ -186,7 +189,16 @@ class Run:
             folders.check_ours(workspace, workspace.coverage_dir / key, folders.RECORD)
         self._emit(events.RunStarted(plan, budget))
         if reports and (warning := folders.name_warning(workspace)):
-            self._emit(events.Note("warning", warning))
+            self._warn(warning)
+
+    def _warn(self, text: str) -> None:
+        self._emit(events.Note("warning", text))
+
+    def _requested(self) -> list[Path]:
+        """The files and folders that the options ask for."""
+        options = self._options
+        reports = (os.path.expanduser(one.partition(":")[2]) for one in options.coverage_report)
+        return [Path(os.path.realpath(self._plan.cwd / text)) for text in (options.junit, *reports) if text]
 
     def _first_results(self, resumed: RunFolder | None) -> list[BatchResult]:
         """Pending, but for those that stand from the run that is resumed."""
@@ -203,6 +215,7 @@ class Run:
         workspace, options = self._plan.workspace, self._options
         store = Store(workspace.store_dir, reads=not (options.fresh or options.release))
         unmeasured = cache(partial(not_sources, workspace))
+        coming = [*self._requested(), *(workspace.coverage_dir / (self._plan.key + end) for end in ("", PARTIAL))]
         # Before bytecode is checked, so that no edit can fall between that and this.
         self._file_time = folder.scratch.stat().st_ctime_ns
         return Context(
@@ -218,7 +231,7 @@ class Run:
             environments=environments,
             unmeasured=unmeasured() if measures else (),
             store=store,
-            reuse=Reuse(Asking(workspace, options, budget), store, unmeasured),
+            reuse=Reuse(Asking(workspace, options, budget), store, unmeasured, coming),
             emit=self._emit,
             hand_over=self._hand_over,
             before_running=self._before_running,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import watchfiles
 
+from tiercel import git
 from tiercel.changes.narrowing import affected
 from tiercel.changes.places import Places
 from tiercel.changes.saves import Saves
@@ -30,6 +31,7 @@ def watch(arguments: Sequence[str], selectors: Sequence[str], written: Iterable[
     """Runs `tiercel test` with these arguments, and again after each save that affects it, until a signal."""
     workspace = load()
     scope(workspace, selectors, Path.cwd())  # a mistake in the command ends it now
+    git.check(workspace.root)  # it tells saves from what runs write
     events = watchfiles.watch(
         workspace.root,
         watch_filter=None,

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 
 from .bytecode import drop_if_stale
+from .descriptors import Descriptors
 from .look import is_installed, signature
 from .seen import PROBE, Seen, asker, module_of
 from .standins import stand_in
@@ -35,9 +36,6 @@ _INSTALLERS = ("/RECORD", "/direct_url.json", "/uv_cache.json", "/uv_build.json"
 
 
 def watch(seen: Seen) -> None:
-    if os.name == "nt":
-        seen.note("unseen", "on Windows, Python looks at files in ways that cannot be observed")
-        return
     files = _Files(seen)
     seen.listen(("open",), files.opened)
     seen.listen(("os.listdir", "os.scandir"), files.listed)
@@ -52,6 +50,7 @@ def watch(seen: Seen) -> None:
 class _Files:
     def __init__(self, seen: Seen) -> None:
         self._seen = seen
+        self._descriptors = Descriptors()
 
     def opened(self, event: str, arguments: tuple[Any, ...]) -> None:
         # The event of `os.open` has no mode, nor its `dir_fd`. Its stand-in has seen to it.
@@ -61,11 +60,12 @@ class _Files:
 
     def opened_at(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         flags = arguments[1] if len(arguments) > 1 else named.get("flags")
-        if (path := _path_in(arguments, named)) is not None and isinstance(flags, int):
+        if (path := self._path_in(arguments, named)) is not None and isinstance(flags, int):
             self._open(path, flags)
 
     def _open(self, given: Any, flags: int) -> None:
         seen = self._seen
+        self._descriptors.opening(given)
         frame, _ = asker()
         module = module_of(frame)
         if frame and module in _IMPORTLIB and self._imported(frame):
@@ -99,7 +99,7 @@ class _Files:
 
     def probed(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         seen = self._seen
-        if (given := _path_in(arguments, named)) is None or (path := seen.place(given)) is None:
+        if (given := self._path_in(arguments, named)) is None or (path := seen.place(given)) is None:
             return
         if ("stat", path) in seen.paths or seen.workspace.startswith(path.rstrip("/") + os.sep):
             return
@@ -116,7 +116,7 @@ class _Files:
 
     def listed(self, event: str, arguments: tuple[Any, ...]) -> None:
         given = arguments[0]
-        path = self._seen.place(_named(given) if isinstance(given, int) else given or ".")
+        path = self._seen.place(self._descriptors.path(given) if isinstance(given, int) else given or ".")
         frame, between = asker()
         module = module_of(frame)
         if path is None or module in _IMPORTLIB or not self._counts(path, module):
@@ -135,9 +135,11 @@ class _Files:
     def changed(self, event: str, arguments: tuple[Any, ...]) -> None:
         seen = self._seen
         for at, folder in _CHANGES[event]:
-            given = _named(arguments[at]) if isinstance(arguments[at], int) else os.fsdecode(arguments[at])
+            given = (
+                self._descriptors.path(arguments[at]) if isinstance(arguments[at], int) else os.fsdecode(arguments[at])
+            )
             if folder is not None and arguments[folder] not in (None, -1) and not os.path.isabs(given):
-                given = os.path.join(_named(arguments[folder]), given)
+                given = os.path.join(self._descriptors.path(arguments[folder]), given)
             if event == "os.symlink":
                 target = os.path.join(os.path.dirname(given), os.fsdecode(arguments[0]))
                 seen.temp_leads_out |= ".." in target or not seen.is_private(os.path.abspath(target))
@@ -169,21 +171,16 @@ class _Files:
             return module.startswith(_SETTINGS) or module in ("coverage.config", "coverage.tomlconfig")
         return not (self._seen.in_cache(path) and "/.pytest_cache/d/" not in path)
 
-
-def _path_in(arguments: tuple[Any, ...], named: dict[str, Any]) -> str | None:
-    """None for a descriptor, whose opening was seen, and for what the call is about to refuse."""
-    given = arguments[0] if arguments else named.get("path")
-    if type(given) is not str:
-        try:
-            given = os.fsdecode(given)  # type: ignore[arg-type]
-        except TypeError:
-            return None
-    folder = named.get("dir_fd")
-    return given if folder is None or os.path.isabs(given) else os.path.join(_named(folder), given)
-
-
-def _named(descriptor: int) -> str:
-    return os.readlink(f"/proc/self/fd/{descriptor}")
+    def _path_in(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> str | None:
+        """None for a descriptor, whose opening was seen, and for what the call is about to refuse."""
+        given = arguments[0] if arguments else named.get("path")
+        if type(given) is not str:
+            try:
+                given = os.fsdecode(given)  # type: ignore[arg-type]
+            except TypeError:
+                return None
+        folder = named.get("dir_fd")
+        return given if folder is None or os.path.isabs(given) else os.path.join(self._descriptors.path(folder), given)
 
 
 def _is_rewriting(frame: FrameType | None, module: str, path: str) -> bool:

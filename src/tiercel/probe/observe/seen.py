@@ -40,7 +40,9 @@ class Seen:
         self.pinned: set[tuple[str, int, str]] = set()
         """Code that was looked at, by file and first line, and whether its "body" or its "place" was."""
         self.notes: dict[str, str] = {}
-        """The first cause of each of "unseen", "native", "untraced" and "walked"."""
+        """The first cause of each of "off", "unseen", "native", "untraced" and "walked"."""
+        self.days: set[tuple[int, int]] = set()
+        """For each time zone that it was in, the times at which its first day there begins and ends."""
         self.written: dict[str, bool] = {}
         """Paths that were changed, and whether only their times were."""
         self.last: list[Callable[[], None]] = []
@@ -121,10 +123,8 @@ class Seen:
         for step in self.last:
             self.guarded(step)()
         imports = {folder: set(names) for folder, names in self.imports.copy().items()}
-        _write(
-            data_file + SUFFIX,
-            (self.paths.copy(), imports, self.variables.copy(), self.pinned.copy(), self.notes.copy()),
-        )
+        seen = self.paths.copy(), imports, self.variables.copy(), self.pinned.copy(), self.notes.copy()
+        _write(data_file + SUFFIX, (*seen, *self.days.copy()))
         if self.written:
             _write(data_file + WRITTEN, self.written.copy())
 

@@ -75,7 +75,7 @@ class Footprint(Section, frozen=True):
 
 
 class Coverage(Section, frozen=True):
-    dir: str = "coverage"
+    dir: str | None = None
     scope: Literal["all", "loaded"] = "all"
     children: Literal["named", "strict"] = "named"
 
@@ -89,7 +89,7 @@ class Table(Section, frozen=True):
     projects: dict[str, Project] = field(default_factory=dict)
     footprints: dict[str, Footprint] = field(default_factory=dict)
     coverage: Coverage = Coverage()
-    cache_max_age: str = "1d"
+    cache_max_age: str | None = None
     cache_max_size: str = "2GiB"
     impact: tuple[Impact, ...] = ()
     gates: Gates = Gates()

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from support.collector.lab import VERSIONS
 from support.pythons import interpreter
 from support.reuse import edit, failed, reasons
 
@@ -85,8 +86,8 @@ def test_ordinary_tests_pass_and_are_stored_and_a_thread_may_close_a_file_as_the
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["3.10", "3.14"])
-def test_the_same_holds_on_the_oldest_and_the_newest_python(empty, version):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_same_holds_on_each_python(empty, version):
     edit(empty.as_shop(), "pyproject.toml", "pythonpath", f'python = "{interpreter(version)}"\npythonpath')
     check(empty)
 

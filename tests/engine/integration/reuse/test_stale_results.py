@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.collector.lab import VERSIONS
 from support.pythons import interpreter
 from support.reuse import edit, failed, measured, ran, reasons
 from support.stale import IN_CODE, IN_FILES, database
@@ -15,6 +16,12 @@ def lay_out(workspace, cases):
         lines = "".join(f"    {line}\n" for line in case.body.splitlines())
         workspace.add_file("shop:unit", f"def test_it():\n{lines}", f"test_{name}.py")
     workspace.add_file("shop:unit", "from shop import *\ndef test_it():\n    assert checkout()", "test_apart.py")
+
+
+def add_data(workspace):
+    workspace.write("data/one.txt")
+    (workspace.root / "data/current").symlink_to("one.txt")
+    database(1)(workspace)
 
 
 def check(workspace, cases, *arguments):
@@ -42,23 +49,21 @@ def test_no_change_of_code_is_missed_and_why_names_it(workspace):
 
 @pytest.mark.parametrize("arguments", [(), pytest.param(("--no-coverage",), marks=pytest.mark.slow)])
 def test_no_change_of_a_file_or_variable_is_missed_and_why_names_it(workspace, arguments):
-    workspace.write("data/one.txt")
-    (workspace.root / "data/current").symlink_to("one.txt")
-    database(1)(workspace)
+    add_data(workspace)
     assert check(workspace, IN_FILES, *arguments) == {}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "version, driver",
-    [("3.10", "auto"), ("3.12", "auto"), ("3.13", "auto"), ("3.14", "auto"), ("3.14", "sysmon"), ("3.11", "ctrace")],
+    [*((version, "auto") for version in VERSIONS), ("3.14", "sysmon"), ("3.11", "ctrace")],
 )
 def test_the_same_holds_on_each_python_and_driver(empty, version, driver):
     workspace = empty.as_shop()
     edit(workspace, "pyproject.toml", "pythonpath", f'python = "{interpreter(version)}"\npythonpath')
     workspace.write(".coveragerc", "[report]\nignore_errors = true\n")
-    cases = IN_CODE | {name: IN_FILES[name] for name in ("globbed", "probed", "size", "variable", "script")}
-    assert check(workspace, cases, "--coverage-driver", driver) == {}
+    add_data(workspace)
+    assert check(workspace, IN_CODE | IN_FILES, "--coverage-driver", driver) == {}
 
 
 def test_only_the_pieces_that_ran_an_edited_function_run_and_the_report_is_a_fresh_ones(workspace):

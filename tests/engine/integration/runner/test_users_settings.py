@@ -62,7 +62,7 @@ def test_an_ignored_level_is_left_out_unless_the_table_names_it(workspace):
 
     run = workspace.tiercel("test", "--no-coverage")
 
-    assert (run.exit_code, run.last_line) == (0, "2 passed, 0 failed, 0 skipped")
+    assert (run.exit_code, run.last_line) == (0, "2 passed, 0 failed, 2 skipped")
     assert run.stdout.count("pytest's settings ignore the folder") == 2
 
 
@@ -112,11 +112,12 @@ def test_a_missing_package_gets_a_hint(workspace):
     assert "[tool.tiercel.env] requirements" in workspace.tiercel("test", "--no-coverage").stdout
 
 
-def test_a_flat_setuptools_layout_is_told_how_to_live_with_the_coverage_folder(empty):
+def test_a_flat_setuptools_layout_that_asks_for_the_coverage_folder_is_told_what_that_breaks(empty):
     empty.write(
         "pyproject.toml",
         '[project]\nname = "my-tool"\nversion = "1"\n[build-system]\nrequires = ["setuptools"]',
     )
+    empty.table('[tool.tiercel.coverage]\ndir = "coverage"')
     empty.write("mytool/__init__.py", "x = 1")
     empty.write("tests/test_it.py", "def test_it(): import mytool")
     assert "setuptools will take coverage/" in empty.tiercel("test").stdout

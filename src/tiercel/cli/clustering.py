@@ -31,7 +31,7 @@ _OPTIONS = [
         "--pending-timeout",
         type=options.some_minutes,
         metavar="MINUTES",
-        help="How long to wait for a pod that cannot be placed (default: 1).",
+        help="How long to wait for a pod that cannot be placed, pull its image or start (default: 1).",
     ),
     click.option("--dry-run", is_flag=True, help="Print the manifests of --job and --dashboard, and use no cluster."),
     click.option("--itc", is_flag=True, help="This is inside the cluster: run here, despite --job or --deploy-list."),

@@ -138,5 +138,5 @@ def publish(kubectl: Kubectl, results: Path, patience: float) -> None:
     with tempfile.TemporaryFile() as packed:
         parcel.archive(results, results.glob("[!.]*"), packed)
         packed.seek(0)
-        command = inside(pods[0], "allure", ["sh", "-c", _REPLACE, "sh", _RESULTS], stdin=True)
+        command = inside(min(pods), "allure", ["sh", "-c", _REPLACE, "sh", _RESULTS], stdin=True)
         kubectl.upload("put the Allure results on the claim", command, packed)

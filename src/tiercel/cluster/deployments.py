@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiercel.cluster.kubectl import Kubectl, Refused, inside
+from tiercel.cluster.manifests import DEFAULT_CONTAINER
 from tiercel.cluster.objects import Items, Object
 from tiercel.cluster.pods import Returned, Stream, Voice, fetch
 from tiercel.errors import EvidenceError
@@ -15,18 +16,32 @@ from tiercel.errors import EvidenceError
 _WIND_DOWN_SECONDS = 15
 
 
-def running_pods(kubectl: Kubectl, deployment: str) -> list[str] | None:
-    """None if there is no such deployment. Labels can be shared, so it is ownership that decides."""
+def running_pods(kubectl: Kubectl, deployment: str) -> dict[str, str] | None:
+    """Each pod's name and its application's container; None if there is no such deployment.
+
+    Labels can be shared, so it is ownership that decides.
+    """
     if (found := kubectl.get(Object, "deployment", deployment)) is None:
         return None
-    owned = [found]
-    for kind in ("replicasets", "pods"):
-        owners = {one.metadata.uid for one in owned}
-        listed = kubectl.get(Items[Object], kind, f"--selector={found.spec.selector}") or Items()
-        owned = [one for one in listed.items if one.metadata.is_owned_by(owners)]
-    return sorted(
-        pod.metadata.name for pod in owned if pod.status.phase == "Running" and not pod.metadata.deletion_timestamp
+    sets, pods = (
+        (kubectl.get(Items[Object], kind, f"--selector={found.spec.selector}") or Items()).items
+        for kind in ("replicasets", "pods")
     )
+    running = {
+        pod.metadata.name: _application(pod, owner)
+        for owner in sets
+        if owner.metadata.is_owned_by(found)
+        for pod in pods
+        if pod.metadata.is_owned_by(owner) and pod.status.phase == "Running" and not pod.metadata.deletion_timestamp
+    }
+    return dict(sorted(running.items()))
+
+
+def _application(pod: Object, owner: Object) -> str:
+    """The default among the containers of its owner's template. An injected sidecar may come first in the pod."""
+    declared = [one.name for one in (owner.spec.template or pod).spec.containers]
+    default = pod.metadata.annotations.get(DEFAULT_CONTAINER, "")
+    return default if default in declared else declared[0]
 
 
 def run_in_each(
@@ -42,20 +57,22 @@ def run_in_each(
         if not pods:
             trouble = "There is no such deployment in" if pods is None else "It has no running pod in"
             returned.append(Returned(f"deployment {name}", trouble=f"{trouble} {kubectl.place}", started=True))
-        returned += [_run_in(kubectl, pod, command, into, voice) for pod in pods or ()]
+        returned += [_run_in(kubectl, pod, container, command, into, voice) for pod, container in (pods or {}).items()]
     return returned
 
 
-def _run_in(kubectl: Kubectl, pod: str, command: Callable[[str], Sequence[str]], into: Path, voice: Voice) -> Returned:
+def _run_in(
+    kubectl: Kubectl, pod: str, container: str, command: Callable[[str], Sequence[str]], into: Path, voice: Voice
+) -> Returned:
     outbox = f".tiercel/outbox-{secrets.token_hex(8)}"
     voice.note("Running", f"in the pod {pod}")
-    stream = Stream(kubectl, inside(pod, None, command(outbox), stdin=True), pod, voice)
+    stream = Stream(kubectl, inside(pod, container, command(outbox), stdin=True), pod, voice)
     try:
         code = stream.process.wait()
         stream.close()
         returned = Returned(f"pod {pod}", exit_code=code, started=code != 2, tail=stream.tail)
         try:
-            returned.folder = fetch(kubectl, pod, None, outbox, into / pod)
+            returned.folder = fetch(kubectl, pod, container, outbox, into / pod)
             returned.trouble = "" if returned.folder else f"Its run ended with exit code {code}, and left no results"
         except EvidenceError as error:
             returned.trouble = f"Its run ended with exit code {code}, but its results {error}"
@@ -64,4 +81,4 @@ def _run_in(kubectl: Kubectl, pod: str, command: Callable[[str], Sequence[str]],
         stream.let_go()
         stream.close(_WIND_DOWN_SECONDS)
         with suppress(Refused):
-            kubectl.run("clear up", *inside(pod, None, ["tiercel", "outbox", "remove", outbox]))
+            kubectl.run("clear up", *inside(pod, container, ["tiercel", "outbox", "remove", outbox]))

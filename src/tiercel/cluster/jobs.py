@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiercel.cluster import stalls
 from tiercel.cluster.kubectl import Kubectl, Refused, inside
-from tiercel.cluster.manifests import INDEX, OUTBOX, RESULTS, TESTS, Manifest
+from tiercel.cluster.manifests import INDEX, OUTBOX, OWN, RESULTS, TESTS, Manifest
 from tiercel.cluster.objects import Items, Object, Terminated
 from tiercel.cluster.pods import Returned, Stream, Voice, fetch
 from tiercel.errors import EvidenceError, TiercelError
@@ -23,7 +23,7 @@ _USUAL = ("", "Error", "Completed")
 
 
 class Job:
-    """Leaving removes the Job, unless all its pods have ended: those are left for their logs."""
+    """Leaving removes the Job, unless all its pods end by themselves: those are left for their logs."""
 
     def __init__(self, kubectl: Kubectl, manifest: Manifest, into: Path, voice: Voice, patience: float) -> None:
         self._kubectl, self._manifest, self._into, self._voice = kubectl, manifest, into, voice
@@ -35,7 +35,8 @@ class Job:
         self._started: set[int] = set()
         self._logs: dict[int, Stream] = {}
         self._fetching = ThreadPoolExecutor(_MOST_FETCHED)
-        self._to_remove = self._abandoned = False
+        self._to_remove = self._abandoned = self._has_sidecars = False
+        self._may_delete_pods = True
 
     def __enter__(self) -> Job:
         return self
@@ -70,7 +71,7 @@ class Job:
             except Refused as error:
                 if "(Forbidden)" in str(error) or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
-        self._to_remove = self._abandoned
+        self._to_remove = self._abandoned or self._has_sidecars
         return [self._returned[index] for index in range(self._shards)]
 
     def _look(self) -> None:
@@ -93,10 +94,26 @@ class Job:
             else:
                 waiting[index] = pod
         self._collect_all({index: pod for index, pod in pods.items() if index not in self._returned})
+        lingering = [pod for index, pod in pods.items() if index in self._returned and _has_running_sidecar(pod)]
+        self._has_sidecars |= bool(lingering)
+        if waiting:
+            self._make_room([pod.metadata.name for pod in lingering if not pod.metadata.deletion_timestamp])
         ended = job.status.condition("Failed") or job.status.condition("Complete")
         cause = f"The Job ended. {ended.cause}" if ended else self._stalls.cause(job, [*waiting.values()], moving)
         for index in waiting if cause else ():
             self._give_up(index, str(cause))
+
+    def _make_room(self, finished: list[str]) -> None:
+        """A pod holds its share of the node and the quota until its sidecar ends. The Job does not replace it."""
+        if not (finished and self._may_delete_pods):
+            return
+        try:
+            self._kubectl.run("delete finished pods", "delete", "pod", *finished, "--ignore-not-found", "--wait=false")
+        except Refused as error:
+            if "(Forbidden)" not in str(error):
+                raise
+            self._may_delete_pods = False
+            self._voice.note("Warning", f"Sidecars hold room that other shards may need. {error}")
 
     def _has_started(self, index: int, pod: Object) -> bool:
         name, status = pod.metadata.name, pod.status
@@ -158,6 +175,11 @@ class Job:
 
     def _label(self, index: int) -> str:
         return f"shard {index + 1}/{self._shards}" if self._shards > 1 else SOLE
+
+
+def _has_running_sidecar(pod: Object) -> bool:
+    """One that keeps the pod alive. The kubelet itself stops those that are init containers."""
+    return any(one.name not in OWN and not pod.status.state(one.name).terminated for one in pod.spec.containers)
 
 
 def _end(pod: Object) -> Terminated | None:

@@ -118,7 +118,6 @@ def _own_namespace() -> str:
         return Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text().strip()
 
 
-def inside(pod: str, container: str | None, command: Sequence[str], *, stdin: bool = False) -> list[str]:
-    """The arguments that run a command in a pod, with no shell between. None is its default container."""
-    chosen = [f"--container={container}"] if container else []
-    return ["exec", "--quiet", *["--stdin"] * stdin, *chosen, pod, "--", *command]
+def inside(pod: str, container: str, command: Sequence[str], *, stdin: bool = False) -> list[str]:
+    """The arguments that run a command in a pod, with no shell between."""
+    return ["exec", "--quiet", *["--stdin"] * stdin, f"--container={container}", pod, "--", *command]

@@ -12,10 +12,15 @@ from tiercel.cluster.destination import Destination
 Manifest = dict[str, Any]
 TESTS, RESULTS = "tests", "results"
 """The containers of a Job's pod. The second keeps the first one's results within reach until they are fetched."""
+OWN = (TESTS, RESULTS)
+"""Any other container of the pod was injected by the cluster."""
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 OUTBOX = "/tiercel-outbox"
 INDEX = "batch.kubernetes.io/job-completion-index"
 OURS = {"app.kubernetes.io/managed-by": "tiercel"}
 _KEPT_SECONDS = 3600
+_LONGEST_SECONDS = 86_400
+"""If nobody follows the Job, this is all that ends a pod whose sidecar runs on."""
 
 
 def job_name(label: str) -> str:
@@ -51,7 +56,8 @@ def job(name: str, where: Destination, command: Sequence[str], variables: Mappin
     spec = {
         **(indexed if shards > 1 else {"backoffLimit": 0}),
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
-        "template": {"metadata": {"labels": dict(OURS)}, "spec": pod},
+        "activeDeadlineSeconds": _LONGEST_SECONDS,
+        "template": {"metadata": {"labels": dict(OURS), "annotations": {DEFAULT_CONTAINER: TESTS}}, "spec": pod},
     }
     return named("batch/v1", "Job", name, where.namespace) | {"spec": spec}
 

@@ -30,8 +30,8 @@ class Metadata(Shape, frozen=True):
     owner_references: list[Reference] = []
     deletion_timestamp: str | None = None
 
-    def is_owned_by(self, uids: set[str]) -> bool:
-        return any(owner.uid in uids for owner in self.owner_references)
+    def is_owned_by(self, owner: Object) -> bool:
+        return any(reference.uid == owner.metadata.uid for reference in self.owner_references)
 
 
 class Cause(Shape, frozen=True):
@@ -61,12 +61,14 @@ class State(Shape, frozen=True):
 class Container(Shape, frozen=True):
     name: str = ""
     state: State = field(default_factory=State)
+    started: bool = False
 
 
 class Status(Cause, frozen=True):
     phase: str = ""
     conditions: list[Condition] = []
     container_statuses: list[Container] = []
+    init_container_statuses: list[Container] = []
 
     def condition(self, kind: str, status: str = "True") -> Condition | None:
         return next((one for one in self.conditions if (one.type, one.status) == (kind, status)), None)
@@ -92,7 +94,19 @@ class Selector(Shape, frozen=True):
         return ",".join([*(f"{key}={value}" for key, value in self.match_labels.items()), *expressions])
 
 
+class ContainerSpec(Shape, frozen=True):
+    name: str
+    restart_policy: str = ""
+
+
+class Template(Shape, frozen=True):
+    spec: Spec
+
+
 class Spec(Shape, frozen=True):
+    containers: list[ContainerSpec] = []
+    init_containers: list[ContainerSpec] = []
+    template: Template | None = None
     node_name: str = ""
     suspend: bool = False
     selector: Selector = field(default_factory=Selector)

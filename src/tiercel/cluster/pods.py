@@ -96,7 +96,7 @@ class Stream:
                     voice.output(name, text)
 
 
-def fetch(kubectl: Kubectl, pod: str, container: str | None, outbox: str, folder: Path) -> Path | None:
+def fetch(kubectl: Kubectl, pod: str, container: str, outbox: str, folder: Path) -> Path | None:
     """Unpacks the pod's parcel as `folder`; None if it has none. An `EvidenceError` completes "Its results ..."."""
     received = folder.with_name(f"{folder.name}.parcel")
     folder.parent.mkdir(parents=True, exist_ok=True)

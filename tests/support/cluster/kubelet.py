@@ -24,16 +24,29 @@ class Pod:
     def __init__(self, manifest, folder, volumes):
         self.metadata, self.folder, self._volumes = manifest["metadata"], folder, volumes
         self.containers = {one["name"]: one for one in manifest["spec"]["containers"]}
-        self.processes, self.waiting, self.execs = {}, {}, []
+        self.init = {one["name"]: one for one in manifest["spec"].get("initContainers", [])}
+        """These have no process. Each runs without end, so only a native sidecar lets the others start."""
+        self.processes, self.execs = {}, []
+        self.waiting = {name: {"reason": "PodInitializing"} for name in self.init | self.containers}
         self.reported = None
 
-    def start(self, name, image):
-        if image is None:
-            message = f'Back-off pulling image "{self.containers[name]["image"]}"'
-            self.waiting[name] = {"reason": "ImagePullBackOff", "message": message}
-            return
+    def advance(self, images):
+        """Starts what it can. In place of its folder, an image may have the state of a container that waits for it."""
+        for name, container in (self.init | self.containers).items():
+            if name in self.waiting:
+                message = f'Back-off pulling image "{container["image"]}"'
+                image = images.get(container["image"], {"reason": "ImagePullBackOff", "message": message})
+                if isinstance(image, dict):
+                    self.waiting[name] = image
+                else:
+                    self._start(name, image)
+                    del self.waiting[name]
+            if name in self.init and (name in self.waiting or container.get("restartPolicy") != "Always"):
+                return
+
+    def _start(self, name, image):
         shutil.copytree(image, self.folder / name)
-        if command := self.containers[name].get("command"):
+        if command := self.containers.get(name, {}).get("command"):
             variables = self._variables(name)
             with self.log(name).open("wb") as log:
                 command = [_expanded(word, variables) for word in command]
@@ -61,9 +74,11 @@ class Pod:
         states = {name: self._state(name) for name in self.containers}
         codes = [state["terminated"]["exitCode"] for state in states.values() if "terminated" in state]
         phase = "Running" if len(codes) < len(states) else "Failed" if any(codes) else "Succeeded"
-        common = {"image": "local", "imageID": "", "restartCount": 0}
-        rows = [{"name": name, "state": state, "ready": "running" in state, **common} for name, state in states.items()]
-        return {"phase": "Pending" if self.waiting else phase, "containerStatuses": rows}
+        return {
+            "phase": "Pending" if self.waiting else phase,
+            "containerStatuses": [_row(name, state) for name, state in states.items()],
+            "initContainerStatuses": [_row(name, self._state(name)) for name in self.init],
+        }
 
     def _state(self, name):
         if name in self.waiting:
@@ -85,6 +100,11 @@ class Pod:
             else:
                 found[one["name"]] = _expanded(one.get("value", ""), found)
         return found
+
+
+def _row(name, state):
+    is_up = dict.fromkeys(("ready", "started"), "running" in state)
+    return {"name": name, "state": state, "image": "local", "imageID": "", "restartCount": 0, **is_up}
 
 
 def _expanded(text, variables):
@@ -143,8 +163,7 @@ class Kubelet:
             folder = self._folder / manifest["metadata"]["uid"]
             volumes = {one["name"]: self._volume(one, namespace, folder) for one in manifest["spec"].get("volumes", [])}
             pod = self.pods[key] = Pod(manifest, folder, volumes)
-            for container in manifest["spec"]["containers"]:
-                pod.start(container["name"], self.images.get(container["image"]))
+        pod.advance(self.images)
         if (status := pod.status()) != pod.reported:
             self._plane.request("PATCH", f"{path}/status", {"status": status})
             pod.reported = status

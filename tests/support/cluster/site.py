@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 from itertools import count
 
 import yaml
@@ -49,6 +50,12 @@ class Site:
 
     def pods(self):
         return self.get("pods")["items"]
+
+    def event(self, pod, reason):
+        about = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("name", "namespace", "uid")}}
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        event = {"involvedObject": about, "type": "Normal", "reason": reason, "lastTimestamp": now}
+        self.create("events", {"metadata": {"generateName": "event-"}, **event})
 
     def ended_job(self):
         def ended():

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from support.cluster import plane as planes
+from support.cluster.injector import injecting
 from support.cluster.kubelet import Kubelet
 from support.cluster.site import Site
 from support.workspace import wait_until
@@ -160,13 +162,96 @@ def test_what_keeps_a_pod_from_starting_ends_the_wait_with_its_cause(site, works
     assert site.test(*job, "absent").is_refusal("forbidden", "jobs")
     site.grant("tiercel-job")
 
-    unpulled = site.test("--job", "--image", "absent", "--shards", 2)
+    unpulled = site.test(*job, "absent", "--shards", 2)
     assert unpulled.is_refusal("image cannot be pulled", "ImagePullBackOff", '"absent"')
     site.demand("3")
     assert site.test(*job, site.build()).is_refusal("cannot be placed", "Insufficient cpu")
     site.kubectl("label", "namespace", site.namespace, "pod-security.kubernetes.io/enforce=restricted")
     assert site.test(*job, "absent").is_refusal("cannot make a pod", "violates PodSecurity")
     assert site.jobs() == {}
+
+
+def wait_for_line(started, words):
+    assert any(words in line for line in started.process.stdout)
+
+
+def test_a_job_outlasts_a_failed_pull_and_a_slow_second_one(site, workspace):
+    site.grant("tiercel-job")
+    workspace.add_test("shop:unit", "pass")
+    image, images = site.build(), site.kubelet.images
+    folder, images[image] = images[image], {"reason": "ErrImagePull", "message": "429 Too Many Requests"}
+    started = site.start("--job", "--image", image, "--pending-timeout", 0.05, *QUICK)
+    wait_for_line(started, "429 Too Many Requests")
+
+    # While a kubelet pulls again, only its events tell: the container keeps the state that it had.
+    site.event(site.pods()[0], "Pulling")
+    images[image] = {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}
+    time.sleep(5)
+    images[image] = folder
+
+    run = started.wait()
+    assert run.exit_code == 0 and run.last_line.startswith("1 passed")
+
+
+def test_a_pull_that_never_succeeds_ends_with_the_registrys_answer(site, workspace):
+    site.grant("tiercel-job")
+    workspace.add_test("shop:unit", "pass")
+    site.kubelet.images["Odd"] = {"reason": "InvalidImageName", "message": "must be lowercase"}
+    assert site.test("--job", "--image", "Odd", "--pending-timeout", 60).is_refusal("must be lowercase")
+
+    site.kubelet.images["private"] = {"reason": "ErrImagePull", "message": "401 Unauthorized"}
+    started = site.start("--job", "--image", "private", "--pending-timeout", 0.05)
+    wait_for_line(started, "401 Unauthorized")
+    del site.kubelet.images["private"]
+
+    assert started.wait().is_refusal("image cannot be pulled", "401 Unauthorized")
+    assert site.jobs() == {}
+
+
+def test_pods_with_injected_sidecars_make_room_for_later_shards_and_do_not_stay(site, workspace):
+    site.grant("tiercel-job")
+    site.demand("1")  # one pod at a time
+    for _ in range(2):
+        workspace.add_test("shop:unit", "pass")
+    image = site.build()
+    sidecars = [{"name": "mesh", "image": image}, {"name": "unpulled", "image": "absent"}]
+
+    with injecting(site, containers=sidecars):
+        run = site.test("--job", "--image", image, "--shards", 2, "--json", *QUICK)
+
+    assert (run.exit_code, run.json["cases"]["passed"]) == (0, 2) and "test_2.py::test_a" in run.stderr
+    assert "Insufficient cpu" in run.stderr
+    assert sum(namespace == site.namespace for namespace, _ in site.kubelet.pods) == 2  # none was replaced
+    wait_until(lambda: not site.pods() and not site.jobs())
+
+
+def test_an_injected_init_container_is_named_if_it_holds_the_pod_and_a_native_sidecar_holds_none(site, workspace):
+    site.grant("tiercel-job")
+    workspace.add_test("shop:unit", "pass")
+    image = site.build()
+    job = ("--job", "--image", image, "--pending-timeout", 0.02, *QUICK)
+
+    with injecting(site, initContainers=[{"name": "vault", "image": image}]):
+        assert site.test(*job).is_refusal("init container vault")
+    with injecting(site, initContainers=[{"name": "vault", "image": "absent"}]):
+        assert site.test(*job).is_refusal("image cannot be pulled", '"absent"')
+    with injecting(site, initContainers=[{"name": "mesh", "image": image, "restartPolicy": "Always"}]):
+        assert site.test(*job).exit_code == 0
+
+    assert site.ended_job()["status"]["succeeded"] == 1
+
+
+def test_deploy_list_runs_in_the_application_and_not_in_a_sidecar_that_comes_first(site, workspace, tmp_path):
+    site.grant("tiercel-deploy-list")
+    workspace.add_test("shop:unit", "pass")
+    (tmp_path / "proxy").mkdir()
+    site.kubelet.images["proxy"] = tmp_path / "proxy"
+    with injecting(site, containers=[{"name": "mesh", "image": "proxy"}]):
+        site.deploy("web", site.build(), 1)
+
+    run = site.test("--deploy-list", "web", "--json", *QUICK)
+
+    assert (run.exit_code, run.json["cases"]["passed"]) == (0, 1)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -45,20 +45,22 @@ class Service:
         self.failure: Problem | None = None
         """Once it is set, every project that needs the service gets it."""
         self._context = context
-        self._log = context.folder.log(f"service-{name}")
+        self.log = context.folder.log(f"service-{name}")
         self._checks_log = context.folder.log(f"service-{name}.checks")
         self._keepers: Keepers | None = None
         self._process: psutil.Process | None = None
 
-    def provide(self, home: Home | None, inherited: Mapping[str, str], *, used: bool) -> None:
-        """Starts it for its first project, and resets it for each later one. A fault is left in `failure`.
+    def provide(self, home: Home | None, inherited: Mapping[str, str]) -> None:
+        """Starts it for its first project, and resets it for every project. A fault is left in `failure`.
 
-        `used` says that another run's project has just had it.
+        One that has just started is reset too, since it may keep its data in a file or a volume that outlives it.
         """
         try:
-            if is_new := self.settings is None and not self.failure:
+            if self.settings or self.failure:
+                self.check(closely=True)
+            else:
                 self._start(home, inherited)
-            if (used or not is_new) and not self.check(closely=True) and self.table.reset:
+            if self.table.reset and not (self.failure or self._context.options.census):  # a listing erases nothing
                 self._require(self._checks_log, "could not be reset", self.table.reset)
         except Unavailable as error:
             self._fail(str(error))
@@ -98,7 +100,7 @@ class Service:
     @property
     def _keeper(self) -> Worker | None:
         """That of the service itself. An external one has none."""
-        return self._keepers.get(self._log) if self._keepers else None
+        return self._keepers.get(self.log) if self._keepers else None
 
     def _check_memory(self, keeper: Worker) -> None:
         share, tree = self._context.budget.memory, keeper.processes()
@@ -109,7 +111,7 @@ class Service:
     def _fail(self, what: str) -> None:
         self.stop()  # so that its log is whole
         logs = [
-            (log, text) for log in (self._log, self._checks_log) if (text := tail(log, 20 if log == self._log else 5))
+            (log, text) for log in (self.log, self._checks_log) if (text := tail(log, 20 if log == self.log else 5))
         ]
         environ = self._keepers.environ if self._keepers else {}
         root, mask = self._context.workspace.root, Mask.named(environ.get(SECRETS, ""), environ)
@@ -129,11 +131,11 @@ class Service:
             if (address := settings.address) and not why_closed(address):
                 raise Unavailable("was not started: something else already listens where it is to be ready.")
             for command in table.setup:
-                self._require(self._log, "could not be set up", command)
-            self._submit(self._log, table.command)
-        self._await()
+                self._require(self.log, "could not be set up", command)
+            self._submit(self.log, table.command)
         if table.reset:
-            keepers.start(self._checks_log)  # it starts up while the first project runs
+            keepers.start(self._checks_log)  # it starts up while the service does
+        self._await()
 
     def _await(self) -> None:
         keeper, began, deadline = self._keeper, time.monotonic(), self._deadline()

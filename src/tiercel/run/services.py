@@ -36,8 +36,6 @@ class Services:
         self._stopping: list[threading.Thread] = []
         self._fixed_ports, self._has_fixed_ports = Lock(self._folder / "fixed-ports"), False
         self._asking = threading.Lock()
-        self._waited_for: set[str] = set()
-        """The external ones that another run was using."""
         self._homes: dict[str, Home] = {}
         for name in self._users:
             if domain := self._table[name].domain:
@@ -75,7 +73,6 @@ class Services:
                 if ours and not self._table[name].command:
                     ours = wait(partial(shared.acquire, wait=False), name)
                     held.callback(shared.release)
-                    self._waited_for |= told & {name}
             yield ours
             if ours:
                 self._retire(project)
@@ -87,7 +84,7 @@ class Services:
             if name not in self._known:
                 self._known[name] = Service(context, name)
             home = self._homes.get(name) or self._home(context, name)
-            self._known[name].provide(home, self.variables(self._table[name].requires), used=name in self._waited_for)
+            self._known[name].provide(home, self.variables(self._table[name].requires))
             if self._known[name].failure:
                 return False
         if context.options.diagnose:
@@ -112,6 +109,12 @@ class Services:
         settings = self._known[name].settings
         assert settings
         return settings.origin
+
+    def logs(self, name: str) -> dict[str, str]:
+        """The log of this service and of each one behind it, by name. An external service has none."""
+        table = self._table[name]
+        behind = {other: log for required in table.requires for other, log in self.logs(required).items()}
+        return {name: str(self._known[name].log), **behind} if table.command else {}
 
     def close(self) -> None:
         for thread in self._stopping:

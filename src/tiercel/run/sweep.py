@@ -54,6 +54,7 @@ def run_sweep(context: Context, batch: Batch, supervisor: Supervisor, result: Ba
                 piece=SWEEP,
                 inbox=str(lane.inbox),
                 origin=context.services.origin(sweep.service),
+                logs=context.services.logs(sweep.service),
                 sweep=sweep,
                 events=sweep.events and str(context.workspace.root / sweep.events),
                 skips=batch.project.skips,

@@ -103,8 +103,8 @@ def for_service(context: Context, home: tuple[Project, Environment] | None, own:
         environ |= python_path(context, project, environ, "") | _for_worker(project, context.folder.id, "0", "")
     if secret_names(context.workspace):
         environ[SECRETS] = ""  # even with none of its own, it may be sent one and log that
-    # Its log has to be whole when it is killed.
-    return with_secrets_named({"PYTHONUNBUFFERED": "1", **environ, **own}, context.workspace)
+    # Its log has to be whole when it is killed, and to show a traceback when the sweep looks for one.
+    return with_secrets_named({**environ, "PYTHONUNBUFFERED": "1", **own}, context.workspace)
 
 
 def for_worker(context: Context, project: Project, slot: int, temp: Path) -> dict[str, str]:

@@ -12,6 +12,8 @@ class SweepJob(Struct, frozen=True):
     piece: str
     inbox: str
     origin: str
+    logs: dict[str, str]
+    """Those of the service and of the ones behind it, by name."""
     sweep: Sweep
     events: str | None
     skips: str | tuple[str, ...]

@@ -21,6 +21,9 @@ from tiercel.services.job import SweepJob
 from tiercel.sweep.client import Client, fence
 from tiercel.sweep.document import load_routes
 from tiercel.sweep.http import RouteChecks
+from tiercel.sweep.output import Output
+from tiercel.sweep.relations import Relations
+from tiercel.sweep.resources import Resources
 from tiercel.sweep.verdicts import Check, Finding, Stuck, Untried
 
 _LONGEST = {"message": 1_000, "detail": 16_000}
@@ -31,7 +34,7 @@ def main(job: SweepJob) -> int:
     record.add(
         "begin", run=job.run, piece=job.piece, worker="", pid=os.getpid(), workers=0, warm_up=0, unforked=None, asked={}
     )
-    client, checks, chosen = Client(job.origin, job.sweep), list[Check](), list[Check]()
+    client, checks, chosen = Client(job.origin, job.sweep, Output(job.logs)), list[Check](), list[Check]()
 
     def plan() -> None:
         checks.extend(_checks(client, job))
@@ -77,7 +80,10 @@ def _checks(client: Client, job: SweepJob) -> list[Check]:
     fence(job.origin)
     sweep = job.sweep
     routes = load_routes(client)
-    checks = [check for route in routes if route.address != sweep.reset for check in RouteChecks(client, route)]
+    relations = Relations(routes)
+    resources = Resources(client, relations)
+    swept = relations.ordered([route for route in routes if route.address != sweep.reset])
+    checks = [check for route in swept for check in RouteChecks(client, resources, route)]
     if job.events:
         from tiercel.sweep.described import load_events
         from tiercel.sweep.events import EventChecks

@@ -8,6 +8,7 @@ import sys
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 import requests
 from msgspec import Struct
@@ -16,6 +17,7 @@ from tiercel.probe.masking import Mask
 from tiercel.services.readiness import port_of
 from tiercel.services.settings import fill, placeholders
 from tiercel.sweep.answers import denies, exchange, wants_login
+from tiercel.sweep.output import Output
 from tiercel.sweep.verdicts import Finding, Stuck, Untried
 from tiercel.table.schema.services import Sweep
 
@@ -64,7 +66,9 @@ class Caller(Struct):
 
 
 class Client:
-    def __init__(self, origin: str, sweep: Sweep) -> None:
+    def __init__(self, origin: str, sweep: Sweep, output: Output) -> None:
+        self.output = output
+        self._logged: WeakKeyDictionary[requests.Response, str] = WeakKeyDictionary()
         self.origin = origin
         self.sweep = sweep
         self._session = Session()
@@ -79,18 +83,22 @@ class Client:
         """A server may repeat what the login sent or was given, and the table need not list that as a secret."""
         return Mask(self._credentials)(text)
 
+    def shown(self, response: requests.Response, *, is_login: bool = False) -> str:
+        """The exchange, unless it holds credentials; and for a 5xx, what the service wrote."""
+        return "\n".join(filter(None, ["" if is_login else exchange(response), self._logged.get(response)]))
+
     def request(self, route: str) -> Request:
         method, _, path = route.partition(" ")
         return {"method": method, "url": self.origin + path}
 
     def send(self, request: Request, caller: Caller, *, may_be_limited: bool = False) -> requests.Response:
-        response = self._send(request, caller)
+        response = self._send(request, caller, is_in_burst=may_be_limited)
         if response.status_code == TOO_MANY and not may_be_limited:
             if not self.sweep.reset:
-                raise Stuck("A rate limit got in the way. Give the sweep a `reset` request.", exchange(response))
+                raise Stuck("A rate limit got in the way. Give the sweep a `reset` request.", self.shown(response))
             self.reset()
             if (response := self._send(request, caller)).status_code == TOO_MANY:
-                raise Stuck(f"{self.sweep.reset} did not clear the rate limit.", exchange(response))
+                raise Stuck(f"{self.sweep.reset} did not clear the rate limit.", self.shown(response))
         return response
 
     def as_user(self, request: Request, *, protected: bool, may_be_limited: bool = False) -> requests.Response:
@@ -100,7 +108,7 @@ class Client:
         if protected and (wants_login(response) or (response.status_code == 403 and self._may_be_out)):
             response = self.send(request, self.user(afresh=True), may_be_limited=may_be_limited)
             if response.status_code == 401:
-                raise Stuck("It refused the credentials of the sweep's `login`.", exchange(response))
+                raise Stuck("It refused the credentials of the sweep's `login`.", self.shown(response))
         self._may_be_out |= response.ok
         return response
 
@@ -131,7 +139,7 @@ class Client:
                 self._user = self._log_in(may_be_limited=True)
                 response = self._send(self.request(self.sweep.reset), self._user)
             if response.status_code >= 300:
-                raise Stuck(f"The sweep's reset, {self.sweep.reset}, failed.", exchange(response))
+                raise Stuck(f"The sweep's reset, {self.sweep.reset}, failed.", self.shown(response))
 
     def _log_in(self, *, may_be_limited: bool = False) -> Caller:
         login = self.sweep.login
@@ -143,7 +151,8 @@ class Client:
         response = self.send(request, caller, may_be_limited=may_be_limited)
         if response.status_code >= 400:
             hint = " If a swept route has changed that account, `skip` it." * self._has_logged_in
-            raise Stuck(f"The sweep's login, {login.request}, was answered with {response.status_code}.{hint}")
+            problem = f"The sweep's login, {login.request}, was answered with {response.status_code}.{hint}"
+            raise Stuck(problem, self.shown(response, is_login=True))
         self._has_logged_in = True
         caller.cookies = {cookie.name: cookie.value or "" for cookie in response.cookies}
         self._credentials.update(caller.cookies.values())
@@ -170,17 +179,22 @@ class Client:
             self._credentials.add(os.environ[name])
         return fill(value, os.environ)
 
-    def _send(self, request: Request, caller: Caller) -> requests.Response:
+    def _send(self, request: Request, caller: Caller, *, is_in_burst: bool = False) -> requests.Response:
         headers = {**request.get("headers", {}), **caller.headers, **caller.csrf}
         cookies = {**(request.get("cookies") or {}), **caller.cookies}
         # A server may hang up after a 5xx without saying so, and the next request would be blamed.
         told: Request = request | {"headers": headers | {"Connection": "close"}, "cookies": cookies}
+        mark = self.output.mark()
         try:
-            return self._session.request(**told, timeout=self.sweep.timeout)
+            response = self._session.request(**told, timeout=self.sweep.timeout)
         except requests.Timeout:
-            raise Finding(f"It gave no answer in {self.sweep.timeout:g} s.") from None
+            raise Finding(f"It gave no answer in {self.sweep.timeout:g} s.", self.output.since(mark)) from None
         except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
-            raise Finding("The connection failed.", str(error)) from None
+            sent = f"> {request['method']} {urlsplit(request['url']).path}"
+            raise Finding("The connection failed.", f"{sent}\n{error}\n{self.output.since(mark)}") from None
+        if response.status_code >= 500 and not is_in_burst:  # a wait would outlast a rate limit's window
+            self._logged[response] = self.output.since(mark)
+        return response
 
 
 def _field(response: requests.Response, path: str, key: str) -> str:

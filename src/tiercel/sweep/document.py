@@ -9,14 +9,13 @@ import schemathesis
 import yaml
 from schemathesis.core.deserialization import deserialize_yaml
 
-from tiercel.sweep.answers import denies, exchange
+from tiercel.sweep.answers import denies
 from tiercel.sweep.client import Caller, Client
 from tiercel.sweep.routes import Route
 from tiercel.sweep.shapes import Shapes, check_references
 from tiercel.sweep.verdicts import Stuck
 
 _METHODS = ("get", "head", "options", "trace", "post", "put", "patch", "delete")
-"""In the order of the sweep, so that what is there is read before it is changed."""
 
 
 def load_routes(client: Client) -> list[Route]:
@@ -26,10 +25,10 @@ def load_routes(client: Client) -> list[Route]:
         response = client.send(request, client.user())
     if response.status_code != 200:
         note = " The sweep follows no redirect." * response.is_redirect
-        raise Stuck(f"The schema was answered with {response.status_code}.{note}", exchange(response))
+        raise Stuck(f"The schema was answered with {response.status_code}.{note}", client.shown(response))
     document = parsed(response.content, "The schema")
     if not isinstance(document, dict) or not (kinds := {"openapi", "swagger"} & document.keys()):
-        raise Stuck("The schema is no OpenAPI document.", exchange(response))
+        raise Stuck("The schema is no OpenAPI document.", client.shown(response))
     document |= {kind: str(document[kind]) for kind in kinds}  # YAML reads `swagger: 2.0` as a number
     check_references(document)
     config = schemathesis.Config()
@@ -38,7 +37,7 @@ def load_routes(client: Client) -> list[Route]:
     )
     api, shapes = schemathesis.openapi.from_dict(document, config=config), Shapes(document)
     paths = {path: shapes.resolved(item) for path, item in (document.get("paths") or {}).items() if path[:1] == "/"}
-    found = [Route(api, document, client.origin, one, path) for one in _METHODS for path in paths if one in paths[path]]
+    found = [Route(api, document, client, one, path) for one in _METHODS for path in paths if one in paths[path]]
     if not found:
         raise Stuck("The schema describes no route.")
     return found

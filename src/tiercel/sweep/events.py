@@ -24,6 +24,8 @@ class EventChecks:
         self._client = client
         self._described = described
         self._event = event
+        self._logged = ""
+        """What the service wrote when a handler last crashed."""
 
     def __iter__(self) -> Iterator[Check]:
         event = self._event
@@ -44,19 +46,30 @@ class EventChecks:
         connection.open(caller)
         try:
             if join and join.name != self._event.name:
-                answer = connection.call(join.name, join.payload)
+                answer = self._call(connection, join.name, join.payload)
                 if stranger is None and not _accepts(answer):
-                    raise Stuck(f'The sweep could not enter a room: "{join.name}" {_told(answer)}.')
+                    raise Stuck(
+                        f'The sweep could not enter a room: "{join.name}" {_told(answer)}.', self._detail(answer)
+                    )
             yield connection
             if leave and leave.name != self._event.name:
                 connection.call(leave.name, leave.payload)
         finally:
             connection.close()
 
+    def _call(self, connection: Connection, name: str, payload: Any) -> Any:
+        mark = self._client.output.mark()
+        if _has_crashed(answer := connection.call(name, payload)):
+            self._logged = self._client.output.since(mark)
+        return answer
+
+    def _detail(self, answer: Any) -> str:
+        return self._logged if _has_crashed(answer) else ""
+
     def _send(self, payload: Any, stranger: Caller | None = None) -> Any:
         """On a connection of its own, since a refusal may end it."""
         with self._in_room(stranger) as connection:
-            return connection.call(self._event.name, payload)
+            return self._call(connection, self._event.name, payload)
 
     @cached_property
     def _answer(self) -> Any:
@@ -70,7 +83,9 @@ class EventChecks:
         for who, caller in self._client.strangers().items():
             try:
                 if not _refuses(answer := self._send(self._event.payload, caller)):
-                    raise Finding(f"A caller with {who} was not refused: the event {_told(answer)}.")
+                    raise Finding(
+                        f"A caller with {who} was not refused: the event {_told(answer)}.", self._detail(answer)
+                    )
             except TurnedAway:
                 if not self._client.sweep.login:
                     raise Untried("with no `login`, a guard cannot be told from a wrong path or namespace") from None
@@ -82,14 +97,16 @@ class EventChecks:
             raise Untried("its schema rules out no input")
         for how, payload in wrong:
             if not _refuses(answer := self._send(payload)):
-                raise Finding(f"Malformed input ({how}) was not refused: the event {_told(answer)}.")
+                raise Finding(
+                    f"Malformed input ({how}) was not refused: the event {_told(answer)}.", self._detail(answer)
+                )
             self._client.reset()  # or a limit would do the refusing
         if _refuses(self._answer):
             raise Untried("it refuses the valid payload too")
 
     def _contract(self) -> None:
         if not _accepts(answer := self._answer):
-            raise Finding(f"With a valid payload the event {_told(answer)}.")
+            raise Finding(f"With a valid payload the event {_told(answer)}.", self._detail(answer))
         for error in jsonschema_rs.iter_errors(self._event.ack or {}, answer):
             raise Finding(f"Its acknowledgement violates its schema: {error.message}", str(error))
 
@@ -98,13 +115,17 @@ class EventChecks:
 
     def _burst(self) -> Generator[bool, None, None]:
         with self._in_room() as connection, suppress(GeneratorExit):  # so that it leaves the room
-            while (answer := connection.call(self._event.name, self._event.payload)) is not SILENT:
+            while (answer := self._call(connection, self._event.name, self._event.payload)) is not SILENT:
                 yield _refuses(answer)
-            raise Stuck(f"Before any limit was reached, the event {_told(answer)}.")
+            raise Stuck(f"Before any limit was reached, the event {_told(answer)}.", self._detail(answer))
 
 
 def _accepts(answer: Any) -> bool:
-    return not (answer is SILENT or _status(answer) >= 500 or _refuses(answer))
+    return not (_has_crashed(answer) or _refuses(answer))
+
+
+def _has_crashed(answer: Any) -> bool:
+    return answer is SILENT or _status(answer) >= 500
 
 
 def _refuses(answer: Any) -> bool:

@@ -191,6 +191,17 @@ def test_on_swagger_2_in_yaml_no_check_passes_without_having_shown_something(wor
     assert '"*** ***"' in run.text and "open-sesame" not in run.text
 
 
+@pytest.mark.parametrize("transport", ["socket", "http"])
+def test_an_event_whose_handler_raises_shows_the_traceback(shop, transport):
+    shop.write("src/shop/app.py", shop.read("src/shop/app.py") + 'sockets.on("crash", lambda sid, data: 1 / 0)\n')
+    shop.write("events.json", "events: [{name: crash, protected: false, payload: 1}]")
+    shop.table(f'transport = "{transport}"\ntimeout = 2')
+
+    run = shop.tiercel("test", "--no-coverage", "--grep", "EVENT and contract")
+
+    assert run.exit_code == 1 and "| ZeroDivisionError" in run.stdout
+
+
 def test_no_event_check_passes_on_a_refusal_that_has_another_cause(shop):
     handlers = """
 sockets.on("crash", lambda sid, data: {"status": 500})

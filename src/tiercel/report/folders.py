@@ -91,7 +91,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def name_warning(workspace: Workspace) -> str | None:
     """setuptools takes any top-level folder of a flat layout for a package, and refuses to choose among two."""
-    is_asked_for = Path(workspace.reports_folder).parts[0] == "coverage"
+    is_asked_for = Path(workspace.table.coverage.dir).parts[0] == "coverage"
     is_left = outputs.holds_report(workspace.root / "coverage")
     if not (is_asked_for or is_left) or not outputs.breaks_build(read_package(workspace.root)):
         return None

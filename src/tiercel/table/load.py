@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from tiercel.errors import TiercelError
 from tiercel.table import outputs, paths, schema
@@ -17,7 +20,7 @@ from tiercel.table.footprints import footprints
 from tiercel.table.gates import check_gates
 from tiercel.table.model import Domain, Project, Workspace
 from tiercel.table.names import check_known
-from tiercel.table.packages import find_sources, read_package
+from tiercel.table.packages import find_sources, read_package, section
 from tiercel.table.projects import projects, shared
 from tiercel.table.reading import TableError, convert, read_toml, subkey
 from tiercel.table.releases import as_present, check_releases, with_products
@@ -34,7 +37,7 @@ def load(start: Path | str = ".") -> Workspace:
         raise TiercelError(f"{start} does not exist.")
     root, raw = _find(start)
     with naming_file(root, start):
-        return _workspace(root, convert({} if raw is None else raw, schema.Table), has_table=raw is not None)
+        return _workspace(root, raw)
 
 
 @contextmanager
@@ -63,17 +66,22 @@ def _find(start: Path) -> tuple[Path, object]:
     return package or start, None
 
 
-def _workspace(root: Path, table: schema.Table, *, has_table: bool) -> Workspace:
+def _workspace(root: Path, raw: Any) -> Workspace:
+    """`raw` is the table as TOML gives it, or None if there is none."""
+    table = convert({} if raw is None else raw, schema.Table)
+    is_empty = table == schema.Table()
+    if "dir" not in section(raw or {}, "coverage"):
+        folder, _ = outputs.reports_folder(read_package(root), has_table=raw is not None)
+        table = replace(table, coverage=replace(table.coverage, dir=folder))
     table = as_present(root, table)
     tests = paths.tests_folder(root) if table.tests is None else paths.folder(root, table.tests, "tests")
     exclude = paths.expand(root, table.exclude, "exclude")
     found = domains(root, table, tests, set(exclude))
     # A package with no table may have `tests/api/unit/` by chance; it is still one ordinary package.
-    if not found or table == schema.Table():
+    if not found or is_empty:
         found, ordered = _implicit(root, table, tests, exclude)
     else:
         ordered = projects(root, table, found, set(exclude))
-    package = read_package(root)
     workspace = Workspace(
         root=root,
         table=table,
@@ -83,12 +91,11 @@ def _workspace(root: Path, table: schema.Table, *, has_table: bool) -> Workspace
         projects={project.id: project for project in ordered},
         footprints=footprints(table),
         shared=shared(root, ordered),
-        reports_folder=table.coverage.dir or outputs.reports_folder(package, has_table=has_table)[0],
-        sites_folder=outputs.sites_folder(package) if table.clients else "public",
+        sites_folder=outputs.sites_folder(read_package(root)) if table.clients else "public",
     )
     if table.footprint is not None:
         check_known(table.footprint, workspace.footprints, "footprint", "a footprint")
-    if table.coverage.dir is not None and paths.inside(root, table.coverage.dir, "coverage.dir") == root:
+    if paths.inside(root, table.coverage.dir, "coverage.dir") == root:
         raise TableError("coverage.dir", "must be a folder below the workspace, not the workspace itself.")
     check_releases(root, table)
     check_gates(workspace)

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tiercel.table import schema
 from tiercel.table.footprints import Footprint
+from tiercel.table.outputs import ALLURE_MARKER as ALLURE_MARKER
 from tiercel.table.outputs import Outputs
 from tiercel.table.schema.services import Sweep
 
@@ -103,8 +104,6 @@ class Workspace(Struct, frozen=True):
     """For a project, the others with which it shares files, told apart by markers."""
     products: dict[str, str] = {}
     """For each product, why it is not active; empty if it is."""
-    reports_folder: str = "coverage"
-    """The table's `coverage.dir`, or the one that was chosen for it."""
     sites_folder: str = "public"
 
     @property
@@ -121,7 +120,7 @@ class Workspace(Struct, frozen=True):
 
     @property
     def coverage_dir(self) -> Path:
-        return self.root / self.reports_folder
+        return self.root / self.table.coverage.dir
 
     @property
     def dist_dir(self) -> Path:

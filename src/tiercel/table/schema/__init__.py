@@ -75,7 +75,7 @@ class Footprint(Section, frozen=True):
 
 
 class Coverage(Section, frozen=True):
-    dir: str | None = None
+    dir: str = "coverage"
     scope: Literal["all", "loaded"] = "all"
     children: Literal["named", "strict"] = "named"
 

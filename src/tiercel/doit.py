@@ -39,7 +39,7 @@ if wants_json("--json" in sys.argv):
     DOIT_CONFIG["outfile"] = sys.stderr  # doit's own line for each task
 _ANY = ("footprint", "env", "batch-timeout", "coverage-driver")
 _OPTIONS = {
-    "build": (*_ANY, "no-coverage", "publish", "update-private", "dry-run"),
+    "build": (*_ANY, "no-coverage", "publish", "update-private", "overwrite", "dry-run"),
     "test": (
         *_ANY, *AXES, "junit", "view", "grep", "retries", "resume", "diagnose", "fresh", "json", "fail-fast",
         "no-capture", "allure",

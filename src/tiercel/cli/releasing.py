@@ -16,11 +16,12 @@ from tiercel.run.options import Options
 @click.option(
     "--coverage/--no-coverage",
     default=None,
-    help="Run the suites that the deploy's clients name (the default when publishing), or bundle the reports "
-    "that there are.",
+    help="Run the suites that the deploy's clients name, and when publishing, where it is the default, also the "
+    "checks and all that ships; or bundle the reports that there are.",
 )
 @click.option("--publish", is_flag=True, help="Commit the artifact to the deploy's `publish` target.")
 @click.option("--update-private", is_flag=True, help="Commit the artifact to the deploy's `publish-private` target.")
+@click.option("--overwrite", is_flag=True, help="Publish even over a newer release, or files edited in the target.")
 @click.option("--dry-run", is_flag=True, help="Show what would be tested, built and committed, and do none of it.")
 @options.driver
 @options.footprint
@@ -31,8 +32,11 @@ def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> int
     from tiercel.workflow.building import build
     from tiercel.workflow.loading import load
 
-    flags = {name: chosen.pop(name) for name in ("publish", "update_private", "dry_run")}
-    asked = Options(coverage=(flags["publish"] or flags["update_private"]) if coverage is None else coverage, **chosen)
+    flags = {name: chosen.pop(name) for name in ("publish", "update_private", "overwrite", "dry_run")}
+    publishes = flags["publish"] or flags["update_private"]
+    if flags["overwrite"] and not publishes:
+        raise TiercelError("--overwrite is for a target, and this build has none. Add --publish or --update-private.")
+    asked = Options(coverage=publishes if coverage is None else coverage, **chosen)
     if not asked.coverage and (idle := [name for name in chosen if chosen[name] != getattr(Options(), name)]):
         raise TiercelError(f"--{idle[0].replace('_', '-')} is for the tests, and this build runs none. Add --coverage.")
     if asked.coverage and not asked.measures:

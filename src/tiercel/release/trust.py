@@ -12,7 +12,8 @@ from tiercel.changes.litter import lies_in_litter
 from tiercel.errors import BuildStopped, TiercelError
 from tiercel.plan.graph import plan
 from tiercel.release.copier import Copier
-from tiercel.release.deploys import Withheld, products_of, reports_of
+from tiercel.release.deploys import products_of, reports_of
+from tiercel.release.withheld import Withheld
 from tiercel.report.folders import check_ours
 from tiercel.report.result import Result
 from tiercel.table.absence import owned
@@ -32,7 +33,7 @@ def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> N
                 f"{deploy} cannot be built from this tree: its product owns {top}, where git tracks nothing. "
                 f"Add the files, or mend products.{own[0]}.owns."
             )
-    withheld = Withheld(workspace, own)
+    withheld = Withheld(workspace, [deploy])
     for report in reports_of(workspace, deploy):
         places = [report.path or ""]
         if report.suite is not None:
@@ -63,11 +64,7 @@ def check_replaceable(workspace: Workspace, folder: Path, marker: str) -> None:
 
 def doubts(workspace: Workspace, deploy: str) -> Iterator[str]:
     """What the table allows, though it may not be meant."""
-    root, withheld = workspace.root, Withheld(workspace, products_of(workspace, [deploy]))
-    present = {top: os.path.lexists(root / top.rstrip("/")) for top in withheld.owners}
-    for top, owner in withheld.owners.items():
-        if not present[top] and any(present[other] for other in present if withheld.owners[other] == owner):
-            yield f"products.{owner}.owns names {top}, which does not exist; if misspelt, {deploy} ships its files"
+    root, withheld = workspace.root, Withheld(workspace, [deploy])
     domains = workspace.domains.values()
     gone = {one.name for one in domains if one.sources and all(relative(top, root) in withheld for top in one.sources)}
     for domain in (one for one in domains if one.sources and one.name not in gone):

@@ -1,4 +1,4 @@
-"""`build`: test what a deploy's clients name, assemble its artifact, and publish it."""
+"""`build`: test a deploy, assemble its artifact, and publish it."""
 
 from __future__ import annotations
 
@@ -11,26 +11,33 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from tiercel import files
-from tiercel.errors import BuildStopped, explained
+from tiercel import files, git
+from tiercel.errors import BuildStopped, TiercelError, explained
 from tiercel.locks import Lock
 from tiercel.plan.graph import Plan, plan
-from tiercel.release import telling, trust
+from tiercel.release import leaks, telling, trust
 from tiercel.release.artifact import Artifact
 from tiercel.release.deploys import deploys, products_of, reports_of
 from tiercel.release.manifest import MANIFEST
 from tiercel.release.tracked import tracked
 from tiercel.report.audience import for_people
 from tiercel.report.folders import guard, read_record
+from tiercel.report.result import Result
 from tiercel.report.terminal import Terminal
 from tiercel.run.folder import prepare_state
 from tiercel.run.options import Options
 from tiercel.run.signals import Interrupted, Signals
 from tiercel.table.model import Workspace
 from tiercel.table.releases import with_products
+from tiercel.words import some
 
 if TYPE_CHECKING:
     from tiercel.release.publishing.commit import Publication
+    from tiercel.workflow.proving import Proof
+
+_STOPPED = "The build stopped, since {}. The last artifact is as it was."
+# An artifact's reports bear on these.
+_AFTER_REPORTS = (MANIFEST, ".gitignore", "docs/.gitignore", "docs/coverage/.gitignore")
 
 
 def build(
@@ -40,31 +47,40 @@ def build(
     *,
     publish: bool = False,
     update_private: bool = False,
+    overwrite: bool = False,
     dry_run: bool = False,
 ) -> None:
-    """With `options.coverage` the suites run first. Any error leaves the last artifacts and the targets alone."""
+    """With `options.coverage` the tests run first. Any error leaves the last artifacts and the targets alone."""
     privacy = [private for private, asked in ((True, update_private), (False, publish)) if asked]
     signals, terminal = Signals(), Terminal(sys.stdout) if dry_run or not options.coverage else for_people()
     with explained(), signals.handled(), signals.raising(), ExitStack() as stack:
-        job = _Build(workspace, deploys(workspace, words), stack, privacy, terminal)
+        job = _Build(workspace, deploys(workspace, words), stack, privacy, terminal, overwrite=overwrite)
         job.check(tests=options.coverage)
         if options.coverage:
-            job.test(structs.replace(options, release=True), dry_run=dry_run)
+            (job.prove if privacy else job.test)(structs.replace(options, release=True), dry_run=dry_run)
         artifacts = job.assemble()
-        publications = [job.prepare(artifact) for artifact in artifacts]
-        for artifact, prepared in zip(artifacts, publications, strict=True):
+        for artifact, prepared in zip(artifacts, job.prepare(artifacts), strict=True):
             job.show(artifact, prepared) if dry_run else job.put_in_place(artifact, prepared)
 
 
 class _Build:
     def __init__(
-        self, workspace: Workspace, names: list[str], stack: ExitStack, privacy: list[bool], terminal: Terminal
+        self,
+        workspace: Workspace,
+        names: list[str],
+        stack: ExitStack,
+        privacy: list[bool],
+        terminal: Terminal,
+        *,
+        overwrite: bool,
     ) -> None:
         self._workspace = workspace
         self._names = names
         self._stack = stack
         self._privacy = privacy
         self._terminal = terminal
+        self._overwrite = overwrite
+        self._source = (git.commit(workspace.root) if privacy else None) or ""
         self._tracked = tracked(workspace)
         self._scratch: Path | None = None
         self._tested: dict[str, str] | None = None
@@ -77,6 +93,7 @@ class _Build:
         trust.refuse_credentials(workspace)
         for name in self._names:
             trust.check_deploy(workspace, name, self._tracked)
+            leaks.refuse_leaks(workspace, name, self._tracked)
             trust.check_replaceable(workspace, workspace.dist_dir / name, MANIFEST)
             for doubt in trust.doubts(workspace, name):
                 self._terminal.say("Warning", doubt, "yellow")
@@ -85,12 +102,29 @@ class _Build:
             trust.refuse_uncommitted(workspace)
         if tests:
             trust.refuse_untested(workspace)
-        for name in self._names if tests else ():
-            self._publications(name)
+        if tests and self._privacy:
+            self._check_targets()
+
+    def _check_targets(self) -> None:
+        """Against artifacts that lack only the reports to come."""
+        from tiercel.release.publishing import overwriting
+
+        workspace, read = self._workspace, {name: self._publications(name) for name in self._names}
+        for name in (name for name in read if not (self._overwrite or all(one.is_first for one in read[name]))):
+            with files.staging(workspace.state / "publish", guard(workspace)) as staged:
+                artifact = Artifact(workspace, name, staged, self._tracked)
+                artifact.finish([report.suite for report in reports_of(workspace, name) if report.suite])
+                for publication in read[name]:
+                    publication.prepare(artifact.copier)
+        overwriting.refuse((one for each in read.values() for one in each), undecided=_AFTER_REPORTS)
 
     def test(self, options: Options, *, dry_run: bool) -> None:
+        """Without publishing, only the clients' suites run."""
         from tiercel.workflow.showing import ShownRun
 
+        for name in self._names:
+            if not any(report.suite for report in reports_of(self._workspace, name)):
+                self._terminal.say("Warning", f"no client of {name} names a suite, so it is built untested", "yellow")
         suites = self._suites()
         if not dry_run:
             self._tested = trust.digests(self._workspace, self._tracked)
@@ -102,25 +136,63 @@ class _Build:
                 result = run.finish()
             if result.signal:
                 raise Interrupted(result.signal)
-            stopped = "The build stopped, since {}. The last artifact is as it was."
-            if not result.passed:
-                raise BuildStopped(stopped.format(f'"{suite.label}" failed'))
-            if not result.counts.passed:
-                raise BuildStopped(stopped.format(f'no test of "{suite.label}" ran'))
-            if result.coverage and result.coverage.key != suite.key:
-                raise BuildStopped(stopped.format(f'only part of "{suite.label}" ran; name whole projects in "suite"'))
-            trust.refuse_ignored(result, self._tested or {})
-            self._records |= dict.fromkeys(selectors, read_record(result.coverage.folder) if result.coverage else None)
+            self._accept(result, selectors)
+
+    def prove(self, options: Options, *, dry_run: bool) -> None:
+        """Before publishing: the checks, all that ships and the suites, in one run."""
+        from tiercel.workflow.proving import Proof
+        from tiercel.workflow.shipping import Shipped
+
+        active = with_products(self._workspace, products_of(self._workspace, self._names))
+        shipped = [Shipped(active, name, self._tracked) for name in self._names]
+        suites = [(plan(active, suite.selectors), selectors) for suite, selectors in self._suites()]
+        for one in shipped:
+            one.refuse_skipped()
+        if narrowed := next((suite for suite, _ in suites if suite.narrowed), None):
+            raise TiercelError(f'The suite "{narrowed.label}" is only part of a project. Name whole projects in it.')
+        proof = Proof(active, shipped, [suite for suite, _ in suites])
+        if dry_run:
+            self._would_prove(proof, [suite for suite, _ in suites])
+            return
+        self._tested = trust.digests(self._workspace, self._tracked)
+        passed, results = proof.run(options)
+        if not passed:
+            raise BuildStopped(_STOPPED.format(f"a check, a test or a gate of {some(self._names)} failed"))
+        for result in results[: len(shipped)]:
+            trust.refuse_ignored(result, self._tested)
+        for result, (_, selectors) in zip(results[len(shipped) :], suites, strict=True):
+            self._accept(result, selectors)
+
+    def _would_prove(self, proof: Proof, suites: list[Plan]) -> None:
+        for project in (batch.project for batch in proof.plan.batches):
+            if project.skipped:
+                self._terminal.say("Would skip", f"{project.id}: {project.skipped}")
+            else:
+                self._terminal.say("Would test", project.id)
+        for one in proof.shipped:
+            if gates := one.gate_names():
+                self._terminal.say("Would gate", f"{one.plan.label}: {', '.join(gates)}")
+        for suite in suites:
+            self._terminal.say("Would merge", f"a report of {suite.label}; until then, the one that there is stands in")
+
+    def _accept(self, result: Result, selectors: list[str]) -> None:
+        """Takes a suite's report for the artifacts, or stops the build."""
+        suite = result.plan
+        if not result.passed:
+            raise BuildStopped(_STOPPED.format(f'"{suite.label}" failed'))
+        if not result.counts.passed:
+            raise BuildStopped(_STOPPED.format(f'no test of "{suite.label}" ran'))
+        if result.coverage and result.coverage.key != suite.key:
+            raise BuildStopped(_STOPPED.format(f'only part of "{suite.label}" ran; name whole projects in "suite"'))
+        trust.refuse_ignored(result, self._tested or {})
+        self._records |= dict.fromkeys(selectors, read_record(result.coverage.folder) if result.coverage else None)
 
     def _suites(self) -> list[tuple[Plan, list[str]]]:
         """Each once, however it is spelt, with the products of all the deploys that name it."""
         workspace = self._workspace
         named: dict[str, list[tuple[str, str]]] = {}
         for name in self._names:
-            selectors = [report.suite for report in reports_of(workspace, name) if report.suite]
-            if not selectors:
-                self._terminal.say("Warning", f"no client of {name} names a suite, so it ships untested", "yellow")
-            for selector in selectors:
+            for selector in (report.suite for report in reports_of(workspace, name) if report.suite):
                 named.setdefault(plan(workspace, [selector]).key, []).append((name, selector))
         suites = []
         for pairs in named.values():
@@ -155,16 +227,27 @@ class _Build:
         with suppress(OSError), Lock(guard(self._workspace)):
             (dist / ".gitignore").write_text("*\n") if any(dist.iterdir()) else dist.rmdir()
 
-    def prepare(self, artifact: Artifact) -> list[Publication]:
-        publications = self._publications(artifact.deploy)
-        for publication in publications:
-            publication.prepare(artifact.copier)
-        return publications
+    def prepare(self, artifacts: list[Artifact]) -> list[list[Publication]]:
+        """Each artifact's commits. Every target is checked before any is changed."""
+        if not self._privacy:
+            return [[] for _ in artifacts]
+        from tiercel.release.publishing import overwriting
+
+        if git.commit(self._workspace.root) != self._source:
+            raise BuildStopped(_STOPPED.format("HEAD moved meanwhile"))
+        prepared = [self._publications(artifact.deploy) for artifact in artifacts]
+        for artifact, publications in zip(artifacts, prepared, strict=True):
+            for publication in publications:
+                publication.prepare(artifact.copier)
+        every = [publication for publications in prepared for publication in publications]
+        if not self._overwrite:
+            overwriting.refuse(every)
+        for publication in every[1:]:  # each is looked at once more as its turn comes
+            publication.check_unmoved()
+        return prepared
 
     def _publications(self, deploy: str) -> list[Publication]:
         """Reads each target as it is now."""
-        if not self._privacy:
-            return []
         from tempfile import mkdtemp
 
         from tiercel.release.publishing.commit import Publication
@@ -175,7 +258,7 @@ class _Build:
             self._scratch = self._stack.enter_context(files.staging(workspace.state / "publish", guard(workspace)))
         targets = (target_of(workspace, deploy, private=private) for private in self._privacy)
         for target in {target.address: target for target in targets}.values():
-            found.append(Publication(workspace.root, deploy, target, Path(mkdtemp(dir=self._scratch))))
+            found.append(Publication(workspace.root, self._source, deploy, target, Path(mkdtemp(dir=self._scratch))))
             found[-1].read_target()
         return found
 
@@ -185,7 +268,11 @@ class _Build:
         telling.contents(self._terminal, artifact, "Bundled")
         for publication in publications:
             publication.deliver()
+            self._tell_losses(publication, "Overwrote")
             telling.published(self._terminal, publication)
+            if publication.unrecorded:
+                said = f"so it cannot refuse an older commit than this one. git says: {publication.unrecorded}"
+                self._terminal.say("Warning", f"{publication.target.shown} took no note of this release, {said}", "yellow")
         with Lock(guard(workspace)):
             trust.check_replaceable(workspace, target, MANIFEST)
             files.swap_in(artifact.copier.top, target)
@@ -195,4 +282,10 @@ class _Build:
         telling.contents(self._terminal, artifact, "Would take")
         telling.built(self._terminal, artifact, self._workspace.dist_dir / artifact.deploy, "Would build")
         for publication in publications:
+            self._tell_losses(publication, "Would undo")
             telling.planned(self._terminal, publication)
+
+    def _tell_losses(self, publication: Publication, verb: str) -> None:
+        from tiercel.release.publishing import overwriting
+
+        overwriting.tell(self._terminal, publication, verb)

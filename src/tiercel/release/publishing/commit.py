@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,131 +13,188 @@ from tiercel.release import manifest
 from tiercel.release.copier import Copier
 from tiercel.release.manifest import MANIFEST
 from tiercel.release.pages import timeless
-from tiercel.release.publishing import command, folders
+from tiercel.release.publishing import folders, releases
 from tiercel.release.publishing.command import GitFailed
+from tiercel.release.publishing.edits import Edits
+from tiercel.release.publishing.releases import SOURCE_REFS, Release
+from tiercel.release.publishing.scratch import Entry, Scratch
 from tiercel.release.publishing.targets import Target
 
-_NOBODY = {
-    f"GIT_{who}_{what}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", "Tiercel"), ("EMAIL", "tiercel@example.invalid"))
-}
+_UNDATED = "it holds an artifact, but no commit there says which source it came from, so it may be newer. Compare them"
 
 
 class Publication:
-    def __init__(self, root: Path, deploy: str, target: Target, scratch: Path) -> None:
+    def __init__(self, root: Path, source: str, deploy: str, target: Target, scratch: Path) -> None:
+        """`source` is the workspace's commit."""
         self.target = target
         self.deploy = deploy
         self.branch = ""
         self.changes: dict[str, str] = {}
         """For each file that the commit changes: A, M, T or D."""
         self.commit = ""
+        self.newer: str | None = None
+        """Why the release that the commit replaces may be a newer one."""
+        self.edited: dict[str, str] = {}
+        """The files in which the commit undoes someone's work, and what was done to each."""
+        self.unrecorded: str | None = None
+        """What git said, if the target would not take the note of a release that changed nothing."""
         self._root = root
-        self._scratch = scratch
-        self._variables = command.settings_of(root)
+        self._source = source
+        self._scratch = Scratch(scratch, root)
         self._parent: str | None = None
+        self._refs: dict[str, str] = {}
+        self._release: Release | None = None
+        self._held: dict[str, Entry] = {}
+        self._released: dict[str, Entry] = {}
+        self._digests: dict[str, str] = {}
         self._ours: set[str] = set()
 
+    @property
+    def is_first(self) -> bool:
+        """Whether the target has no commit yet."""
+        return self._parent is None
+
     def read_target(self) -> None:
-        """Takes the target's last commit, and refuses a target that is not for this deploy."""
-        target, repository = self.target, str(self._scratch)
+        """Takes the target's last commit and its last release, and refuses a target that is not for this deploy."""
+        target, scratch = self.target, self._scratch
         with self._explained("read"):
             if target.kind == "checkout":
                 folders.check_clean(target)
             if target.kind == "new":
-                self._git("init", "--quiet", "--bare", "--template=", repository)
+                scratch.git("init", "--quiet", "--bare", "--template=", str(scratch.folder))
             else:
                 options = ("--quiet", "--bare", "--template=", "--no-local", "--depth=1", "--no-tags", "--origin=from")
-                self._git("clone", *options, "--", target.address, repository)
-                self._git("config", "--remove-section", "remote.from")  # its URL may hold credentials
-            self.branch = self._text("symbolic-ref", "HEAD")
-            self._parent = self._text("for-each-ref", "--format=%(objectname)", self.branch) or None
-            if self._parent and self._text("ls-tree", self._parent, "--", MANIFEST):
-                last = manifest.decode(self._git("cat-file", "blob", f"{self._parent}:{MANIFEST}"), target.shown)
-                if last.deploy != self.deploy:
-                    raise TiercelError(f"{target.shown} holds the artifact of {last.deploy}, not of {self.deploy}.")
-                self._ours = set(last.files)
-            elif self._parent and self._is_source(self._parent):
-                raise TiercelError(
-                    f"{target.shown} shares this workspace's history or holds a workspace of its own, whose files "
-                    "the artifact would overwrite. Publish to a repository of the artifact's own."
-                )
+                scratch.git("clone", *options, "--", target.address, str(scratch.folder))
+                scratch.git("config", "--remove-section", "remote.from")  # its URL may hold credentials
+            self.branch = scratch.text("symbolic-ref", "HEAD")
+            self._parent = scratch.text("for-each-ref", "--format=%(objectname)", self.branch) or None
+            if self._parent:
+                self._read_release(self._parent)
+
+    def _read_release(self, tip: str) -> None:
+        scratch = self._scratch
+        self._held, self._refs = scratch.files(tip), self._list_refs()
+        self._release = releases.last_release(scratch, tip, self._refs)
+        if self._release is None and (scratch.folder / "shallow").exists():
+            scratch.git("fetch", "--quiet", "--no-tags", "--unshallow", "--", self.target.address, self.branch)
+            self._release = releases.last_release(scratch, tip, self._refs)
+        then = scratch.files(self._release.commit) if self._release else {}
+        if MANIFEST not in then:
+            self._release, then = None, self._held
+        if MANIFEST not in self._held and self._is_source(tip):
+            raise TiercelError(
+                f"{self.target.shown} shares this workspace's history or holds a workspace of its own, whose files "
+                "the artifact would overwrite. Publish to a repository of the artifact's own."
+            )
+        if MANIFEST in then:
+            self._digests = self._listed(then[MANIFEST])
+            self._released = {name: then[name] for name in (*self._digests, MANIFEST) if name in then}
+            self._ours = set(self._listed(self._held.get(MANIFEST, then[MANIFEST])))
+
+    def _listed(self, entry: Entry) -> dict[str, str]:
+        """The files of a manifest in the target."""
+        found = manifest.decode(self._scratch.blob(entry.id), self.target.shown)
+        if found.deploy != self.deploy:
+            raise TiercelError(f"{self.target.shown} holds the artifact of {found.deploy}, not of {self.deploy}.")
+        return found.files
 
     def _is_source(self, commit: str) -> bool:
         """Its table tells of a fork, or an upstream, with commits that were never fetched here."""
-        table = self._text("ls-tree", commit, "--", "pyproject.toml") and self._text("show", f"{commit}:pyproject.toml")
-        return "[tool.tiercel" in table or bool(git.ask(self._root, "merge-base", "HEAD", commit))
+        table = None if self._release else self._held.get("pyproject.toml")
+        has_table = table is not None and b"[tool.tiercel" in self._scratch.blob(table.id)
+        return has_table or bool(git.ask(self._root, "merge-base", "HEAD", commit))
+
+    def _list_refs(self) -> dict[str, str]:
+        """The target's branch and its notes of releases, as they are now."""
+        rows = self._scratch.text("ls-remote", "--", self.target.address, self.branch, f"{SOURCE_REFS}*").splitlines()
+        return {ref: id for id, _, ref in (row.partition("\t") for row in rows)}
 
     def prepare(self, copier: Copier) -> None:
         """The artifact, and whatever else the target holds that no earlier artifact put there."""
+        scratch = self._scratch
         with self._explained("prepare the commit for"):
-            (self._scratch / "info").mkdir(exist_ok=True)
-            (self._scratch / "info" / "attributes").write_text("* -filter\n")  # LFS would leave its objects here
-            self._git("read-tree", self._parent or "--empty")
-            in_tree = ("-c", "core.bare=false", "-c", "core.safecrlf=false", f"--work-tree={copier.top}")
-            self._git(*in_tree, "update-index", "--force-remove", "-z", "--stdin", given=self._leaving())
-            names = b"".join(os.fsencode(name) + b"\0" for name in copier.digests)
-            self._git(*in_tree, "update-index", "--add", "-z", "--stdin", given=names, cwd=copier.top)
-            tree, before = self._text("write-tree"), self._parent or self._text("mktree")
-            fields = os.fsdecode(self._git("diff-tree", "-r", "-z", "--name-status", before, tree)).split("\0")
+            (scratch.folder / "info").mkdir(exist_ok=True)
+            (scratch.folder / "info" / "attributes").write_text("* -filter\n")  # LFS would leave its objects here
+            scratch.git("read-tree", self._parent or "--empty")
+            leaving = _lines(name for name in self._held if name in self._ours)
+            scratch.git_in(copier.top, "update-index", "--force-remove", "-z", "--stdin", given=leaving)
+            adding = _lines(copier.digests)
+            scratch.git_in(copier.top, "update-index", "--add", "--replace", "-z", "--stdin", given=adding)
+            tree, before = scratch.text("write-tree"), self._parent or scratch.text("mktree")
+            fields = os.fsdecode(scratch.git("diff-tree", "-r", "-z", "--name-status", before, tree)).split("\0")
             self.changes = dict(zip(fields[1::2], fields[::2], strict=False))
             if self._only_times_differ(copier):
                 self.changes = {}
             if self.changes:
-                self.commit = self._commit(tree)
+                self._find_losses(scratch.files(tree), copier.top)
+                self.commit = scratch.commit(tree, self._parent, releases.message(self.deploy, self._source))
             if self.target.kind == "checkout":
                 folders.check_room(self.target, self.changes)
 
-    def deliver(self) -> None:
-        """Never by force: if the target moved meanwhile, git refuses."""
+    def _find_losses(self, coming: Mapping[str, Entry], artifact: Path) -> None:
+        release = self._release
+        if release:
+            self.newer = releases.why_not_after(self._root, release, self._source)
+        elif self._released:
+            self.newer = _UNDATED
+        edits = Edits(self._scratch, self._root, release.sources[0] if release else None, self._released, self._digests)
+        self.edited = edits.lost(self.changes, self._held, coming, artifact)
+
+    def check_unmoved(self) -> None:
+        """What was found of the target holds only while it is as it was read."""
         target = self.target
         with self._explained("publish to"):
-            if not self.changes:
-                return
-            self._git("update-ref", self.branch, self.commit)
-            if target.kind == "remote":
-                self._git("push", "--quiet", "--", target.address, f"{self.commit}:{self.branch}")
-            elif target.kind == "checkout":
-                folders.advance(target, self._scratch, self.branch, self._parent, self.changes)
+            if target.kind == "checkout":
+                folders.check_clean(target)
+                folders.check_room(target, self.changes)
+            if target.kind == "new":
+                moved = target.folder.exists() and any(target.folder.iterdir())
             else:
-                folders.create(target, self._scratch)
+                moved = self._list_refs() != self._refs | ({self.branch: self._parent} if self._parent else {})
+            if moved and target.kind == "remote" and self.changes:
+                self._push(f"{self.commit}:{self.branch}", "--dry-run")  # for git's own words, where it has any
+        if moved:
+            raise TiercelError(f"{target.shown} moved on while the artifact was prepared. Publish again.")
 
-    def _leaving(self) -> bytes:
-        held = os.fsdecode(self._git("ls-files", "-z")).split("\0")
-        return b"".join(os.fsencode(name) + b"\0" for name in held if name in self._ours)
+    def deliver(self) -> None:
+        """Never by force: if the target moves even after this last look, git refuses."""
+        target, scratch = self.target, self._scratch
+        self.check_unmoved()
+        if not self.changes:
+            self._record_source()
+            return
+        with self._explained("publish to"):
+            scratch.git("update-ref", self.branch, self.commit)
+            if target.kind == "remote":
+                self._push(f"{self.commit}:{self.branch}")
+            elif target.kind == "checkout":
+                folders.advance(target, scratch.folder, self.branch, self._parent, self.changes)
+            else:
+                folders.create(target, scratch.folder)
+
+    def _record_source(self) -> None:
+        """So that a commit between the last release's source and this one is known to be older."""
+        release, ref = self._release, SOURCE_REFS + self._source
+        if release is None or self._source in release.sources:
+            return
+        try:
+            if self.target.kind == "remote":
+                self._push(f"{release.commit}:{ref}")
+            else:
+                folders.set_ref(self.target, ref, release.commit)
+        except GitFailed as failure:
+            self.unrecorded = " ".join(str(failure).split())
+
+    def _push(self, refspec: str, *options: str) -> None:
+        self._scratch.git("push", "--quiet", *options, "--", self.target.address, refspec)
 
     def _only_times_differ(self, copier: Copier) -> bool:
         """Testing the same tree again makes reports that differ in nothing but the time of their run."""
         reports = [name for name in self.changes if name != MANIFEST]
-        if not reports or any(
-            self.changes[n] != "M" or not n.startswith("docs/coverage/") or "\n" in n for n in reports
-        ):
+        if not reports or any(self.changes[n] != "M" or not n.startswith("docs/coverage/") for n in reports):
             return False
-        wanted = "".join(f"{self._parent}:{name}\n" for name in reports)
-        blobs, at = self._git("cat-file", "--batch=%(objectsize)", given=os.fsencode(wanted)), 0
-        for name in reports:
-            start = blobs.index(b"\n", at) + 1
-            at = start + int(blobs[at:start]) + 1
-            if timeless(blobs[start : at - 1]) != timeless((copier.top / name).read_bytes()):
-                return False
-        return True
-
-    def _commit(self, tree: str) -> str:
-        try:
-            self._git("var", "GIT_AUTHOR_IDENT")
-            self._git("var", "GIT_COMMITTER_IDENT")
-        except GitFailed:
-            self._variables |= _NOBODY
-        source = git.commit(self._root) or ""
-        message = f"Publish {self.deploy} from {source[:12]}\n\nSource-Commit: {source}"
-        return self._text("commit-tree", tree, *(["-p", self._parent] if self._parent else []), "-m", message)
-
-    def _git(self, *arguments: str, given: bytes = b"", cwd: Path | None = None) -> bytes:
-        at = [] if arguments[0] in ("init", "clone") else [f"--git-dir={self._scratch}"]
-        return command.run(cwd or self._scratch, *at, *arguments, given=given, variables=self._variables)
-
-    def _text(self, *arguments: str) -> str:
-        return os.fsdecode(self._git(*arguments)).strip()
+        held = zip(reports, self._scratch.blobs([self._held[name].id for name in reports]), strict=True)
+        return all(timeless(content) == timeless((copier.top / name).read_bytes()) for name, content in held)
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -150,3 +207,7 @@ class Publication:
                 f"{what}. git says:\n{failure}Nothing was forced: it and the last artifact of {self.deploy} are as "
                 "they were. Mend the cause, and publish again."
             ) from None
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -83,5 +83,9 @@ def create(target: Target, scratch: Path) -> None:
         staged.rename(target.folder)  # refused if something has appeared in it meanwhile
 
 
+def set_ref(target: Target, ref: str, commit: str) -> None:
+    command.run(target.folder, "update-ref", ref, commit)
+
+
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()

@@ -272,7 +272,9 @@ class _Build:
             telling.published(self._terminal, publication)
             if publication.unrecorded:
                 said = f"so it cannot refuse an older commit than this one. git says: {publication.unrecorded}"
-                self._terminal.say("Warning", f"{publication.target.shown} took no note of this release, {said}", "yellow")
+                self._terminal.say(
+                    "Warning", f"{publication.target.shown} took no note of this release, {said}", "yellow"
+                )
         with Lock(guard(workspace)):
             trust.check_replaceable(workspace, target, MANIFEST)
             files.swap_in(artifact.copier.top, target)

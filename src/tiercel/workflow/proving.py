@@ -171,7 +171,9 @@ class _Shared(ShownRun):
         known = self._context.environments | {one.project.id: one.environment for one in ran if one.environment}
         context = structs.replace(
             self._context,
-            environments={one.project.id: known[one.project.id] for one in part.plan.batches if one.project.id in known},
+            environments={
+                one.project.id: known[one.project.id] for one in part.plan.batches if one.project.id in known
+            },
             unmeasured=(*not_sources(self._plan.workspace), *part.left_out),
         )
         merging = self._stack.enter_context(closing(Merging(part.plan, context)))

@@ -71,7 +71,9 @@ class Shipped:
         gates = self.plan.workspace.table.gates
         names = [noun for noun in NOUNS if getattr(gates, noun) is not None]
         names += [subkey(kind, name) for kind in ("levels", "domains", "paths") for name in getattr(gates, kind)]
-        return names + [name for name, on in (("baseline", self.baseline), ("forbid-pragmas", gates.forbid_pragmas)) if on]
+        return names + [
+            name for name, on in (("baseline", self.baseline), ("forbid-pragmas", gates.forbid_pragmas)) if on
+        ]
 
     def _ships(self, path: Path) -> bool:
         return relative(path, self._root) not in self._withheld

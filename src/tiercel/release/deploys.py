@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterable, Sequence
 
 from tiercel.errors import TiercelError, did_you_mean
-from tiercel.table.absence import owned
 from tiercel.table.model import Workspace
 from tiercel.table.schema.release import Report
-from tiercel.tree import relative
 
 
 def check_declared(name: str, known: Iterable[str], kind: str) -> None:
@@ -34,28 +31,3 @@ def reports_of(workspace: Workspace, deploy: str) -> list[Report]:
 
 def products_of(workspace: Workspace, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, (workspace.table.deploys[name].product for name in names))))
-
-
-class Withheld:
-    """What belongs to other products than these. `name in withheld` asks about a path in the workspace."""
-
-    def __init__(self, workspace: Workspace, products: Sequence[str]) -> None:
-        self.owners = {
-            f"{relative(top, workspace.root)}/": name
-            for name, product in workspace.table.products.items()
-            for top in (() if name in products else owned(workspace.root, product))
-        }
-        self._tops = tuple(self.owners)
-
-    def __contains__(self, name: str) -> bool:
-        return f"{name}/".startswith(self._tops)
-
-    def owner(self, name: str) -> str | None:
-        if name not in self:
-            return None
-        return next(owner for top, owner in self.owners.items() if f"{name}/".startswith(top))
-
-    def inside(self, folder: str) -> str | None:
-        """A product that has files in this folder."""
-        prefix = f"{posixpath.normpath(folder)}/".removeprefix("./")
-        return next((owner for top, owner in self.owners.items() if top.startswith(prefix)), None)

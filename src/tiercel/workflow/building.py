@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from tiercel import files, git
-from tiercel.errors import BuildStopped, TiercelError, explained
+from tiercel.errors import BuildStopped, explained
 from tiercel.locks import Lock
 from tiercel.plan.graph import Plan, plan
 from tiercel.release import leaks, telling, trust
@@ -33,7 +33,6 @@ from tiercel.words import some
 
 if TYPE_CHECKING:
     from tiercel.release.publishing.commit import Publication
-    from tiercel.workflow.proving import Proof
 
 _STOPPED = "The build stopped, since {}. The last artifact is as it was."
 # An artifact's reports bear on these.
@@ -111,11 +110,10 @@ class _Build:
 
         workspace, read = self._workspace, {name: self._publications(name) for name in self._names}
         for name in (name for name in read if not (self._overwrite or all(one.is_first for one in read[name]))):
-            with files.staging(workspace.state / "publish", guard(workspace)) as staged:
-                artifact = Artifact(workspace, name, staged, self._tracked)
-                artifact.finish([report.suite for report in reports_of(workspace, name) if report.suite])
-                for publication in read[name]:
-                    publication.prepare(artifact.copier)
+            artifact = Artifact(workspace, name, self._scratch_folder(), self._tracked)
+            artifact.finish([report.suite for report in reports_of(workspace, name) if report.suite])
+            for publication in read[name]:
+                publication.prepare(artifact.copier)
         overwriting.refuse((one for each in read.values() for one in each), undecided=_AFTER_REPORTS)
 
     def test(self, options: Options, *, dry_run: bool) -> None:
@@ -146,13 +144,9 @@ class _Build:
         active = with_products(self._workspace, products_of(self._workspace, self._names))
         shipped = [Shipped(active, name, self._tracked) for name in self._names]
         suites = [(plan(active, suite.selectors), selectors) for suite, selectors in self._suites()]
-        for one in shipped:
-            one.refuse_skipped()
-        if narrowed := next((suite for suite, _ in suites if suite.narrowed), None):
-            raise TiercelError(f'The suite "{narrowed.label}" is only part of a project. Name whole projects in it.')
         proof = Proof(active, shipped, [suite for suite, _ in suites])
         if dry_run:
-            self._would_prove(proof, [suite for suite, _ in suites])
+            proof.describe(self._terminal, options)
             return
         self._tested = trust.digests(self._workspace, self._tracked)
         passed, results = proof.run(options)
@@ -162,18 +156,6 @@ class _Build:
             trust.refuse_ignored(result, self._tested)
         for result, (_, selectors) in zip(results[len(shipped) :], suites, strict=True):
             self._accept(result, selectors)
-
-    def _would_prove(self, proof: Proof, suites: list[Plan]) -> None:
-        for project in (batch.project for batch in proof.plan.batches):
-            if project.skipped:
-                self._terminal.say("Would skip", f"{project.id}: {project.skipped}")
-            else:
-                self._terminal.say("Would test", project.id)
-        for one in proof.shipped:
-            if gates := one.gate_names():
-                self._terminal.say("Would gate", f"{one.plan.label}: {', '.join(gates)}")
-        for suite in suites:
-            self._terminal.say("Would merge", f"a report of {suite.label}; until then, the one that there is stands in")
 
     def _accept(self, result: Result, selectors: list[str]) -> None:
         """Takes a suite's report for the artifacts, or stops the build."""
@@ -248,19 +230,23 @@ class _Build:
 
     def _publications(self, deploy: str) -> list[Publication]:
         """Reads each target as it is now."""
-        from tempfile import mkdtemp
-
         from tiercel.release.publishing.commit import Publication
         from tiercel.release.publishing.targets import target_of
 
         workspace, found = self._workspace, []
-        if self._scratch is None:
-            self._scratch = self._stack.enter_context(files.staging(workspace.state / "publish", guard(workspace)))
         targets = (target_of(workspace, deploy, private=private) for private in self._privacy)
         for target in {target.address: target for target in targets}.values():
-            found.append(Publication(workspace.root, self._source, deploy, target, Path(mkdtemp(dir=self._scratch))))
+            found.append(Publication(workspace.root, self._source, deploy, target, self._scratch_folder()))
             found[-1].read_target()
         return found
+
+    def _scratch_folder(self) -> Path:
+        from tempfile import mkdtemp
+
+        workspace = self._workspace
+        if self._scratch is None:
+            self._scratch = self._stack.enter_context(files.staging(workspace.state / "publish", guard(workspace)))
+        return Path(mkdtemp(dir=self._scratch))
 
     def put_in_place(self, artifact: Artifact, publications: list[Publication]) -> None:
         """The targets first: a push is what is likeliest to fail."""

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from tiercel.environments.pool import Environment
+from tiercel.errors import TiercelError
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import BatchResult, Problem
 from tiercel.gates.baseline.judge import baseline_gate
 from tiercel.gates.gate import Gate
-from tiercel.gates.reading import Files, Reading
+from tiercel.gates.reading import Reading
 from tiercel.gates.scope import Scope
 from tiercel.plan.graph import Plan
 from tiercel.report import folders
 from tiercel.report.result import Result
+from tiercel.report.terminal import Terminal
 from tiercel.run import snapshot
 from tiercel.run.options import Options
 from tiercel.run.signals import Interrupted
+from tiercel.table import pins
 from tiercel.table.cells import counts
 from tiercel.table.model import Project, Workspace
 from tiercel.words import some
@@ -29,14 +32,15 @@ from tiercel.workflow.emptiness import emptiness
 from tiercel.workflow.gating import Gating
 from tiercel.workflow.measuring import has_coverage, not_sources
 from tiercel.workflow.merging import Merging
-from tiercel.workflow.shipping import Shipped, not_run, plan_of
+from tiercel.workflow.shipping import Shipped, not_run, plan_of, why_skipped
 from tiercel.workflow.showing import ShownRun
 
 
 class Proof:
     def __init__(self, workspace: Workspace, shipped: Sequence[Shipped], suites: Sequence[Plan]) -> None:
+        """Refuses what no run could prove."""
         self._workspace = workspace
-        self.shipped = shipped
+        self._shipped = shipped
         self._suites = suites
         plans = [*(one.plan for one in shipped), *suites]
         chosen: dict[str, Project] = {}
@@ -45,10 +49,33 @@ class Proof:
         title = f"what {some([one.deploy for one in shipped])} ship{'s' if len(shipped) == 1 else ''}"
         domains = (name for plan in plans for name in plan.domains)
         self.plan = plan_of(workspace, chosen.values(), shipped[0].plan.key, title, domains)
+        for one in shipped:
+            one.refuse_skipped()
+        if narrowed := next((suite for suite in suites if suite.narrowed), None):
+            raise TiercelError(f'The suite "{narrowed.label}" is only part of a project. Name whole projects in it.')
+        if torn := next((one for one in chosen.values() if pins.clash(one.pins, one.pins)), None):
+            raise TiercelError(
+                f"{torn.id} cannot be tested with the pins of all these deploys at once ({', '.join(torn.pins)}). "
+                "Publish each with a command of its own."
+            )
+
+    def describe(self, terminal: Terminal, options: Options) -> None:
+        """In place of `run`."""
+        Gating(self.plan, options)  # refuses what it would refuse before a run
+        for project in (batch.project for batch in self.plan.batches):
+            why = why_skipped(project)
+            terminal.say("Would skip", f"{project.id}: {why}") if why else terminal.say("Would test", project.id)
+        for one in self._shipped:
+            if gates := one.gate_names():
+                terminal.say("Would gate", f"{one.plan.label}: {', '.join(gates)}")
+            if one.baseline and (rest := [project.id for project in not_run(one.baseline_tests, self.plan)]):
+                terminal.say("May test", f"{', '.join(rest)}, if the baseline is missed without their coverage")
+        for suite in self._suites:
+            terminal.say("Would merge", f"a report of {suite.label}; until then, the one that there is stands in")
 
     def run(self, options: Options) -> tuple[bool, list[Result]]:
         """Whether all is green; and if so, a result for each deploy and then for each suite."""
-        deploys = [_Deploy(one, options) for one in self.shipped]
+        deploys = [_Deploy(one, options) for one in self._shipped]
         first = _Shared(self.plan, options, [*deploys, *(_Suite(suite, options) for suite in self._suites)])
         if not first.take().passed:
             return False, []
@@ -90,10 +117,8 @@ class _Suite(_Part):
     def measures(self) -> bool:
         return has_coverage(self.plan)
 
-    def judge(
-        self, result: Result, reading: Reading | None, by_level: Mapping[str, Files], tests: Collection[Path]
-    ) -> None:
-        super().judge(result, reading, by_level, tests)
+    def judge(self, result: Result, reading: Reading | None, *rest: Any) -> None:
+        super().judge(result, reading, *rest)
         result.gates = [gate for gate in result.gates if gate.blocks and gate.name != "enforce"]
 
 
@@ -120,9 +145,7 @@ class _Baseline(_Part):
         self.counted |= {project.id for project in shipped.baseline_tests}
         self._share = shipped.baseline
 
-    def judge(
-        self, result: Result, reading: Reading | None, by_level: Mapping[str, Files], tests: Collection[Path]
-    ) -> None:
+    def judge(self, result: Result, reading: Reading | None, *_: Any) -> None:
         assert self._share and reading
         result.gates = [baseline_gate(self._share, Scope(self.plan), reading)]
 

@@ -16,7 +16,9 @@ from tiercel.release.withheld import Withheld
 from tiercel.table import globs
 from tiercel.table.cells import counts
 from tiercel.table.checks import Check, is_check
+from tiercel.table.leftovers import is_absent
 from tiercel.table.model import Domain, Project, Workspace
+from tiercel.table.pruning import Absent
 from tiercel.table.reading import subkey
 from tiercel.table.schema.gates import Gates
 from tiercel.tree import above, relative, within
@@ -58,11 +60,11 @@ class Shipped:
     def refuse_skipped(self) -> None:
         """A project may have cells for other platforms, but one cell must run. What is absent does not ship."""
         projects = [one for one in self.plan.workspace.projects.values() if not one.advisory]
-        running = {one.name for one in projects if not one.skipped}
+        running = {one.name for one in projects if not why_skipped(one)}
         for project in projects:
             if project.name not in running and self._is_present(project):
                 raise TiercelError(
-                    f"{self.deploy} ships what {project.id} tests, and that would be skipped: {project.skipped}. "
+                    f"{self.deploy} ships what {project.id} tests, and that would be skipped: {why_skipped(project)}. "
                     "Publish where it can run, or test it there and publish with --no-coverage."
                 )
 
@@ -85,7 +87,7 @@ class Shipped:
         return (Path(os.path.normpath(self._root / folder)),)
 
     def _is_present(self, project: Project) -> bool:
-        return any(map(os.path.exists, self._places(project)))
+        return not all(map(is_absent, self._places(project)))
 
     def _owed(self, domain: str, projects: list[Project], sources: dict[str, tuple[Path, ...]]) -> list[Project]:
         """Tests speak for the code that they test, so they are owed even where `ships` leaves them behind."""
@@ -150,6 +152,10 @@ class Shipped:
             sources=tuple(filter(ships, record.sources)),
             files=files,
         )
+
+
+def why_skipped(project: Project) -> str | None:
+    return project.delegate.why if isinstance(project.delegate, Absent) else project.skipped
 
 
 def _narrowed(domain: Domain, sources: tuple[Path, ...], kept: Collection[str]) -> Domain:

@@ -1,0 +1,252 @@
+"""What publishing refuses to undo in a target."""
+
+import pytest
+
+from support.release.trees import bare, checked_out, cloned
+from support.workspace import Workspace
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+
+
+class Target:
+    """`work` is where a maintainer edits it."""
+
+    def __init__(self, kind, top):
+        self.kind = kind
+        self.repository = bare(top / "target.git") if kind == "remote" else Workspace(top / "target")
+
+    @property
+    def work(self):
+        root = self.repository.root
+        return cloned(root, root.with_name("clone")) if self.kind == "remote" else self.repository
+
+    def save(self, work, *options):
+        work.git("add", "--all")
+        work.git("commit", "--quiet", "--message", "Hotfix") if not options else work.git("commit", *options)
+        if self.kind == "remote":
+            work.git("push", "--quiet", "--force")
+
+    @property
+    def commits(self):
+        return self.repository.git("rev-list", "--all").split()
+
+    def read(self, name):
+        return self.repository.git("show", f"HEAD:{name}")
+
+
+@pytest.fixture
+def target(request, tmp_path):
+    return Target(getattr(request, "param", "remote"), tmp_path)
+
+
+@pytest.fixture
+def private(tmp_path):
+    return Workspace(tmp_path / "private")
+
+
+@pytest.fixture
+def shop(workspace, target, private):
+    workspace.table(f"""
+        [tool.tiercel.deploys.web]
+        publish = "{target.repository.root}"
+        publish-private = "{private.root}"
+    """)
+    workspace.add_test("shop:unit", "pass")
+    for name in ("a.txt", "b.txt", "c.txt", "d.txt"):
+        workspace.write(name, LINES)
+    workspace.commit()
+    return workspace
+
+
+either = pytest.mark.parametrize("target", ["remote", "checkout"], indirect=True)
+
+
+def publish(shop, *flags):
+    return shop.run("build", "web", "--publish", "--no-coverage", *flags)
+
+
+def change(shop, name, text):
+    shop.write(name, text)
+    shop.commit()
+    return shop.git("rev-parse", "HEAD").strip()
+
+
+@either
+def test_others_work_is_named_before_any_test_and_goes_only_with_overwrite_in_a_new_commit(shop, target, private):
+    publish(shop)
+    work = target.work
+    work.write("a.txt", "hotfix")
+    (work.root / "b.txt").unlink()
+    (work.root / "c.txt").chmod(0o755)
+    for name in ("d.txt", "new.txt", "folder/file.txt", "CNAME"):
+        work.write(name, "theirs")
+    target.save(work)
+    shop.git("rm", "--quiet", "d.txt")
+    shop.write("folder", "a file")
+    change(shop, "new.txt", "ours")
+    before = target.commits
+
+    refused = shop.run("build", "web", "--publish", "--update-private")
+
+    assert refused.is_refusal("--overwrite") and refused.folder is None
+    assert [line.strip() for line in refused.stderr.splitlines() if line.startswith("  ")] == [
+        "a.txt (edited)",
+        "b.txt (deleted)",
+        "c.txt (mode changed)",
+        "d.txt (edited)",
+        "folder/file.txt (added)",
+        "new.txt (added)",
+    ]
+    assert target.commits == before and not private.root.exists()
+    assert "Overwrote a.txt (edited" in publish(shop, "--overwrite").stdout
+    assert target.commits[1:] == before
+    assert checked_out(target.work) == shop.contents("dist/web") | {"CNAME": b"theirs"}
+
+
+@either
+def test_an_older_commit_is_refused_also_after_a_release_that_changed_nothing(shop, target):
+    publish(shop)
+    between = change(shop, "a.txt", "a mistake")
+    change(shop, "a.txt", LINES)
+    assert "has this artifact already" in publish(shop).stdout and len(target.commits) == 1
+    shop.git("checkout", "--quiet", between)
+
+    assert publish(shop, "--dry-run").is_refusal("is newer than this commit")
+    assert publish(shop, "--overwrite").exit_code == 0
+    assert (target.read("a.txt"), len(target.commits)) == ("a mistake", 2)
+
+
+def test_overwrite_is_refused_where_nothing_is_published(shop):
+    assert shop.run("build", "web", "--overwrite").is_refusal("--overwrite", "--publish")
+
+
+@pytest.mark.slow
+@either
+def test_an_edit_that_the_source_has_taken_in_is_not_lost_but_a_rollback_would_be(shop, target):
+    change(shop, "d.txt", "second")
+    publish(shop)
+    work, fixed = target.work, LINES.replace("line 3", "fixed")
+    for name in ("a.txt", "b.txt", "c.txt", "new.txt"):
+        work.write(name, fixed)
+    work.write("d.txt", LINES)
+    target.save(work)
+    for name in ("a.txt", "b.txt", "new.txt"):
+        shop.write(name, fixed)
+    change(shop, "c.txt", fixed + "and more\n")
+    shop.write("new.txt", "rewritten since")
+    change(shop, "b.txt", "rewritten since")
+
+    refused = publish(shop)
+    assert refused.is_refusal("d.txt (edited)") and refused.stderr.count(".txt (") == 1
+    change(shop, "d.txt", LINES)
+    assert publish(shop).exit_code == 0 and target.read("c.txt") == fixed + "and more\n"
+
+
+@pytest.mark.slow
+@either
+def test_converted_line_endings_are_no_edit(shop, target):
+    shop.write(".gitattributes", "a.txt text eol=crlf\nb.txt text=auto\n")
+    for name, content in {"a.txt": b"1\r\n2\r\n", "b.txt": b"1\r\n2\n", "c.txt": b"1\r\n2\r\n"}.items():
+        (shop.root / name).write_bytes(content)
+    shop.commit()
+    publish(shop)
+    work = target.work
+    work.write("docs/theirs.txt")
+    target.save(work)
+    shop.write("a.txt", "new")
+    change(shop, "b.txt", "new")
+    assert publish(shop).exit_code == 0
+
+    work = target.work
+    work.write("c.txt", "1\n2\n")
+    target.save(work)
+    assert publish(shop).is_refusal("c.txt (edited)")  # no attribute asks for that
+    shop.write(".gitattributes", "*.txt text\n")
+    change(shop, "c.txt", "new")
+    assert publish(shop).exit_code == 0
+
+
+@pytest.mark.slow
+def test_an_amended_release_a_removed_manifest_and_a_history_without_releases_hide_no_edit(shop, target):
+    publish(shop)
+    work = target.work
+    work.write("a.txt", "hotfix")
+    (work.root / "b.txt").unlink()
+    (work.root / "c.txt").chmod(0o755)
+    target.save(work, "--amend", "--no-edit")
+    assert publish(shop).is_refusal("a.txt (edited)", "b.txt (deleted)", "c.txt (mode changed)")
+
+    target.save(target.work, "--amend", "--message", "Squashed")
+    assert publish(shop).is_refusal("a.txt (edited)", "no commit there says which source")
+
+    publish(shop, "--overwrite")
+    work = target.work
+    (work.root / "tiercel-manifest.json").unlink()
+    target.save(work)
+    assert publish(shop).is_refusal("tiercel-manifest.json (deleted)")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rewrite", ["rebase", "squash"])
+def test_a_diverged_release_is_refused_until_its_changes_are_here_in_any_form(shop, target, rewrite):
+    trunk = shop.git("branch", "--show-current").strip()
+    shop.git("switch", "--quiet", "--create", "fixes")
+    change(shop, "a.txt", "one")
+    change(shop, "b.txt", "two")
+    publish(shop)
+    shop.git("switch", "--quiet", trunk)
+    change(shop, "c.txt", "three")
+    assert publish(shop).is_refusal("has changes that this commit")
+
+    if rewrite == "rebase":
+        shop.git("cherry-pick", "..fixes")
+        change(shop, "a.txt", "four")
+    else:
+        shop.git("merge", "--squash", "fixes")
+        shop.commit()
+    assert publish(shop).exit_code == 0
+
+
+@pytest.mark.slow
+def test_a_clone_that_lacks_the_releases_source_says_how_to_get_it(shop, target, tmp_path):
+    old = cloned(shop.root, tmp_path / "old")
+    change(shop, "a.txt", "released")
+    publish(shop)
+    change(shop, "a.txt", "next")
+    shop.git("clone", "--quiet", "--depth=1", shop.root.as_uri(), str(tmp_path / "shallow"))
+    shallow = Workspace(tmp_path / "shallow")
+
+    assert publish(old).is_refusal("does not have", "Fetch")
+    assert publish(shallow).is_refusal("--unshallow")
+    shallow.git("fetch", "--quiet", "--unshallow")
+    assert publish(shallow).exit_code == 0
+
+
+@pytest.mark.slow
+def test_an_edit_made_while_the_tests_run_is_seen_before_any_target_changes(shop, target, private):
+    publish(shop)
+    work = target.work
+    change(work, "a.txt", "hotfix")
+    shop.add_test("shop:unit", f"subprocess.run(['git', '-C', '{work.root}', 'push'], check=True)")
+    shop.commit()
+
+    run = shop.run("build", "web", "--publish", "--update-private", "--env", "current")
+
+    assert run.is_refusal("a.txt (edited)") and run.statuses == {"shop:unit": "passed"}
+    assert target.read("a.txt") == "hotfix" and not private.root.exists()
+
+
+@pytest.mark.slow
+def test_a_target_that_is_set_back_just_before_the_push_is_not_moved_forward_again(shop, target, private):
+    publish(shop)
+    work = target.work
+    work.write("retracted.txt")
+    target.save(work)
+    change(shop, "b.txt", "next")
+    hook = bare(private.root).write(
+        "hooks/post-receive", f"#!/bin/sh\ngit --git-dir='{target.repository.root}' update-ref HEAD HEAD~\n"
+    )
+    hook.chmod(0o755)
+
+    assert publish(shop, "--update-private", "--overwrite").is_refusal("moved on")
+    assert len(target.commits) == 1

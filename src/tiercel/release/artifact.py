@@ -55,9 +55,10 @@ class Artifact:
         self.copier = Copier(staged, None if may_lock else workspace.dist_dir / deploy)
         replaced = (f"{MANIFEST}/", *(f"{report.home}/" for report in reports_of(workspace, deploy)))
         names = [name for name in tracked if name not in self._withheld and not f"{name}/".startswith(replaced)]
-        self.held_back = set(filter(self._outputs.may_leak, names))
+        leaking = set(filter(self._outputs.may_leak, names))
+        self.held_back = {self._outputs.folder_of(name) or name for name in leaking}
         """Reports, records and locks that were committed, and may name or quote what is withheld."""
-        self.left_out = self.copier.copy_tree(workspace.root, (name for name in names if name not in self.held_back))
+        self.left_out = self.copier.copy_tree(workspace.root, (name for name in names if name not in leaking))
 
     def finish(self, reportless: Collection[str] = ()) -> None:
         """`reportless` suites have just run and measured nothing, so any report of theirs is from another time."""

@@ -39,7 +39,11 @@ class Outputs:
 
     def may_leak(self, name: str) -> bool:
         """By the folder that the file is in, or by its content."""
-        return bool(self.withheld) and (any(map(self._is_output, above(name))) or self.content_may_leak(name))
+        return bool(self.folder_of(name)) or self.content_may_leak(name)
+
+    def folder_of(self, name: str) -> str | None:
+        """The folder that holds this file and stays behind whole, if any does."""
+        return next(filter(self._is_output, above(name)), None) if self.withheld else None
 
     def content_may_leak(self, name: str) -> bool:
         path = self._root / name

@@ -125,7 +125,8 @@ class Outputs:
         lacking = [
             name for name in names if not any(posixpath.join(top, name) in self._shipped for top in above(report))
         ]
-        presumed = not self._is_sample(report) and any(name.endswith(".py") for name in lacking)
+        is_of_this_tree = len(lacking) < len(names) or not self._is_sample(report)
+        presumed = is_of_this_tree and any(name.endswith(".py") for name in lacking)
         return presumed or any(map(self.is_withheld_file, lacking))
 
     def _is_sample(self, name: str) -> bool:

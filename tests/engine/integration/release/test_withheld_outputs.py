@@ -51,7 +51,7 @@ def test_every_output_stays_behind_wherever_it_is_and_however_it_was_saved(relea
     shutil.copytree(workspace.root / "public/members/docs", saved / "site")
     shutil.copytree(workspace.root / "dist/paid", saved / "artifact")
     for folder in ("pages", "allure"):
-        shutil.copytree(saved / folder, saved / f"unmarked-{folder}", ignore=shutil.ignore_patterns("*tiercel*", ".*"))
+        shutil.copytree(saved / folder, saved / f"bare-{folder}", ignore=shutil.ignore_patterns("*tiercel*", ".*"))
     for path in [*saved.glob("*.*"), *workspace.root.glob("coverage/*.*"), *workspace.root.rglob("saved*.json")]:
         content = path.read_bytes()
         if path.suffix == ".json":
@@ -70,6 +70,7 @@ def test_every_output_stays_behind_wherever_it_is_and_however_it_was_saved(relea
     assert releases.leaks() == {}
 
 
+@pytest.mark.slow
 def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_do_not(releases, tmp_path):
     workspace = releases.workspace
     releases.settings["gates"] = ("baseline", "baseline.json")
@@ -81,6 +82,7 @@ def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_d
     for name, piece in (("shop", "tests/shop/unit/test_1.py"), ("old", f"gone/test_{MARK}.py")):
         workspace.write(f"ci/{name}-times.json", json.dumps({"format": 1, "milliseconds": {"shop:unit": {piece: 5}}}))
     workspace.write("tests/shop/data/sample.info", "SF:imaginary.py\nend_of_record\n")
+    workspace.write("tests/shop/data/real.info", f"SF:src/shop/__init__.py\nSF:gone/{MARK}.py\n")
     workspace.write("README.md", "# Shop\n\n| File | Statements | Branches |\n|-|-|-|\n| gone.py | 1/2 (50%) | N/A |\n")
     workspace.write("log.txt", f"Ran.\nName   Stmts   Miss   Branch   BrPart\nold/{MARK}_module.py   1   0   0   0\n")
     releases.save()
@@ -113,6 +115,7 @@ def test_a_stale_report_shows_neither_old_paths_nor_code_that_has_since_moved_to
     assert "text_py.html" in pages and "__init___py.html" in pages
 
 
+@pytest.mark.slow
 def test_a_path_report_is_edited_if_it_is_tiercels_and_left_out_if_it_shows_a_withheld_file(releases):
     workspace = releases.workspace
     paths = '{ id = "ours", path = "a" }, { id = "theirs", path = "b" }, { id = "moved", path = "c" }'

@@ -91,7 +91,7 @@ def test_a_wide_entry_of_ships_does_not_let_a_renamed_or_misspelt_product_throug
     vault.commit()
     assert vault.run("build", "open").is_refusal("have all moved", "docs/paid/intro/welcome.md")
 
-    edit_table(vault, '"docs"]\n\n', '"docs", "docs/paid"]\n\n')
+    edit_table(vault, '"src", "docs"', '"src", "docs", "docs/paid"')
     assert vault.run("build", "open").exit_code == 0
 
 

@@ -66,7 +66,7 @@ def api_part(
     tops = [top for name in docs.modules if (top := _load(loader, name, workspace, warn))]
     modules = {module.path: module for top in tops for module in _modules(top, public)}
     for top in (top for top in tops if not any(f"{path}.".startswith(f"{top.path}.") for path in modules)):
-        warn(f"the API docs leave out {top.path}, which is another product's, or which git ignores")
+        warn(f"the API docs leave out {top.path}, which is withheld, or which git ignores")
     part, listed = Part(Entry("API", children=[Entry("Overview", INDEX)])), []
     for name, module in modules.items():
         path = f"api/{name}.html" if name != "index" else "api/index_.html"

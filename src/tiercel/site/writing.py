@@ -41,7 +41,7 @@ def write_site(
     shown = {key: root / text for key, text in docs_paths(docs) if key != "references" and public(text)}
     for key, text in docs_paths(docs):
         if key not in (*shown, "references"):
-            warn(f"{key} is left out: {text} is missing or another product's, or git ignores or filters it")
+            warn(f"{key} is left out: {text} is missing or withheld, or git ignores or filters it")
     references = References(workspace, docs, public, warn)
     parts = references.parts()
     if docs.api_docs:

@@ -82,7 +82,8 @@ class Outputs:
                 for project, pieces in json.loads(content[:])["milliseconds"].items()
             )
         if read := next((read for signature, read in signatures.LISTING if signature(content)), None):
-            return self._lists_withheld(name, read(content))
+            unknown = set(signatures.neighbours(content)) - self._page_names
+            return self._lists_withheld(name, read(content)) or (bool(unknown) and not self._is_sample(name))
         if signatures.ALLURE_NAME.fullmatch(posixpath.basename(name)):
             return not self._is_sample(name)
         return any(map(self.is_withheld_file, signatures.table_rows(content)))
@@ -144,6 +145,10 @@ class Outputs:
     @cached_property
     def _folders(self) -> set[str]:
         return {folder or "." for name in self._shipped for folder in above(name)}
+
+    @cached_property
+    def _page_names(self) -> set[str]:
+        return {posixpath.basename(name).replace(".", "_") for name in self._shipped}
 
     @cached_property
     def _hidden_bases(self) -> set[str]:

@@ -84,6 +84,12 @@ def _in_html(content: Content) -> list[str]:
     return [html.unescape(re.sub("<[^>]*>", "", text)) for text in (*titles, *cells)]
 
 
+def neighbours(content: Content) -> list[str]:
+    """The files whose pages a page of coverage.py's links to, without their folders and with `_` for each dot."""
+    links = _all(rb'<a (?:id="\w+" )?class="nav" href="(?:z_[0-9a-f]{16}_)?([^"/]*?)_*\.html"', content)
+    return [html.unescape(name) for name in links if name != "index"]
+
+
 def _in_data(content: Content) -> list[str]:
     import sqlite3
 

@@ -15,12 +15,17 @@ from tiercel.tree import relative
 
 
 def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
+    table = workspace.table
+    if (product := table.deploys[deploy].product) and (pins := table.products[product].pins):
+        from tiercel.environments.indexes.locking import check_lockable
+
+        check_lockable(workspace.root, pins)  # or `uv lock` could ask the public index for a private name
     if not (withheld := Withheld(workspace, [deploy])):
         return
     refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
-    for text in workspace.table.deploys[deploy].ships or ():
+    for text in table.deploys[deploy].ships or ():
         top = f"{relative(workspace.root / text, workspace.root)}/"
-        if not why_absent(workspace.table, text) and not any(f"{name}/".startswith(top) for name in tracked):
+        if not why_absent(table, text) and not any(f"{name}/".startswith(top) for name in tracked):
             raise TiercelError(
                 f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
                 "can hold. Add the files, or take it out of the list."

@@ -140,7 +140,7 @@ class Outputs:
 
     @cached_property
     def _shipped(self) -> set[str]:
-        return set(self._names) - self._hidden
+        return {name for name in self._names if name not in self._hidden and not self.folder_of(name)}
 
     @cached_property
     def _folders(self) -> set[str]:

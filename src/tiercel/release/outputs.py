@@ -15,6 +15,7 @@ from tiercel.release.manifest import MANIFEST
 from tiercel.release.signatures import Content
 from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
+from tiercel.table.outputs import ALLURE_RESULT
 from tiercel.tree import above, relative, within
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -84,12 +85,14 @@ class Outputs:
         if read := next((read for signature, read in signatures.LISTING if signature(content)), None):
             unknown = set(signatures.neighbours(content)) - self._page_names
             return self._lists_withheld(name, read(content)) or (bool(unknown) and not self._is_sample(name))
-        if signatures.ALLURE_NAME.fullmatch(posixpath.basename(name)):
+        if ALLURE_RESULT.fullmatch(posixpath.basename(name)):
             return not self._is_sample(name)
         return any(map(self.is_withheld_file, signatures.table_rows(content)))
 
     def _is_output_folder(self, folder: str) -> bool:
-        if folder in self._bundles or posixpath.basename(folder) == self._workspace.state.name:
+        """dist/ counts too, unless `ships` decides: a wheel or a bundle there may be built of anything."""
+        is_built = self._root / folder == self._workspace.dist_dir and not self.withheld.lists_what_ships
+        if is_built or folder in self._bundles or posixpath.basename(folder) == self._workspace.state.name:
             return True
         markers: list[tuple[str, Callable[[Content], bool]]] = [*signatures.MARKERS]
         markers.append((MANIFEST, lambda content: signatures.ARTIFACT(content) and self._is_of_this_workspace(content)))

@@ -15,6 +15,7 @@ from tiercel.errors import TiercelError
 from tiercel.release.outputs import Outputs, visible
 from tiercel.release.reports import Found
 from tiercel.report.folders import RECORD, read_record
+from tiercel.table.outputs import REQUESTED_MARKER, is_marked
 from tiercel.tree import relative
 
 _TITLE = re.compile(rb"<title>Coverage for (.*): [^:<]*</title>", re.DOTALL)
@@ -122,7 +123,7 @@ def _is_editable(folder: Path) -> bool:
     """Whether it holds coverage.py's pages as Tiercel writes them: a run's report, or one from `--coverage-report`."""
     if read_record(folder):
         return True
-    return (folder / "tiercel.json").is_file() and b'class="indexfile"' in (folder / "index.html").read_bytes()
+    return is_marked(folder, REQUESTED_MARKER) and b'class="indexfile"' in (folder / "index.html").read_bytes()
 
 
 def _subject(path: Path) -> str | None:

@@ -13,8 +13,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import closing
 
-from tiercel.report.folders import RECORD
-from tiercel.table.model import ALLURE_MARKER
+from tiercel.table.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER
 
 Content = bytes | mmap.mmap
 _XML = rb"(?:<\?xml[^>]*>\s*)?"
@@ -42,7 +41,7 @@ _ANY_SIGNED = _json(signed=True)
 
 MARKERS = (
     (RECORD, _ANY_SIGNED),
-    ("tiercel.json", _ANY_SIGNED),
+    (REQUESTED_MARKER, _ANY_SIGNED),
     ("manifest.json", _ANY_SIGNED),
     (ALLURE_MARKER, _ANY_SIGNED),
     ("manifest.json", _RUN),
@@ -70,8 +69,6 @@ QUOTING = (
     Signature(rb"<!-- Written by tiercel bench"),
 )
 """Formats of Tiercel's alone. Any of them may quote a source, a traceback or a test's output, or name any file."""
-
-ALLURE_NAME = re.compile(r"(?:shard\d+of\d+-)?[-0-9a-f]{36}-(?:result\.json|attachment\.txt)")
 
 
 def _all(pattern: bytes, content: Content) -> list[str]:

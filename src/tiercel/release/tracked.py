@@ -14,12 +14,8 @@ from tiercel.tree import relative
 
 
 def in_git(root: Path) -> list[str]:
-    """The tracked files. A repository that git will not read is an error, and not one without files."""
-    names = git.files(root, "--cached", "--recurse-submodules")
-    if names is None and (root / ".git").exists():
-        said = git.run(root, "ls-files").stderr.decode(errors="replace").strip()
-        raise TiercelError(f"git cannot list the files of {root}, so nothing tells which are private:\n{said}")
-    return names or []
+    """The tracked files, with those of submodules. Outside a repository there are none."""
+    return git.files(root, "--cached", "--recurse-submodules") or []
 
 
 def tracked(workspace: Workspace) -> list[str]:

@@ -28,10 +28,6 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-def site_folder(workspace: Workspace, client: str) -> Path:
-    return workspace.root / "public" / client / "docs"
-
-
 def write_site(
     workspace: Workspace, client: str, public: Public, app_document: Path | None, warn: Callable[[str], None]
 ) -> int:
@@ -77,7 +73,7 @@ def write_site(
 
 
 def _write(workspace: Workspace, client: str, parts: list[Part], title: str, menu: list[Entry]) -> None:
-    target = site_folder(workspace, client)
+    target = workspace.site_dir(client)
     shorter = short_menus(menu)
     with files.staging(target.parent, guard(workspace)) as staged:
         for part in parts:

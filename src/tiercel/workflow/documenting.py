@@ -37,9 +37,9 @@ def document(workspace: Workspace, client: str, *, current: bool = False, port: 
     check_declared(client, workspace.table.clients, "client")
     extras.require("site", _EXTRA, "Building a site")
     from tiercel.site.serving import serve
-    from tiercel.site.writing import MANIFEST, site_folder, write_site
+    from tiercel.site.writing import MANIFEST, write_site
 
-    terminal, signals, folder = Terminal(sys.stdout), Signals(), site_folder(workspace, client)
+    terminal, signals, folder = Terminal(sys.stdout), Signals(), workspace.site_dir(client)
     warnings: list[str] = []
     with explained(), signals.handled(), signals.raising():
         check_replaceable(workspace, folder, MANIFEST)

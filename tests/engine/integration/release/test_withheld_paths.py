@@ -95,14 +95,16 @@ def test_a_wide_entry_of_ships_does_not_let_a_renamed_or_misspelt_product_throug
     assert vault.run("build", "open").exit_code == 0
 
 
-def test_one_file_may_leave_a_product_and_ship(vault):
+def test_one_file_may_leave_a_product_and_ship_but_a_committed_wheel_may_not(vault):
+    vault.write("dist/all.whl", MARK)
+    vault.git("add", "--force", "dist")
     vault.write("private/other.py", "x = 1")
     vault.commit()
     vault.git("mv", "private/other.py", "src/shop/other.py")
     vault.commit()
 
     assert vault.run("build", "open").exit_code == 0
-    assert "src/shop/other.py" in manifest(vault, "open")["files"] and marked(vault.contents("dist")) == []
+    assert "src/shop/other.py" in manifest(vault, "open")["files"] and marked(vault.contents("dist/open")) == []
 
 
 def test_ships_withholds_the_rest_from_reports_and_needs_git_to_track_each_entry(vault):

@@ -63,7 +63,11 @@ class Call:
             return failed or self.lacks[0]
         elif status == 404 and self.resources:
             source = [*self.resources][-1].name
-            advice = f"the id from {source} found nothing: give it an example that exists, or an OpenAPI link"
+            advice = (
+                f"the id from {source} may be the wrong one: give it an example that exists, or an OpenAPI link"
+                if self.has_doubt
+                else f"it has nothing yet for what {source} has just created: give it an example for which it has"
+            )
         elif not self.route.takes_input or status == 405:
             advice = "fix the route, or `skip` it"
         else:

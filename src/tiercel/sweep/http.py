@@ -24,6 +24,7 @@ from tiercel.sweep.verdicts import Check, Finding, Untried
 
 Answer = tuple[Call, requests.Response]
 _STALE = (404, 409, 410)
+_UNDELETED = (*_STALE, 400, 422, 423)
 _NO_TOKEN = (400, 401, 403, 419, 422)
 _UNREAD = (401, 403, 404, 405, 415)
 """Statuses that a server gives before it looks at any input."""
@@ -90,7 +91,8 @@ class RouteChecks:
                 continue
             sent.append(request)
             response = self._resources.send(call, request)
-            if may_renew and call.resources and response.status_code in _STALE and not self._is_settled():
+            may_be_stale = response.status_code in (_UNDELETED if self._route.method == "delete" else _STALE)
+            if may_renew and may_be_stale and call.resources and not self._is_settled():
                 # Another route may have renamed, closed or removed what it names.
                 may_renew, call = False, self._renewed(call)
                 response = self._resources.send(call)

@@ -165,6 +165,11 @@ def rename_post(slug: str, post: Named):
     tables["posts"][secrets.token_hex()] = tables["posts"].pop(slug)
 
 
+@api.get("/posts/{slug}/cover")
+def read_cover(slug: str):
+    raise HTTPException(404)
+
+
 TEXT = {"content": {"application/json": {"schema": Named.model_json_schema()}}}
 
 

@@ -47,7 +47,7 @@ def details(run):
 
 
 def test_every_route_is_reached_with_a_real_id_and_children_go_before_their_parents(library):
-    run = sweep(library, "-k", "contract or books")
+    run = sweep(library, "-k", "(contract or books) and not cover")
 
     assert details(run) == {} and run.exit_code == 0
     first = list(dict.fromkeys(accepted(library))).index
@@ -68,7 +68,7 @@ def test_a_case_that_is_selected_alone_creates_what_it_needs_and_no_more(library
 
 
 def test_each_crash_shows_its_own_traceback_without_secrets_and_a_lost_row_fails(library):
-    run = sweep(library, "-k", "GET and contract", faults="crash-tags crash-list late lose-posts")
+    run = sweep(library, "-k", "GET and contract and not cover", faults="crash-tags crash-list late lose-posts")
 
     said = details(run)
     marks = {
@@ -90,7 +90,7 @@ def test_each_crash_shows_its_own_traceback_without_secrets_and_a_lost_row_fails
 def test_what_a_reset_erased_is_created_again_and_its_404_does_not_pass_for_a_refusal(library):
     library.table('reset = "POST /wipe"')
 
-    run = sweep(library, "-k", "posts or (chapters and contract)", faults="lax")
+    run = sweep(library, "-k", "(posts and not cover) or (chapters and contract)", faults="lax")
 
     failed = {id for id, text in details(run).items() if "rules out no input" not in text}
     assert failed == {"PUT /posts/{slug}::malformed"} and run.exit_code == 1
@@ -99,11 +99,12 @@ def test_what_a_reset_erased_is_created_again_and_its_404_does_not_pass_for_a_re
 def test_a_route_that_cannot_get_its_resource_names_the_cause(library):
     library.table('skip = ["POST /tags"]')
 
-    run = sweep(library, "-k", "GET and contract and (authors or tags)", faults="crash-creating")
+    run = sweep(library, "-k", "GET and contract and (authors or tags or cover)", faults="crash-creating")
 
     said = details(run)
-    assert (run.exit_code, run.json["cases"]["skipped"]) == (1, 1)
+    assert (run.exit_code, run.json["cases"]["skipped"]) == (1, 2)
     assert 'no route that the sweep may use gives a value for "tag"' in said["GET /tags/{tag}::contract"]
+    assert "nothing yet for what POST /posts has just created" in said["GET /posts/{slug}/cover::contract"]
     assert "It needs POST /authors/, which failed" in said["GET /authors/{id}/::contract"]
     assert "no room for authors" in said["GET /authors/{id}/::contract"]
     assert "POST /tags" not in library.read("requests")

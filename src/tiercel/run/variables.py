@@ -41,7 +41,9 @@ if spec:
 
 
 def inherited(release: bool) -> dict[str, str]:
-    dropped = (*_NEVER, "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE") if release else _NEVER
+    dropped = (
+        (*_NEVER, "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG") if release else _NEVER
+    )
     return {name: value for name, value in git.outside_hook(os.environ).items() if not name.startswith(dropped)}
 
 

@@ -57,3 +57,8 @@ def outermost(paths: Collection[Path]) -> list[Path]:
 def relative(path: Path | str, root: Path | str) -> str:
     text, top = os.path.normpath(path), f"{root}{os.sep}"
     return (text[len(top) :] if text.startswith(top) else os.path.relpath(text, root)).replace(os.sep, "/")
+
+
+def repository(folder: Path) -> Path:
+    """The top of the checkout that holds a folder, or else the folder itself."""
+    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), folder)

@@ -19,7 +19,7 @@ def render(sheet: Sheet) -> str:
         folder = element(project, "package", name=package.title)
         element(folder, "metrics", **_metrics(package), files=len(package.files))
         for file in package.files:
-            entry = element(folder, "file", name=posixpath.basename(file.name), path=file.name)
+            entry = element(folder, "file", name=posixpath.basename(file.name), path=sheet.prefix + file.name)
             element(entry, "metrics", **_metrics(file))
             for line, hit in file.hits.items():
                 element(entry, "line", num=line, count=int(hit), **_kind(line, file.exits.get(line, {})))

@@ -1,11 +1,11 @@
-"""Cobertura's XML. Each file goes by its whole path, so that two of one name stay apart."""
+"""Cobertura's XML. Each file goes by its path from the top of the repository, where GitLab and Codecov look it up."""
 
 from __future__ import annotations
 
 import posixpath
 import time
 
-from tiercel.gates.formats.sheet import FileSheet, Sheet
+from tiercel.gates.formats.sheet import FileSheet, Sheet, as_text
 from tiercel.gates.formats.xml import document, element
 from tiercel.ratio import Ratio
 
@@ -22,12 +22,14 @@ def render(sheet: Sheet) -> str:
         branches_covered=sheet.branches.covered,
         **_rates(sheet),
     )
-    element(element(root, "sources"), "source").text = "."
+    element(element(root, "sources"), "source").text = as_text(sheet.repository)
     packages = element(root, "packages")
     for package in sheet.packages():
         classes = element(element(packages, "package", name=package.title, **_rates(package)), "classes")
         for file in package.files:
-            entry = element(classes, "class", name=posixpath.basename(file.name), filename=file.name, **_rates(file))
+            entry = element(
+                classes, "class", name=posixpath.basename(file.name), filename=sheet.prefix + file.name, **_rates(file)
+            )
             element(entry, "methods")
             lines = element(entry, "lines")
             for line, hit in file.hits.items():

@@ -12,6 +12,7 @@ from tiercel.gates.gaps import touched
 from tiercel.gates.gate import arrow, spans
 from tiercel.gates.reading import Reading, total
 from tiercel.ratio import Ratio
+from tiercel.tree import relative, repository
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
@@ -45,6 +46,10 @@ class Sheet(NamedTuple):
     files: list[FileSheet]
     title: str
     source: Callable[[str], str]
+    repository: str = "."
+    """The top folder of the checkout."""
+    prefix: str = ""
+    """The way from there to the workspace, with its last slash. A forge knows a file by its path from the top."""
 
     @property
     def statements(self) -> Ratio:
@@ -58,14 +63,16 @@ class Sheet(NamedTuple):
         """One for each folder, titled with its dotted name."""
         by_folder = sorted(self.files, key=lambda file: posixpath.split(file.name))
         for folder, files in groupby(by_folder, lambda file: posixpath.dirname(file.name)):
-            yield Sheet(list(files), folder.replace("/", ".") or ".", self.source)
+            yield self._replace(files=list(files), title=folder.replace("/", ".") or ".")
 
 
 def sheet(reading: Reading, title: str, changed: Mapping[str, set[int]] | None) -> Sheet:
     if changed is None:
-        return Sheet([_file(reading, name, None) for name in reading.files], title, reading.text)
-    files = [_file(reading, name, changed[name]) for name in reading.files if changed.get(name)]
-    return Sheet(files, title, reading.text)
+        files = [_file(reading, name, None) for name in reading.files]
+    else:
+        files = [_file(reading, name, changed[name]) for name in reading.files if changed.get(name)]
+    top = repository(root := reading.workspace.root)
+    return Sheet(files, title, reading.text, str(top), "" if top == root else f"{relative(root, top)}/")
 
 
 def _file(reading: Reading, name: str, changed: set[int] | None) -> FileSheet:

@@ -82,8 +82,7 @@ class Analyses:
                 self._analysts.submit(owner.python, partial(self._analyse, owner, job), first=True)
 
     def _survey(self, owner: Owner, surveying: Surveying, sources: dict[str, Source], analyst: Child) -> None:
-        answer = analyst.call("survey", owner.root, self._tree.workspace, self._tree.sources[owner])
-        self._admit(owner, surveying.take(*answer), sources)
+        self._admit(owner, surveying.ask(analyst, self._tree.sources[owner]), sources)
 
     def _admit(self, owner: Owner, rules: Rules, sources: dict[str, Source]) -> None:
         self.rules[owner] = rules
@@ -104,11 +103,11 @@ class Analyses:
         return path in self.found
 
     def _analyse(self, owner: Owner, paths: list[str], analyst: Child) -> None:
-        basis, answers = analyst.call("analyse_all", owner.root, paths)
+        basis, answers = analyst.call("analyse_all", owner.layers, paths)
         self._learn([(path, self._key(path, basis), answer) for path, answer in zip(paths, answers, strict=True)])
 
     def _analyse_by_plugin(self, path: str, plugin: str, arcs: dict[str, bytes], analyst: Child) -> None:
-        self._learn([(path, "", analyst.call("analyse", self.admitted[path].owner.root, path, plugin, arcs))])
+        self._learn([(path, "", analyst.call("analyse", self.admitted[path].owner.layers, path, plugin, arcs))])
 
     def _learn(self, answers: list[tuple[str, str, Answer]]) -> None:
         """Each answer comes after the file's path and the key to store it under, if any."""

@@ -13,11 +13,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tiercel.files import digest, own_code
-from tiercel.probe.collect.settings import FILES
-from tiercel.probe.cov_config import named_rcfile
+from tiercel.probe.cov_config import Layers, candidates
 
-_CODE = "coverage/*.py", "coverage/reports/*.py", "probe/analyst/*.py", "probe/collect/packing.py", "ratio.py"
-_NAMING_VARIABLES = "COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG"
+_CODE = (
+    "coverage/*.py", "coverage/reports/*.py", "probe/analyst/*.py", "probe/collect/packing.py", "probe/cov_*.py",
+    "ratio.py",
+)  # fmt: skip
 _SITES = "lib/*/site-packages", "Lib/site-packages"
 
 
@@ -26,14 +27,19 @@ def of(*parts: object) -> str:
     return hashlib.sha256(ascii((_reporter(), parts)).encode()).hexdigest()
 
 
-def settings(root: str, workspace: str, environ: Mapping[str, str]) -> str:
-    """Stands for all that coverage.py may read as it loads its settings in `root`."""
-    named = filter(None, [named_rcfile(root), *map(environ.get, _NAMING_VARIABLES)])
-    texts = [_read(os.path.join(root, name)) for name in (*FILES, *named)]
+def settings(layers: Layers, workspace: str, environ: Mapping[str, str]) -> str:
+    """Stands for all that coverage.py may read as it loads these settings."""
+    forced = [os.path.join(layers[0][0], name) for name in [environ.get("COVERAGE_FORCE_CONFIG")] if name]
+    paths = [*candidates(layers), *forced]
+    texts = [_read(path) for path in paths]
     names = {name for text in texts for name in re.findall(r"\$\{?(\w+)", (text or b"").decode(errors="replace"))}
     names.update(name for name in environ if name.startswith("COVERAGE_") and "_PROCESS_" not in name)
     values = {name: environ[name].replace(workspace, "\0") for name in sorted(names) if name in environ}
-    return of([text and hashlib.sha256(text).hexdigest() for text in texts], values)
+    return of(
+        [text and hashlib.sha256(text).hexdigest() for text in texts],
+        values,
+        [one.replace(workspace, "") for one in paths],
+    )
 
 
 def interpreter(python: Path, environ: Mapping[str, str]) -> tuple[str, str]:

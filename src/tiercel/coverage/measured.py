@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import NamedTuple
 
 import msgspec
@@ -56,9 +55,8 @@ class Measured:
     labelled: dict[str, dict[str, FileCounts]]  # the same files, from each label's data alone
     statements: Ratio
     branches: Ratio
-    fail_under: Fraction | None  # the highest in the inventories' settings
-    fail_under_counts_branches: bool  # whether those settings measure branches
     text: str
     lines: Callable[[str], Lines]  # of a name in `files`
     omitted: tuple[str, ...]  # Python files among the sources that `omit`, `include` or `ignore_errors` left out
     exclusions: dict[str, Exclusions]  # by workspace-relative root
+    named_files: tuple[str, ...] = ()  # the workspace-relative settings files that an option or a variable names

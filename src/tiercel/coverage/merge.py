@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from fractions import Fraction
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from tiercel.coverage.child import STOPPED, Child
 from tiercel.coverage.layout import Summary
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured
 from tiercel.coverage.reporter import Reporter
+from tiercel.coverage.rules import Rules
 from tiercel.coverage.sources import Inventory, Source, Tree
 from tiercel.coverage.stored import Stored, decode
 from tiercel.coverage.writing import Writer
@@ -103,6 +103,14 @@ class Merge:
             if self._closed:
                 raise EvidenceError(STOPPED) from None
             raise
+
+    def rules(self, inventory: Inventory) -> Rules:
+        """After `finish`."""
+        return self._analyses.rules[inventory.owner]
+
+    def found(self) -> dict[str, Source]:
+        """The Python files among the sources as the run began, by path, whether or not they count."""
+        return self._at_start
 
     def close(self) -> None:
         """Ends the background processes. From another thread, it makes `finish` raise."""
@@ -203,8 +211,7 @@ class Merge:
             return {name: tally.counts[label] for name, tally in summary.files.items()}
 
         files = counts(WHOLE)
-        rules = {owner: self._analyses.rules[owner] for owner in self._tree.sources}
-        strictest = max((each.settings for each in rules.values()), key=lambda one: one.fail_under, default=Settings())
+        rules = {owner: self._analyses.rules[owner] for owner, sources in self._tree.sources.items() if sources}
         exclusions: dict[str, Exclusions] = {}
         for owner, each in rules.items():
             exclusions.setdefault(self._name(owner.root), each.exclusions())
@@ -213,12 +220,11 @@ class Merge:
             labelled={label: counts(label) for label in self._union.labels},
             statements=sum((each.statements for each in files.values()), Ratio()),
             branches=sum((each.branches for each in files.values()), Ratio()),
-            fail_under=Fraction(str(strictest.fail_under)) or None,
-            fail_under_counts_branches=strictest.branch,
             text=summary.text,
             lines=lambda name: decode(summary.files[name].lines, Lines),
             omitted=omitted,
             exclusions=exclusions,
+            named_files=tuple({self._name(named): None for owner in rules for _, named in owner.layers if named}),
         )
 
 

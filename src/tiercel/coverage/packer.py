@@ -11,6 +11,9 @@ from tiercel.coverage import union
 from tiercel.coverage.analysts import Analysts
 from tiercel.coverage.child import Child
 from tiercel.coverage.merge import Keep
+from tiercel.coverage.rules import Rules, Surveying
+from tiercel.coverage.sources import Owner, Tree
+from tiercel.coverage.stored import Stored
 from tiercel.evidence.arcs import SUFFIX, Arcs
 from tiercel.tree import relative
 
@@ -21,6 +24,7 @@ class Packer:
     def __init__(self, workspace: Path, environ: Mapping[str, str], log: Path) -> None:
         self._workspace = os.path.realpath(workspace)
         self._name = cache(partial(relative, root=self._workspace))
+        self._environ = environ
         self._analysts = Analysts(environ, log)
         self._unions: dict[str, union.Union] = {}
 
@@ -49,6 +53,19 @@ class Packer:
         """By key. Raises `EvidenceError` if a file could not be read."""
         self._analysts.drain(cores)
         return {key: united.portable() for key, united in self._unions.items()}
+
+    def counted(self, tree: Tree, paths: Sequence[str]) -> list[str]:
+        """Those of these real paths that are sources and that no setting omits."""
+        owners = {path: place[1] for path in paths if (place := tree.place(path))}
+        rules: dict[Owner, Rules] = {}
+
+        def survey(owner: Owner, analyst: Child) -> None:
+            rules[owner] = Surveying(owner, self._workspace, self._environ, Stored(None)).ask(analyst, [])
+
+        for owner in set(owners.values()):
+            self._analysts.submit(owner.python, partial(survey, owner))
+        self._analysts.drain(1)
+        return [path for path, owner in owners.items() if rules[owner].admits(path)]
 
     def close(self) -> None:
         self._analysts.close()

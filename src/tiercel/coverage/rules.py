@@ -6,20 +6,23 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
 from tiercel.coverage import keys
+from tiercel.coverage.child import Child
 from tiercel.coverage.measured import Exclusions
 from tiercel.coverage.sources import Owner
 from tiercel.coverage.stored import Stored, encode
 from tiercel.probe.analyst.values import WORKSPACE, Settings, Survey, anchored
-from tiercel.tree import relative
+from tiercel.probe.cov_config import Layers
+from tiercel.tree import relative, within
 
 
 class Rules:
-    def __init__(self, survey: Survey, root: str, workspace: str) -> None:
+    def __init__(self, survey: Survey, layers: Layers, workspace: str) -> None:
         self.survey = survey
-        self._root = root
+        self._layers = layers
+        self._root = root = layers[0][0]
         self._workspace = workspace
         css = survey.settings.html_extra_css
         self.settings = survey.settings._replace(
@@ -30,15 +33,32 @@ class Rules:
             ),
         )
         flags = re.IGNORECASE if os.name == "nt" else 0
-        self._omit, self._include = (
+        self._omit, self._include, self._run_include = (
             re.compile(regex.replace(WORKSPACE, re.escape(workspace)), flags) if regex else None
-            for regex in (survey.omit_regex, survey.include_regex)
+            for regex in (survey.omit_regex, survey.include_regex, survey.run_include_regex)
         )
 
     def admits(self, path: str) -> bool:
         if self._include and not self._include.match(path):
             return False
         return not (self._omit and self._omit.match(path))
+
+    def includes(self, path: str) -> bool:
+        """By `[run] include`, which bounds what `fail_under` is judged on, and not the report."""
+        return not self._run_include or bool(self._run_include.match(path))
+
+    def origin(self, setting: str) -> str:
+        """The folder whose file set it: the root, or one above that."""
+        return os.path.normpath(os.path.join(self._root, self.survey.origins[setting]))
+
+    def is_shared(self, folder: str, roots: Iterable[Path]) -> bool:
+        """Whether these other roots read the same file in that folder."""
+        named = dict(self._layers).get(folder)
+        return not named and all(within(os.path.realpath(root), [Path(folder)]) for root in roots)
+
+    def omitter(self, path: str) -> str:
+        """For a file that it does not admit, the folder whose settings say so."""
+        return self.origin("run_omit" if self._omit and self._omit.match(path) else "report_include")
 
     def hold_here(self) -> bool:
         """Whether the paths that the settings name still lead where they did for the survey."""
@@ -74,19 +94,19 @@ class Surveying:
 
     def recall(self) -> Rules | None:
         survey = self._stored.get(Survey, self._key)
-        rules = survey and Rules(survey, self._owner.root, self._workspace)
+        rules = survey and Rules(survey, self._owner.layers, self._workspace)
         return rules if rules and rules.hold_here() else None
 
-    def take(self, values: tuple[Any, ...], coverage_py: str) -> Rules:
+    def ask(self, analyst: Child, sources: list[str]) -> Rules:
+        values, coverage_py = analyst.call("survey", self._owner.layers, self._workspace, sources)
         survey = Survey(Settings(*values[0]), *values[1:])
         foreseen = self._look() == (self._key, coverage_py)  # else the key does not stand for what the analyst read
         if foreseen and not survey.private:
             with suppress(UnicodeError):
                 self._stored.put(Survey, self._key, encode(survey))
-        return Rules(survey, self._owner.root, self._workspace)
+        return Rules(survey, self._owner.layers, self._workspace)
 
     def _look(self) -> tuple[str, str]:
-        python, root = self._owner
-        tools, coverage_py = keys.interpreter(python, self._environ)
-        settings = keys.settings(root, self._workspace, self._environ)
-        return keys.of(tools, settings, relative(root, self._workspace)), coverage_py
+        tools, coverage_py = keys.interpreter(self._owner.python, self._environ)
+        settings = keys.settings(self._owner.layers, self._workspace, self._environ)
+        return keys.of(tools, settings, relative(self._owner.root, self._workspace)), coverage_py

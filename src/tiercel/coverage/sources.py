@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiercel.errors import EvidenceError
+from tiercel.probe.cov_config import Layers, alone
 from tiercel.tree import is_never_code, is_virtualenv, relative
 
 _SUFFIXES = (".py", ".pyw")
@@ -23,13 +24,22 @@ class Inventory:
     root: Path  # the folder whose coverage.py settings apply
     sources: tuple[Path, ...]
     skip: tuple[Path, ...]  # tests among the sources
+    layers: Layers = ()  # where its settings are, if not in the root alone
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.python, self.layers or alone(os.path.realpath(self.root)))
 
 
 class Owner(NamedTuple):
     """The interpreter and the settings by which a file is analysed."""
 
     python: Path
-    root: str
+    layers: Layers
+
+    @property
+    def root(self) -> str:
+        return self.layers[0][0]
 
 
 class Source(NamedTuple):
@@ -48,7 +58,7 @@ class Tree:
         self._skip = set(map(os.path.realpath, {path for each in inventories for path in each.skip}))
         self._tops: dict[str, tuple[Owner, str]] = {}
         for inventory in inventories:
-            owner = Owner(inventory.python, os.path.realpath(inventory.root))
+            owner = inventory.owner
             own = self.sources.setdefault(owner, [])
             for source in inventory.sources:
                 path = os.path.realpath(source)
@@ -56,7 +66,8 @@ class Tree:
                     self._tops[path] = owner, self._name(path, relative(source, workspace))
                     own.append(path)
         # Whose settings shape the reports as a whole: the workspace's own if they apply, else the first.
-        self.leader = min(self.sources, key=lambda owner: owner.root != self.workspace, default=None)
+        owners = (inventory.owner for inventory in inventories if inventory.sources)
+        self.leader = min(owners, key=lambda owner: owner.root != self.workspace, default=None)
 
     def scan(self) -> dict[str, Source]:
         """Every Python file as it is now, by its path."""
@@ -71,6 +82,11 @@ class Tree:
 
     def find(self, path: str) -> Source | None:
         """A file that `scan` passes over for its suffix, if it lies among the sources."""
+        place = self.place(path)
+        return place and _source(path, *place)
+
+    def place(self, path: str) -> tuple[str, Owner] | None:
+        """The name and the owner that a file at this path would have, if it lies among the sources."""
         inner, passed = path, []
         while inner not in self._tops:
             folder = os.path.dirname(inner)
@@ -81,7 +97,7 @@ class Tree:
         if any(is_virtualenv(_list(folder)) for folder in passed[1:]):
             return None
         owner, name = self._tops[inner]
-        return _source(path, self._name(path, f"{name}/{relative(path, inner)}"), owner)
+        return self._name(path, f"{name}/{relative(path, inner)}"), owner
 
     def _walk(self, folder: str, prefix: str, owner: Owner, found: dict[str, Source], links: dict[str, Source]) -> None:
         entries = _list(folder)

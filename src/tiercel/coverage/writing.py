@@ -13,6 +13,7 @@ from tiercel.coverage.stored import Stored, decode
 from tiercel.errors import EvidenceError
 from tiercel.probe.analyst.values import Settings
 from tiercel.probe.analyst.wire import Refusal
+from tiercel.probe.cov_config import alone
 
 
 class Writer:
@@ -59,4 +60,4 @@ class Writer:
 
     def _own_settings(self) -> str:
         """They decide how the data file names the sources."""
-        return keys.settings(self._workspace, self._workspace, os.environ)
+        return keys.settings(alone(self._workspace), self._workspace, os.environ)

@@ -79,9 +79,16 @@ class Asked(Struct, omit_defaults=True):
     """What pytest's options ask of a project as a whole."""
 
     junit: str | None = None
-    fail_under: float = 0
+    fail_under: float | None = None
     branch: bool = False
-    """From pytest-cov's `--cov-fail-under` and `--cov-branch`."""
+    cov_sources: list[str] = []
+    """From pytest-cov's `--cov-fail-under`, `--cov-branch` and `--cov=SOURCE`."""
+    cov_config: str | None = None
+    """From `--cov-config`, else COVERAGE_RCFILE."""
+    ini_folder: str | None = None
+    """Where pytest's settings file lies, relative to the workspace."""
+    python_files: list[str] = []
+    """pytest's patterns for the names of test modules."""
     doctests: bool = False
     session_report: str | None = None
     """An option that writes one file for a whole session, which each piece would write over."""

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +22,7 @@ from tiercel.gates.gaps import touched
 from tiercel.gates.gate import Gate, counted, spans
 from tiercel.gates.reading import Area, Reading, measured_area, own_area, source_text, total
 from tiercel.gates.scope import Scope
-from tiercel.probe.collect.settings import FILES
-from tiercel.probe.cov_config import named_rcfile
+from tiercel.probe.cov_config import FILES
 from tiercel.ratio import Ratio
 from tiercel.table import paths
 from tiercel.table.model import Workspace
@@ -45,10 +44,9 @@ class Change:
         self.ref = ref or "HEAD"
         self.commit = base(self.root, ref)
         sources = own_area(workspace, workspace.domains)
-        roots = {str(domain.root) for domain in workspace.domains.values()}
-        self._named = {relative(path, self.root) for path in map(named_rcfile, roots) if path}
+        self._texts = cache(self._before_and_now)
         self.edits = edits(
-            self.root, self.commit, lambda name: name in sources or name.endswith(_PYTHON) or self._has_settings(name)
+            self.root, self.commit, lambda name: name in sources or name.endswith(_PYTHON) or _has_settings(name)
         )
 
     def within(self, lines_of: Callable[[str], Lines], files: Container[str]) -> dict[str, set[int]]:
@@ -60,25 +58,27 @@ class Change:
                 found[name] = edit.lines | {cut for cut in edit.cuts if first.get(cut, 0) == first.get(cut + 1)}
         return found
 
-    def added(self, patterns: Sequence[str]) -> str | None:
-        """One of these patterns of coverage.py's that it wrote into a settings file."""
+    def added(self, patterns: Sequence[str], named: Sequence[str] = ()) -> str | None:
+        """One of these patterns of coverage.py's that it wrote into a settings file, or into one of the `named`."""
+        texts = self._texts(tuple(named))
         for pattern in patterns:
             alone = re.compile(_ALONE.format(re.escape(pattern.replace("\\", ""))))
-            if any(alone.search(now) and not alone.search(before) for before, now in self._settings):
+            if any(alone.search(now) and not alone.search(before) for before, now in texts):
                 return pattern
         return None
 
-    def _has_settings(self, name: str) -> bool:
-        return posixpath.basename(name) in FILES or name in self._named
-
-    @cached_property
-    def _settings(self) -> list[list[str]]:
-        """Each changed settings file, before and now. Without backslashes, which TOML may double."""
+    def _before_and_now(self, named: tuple[str, ...]) -> list[list[str]]:
+        """The text of each settings file that may have changed. Without backslashes, which TOML may double."""
+        inside = {name for name in named if not name.startswith("../")}
         texts = (
             (git.ask(self.root, "cat-file", "blob", f"{self.commit}:./{name}") or "", source_text(self.root / name))
-            for name in filter(self._has_settings, self.edits)
+            for name in {*filter(_has_settings, self.edits), *(inside - git.ignored(self.root, inside))}
         )
         return [[text.replace("\\", "") for text in both] for both in texts]
+
+
+def _has_settings(name: str) -> bool:
+    return posixpath.basename(name) in FILES
 
 
 class _Row(NamedTuple):
@@ -168,7 +168,7 @@ class _Rows:
         if name not in self._reading.measured.omitted:
             return _Row(name, "not in the report, since no test loaded it or its folder is left out", unknown=True)
         settings = self._reading.settings(name)
-        if new := self._change.added(settings.omit + settings.include):
+        if new := self._change.added(settings.omit + settings.include, self._reading.measured.named_files):
             return _Row(name, f'omitted, and this change adds the pattern "{new}". Land that alone', unknown=True)
         return _Row(name, "N/A, omitted by coverage.py's settings")
 
@@ -182,6 +182,6 @@ def _counted_row(reading: Reading, change: Change, name: str, changed: set[int])
     parts = [f"{ratio.covered} of {ratio.total} ({ratio.percent()})" if statements else "N/A, no statement changed"]
     parts += [f"untested: {spans(missing, lines.statements)}"] if missing else []
     parts += [f"excluded: {spans(excluded)}"] if (excluded := first & lines.excluded) else []
-    if new := excluded and change.added(reading.settings(name).exclude):
+    if new := excluded and change.added(reading.settings(name).exclude, reading.measured.named_files):
         parts.append(f'this change adds the exclusion pattern "{new}". Land that alone')
     return _Row(name, "; ".join(parts), ratio, unknown=bool(new))

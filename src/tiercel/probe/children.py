@@ -31,6 +31,8 @@ NUDGE: int = getattr(signal, "SIGURG", 0)
 """Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
 that call, which in a multiprocessing pool is for ever. The runner then interrupts the call with this signal,
 which any other process ignores."""
+_PAUSED = "_TIERCEL_NO_COVER"
+"""Holds the piece's inbox while its coverage is paused, so that the children started meanwhile are paused too."""
 _CAN_BLOCK = hasattr(signal, "pthread_sigmask")
 _open = open
 
@@ -70,6 +72,8 @@ def _forget_secrets(seen: Seen) -> None:
 class Measurement:
     """This process's collector and observer, where it has them, and its duty to hand in what they saw."""
 
+    current: Measurement | None = None
+
     def __init__(self, inbox: str, settings: dict[str, Any], seen: Seen | None) -> None:
         self._seen = seen
         self._record = Record(inbox)
@@ -82,6 +86,20 @@ class Measurement:
         self._collector = collect.start(settings["collector"]) if settings["collector"] else None
         self.own_fork = False
         """Set while the probe itself forks, which makes no child to account for."""
+        Measurement.current = self
+
+    def pause(self) -> None:
+        """Coverage will not show which functions run, so reuse has to go by the whole files that were loaded."""
+        if self._collector:
+            if self._seen:
+                self._seen.note("untraced", "no_cover")
+            os.environ[_PAUSED] = self._record.inbox
+            self._collector.pause()
+
+    def resume(self) -> None:
+        if self._collector:
+            self._collector.resume()
+            os.environ.pop(_PAUSED, None)
 
     def follow_children(self) -> None:
         """From here on, forked children hand in their data too, and so does this process however it exits."""
@@ -232,6 +250,8 @@ def join() -> None:
     except Exception as error:
         Record(inbox).add("unreached", command=command[:200], reason=f"it cannot be measured: {error}")
         return
+    if os.environ.get(_PAUSED) == inbox:
+        measurement.pause()
     atexit.register(measurement.hand_in)
     measurement.follow_children()
     measurement.announce_child(command)

@@ -12,8 +12,6 @@ from _pytest.mark.expression import Expression
 
 from . import oldest
 
-_COV_SWITCHES = ("--cov-reset", "--no-cov-on-fail", "--no-cov", "--cov-append", "--cov-branch")
-_COV_VALUES = ("--cov-report", "--cov-config", "--cov-precision", "--cov-context")
 _FILTERS = (
     "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "stepwise_skip", "file_or_dir",
     "override_ini", "testmon",
@@ -33,7 +31,6 @@ _TIERCELS = {
     "basetemp": "--basetemp is left to Tiercel, which gives each worker a folder of its own in TMPDIR.",
     "no_cov": "--no-cov is left to Tiercel. Give --no-coverage before `--`.",
     "cov_report": "--cov-report is left to Tiercel. Give --coverage-report before `--`.",
-    "cov_config": "--cov-config is read from addopts alone. Put it there.",
     "cov_append": "--cov-append is left to Tiercel. `tiercel merge` joins runs.",
 }
 # Options with which a plugin writes one file for a whole session.
@@ -45,16 +42,8 @@ _SESSION_REPORTS = {
 }  # fmt: skip
 
 
-def accept_absent_plugins(parser: pytest.Parser) -> None:
-    """`--cov` in `addopts` must not need pytest-cov, whose work is Tiercel's."""
-    if find_spec("pytest_cov") is None:
-        group = parser.getgroup("tiercel", "pytest-cov's options, accepted and left to Tiercel")
-        group.addoption("--cov", nargs="?", action="append")
-        group.addoption("--cov-fail-under", type=float)
-        for name in _COV_SWITCHES:
-            group.addoption(name, action="store_true")
-        for name in _COV_VALUES:
-            group.addoption(name, action="append")
+def has_pytest_cov() -> bool:
+    return find_spec("pytest_cov") is not None
 
 
 def disarm_pytest_cov(config: pytest.Config) -> None:
@@ -116,8 +105,7 @@ def override(config: pytest.Config, added: list[str], workers: int) -> dict[str,
     junit, option.xmlpath = getattr(option, "xmlpath", None), None
     return {
         "junit": os.path.abspath(os.path.expanduser(os.path.expandvars(junit))) if junit else None,
-        "fail_under": getattr(option, "cov_fail_under", None) or 0,
-        "branch": bool(getattr(option, "cov_branch", None)),
+        "python_files": list(config.getini("python_files")),
         "doctests": bool(getattr(option, "doctestmodules", None)),
         "session_report": _session_report(config),
     }

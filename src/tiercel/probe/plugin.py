@@ -10,9 +10,10 @@ from typing import Any
 
 import pytest
 
-from . import assertions, dotted, options, products, progress, selection, suite_properties
+from . import assertions, cov_options, dotted, no_cover, options, products, progress, selection, suite_properties
 from .cases import Cases, describe
 from .collecting import Collecting
+from .cov_config import named_by_variable
 from .halting import Halting
 from .live import Captured, Live
 from .pytest_cache import SharedCache
@@ -46,6 +47,7 @@ class Piece:
         self._stopped = self._quit = False
         self._refusal: dict[str, Any] | None = None
         self._asked: dict[str, Any] = {}
+        self._rcfile: str | None = None
         self._began = 0.0
         self.descriptor: int | None = None
         assertions.start_counting()
@@ -118,16 +120,19 @@ class Piece:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         products.register(config, self._settings["products"])
+        no_cover.register(config, declare=not options.has_pytest_cov())
         if self._settings["other_levels"]:  # with no table, only what plain pytest collects
             dotted.register(config)
 
     def pytest_addoption(self, parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(self._collecting)
-        options.accept_absent_plugins(parser)
+        if not options.has_pytest_cov():  # `--cov` in `addopts` must not need it, since its work is Tiercel's
+            cov_options.declare(parser)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, Any, None]:
         options.disarm_pytest_cov(early_config)
+        self._rcfile = named_by_variable()  # before a conftest.py can set it for the tests' own children
         yield
 
     @pytest.hookimpl(hookwrapper=True)
@@ -142,6 +147,7 @@ class Piece:
         config.pluginmanager.register(self._streams)
         if not self._worker:
             self._asked = options.override(config, self._settings["added"], len(self._settings["workers"]))
+            self._asked |= cov_options.asked(config, config.option, self._settings["workspace"], self._rcfile)
             self._asked["usual_starts"] = selection.usual_starts(config, self._settings)
         self._note_refusal((yield).excinfo)
 

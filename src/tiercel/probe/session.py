@@ -42,7 +42,9 @@ def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[
     ready = {}
     if measuring:
         try:
-            measuring["driver"], ready["why"] = collect.choose(measuring["driver"], measuring["root"])
+            measuring["driver"], ready["why"] = collect.choose(
+                measuring["driver"], measuring["root"], measuring["layers"]
+            )
         except collect.Inexact as error:
             raise Refused(str(error)) from None
         ready["driver"] = measuring["driver"]

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiercel.environments.pool import Environment
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.arcs import Arcs
+from tiercel.evidence.results import Asked
+from tiercel.probe.cov_config import Layers
 from tiercel.run.events import Listener
 from tiercel.run.folder import RunFolder
 from tiercel.run.host import Budget, Host
@@ -55,6 +57,10 @@ class Context(Asking):
     """Called before any process starts. A run that reuses everything needs none of what it does."""
     shares: dict[str, Share] = {}
     """By project, in a shard."""
+    cov_layers: dict[str, Layers] = {}
+    """By domain, where its coverage.py settings are."""
+    workspace_options: Asked = field(default_factory=Asked)
+    """pytest-cov's options in pytest's settings at the top of the workspace."""
     services: Services | None = None
     """None where no selected project needs one."""
     secrets: set[str] = set()

@@ -94,6 +94,7 @@ class Lane:
         collector = {
             "driver": context.options.coverage_driver,
             "root": str(project.root),
+            "layers": context.cov_layers.get(project.domain, ()),
             "sources": list(map(str, context.workspace.sources)),
             "skip": list(map(str, context.unmeasured)),
             "scratch": str(context.folder.scratch / "collector"),

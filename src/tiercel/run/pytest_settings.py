@@ -18,8 +18,7 @@ from tiercel.tree import within
 def settings(context: Asking, project: Project, targets: Sequence[str], *, spread: bool = False) -> dict[str, Any]:
     workspace, options = context.workspace, context.options
     bare = project.paths == (project.root,)  # all that plain pytest collects there
-    paths = targets or ([] if bare else [str(path) for path in project.paths])
-    arguments = [*_configuration(project), *project.pytest_args, *options.pytest_args]
+    paths, arguments = _paths(project, targets), _options(context, project)
     if not options.capture:
         arguments.append("--capture=no")
     if options.failed:
@@ -39,7 +38,7 @@ def settings(context: Asking, project: Project, targets: Sequence[str], *, sprea
         "arguments": [*paths, *arguments],
         "paths": list(paths),
         "discovered": not (targets or project.implicit or project.name in workspace.table.projects),
-        "added": [*_addopts(options.release), *options.pytest_args],
+        "added": [*split_addopts(variables.inherited(options.release).get("PYTEST_ADDOPTS", "")), *options.pytest_args],
         "typed": list(options.pytest_args),
         "ignore": list(map(str, (*project.ignore, *(_not_the_users(workspace) if bare else ())))),
         "markers": project.markers,
@@ -68,15 +67,28 @@ def settings(context: Asking, project: Project, targets: Sequence[str], *, sprea
     }
 
 
+def users_arguments(context: Asking, project: Project, targets: Sequence[str]) -> list[str]:
+    """pytest's arguments, without those that load the probe."""
+    return [*_paths(project, targets), *_options(context, project)]
+
+
+def _paths(project: Project, targets: Sequence[str]) -> Sequence[str]:
+    return targets or ([] if project.paths == (project.root,) else [str(path) for path in project.paths])
+
+
+def _options(context: Asking, project: Project) -> list[str]:
+    return [*_configuration(project), *project.pytest_args, *context.options.pytest_args]
+
+
 def _not_the_users(workspace: Workspace) -> list[Path]:
     """`--doctest-modules` would import a front end, and the tests' environment has no Tiercel."""
     front_ends = (workspace.root / name for name in ("noxfile.py", "dodo.py"))
     return [workspace.state, *(path for path in front_ends if path.is_file() and b"tiercel" in path.read_bytes())]
 
 
-def _addopts(release: bool) -> list[str]:
+def split_addopts(text: str) -> list[str]:
     try:
-        return shlex.split(variables.inherited(release).get("PYTEST_ADDOPTS", ""))
+        return shlex.split(text)
     except ValueError as error:
         raise TiercelError(f"PYTEST_ADDOPTS cannot be read: {error}.") from None
 

@@ -8,7 +8,17 @@ from pathlib import Path
 from tiercel.table.model import Workspace
 
 SETTINGS = frozenset(
-    {"pyproject.toml", "uv.lock", "conftest.py", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini", ".coveragerc"}
+    {
+        "pyproject.toml",
+        "uv.lock",
+        "conftest.py",
+        "pytest.ini",
+        "pytest.toml",
+        "setup.cfg",
+        "tox.ini",
+        ".coveragerc",
+        ".coveragerc.toml",
+    }
 )
 """The names of files that count in any folder."""
 

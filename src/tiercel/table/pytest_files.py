@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,12 +15,14 @@ from tiercel.table.reading import read_ini, read_toml
 
 PYTHON_FILES = ("test_*.py", "*_test.py")
 NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
-_NAMES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+SETTINGS_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def settings_file(folder: Path) -> Path | None:
     """The file in `folder` that pytest would take."""
-    return next((path for name in _NAMES if (path := folder / name).is_file() and _read(path) is not None), None)
+    return next(
+        (path for name in SETTINGS_FILES if (path := folder / name).is_file() and _read(path) is not None), None
+    )
 
 
 def pytest_settings(folder: Path) -> dict[str, Any] | None:
@@ -30,6 +33,20 @@ def pytest_settings(folder: Path) -> dict[str, Any] | None:
 def has_test_name(path: str) -> bool:
     """By pytest's default `python_files`, and the names that Tiercel adds."""
     return any(fnmatch(os.path.basename(path), pattern) for pattern in (*PYTHON_FILES, *DOTTED))
+
+
+def singles_out(python_files: Iterable[str], path: Path) -> bool:
+    """Whether one of pytest's patterns tells by this file's name that it is a test.
+
+    `check_*.py` and `tests.py` do. `*.py`, `src/*.py` and `cart.py` look for tests inside the code.
+    """
+    for pattern in python_files:
+        stem = os.path.basename(pattern).removesuffix(".py")
+        fixed = re.sub(r"\[[^]]*]|[*?]", "", stem)
+        is_telling = "test" in pattern.lower().rpartition("/")[2] or (fixed != stem and any(map(str.isalpha, fixed)))
+        if is_telling and matches(path, [pattern]):
+            return True
+    return False
 
 
 def matches(path: Path, patterns: Iterable[str]) -> bool:

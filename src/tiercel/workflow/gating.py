@@ -6,9 +6,9 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tiercel.evidence.results import Problem
+from tiercel.evidence.results import Asked, Problem
 from tiercel.gates.floors import FloorGates, exact
 from tiercel.gates.gate import Gate
 from tiercel.gates.reading import Files, Reading
@@ -18,11 +18,19 @@ from tiercel.plan.graph import Plan
 from tiercel.report.result import Result
 from tiercel.report.terminal import Terminal
 from tiercel.run.options import Options
+from tiercel.table.cells import counts
 
 if TYPE_CHECKING:
+    from tiercel.coverage.rules import Rules
     from tiercel.gates.baseline.record import Record
     from tiercel.gates.patch import Change
     from tiercel.workflow.reporting import Reports
+
+
+class CovSettings(NamedTuple):
+    rules: Mapping[str, Rules]
+    """By domain."""
+    workspace_options: Asked
 
 
 class Gating:
@@ -52,23 +60,25 @@ class Gating:
 
     def unmeasured(self, result: Result) -> None:
         """Judges a run that has no coverage."""
-        self.judge(result, None, {}, ())
+        self.judge(result, None, {}, (), None)
         if self._reports and self._plan.batches:
             result.problems.append(Problem("No coverage report was written: no selected project measures coverage."))
 
     def judge(
-        self, result: Result, reading: Reading | None, by_level: Mapping[str, Files], tests: Collection[Path]
+        self,
+        result: Result,
+        reading: Reading | None,
+        by_level: Mapping[str, Files],
+        tests: Collection[Path],
+        settings: CovSettings | None,
     ) -> None:
         """`tests` are the test files and folders that lie among the sources."""
         self.reading = reading
         scope = Scope(self._plan, {batch.project for batch in result.batches if batch.whole})
         floors = FloorGates(self._plan.workspace, scope, reading)
         gates = list(floors.top_level(self._switches))
-        if reading:
-            measured, asked = reading.measured, [batch.asked for batch in result.batches]
-            if floor := max([measured.fail_under or Fraction(0), *(Fraction(str(one.fail_under)) for one in asked)]):
-                branches = measured.fail_under_counts_branches or any(one.branch for one in asked)
-                gates.append(floors.fail_under(floor, branches))
+        if reading and settings:
+            gates += self._fail_under(result, reading, floors, settings, tests)
         gates += [*floors.levels(by_level), *floors.domains(), *floors.paths()]
         gates += [*self._patch_gate(scope, reading, tests), *self._others(scope, reading)]
         result.gates = self._switches.applied_to(gates) if self._plan.batches else gates
@@ -76,6 +86,23 @@ class Gating:
     def write_reports(self, result: Result, reading: Reading, staged: Path) -> None:
         if self._reports:
             result.printed = self._reports.write(reading, staged, self._diff)
+
+    def _fail_under(
+        self, result: Result, reading: Reading, floors: FloorGates, settings: CovSettings, tests: Collection[Path]
+    ) -> list[Gate]:
+        asked: dict[str, list[Asked]] = {}
+        for batch in result.batches:
+            project = self._plan.workspace.projects[batch.project]
+            if counts(project) and batch.asked != Asked():  # else pytest did not start
+                asked.setdefault(project.domain, []).append(batch.asked)
+        is_set = any(one.fail_under for each in (*asked.values(), [settings.workspace_options]) for one in each)
+        if not (is_set or any(one.settings.fail_under for one in settings.rules.values())):
+            return []
+        from tiercel.gates.fail_under import FailUnder
+
+        return list(
+            filter(None, [FailUnder(reading, floors, tests).gate(settings.rules, asked, settings.workspace_options)])
+        )
 
     def _patch_gate(self, scope: Scope, reading: Reading | None, tests: Collection[Path]) -> Iterator[Gate]:
         asked = self._table.patch

@@ -29,6 +29,7 @@ from tiercel.shards.parts import JOINED
 from tiercel.shards.split import by_file, likely_files
 from tiercel.table.model import Workspace
 from tiercel.words import plural
+from tiercel.workflow.cov_layers import find_layers
 from tiercel.workflow.gating import reports_of
 from tiercel.workflow.measuring import has_coverage
 from tiercel.workflow.sharding import packer_for
@@ -113,7 +114,11 @@ class _Joining(ShownRun):
             self._take(batch, one)
         self._result.problems += [*self._given, *map(Problem, gathered.flaws)]
         if self._options.measures and has_coverage(plan):
-            self._leave_nothing_stale() if gathered.flaws else super()._start_merging()
+            if gathered.flaws:
+                self._leave_nothing_stale()
+            else:
+                find_layers(plan, context, self._result.batches)
+                super()._start_merging()
 
     def _take_data(self, batches: list[tuple[Batch, Joined]]) -> None:
         """Copies the coverage into this run, as one portable file for each batch."""
@@ -165,7 +170,7 @@ class _Joining(ShownRun):
         workspace, recorded = self._plan.workspace, self._durations.milliseconds
         now = {id: pieces for id, pieces in recorded.items() if id in workspace.projects}
         for batch, result in zip(self._plan.batches, self._result.batches, strict=True):
-            if result.whole and result.pieces and not batch.targets:
+            if result.whole and result.pieces and result.status != "skipped" and not batch.targets:
                 # A file that only has a test's name must not weigh on a shard.
                 idle = dict.fromkeys(likely_files(workspace, batch) if by_file(batch.project) else (), 0)
                 now[result.project] = idle | durations.measured(result, recorded.get(result.project, {}))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tiercel import files
 from tiercel.coverage.measured import Measured
-from tiercel.coverage.merge import Inventory, Keep, Merge
-from tiercel.environments import interpreters
-from tiercel.errors import EvidenceError
+from tiercel.coverage.merge import Keep, Merge
+from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.data import damage
 from tiercel.evidence.results import SETTLED, Problem
 from tiercel.gates.reading import Reading
@@ -22,7 +20,9 @@ from tiercel.run import variables
 from tiercel.run.context import Context
 from tiercel.table.cells import counts
 from tiercel.table.model import Project
-from tiercel.workflow.gating import Gating, reports_of
+from tiercel.workflow.cov_layers import find_layers, layers_of
+from tiercel.workflow.gating import CovSettings, Gating, reports_of
+from tiercel.workflow.measuring import inventories, test_modules, unreported
 
 
 class Merging:
@@ -30,19 +30,14 @@ class Merging:
         self._plan = plan
         self._context = context
         workspace = plan.workspace
-        ran = [(workspace.projects[id], environment.python) for id, environment in context.environments.items()]
-        ran = [(project, python) for project, python in ran if not project.advisory]
-        self._levels = {project.level for project, _ in ran}
-        if any(project.cell for project, _ in ran):  # only the newest can parse all that any of them ran
-            ran.sort(key=lambda one: interpreters.version(one[1]), reverse=True)
-        pythons = {project.domain: python for project, python in reversed(ran)}
-        usual = ran[0][1] if ran else Path(sys.executable)
+        ran = (workspace.projects[id] for id in context.environments)
+        self._levels = {project.level for project in ran if not project.advisory}
+        if not context.cov_layers:
+            find_layers(plan, context)
+        self._inventories = inventories(plan, context)
         self.merge = Merge(
             workspace.root,
-            [
-                Inventory(pythons.get(domain.name, usual), domain.root, domain.sources, context.unmeasured)
-                for domain in workspace.measured(plan.domains)
-            ],
+            list(self._inventories.values()),
             loaded_only=workspace.table.coverage.scope == "loaded",
             scratch=context.folder.scratch,
             log=context.folder.log("merge"),
@@ -68,14 +63,17 @@ class Merging:
     def finish(self, result: Result, gating: Gating, digest: str) -> None:
         """Fills in the result's `merge`, `coverage` and `gates`. If it fails, the last report stays as it was."""
         workspace = self._plan.workspace
-        modules = {workspace.root / file for batch in result.batches for one in batch.pieces for file in one.modules}
+        modules = test_modules(workspace, result.batches)
         try:
             with files.staging(workspace.coverage_dir, folders.guard(workspace)) as staged:
                 measured = self._measure(result, staged, modules)
                 result.merge, result.coverage = "passed", self._coverage(result, measured)
                 reading = Reading(workspace, measured)
                 by_level = measured.labelled if len(self._levels) > 1 else dict.fromkeys(self._levels, measured.files)
-                gating.judge(result, reading, by_level, {*self._context.unmeasured, *modules})
+                rules = {name: self.merge.rules(inventory) for name, inventory in self._inventories.items()}
+                settings = CovSettings(rules, self._context.workspace_options)
+                gating.judge(result, reading, by_level, {*self._context.unmeasured, *modules}, settings)
+                result.problems += unreported(result, measured, self.merge.found(), modules, rules)
                 gating.write_reports(result, reading, staged)
                 folders.put_in_place(result, result.coverage, staged, digest)
         except (EvidenceError, OSError) as error:
@@ -88,12 +86,29 @@ class Merging:
             result.problems.append(Problem(f"The merge failed. {cause}"))
 
     def _measure(self, result: Result, staged: Path, modules: set[Path]) -> Measured:
+        self._check_layers(result)
         measured = self.merge.finish(staged, modules)
         written = (data for batch in result.batches for piece in batch.pieces for data in piece.data)
         # After they were read: a file that was exchanged at any time before now is caught.
         if damaged := next(filter(None, (damage(self._context.folder.path, data) for data in written)), None):
             raise EvidenceError(damaged)
         return measured
+
+    def _check_layers(self, result: Result) -> None:
+        """That the tests' own pytest named no other settings file than the one that was applied."""
+        workspace, applied = self._plan.workspace, self._context.cov_layers
+        for batch in result.batches:
+            project, named = workspace.projects[batch.project], batch.asked.cov_config
+            if named and counts(project) and project.domain in applied:
+                try:
+                    same = layers_of(self._context, project.domain, batch.asked) == applied[project.domain]
+                except TiercelError as error:
+                    raise EvidenceError(str(error)) from None
+                if not same:
+                    raise EvidenceError(
+                        f"{project.id} got --cov-config={named} in a way that was not known before its tests began. "
+                        "Write it plainly in pytest's addopts."
+                    )
 
     def _coverage(self, result: Result, measured: Measured) -> Coverage:
         plan = self._plan

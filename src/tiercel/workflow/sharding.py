@@ -11,6 +11,7 @@ from pathlib import Path
 from tiercel import files, git
 from tiercel.coverage.merge import Keep
 from tiercel.coverage.packer import Packer
+from tiercel.coverage.sources import Tree
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.data import damage
 from tiercel.evidence.results import Problem
@@ -24,6 +25,8 @@ from tiercel.shards import code, durations, seal
 from tiercel.shards.split import split
 from tiercel.table.model import Project
 from tiercel.tree import relative, within
+from tiercel.workflow.cov_layers import find_layers
+from tiercel.workflow.measuring import has_coverage, inventories, test_modules
 
 _EMPTY = "This shard holds no test. The merge needs its run folder all the same."
 
@@ -64,6 +67,8 @@ class Sharding:
     def started(self, context: Context, result: Result, state: dict[str, str]) -> Iterator[None]:
         """`state` is the snapshot of the code."""
         context.shares = self.shares
+        if context.options.measures and has_coverage(self.plan):
+            find_layers(self.plan, context)
         context.emit(self._note())
         self._context, self._state, self._packer = context, state, packer_for(context)
         workspace, folder = context.workspace, context.folder
@@ -109,8 +114,11 @@ class Sharding:
     def _pack(self, result: Result) -> None:
         """Each batch's data files give way to one that means the same in any checkout."""
         folder, packed = self._context.folder, self._packer.finish(self._context.host.cores)
-        if edited := self._edited():
-            raise EvidenceError(f"{edited} was changed while the tests ran, so their coverage cannot be trusted.")
+        if edited := self._edited(result):
+            raise EvidenceError(
+                f"{edited} was changed while the tests ran, so their coverage cannot be trusted. "
+                "If they change it themselves, list it under `omit` in coverage.py's settings."
+            )
         for planned, batch in zip(self.plan.batches, result.batches, strict=True):
             if old := [data for piece in batch.pieces for data in piece.data]:
                 if damaged := next(filter(None, (damage(folder.path, data) for data in old)), None):
@@ -122,7 +130,19 @@ class Sharding:
                 for path in {data.path for data in old} - {new.path}:
                     (folder.path / path).unlink()
 
-    def _edited(self) -> str | None:
+    def _edited(self, result: Result) -> str | None:
+        """A changed file that the merge will count."""
+        context, workspace = self._context, self._context.workspace
+        changed = set(self._changed())
+        changed -= test_modules(workspace, result.batches) if changed else set()
+        if not changed or not has_coverage(self.plan):
+            return None
+        find_layers(self._whole, context)  # the merge counts the other shards' domains too
+        tree = Tree(workspace.root, list(inventories(self._whole, context).values()))
+        counted = self._packer.counted(tree, sorted(map(os.path.realpath, changed)))
+        return relative(counted[0], tree.workspace) if counted else None
+
+    def _changed(self) -> Iterator[Path]:
         """The time shows an edit that was undone; the content, one that kept the time."""
         workspace = self._context.workspace
         sources = set(workspace.sources)
@@ -133,5 +153,4 @@ class Sharding:
                     touched = self._began < info.st_mtime_ns <= info.st_ctime_ns
                     if info.st_ctime_ns <= self._began or (not touched and files.digest(path).startswith(digest)):
                         continue
-                return relative(path, workspace.root)
-        return None
+                yield path

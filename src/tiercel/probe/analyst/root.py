@@ -11,7 +11,7 @@ from typing import Any
 from coverage import Coverage, CoverageException, FileReporter, __version__
 from coverage.files import PathAliases, globs_to_regex
 
-from ..cov_config import named_rcfile
+from .. import cov_config
 from .values import Settings, Survey, anchored
 from .wire import UNUSABLE, Refusal
 
@@ -22,18 +22,20 @@ _OWN_VARIABLES = {"COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG", "COVERAGE_FILE", "
 class Root:
     """coverage.py resolves settings against the current folder, so a process is in one root at a time."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, layers: cov_config.Layers) -> None:
+        self.layers = layers
+        self.folder = folder = layers[0][0]
         self._modules_before = set(sys.modules)
         os.chdir(folder)
         sys.path.append(folder)
         try:
             with _variables_read() as variables:
-                self.coverage = Coverage(data_file=None, config_file=named_rcfile(folder) or True)
+                self.coverage = Coverage(data_file=None, config_file=False)
+                self._origins = cov_config.read(self.coverage.config, layers)
             self._expands_variables = bool(variables - _OWN_VARIABLES)
             if self._option("run:plugins"):
                 sys.dont_write_bytecode = True  # they may live in the user's tree
-            self.coverage._init()  # loads the plugins, which may change the settings
+            cov_config.load_plugins(self.coverage, self._origins)  # which may change the settings
         except Exception as error:
             raise self._unusable(str(error)) from None
         self._exclude = self._list("report:exclude_lines")
@@ -46,17 +48,23 @@ class Root:
         sys.path.remove(self.folder)
         for name in set(sys.modules) - self._modules_before:
             origin = getattr(sys.modules[name], "__file__", None) or ""
-            if origin.startswith(self.folder + os.sep) and "site-packages" not in origin:
+            if origin.startswith(self.layers[-1][0] + os.sep) and "site-packages" not in origin:
                 del sys.modules[name]
 
     def survey(self, workspace: str, sources: list[str]) -> Survey:
         omit, include = self._list("run:omit", "report:omit"), self._list("report:include")
-        # As coverage.py does, a pattern that does not start with a wildcard is also tried as a real path.
-        anchors = {one: anchored(one, self.folder, workspace) for one in omit + include if one[:1] not in "*?"}
+        anchors: dict[str, str] = {}
 
-        def regex(patterns: tuple[str, ...]) -> str:
-            real = [anchors[one] for one in patterns if one in anchors]
-            return globs_to_regex([*patterns, *real]).pattern if patterns else ""
+        def regex(patterns: tuple[str, ...], setting: str) -> str:
+            # As coverage.py does, a pattern that does not start with a wildcard is also tried as a real path.
+            paths = (self._from_root(one, setting) for one in patterns if one[:1] not in "*?")
+            real = {path: anchored(path, self.folder, workspace) for path in paths}
+            anchors.update(real)
+            return globs_to_regex([*patterns, *real.values()]).pattern if patterns else ""
+
+        def origin(setting: str) -> str:
+            is_set = setting in self._origins or getattr(self.coverage.config, setting)
+            return os.path.relpath(self._origin(setting), self.folder) if is_set else ""
 
         try:
             return Survey(
@@ -66,9 +74,14 @@ class Root:
                 partial=self._partial,
                 omit=omit,
                 include=include,
-                omit_regex=regex(omit),
-                include_regex=regex(include),
+                omit_regex=regex(omit, "run_omit"),
+                include_regex=regex(include, "report_include"),
+                run_include_regex=regex(self._list("run:include"), "source"),
                 anchors=tuple(anchors.items()),
+                source=self._list("run:source"),
+                more_sources=(*self._list("run:source_pkgs"), *getattr(self.coverage.config, "source_dirs", ())),
+                namespace_packages=bool(self._option("report:include_namespace_packages")),
+                origins={name: origin(name) for name in ("fail_under", "source", "run_omit", "report_include")},
                 ignores_errors=bool(self._option("report:ignore_errors")),
                 plugin_files=self._plugin_files(sources),
                 private=not self.basis or self._expands_variables,
@@ -88,11 +101,12 @@ class Root:
 
     def _settings(self) -> Settings:
         option = self._option
-        extra_css = option("html:extra_css")
+        extra_css = option("html:extra_css") and self._from_root(option("html:extra_css"), "extra_css")
+        aliases = ((pattern, paths[0]) for paths in option("paths").values() for pattern in paths[1:])
         settings = Settings(
             fail_under=option("report:fail_under"),
             branch=option("run:branch"),
-            aliases=tuple((pattern, paths[0]) for paths in option("paths").values() for pattern in paths[1:]),
+            aliases=tuple((self._from_root(one, "paths"), self._from_root(to, "paths")) for one, to in aliases),
             precision=option("report:precision"),
             show_missing=option("report:show_missing"),
             skip_covered=option("report:skip_covered"),
@@ -107,6 +121,8 @@ class Root:
         )
         if not 0 <= settings.fail_under <= 100:
             raise self._unusable(f"fail_under is {settings.fail_under}, but must be from 0 to 100")
+        if option("report:contexts"):
+            raise self._unusable("[report] contexts counts only some contexts, and Tiercel records none. Remove it")
         if settings.precision < 0:
             raise self._unusable(f"precision is {settings.precision}, but must not be negative")
         if extra_css and not os.path.isfile(extra_css):
@@ -125,6 +141,16 @@ class Root:
             for source in filter(os.path.isdir, sources)
             for path in plugin.find_executable_files(source)
         }
+
+    def _origin(self, setting: str) -> str:
+        """The folder whose file set it. What no file set is a plugin's doing, or a default."""
+        return self._origins.get(setting) or self._origins.get("plugins") or self.folder
+
+    def _from_root(self, path: str, setting: str) -> str:
+        """A path or a pattern that may be inherited, as the root's own settings would spell it."""
+        origin = self._origin(setting)
+        is_own = origin == self.folder or path.startswith("*")
+        return path if is_own else os.path.join(os.path.relpath(origin, self.folder), path)
 
     def _option(self, name: str) -> Any:
         return self.coverage.get_option(name)

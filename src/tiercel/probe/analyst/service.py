@@ -15,6 +15,7 @@ from .values import Answer
 from .wire import UNUSABLE, Refusal, pack
 
 if TYPE_CHECKING:
+    from ..cov_config import Layers
     from .root import Root
 
 
@@ -24,13 +25,13 @@ class Analyst:
         self._reader = Reader()
         self._true_copies: set[str] = set()
 
-    def survey(self, root: str, workspace: str, sources: list[str]) -> tuple[tuple[Any, ...], str]:
+    def survey(self, layers: Layers, workspace: str, sources: list[str]) -> tuple[tuple[Any, ...], str]:
         """The root's survey, and the folder of the coverage.py that made it."""
-        settings, *rest = self._enter(root).survey(workspace, sources)
+        settings, *rest = self._enter(layers).survey(workspace, sources)
         return (tuple(settings), *rest), os.path.realpath(sys.modules["coverage"].__path__[0])
 
-    def analyse(self, root: str, path: str, plugin: str | None, arcs: dict[str, bytes]) -> Answer:
-        entered = self._enter(root)
+    def analyse(self, layers: Layers, path: str, plugin: str | None, arcs: dict[str, bytes]) -> Answer:
+        entered = self._enter(layers)
         from coverage.exceptions import NotPython
 
         from .analysis import plugin_facts, python_facts
@@ -48,9 +49,9 @@ class Analyst:
             problem, certain = str(error) or repr(error), isinstance(error, (NotPython, SyntaxError, UnicodeError))
         return before[0] if _state(path) == before else "changing", packed, problem, certain
 
-    def analyse_all(self, root: str, paths: list[str]) -> tuple[str, list[Answer]]:
+    def analyse_all(self, layers: Layers, paths: list[str]) -> tuple[str, list[Answer]]:
         """The answers, after their basis: the settings may have changed since the survey."""
-        return self._enter(root).basis, [self.analyse(root, path, None, {}) for path in paths]
+        return self._enter(layers).basis, [self.analyse(layers, path, None, {}) for path in paths]
 
     def read(
         self, paths: list[str], moved: tuple[str, str] | None = None
@@ -71,16 +72,16 @@ class Analyst:
             ran.setdefault(source, []).extend(ran.pop(copy))
         return ran, {sources.get(name, name): plugin for name, plugin in tracers.items()}
 
-    def _enter(self, folder: str) -> Root:
+    def _enter(self, layers: Layers) -> Root:
         if self._root is None:
             _check_coverage()
-        elif self._root.folder == folder:
+        elif self._root.layers == layers:
             return self._root
         else:
             self._root.leave()
         from .root import Root
 
-        self._root = Root(folder)
+        self._root = Root(layers)
         return self._root
 
 

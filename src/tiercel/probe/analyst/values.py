@@ -46,7 +46,12 @@ class Survey(NamedTuple):
     include: tuple[str, ...]
     omit_regex: str  # empty if there is no pattern
     include_regex: str
-    anchors: tuple[tuple[str, str], ...]  # the patterns that are paths, and what `anchored` made of each
+    run_include_regex: str
+    anchors: tuple[tuple[str, str], ...]  # the patterns that are paths, from the root, and what `anchored` made of each
+    source: tuple[str, ...]
+    more_sources: tuple[str, ...]  # source_pkgs and source_dirs, which `--cov=SOURCE` does not replace
+    namespace_packages: bool
+    origins: dict[str, str]  # for some settings, the folder whose file set them, from the root; empty if none did
     ignores_errors: bool
     plugin_files: dict[str, str]  # those among the sources that a plugin measures, with the plugin
     private: bool  # it may hold the value of an environment variable, so must not be stored

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+    from ..cov_config import Layers
+
 
 class Inexact(Exception):
     """The driver that was asked for cannot give coverage.py's numbers, or the settings cannot be read."""
@@ -24,20 +26,28 @@ class Collector:
         """Writes all that was seen so far to `path`, atomically. Measuring goes on."""
         raise NotImplementedError
 
+    def pause(self) -> None:
+        """Nothing that runs until `resume` is saved. If it runs again afterwards, it is."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        raise NotImplementedError
+
     def doubt(self) -> str | None:
         """Why the data may be incomplete, if measuring was disturbed."""
         raise NotImplementedError
 
 
-def choose(requested: str, root: str) -> tuple[str, str]:
-    """The driver for this interpreter and the settings in `root`, and why `auto` passed over `native`."""
+def choose(requested: str, root: str, layers: Layers = ()) -> tuple[str, str]:
+    """The driver for this interpreter and these settings, and why `auto` passed over `native`."""
+    from ..cov_config import alone
     from .choice import choose
 
-    return choose(requested, root)
+    return choose(requested, layers or alone(root))
 
 
 def start(spec: Mapping[str, Any]) -> Collector:
-    """Starts measuring. `spec` holds `driver`, `root`, `sources`, `skip` and `scratch`."""
+    """Starts measuring. `spec` holds `driver`, `root`, `sources`, `skip`, `scratch` and perhaps `layers`."""
     from .scope import Scope
 
     scope = Scope(spec["sources"], spec["skip"])
@@ -45,9 +55,10 @@ def start(spec: Mapping[str, Any]) -> Collector:
     if driver == "native" and sys.version_info < (3, 12) and sys.argv[0].endswith(".pyc"):
         driver = "ctrace"  # No audit hook sees a compiled script start, so it could get no probes.
     if driver != "native":
+        from ..cov_config import alone
         from .stock import StockCollector
 
-        return StockCollector(driver, spec["root"], scope)
+        return StockCollector(driver, spec.get("layers") or alone(spec["root"]), scope)
     if sys.version_info >= (3, 14):
         from .monitor.events import EventMonitor
 

@@ -7,6 +7,10 @@ from importlib.machinery import PathFinder
 
 from . import Inexact, release, settings
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..cov_config import Layers
+
 # From here on coverage.py's default core is sysmon, whose numbers differ from ctrace's in rare cases.
 _SYSMON_IS_DEFAULT = sys.implementation.name == "cpython" and sys.version_info >= (3, 14)
 _PYTHON = "Python {}.{}".format(*sys.version_info)
@@ -19,12 +23,12 @@ _LIGHT_THREADS = {"eventlet", "gevent", "greenlet"}  # coverage.py has moved its
 _REPLAYED_RELEASE = (7, 18)
 
 
-def choose(requested: str, root: str) -> tuple[str, str]:
+def choose(requested: str, layers: Layers) -> tuple[str, str]:
     if requested not in ("auto", "native", "ctrace", "sysmon"):
         raise Inexact(f'"{requested}" is not a coverage driver: use auto, native, ctrace or sysmon.')
     if (found := release.installed()) and (too_old := release.objection(found)):
         raise Inexact(too_old)
-    needs_tracing = _setting_that_needs_tracing(root) if settings.may_matter(root) else ""
+    needs_tracing = _setting_that_needs_tracing(layers) if settings.may_matter(layers) else ""
     obstacles = {
         "native": needs_tracing or _obstacle_to_native(),
         "sysmon": needs_tracing or ("" if _SYSMON_IS_DEFAULT else f"it measures no branches on {_PYTHON}"),
@@ -65,8 +69,8 @@ def _obstacle_to_probes() -> str:
     return ""
 
 
-def _setting_that_needs_tracing(root: str) -> str:
-    measurement = settings.load(root)
+def _setting_that_needs_tracing(layers: Layers) -> str:
+    measurement = settings.load(layers)
     config, plugins = measurement.config, measurement._plugins
     for plugin in (*plugins.file_tracers, *plugins.context_switchers):
         return f"the coverage.py plugin {plugin._coverage_plugin_name} needs a trace function"

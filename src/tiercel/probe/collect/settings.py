@@ -4,33 +4,29 @@ from __future__ import annotations
 
 import os
 
-from ..cov_config import named_rcfile
+from .. import cov_config
 from . import Inexact
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from coverage import Coverage
 
-_OWN_FILES = (".coveragerc", ".coveragerc.toml")
-_SHARED_FILES = ("setup.cfg", "tox.ini", "pyproject.toml")
-FILES = _OWN_FILES + _SHARED_FILES
-"""Where coverage.py looks for its settings, in order."""
 _OPTIONS = (b"concurrency", b"core", b"dynamic_context", b"plugins", b"timid")
 
 
-def may_matter(root: str) -> bool:
+def may_matter(layers: cov_config.Layers) -> bool:
     """False only if no setting can change how code is measured. Spares the import of coverage.py."""
-    if named_rcfile(root) or any(map(os.environ.get, ("COVERAGE_CORE", "COVERAGE_FORCE_CONFIG"))):
+    if any(named for _, named in layers) or any(map(os.environ.get, ("COVERAGE_CORE", "COVERAGE_FORCE_CONFIG"))):
         return True
-    for name in FILES:
+    for path in cov_config.candidates(layers):
         try:
-            with open(os.path.join(root, name), "rb") as file:
+            with open(path, "rb") as file:
                 text = file.read().lower()
         except (FileNotFoundError, IsADirectoryError):
             continue
         except OSError:
             return True
-        if (name in _OWN_FILES or b"coverage" in text) and _sets_an_option(text):
+        if (path.endswith(cov_config.OWN_FILES) or b"coverage" in text) and _sets_an_option(text):
             return True
     return False
 
@@ -46,8 +42,8 @@ def _sets_an_option(text: bytes) -> bool:
     return False
 
 
-def load(root: str) -> Coverage:
-    """A silent `Coverage` that writes no file, with the settings of `root` read and its plugins loaded."""
+def load(layers: cov_config.Layers) -> Coverage:
+    """A silent `Coverage` that writes no file, with these settings read and its plugins loaded."""
     try:
         import coverage
     except ImportError as error:
@@ -58,23 +54,12 @@ def load(root: str) -> Coverage:
             """Suites turn warnings into errors."""
 
     try:
-        measurement = Silent(data_file=None, config_file=_find(root) or False, branch=True)
+        measurement = Silent(data_file=None, config_file=False)
+        origins = cov_config.read(measurement.config, layers)
+        measurement.config.branch = True
         measurement.config.debug = []
-        measurement._init()
+        cov_config.load_plugins(measurement, origins)
     except Exception as error:  # A plugin can raise anything.
         reason = " ".join(str(error).split()).rstrip(".")
-        raise Inexact(f"The coverage.py settings in {root} cannot be used: {reason}.") from error
+        raise Inexact(f"The coverage.py settings in {layers[0][0]} cannot be used: {reason}.") from error
     return measurement
-
-
-def _find(root: str) -> str | None:
-    """The file that coverage.py would take if `root` were the current folder."""
-    from coverage.config import CoverageConfig
-
-    if named := named_rcfile(root):
-        return named
-    for name in FILES:
-        path = os.path.join(root, name)
-        if CoverageConfig().from_file(path, lambda _: None, our_file=name in _OWN_FILES):
-            return path
-    return None

@@ -13,13 +13,15 @@ from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
+from ..cov_config import Layers
 from . import Collector, record, settings
+from .monitor.base import monitoring, mute, unmute
 from .scope import Scope
 
 
 class StockCollector(Collector):
-    def __init__(self, core: str, root: str, scope: Scope) -> None:
-        measurement: Any = settings.load(root)
+    def __init__(self, core: str, layers: Layers, scope: Scope) -> None:
+        measurement: Any = settings.load(layers)
         _confine(measurement, core)
         measurement._inited_for_start = True
         measurement._init_for_start()
@@ -29,6 +31,8 @@ class StockCollector(Collector):
         self._collector.warn = self._note_warning
         self._traces = core != "sysmon"
         self._doubt: str | None = None
+        self._muted: dict[int, Any] = {}
+        self._paused = False
         self._thread = get_ident()
         measurement.start()
         if self._traces:
@@ -50,8 +54,25 @@ class StockCollector(Collector):
         twin.flush_data()
         record.write(path, "arcs", (flushed, self._collector.file_tracers.copy()))
 
+    def pause(self) -> None:
+        self._doubt = self.doubt()  # `resume` starts a new tracer, which would hide that the old one was lost
+        self._paused = True
+        if self._traces:
+            self._collector.stop()
+        else:
+            events = monitoring.events
+            recorded = events.LINE | events.BRANCH_LEFT | events.BRANCH_RIGHT | events.PY_RETURN
+            self._muted = mute(self._collector.tracers[0].myid, recorded)
+
+    def resume(self) -> None:
+        if self._traces:
+            self._collector.start()
+        else:
+            unmute(self._collector.tracers[0].myid, self._muted)
+        self._paused = False
+
     def doubt(self) -> str | None:
-        if self._traces and self._thread == get_ident() and not self._is_tracing():
+        if self._traces and not self._paused and self._thread == get_ident() and not self._is_tracing():
             return self._doubt or "a test replaced coverage.py's trace function and did not put it back"
         return self._doubt
 

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from dataclasses import replace
-from fractions import Fraction
 
 import psutil
 import pytest
@@ -37,7 +36,7 @@ def test_pieces_are_united_and_narrowed_to_the_inventories(project):
         ("src/idle/a.py", Ratio(0, 1), Ratio(0, 0)),
         ("src/sign.py", Ratio(4, 4), Ratio(2, 2)),
     ]
-    assert (measured.statements, measured.branches, measured.fail_under) == (Ratio(4, 5), Ratio(2, 2), None)
+    assert (measured.statements, measured.branches) == (Ratio(4, 5), Ratio(2, 2))
     assert set(project.root.rglob("*")) == before
     assert not list((project.folder / "scratch").iterdir())
 
@@ -64,7 +63,6 @@ def test_each_root_keeps_its_own_settings(project):
         "b/src/gen.py": Ratio(0, 2),
         "b/src/utils.py": Ratio(2, 2),
     }
-    assert measured.fail_under == Fraction(799, 10)
 
 
 def test_two_roots_may_have_plugins_of_the_same_name(project):

@@ -80,7 +80,7 @@ def merged(workspace, folders=("src/a", "b/src")):
     words = workspace.read(".coveragerc").split()
     exclude, omit = (tuple(word for word in words if word.startswith(start)) for start in ("nocov", "gen_"))
     settings = {"b": Exclusions((), (), (), ()), ".": Exclusions(exclude, (), omit, ())}
-    measured = Measured(files, {}, Ratio(), Ratio(), None, False, "", found.get, omitted, settings)
+    measured = Measured(files, {}, Ratio(), Ratio(), "", found.get, omitted, settings)
     return Reading(load(workspace.root), measured)
 
 

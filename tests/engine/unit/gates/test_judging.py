@@ -68,9 +68,7 @@ def table(tmp_path_factory):
 
 def reading(table):
     totals = (total(getattr(one, noun) for one in FILES.values()) for noun in ("statements", "branches"))
-    return Reading(
-        table, Measured(FILES, {}, *totals, None, False, "", LINES.get, (), {".": Exclusions((), (), (), ())})
-    )
+    return Reading(table, Measured(FILES, {}, *totals, "", LINES.get, (), {".": Exclusions((), (), (), ())}))
 
 
 def floors(table, selector, unit=FILES, **variables):
@@ -120,7 +118,7 @@ def test_a_miss_says_where_the_most_is_to_gain(table):
 def test_fail_under_takes_in_branches_only_where_they_are_measured(table):
     gates = FloorGates(table, Scope(plan(table)), reading(table))
 
-    assert [gates.fail_under(65, with_branches).passed for with_branches in (False, True)] == [True, False]
+    assert [gates.fail_under(65, with_branches, FILES).passed for with_branches in (False, True)] == [True, False]
 
 
 def test_a_miss_of_an_endless_floor_gets_the_digits_that_tell_it_apart_and_no_more():

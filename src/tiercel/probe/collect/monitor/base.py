@@ -55,6 +55,7 @@ class Monitor(Collector):
         self._settled: list[bytes] = []
         self.tool = claim_tool()
         self._global_events = self._local_events = 0
+        self._muted: dict[int, Any] = {}
 
     def watch(self, code: CodeType, name: str) -> Watch | None:
         """The watch for a code object of a measured file, if it needs one."""
@@ -87,6 +88,12 @@ class Monitor(Collector):
     def save(self, path: str) -> None:
         fresh = _describe([*self.changed, *self._settling])
         record.write(path, self.kind, (self._settled.copy(), fresh))
+
+    def pause(self) -> None:
+        self._muted = mute(self.tool, self._local_events | self._global_events)
+
+    def resume(self) -> None:
+        unmute(self.tool, self._muted)
 
     def doubt(self) -> str | None:
         tool = self.tool
@@ -132,6 +139,21 @@ def _describe(watches: Iterable[Watch]) -> list[tuple[str, Shape, tuple[Any, ...
         shape = code.co_code, code.co_linetable, code.co_exceptiontable, code.co_firstlineno
         described.append((watch.name, shape, watch.facts()))
     return described
+
+
+def mute(tool: int, events: int) -> dict[int, Any]:
+    """Takes a tool's callbacks away, and returns them. An event that reaches none stays on for later.
+
+    PY_START keeps its callback, which prepares a code object and records nothing.
+    """
+    muted = events & ~monitoring.events.PY_START
+    chosen = (1 << bit for bit in range(muted.bit_length()) if muted >> bit & 1)
+    return {event: monitoring.register_callback(tool, event, None) for event in chosen}
+
+
+def unmute(tool: int, callbacks: dict[int, Any]) -> None:
+    for event, callback in callbacks.items():
+        monitoring.register_callback(tool, event, callback)
 
 
 def claim_tool() -> int:

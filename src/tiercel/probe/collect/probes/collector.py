@@ -28,6 +28,8 @@ class ProbeCollector(Collector):
         self._scope = scope
         self._twins = Twins(scratch)
         self._doubt: str | None = None
+        self._sizes: dict[str, int] | None = None
+        """Of the logs, when the pause began. Probes cannot be held, so what they log meanwhile is dropped."""
         self._probe_loaded_functions()
         for name in ("dump", "dumps"):
             setattr(marshal, name, _Unprobing(getattr(marshal, name)))
@@ -46,7 +48,20 @@ class ProbeCollector(Collector):
         sys.addaudithook(on_audit)
 
     def save(self, path: str) -> None:
-        record.write(path, "probes", ({name: list(log) for name, log in logs.copy().items() if name}, {}))
+        seen = {name: list(log)[: self._kept(name)] for name, log in logs.copy().items() if name}
+        record.write(path, "probes", (seen, {}))
+
+    def pause(self) -> None:
+        self._sizes = {name: len(log) for name, log in logs.copy().items()}
+
+    def resume(self) -> None:
+        for name, log in logs.copy().items():
+            log.forget(self._kept(name))
+        self._sizes = None
+
+    def _kept(self, name: str) -> int:
+        """How many of a log's keys count. A new log has one, its note."""
+        return sys.maxsize if self._sizes is None else self._sizes.get(name, 1)
 
     def doubt(self) -> str | None:
         return self._doubt

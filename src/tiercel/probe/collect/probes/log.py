@@ -20,7 +20,20 @@ logs: dict[str, ArcLog] = {}
 class ArcLog(dict[str, object]):
     """What ran of one file, as keys. It is a constant of code objects, so it must hash and pickle."""
 
-    __slots__ = ()
+    __slots__ = ("switchboards",)
+
+    def __init__(self) -> None:
+        super().__init__({NOTE: ""})
+        self.switchboards: list[Any] = []
+        """Those of the code objects that write to it."""
+
+    def forget(self, kept: int) -> None:
+        """Drops all but the first keys, and has their probes log again."""
+        if len(self) > kept:
+            while len(self) > kept:
+                self.popitem()
+            for switchboard in self.switchboards:
+                switchboard.switch_on()
 
     def __hash__(self) -> int:  # type: ignore[override]
         return 0
@@ -38,7 +51,7 @@ def sink(original: bytes = b"") -> tuple[Any, ...]:
 
 
 def log_of(name: str) -> ArcLog:
-    return logs.setdefault(name, ArcLog({NOTE: ""}))
+    return logs.setdefault(name, ArcLog())
 
 
 def key_of(arc: Arc) -> str:

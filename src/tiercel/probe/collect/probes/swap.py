@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 lock = RLock()
 """To be held from the look at a code object until `redirect` is done with it."""
 
+_NOP = op("NOP")
 _WORD = ctypes.sizeof(c_void_p)
 _HEADER = object.__basicsize__
 _CODE_SIZE = type((lambda: None).__code__).__basicsize__
@@ -59,11 +60,18 @@ class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
     __iter__ = None  # A pointer has no end, and code that walks `co_consts` would read on until it crashed.
     original: CodeType
     probed: CodeType
+    offsets: list[int]
+    """Of each probe's first byte."""
 
     def connect(self, original: CodeType, probed: CodeType) -> None:
         # Copies made by `replace` share this object, so the memory that it points to must stay.
         self.original, self.probed = original, probed
         c_void_p.from_buffer(self).value = _instructions(probed)
+
+    def switch_on(self) -> None:
+        """Has the probes that switched themselves off log once more."""
+        for offset in self.offsets:
+            self[offset] = _NOP
 
     @property
     def marshalled_original(self) -> bytes:

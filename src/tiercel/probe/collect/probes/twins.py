@@ -11,6 +11,7 @@ from .. import record
 from ..opcodes import VERSION
 from . import copies
 from .log import ArcLog, log_of
+from .snippets import CONSTANTS
 from .swap import Switchboard
 from .weave import weave
 
@@ -105,5 +106,8 @@ def _build(code: CodeType, recipes: Iterator[Recipe], log: ArcLog) -> CodeType:
     probed = code.replace(co_consts=(*constants, log, switchboard, *added), **fields)
     # On 3.10 the outermost original is about to be overwritten.
     switchboard.connect(code.replace() if VERSION == (3, 10) else code, probed)
+    # Of a recipe's own constants, only the probes' offsets are numbers.
+    switchboard.offsets = [one for one in (log, switchboard, *added)[len(CONSTANTS) :] if type(one) is int]
+    log.switchboards.append(switchboard)
     copies.register(switchboard)
     return probed

@@ -135,15 +135,13 @@ class FailUnder:
         return gate if gate.passed is None else structs.replace(gate, text=label + gate.text)
 
     def _locate(self, name: str, bases: tuple[str, ...]) -> list[Path]:
-        """As coverage.py takes it: a folder, else a glob pattern, else a module, which is not imported."""
+        """As coverage.py takes it: a folder or a pattern for folders, else a module, which is not imported."""
         if "site-packages" in Path(name).parts:  # an installed copy stands for the package
             name = Path(name).name
-        elif folder := next((path for base in bases if (path := Path(base, name)).is_dir()), None):
-            return [folder.resolve()]
-        if matched := [
-            Path(base, one).resolve() for base in bases for one in glob(name, root_dir=base, recursive=True)
-        ]:
-            return matched
+        for base in bases:
+            matches = (Path(base, one) for one in (name, *glob(name, root_dir=base, recursive=True)))
+            if folders := [path.resolve() for path in matches if path.is_dir()]:
+                return folders
         module = os.path.join(*name.split("."))
         homes = (*map(Path, bases), *self._import_roots)
         places = (home / (module + suffix) for home in homes for suffix in ("", ".py"))

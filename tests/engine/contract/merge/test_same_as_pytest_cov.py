@@ -39,7 +39,8 @@ def test_a_threshold_passes_just_below_pytest_covs_total_and_fails_just_above(wo
     for module in MODULES:
         workspace.write(f"src/{module}.py", SOURCE)
         tests = (
-            f"{pick(['', '', '@pytest.mark.no_cover'])}\ndef test_{number}(): m.{pick(['a(0)', 'a(1)', 'b()', 'c()'])}\n"
+            f"{pick(['', '', '@pytest.mark.no_cover'])}\n"
+            f"def test_{number}(): m.{pick(['a(0)', 'a(1)', 'b()', 'c()'])}\n"
             for number in range(3)
         )
         workspace.add_file("shop:unit", f"import {module.replace('/', '.')} as m\n{''.join(tests)}")

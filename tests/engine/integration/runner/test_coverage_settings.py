@@ -213,7 +213,7 @@ def test_a_file_that_was_named_unseen_fails_the_run(shop):
     ("settings", "options", "verdict"),
     [
         ("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6"),
-        pytest.param("source = src/*/h*", "", "failed: in src/shop/half.py, 3 of 6", marks=slow),
+        pytest.param("source = s*/sho*, t*s", "", "also names tools/big.py", marks=slow),
         pytest.param("include = src/shop/half.py", "", "failed: in ., 3 of 6", marks=slow),
         pytest.param("source = shop", "--cov=shop.half", "failed: in src/shop/half.py, 3 of 6", marks=slow),
         pytest.param("source = shop, tests", "--cov=shop.half --cov-reset --cov", "passed: 47 of 50", marks=slow),

@@ -29,6 +29,7 @@ Settings libraries find theirs by a walk, so no pattern here may match an applic
 """
 _STARTS = tuple(pattern[:-1] for pattern in VOLATILE if pattern[-1] == "*")
 _ENDS = tuple(pattern[1:] for pattern in VOLATILE if pattern[0] == "*")
+_CACHE = 0
 
 
 def is_volatile(name: str) -> bool:
@@ -96,7 +97,10 @@ def _reader() -> FrameType:
 
 
 def _step(frame: FrameType) -> object:
-    return module_of(frame), frame.f_lineno, frame.f_lasti
+    at, code = frame.f_lasti, frame.f_code.co_code
+    while at > 0 and code[at] == _CACHE:  # once Python 3.12 has specialized a loop, it points past the instruction
+        at -= 2
+    return module_of(frame), frame.f_lineno, at
 
 
 def _is_the_probes(frame: FrameType) -> bool:

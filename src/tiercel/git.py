@@ -25,6 +25,9 @@ _LOCAL = frozenset(
 )  # fmt: skip
 
 _NAMED_PATH = re.compile(rb"(?<![\w./])\./")  # each language has its own quotation marks
+_DAMAGE = re.compile(
+    rb"(?im)^(error|fatal): (unable to|could not|failed to|bad tree|object file|(loose|packed) object|.*: bad file$)"
+)
 
 
 class GitError(TiercelError):
@@ -58,7 +61,14 @@ def ask(root: Path, *arguments: str) -> str | None:
         # git exits alike over a name that it does not know and over a broken repository. And some commands, such as
         # `diff`, take a repository that they refuse for none.
         check(root)
+        if done.returncode < 0 or (is_in_repository(root) and _meets_damage(root, arguments)):
+            raise _failure(root, done)
     return os.fsdecode(done.stdout) if done and done.returncode == 0 else None
+
+
+def _meets_damage(root: Path, arguments: Iterable[str]) -> bool:
+    """Only the command that needs a damaged object notices it, and only its words tell. So it is asked in English."""
+    return bool(_DAMAGE.search(run(root, *arguments, environ=os.environ | {"LC_ALL": "C"}).stderr))
 
 
 def check(root: Path) -> None:

@@ -31,12 +31,13 @@ class Digests:
     def __init__(self, root: Path, local: Store) -> None:
         """`local` is never the store that CI restores, as these are of this machine's inodes."""
         self._root = f"{root}{os.sep}"
-        self._store = local
+        # One value, which names its Tiercel, since nothing would remove those that others left.
+        self._store, self._by = Store(local.home, any_tiercel=True), files.own_code().encode()
         self._known: dict[str, tuple[str, str]] = {}
         self._used: dict[str, tuple[str, str]] = {}
         self._learned = False
-        if saved := self._store.get("digests"):
-            self._known = msgspec.msgpack.decode(saved, type=dict[str, tuple[str, str]])
+        if (saved := self._store.get("digests")) and saved.startswith(self._by):
+            self._known = msgspec.msgpack.decode(saved[len(self._by) :], type=dict[str, tuple[str, str]])
 
     def of(self, path: str) -> tuple[str, str]:
         """A signature, and the digest of the content that the file had with it. What is no file has only the first."""
@@ -60,4 +61,4 @@ class Digests:
         if self._learned:
             with suppress(RuntimeError):
                 kept = self._known if len(self._known) <= _MOST else self._used
-                self._store.put("digests", value=msgspec.msgpack.encode(kept))
+                self._store.put("digests", value=self._by + msgspec.msgpack.encode(kept))

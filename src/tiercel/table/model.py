@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from tiercel.table import schema
 from tiercel.table.footprints import Footprint
-from tiercel.table.outputs import ALLURE_MARKER as ALLURE_MARKER
 from tiercel.table.outputs import Outputs
 from tiercel.table.schema.services import Sweep
 

@@ -50,6 +50,19 @@ def test_each_question_fails_with_gits_words(empty, monkeypatch, words):
             question(empty.root / "backend")
 
 
+@pytest.mark.parametrize("lost", [True, False])
+def test_so_does_one_that_needs_a_damaged_object(empty, lost):
+    empty.write("file", "text")
+    empty.commit()
+    blob = empty.git("rev-parse", "HEAD:file").strip()
+    (empty.root / f".git/objects/{blob[:2]}/{blob[2:]}").unlink()
+    if not lost:
+        empty.write(f".git/objects/{blob[:2]}/{blob[2:]}", "garbage")
+
+    with pytest.raises(git.GitError):
+        git.ask(empty.root, "cat-file", "blob", "HEAD:./file")
+
+
 def test_no_repository_no_commit_and_an_unknown_name_are_no_errors(empty, monkeypatch):
     root = empty.write("backend/file").parent
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(empty.root.parent))

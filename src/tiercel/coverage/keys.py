@@ -15,10 +15,6 @@ from pathlib import Path
 from tiercel.files import digest, own_code
 from tiercel.probe.cov_config import Layers, candidates
 
-_CODE = (
-    "coverage/*.py", "coverage/reports/*.py", "probe/analyst/*.py", "probe/collect/packing.py", "probe/cov_*.py",
-    "ratio.py",
-)  # fmt: skip
 _SITES = "lib/*/site-packages", "Lib/site-packages"
 
 
@@ -65,7 +61,7 @@ def _reporter() -> tuple[str, str, str]:
     """Tiercel's part in the reports, with its interpreter and its coverage.py."""
     coverage = find_spec("coverage")
     version = digest(Path(coverage.origin).with_name("version.py")) if coverage and coverage.origin else ""
-    return own_code(*_CODE), sys.version, version
+    return own_code(), sys.version, version
 
 
 def _read(path: Path | str, most: int = -1) -> bytes | None:

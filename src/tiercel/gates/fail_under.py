@@ -43,7 +43,7 @@ class _Threshold(NamedTuple):
 
 class FailUnder:
     def __init__(self, reading: Reading, floors: FloorGates, tests: Collection[Path]) -> None:
-        """`tests` are the test files and folders that lie among the sources."""
+        """`tests` are the files and folders that never count: the tests among the sources, and what is withheld."""
         self._reading = reading
         self._workspace = reading.workspace
         self._floors = floors
@@ -180,7 +180,7 @@ class FailUnder:
                 yield name
 
     def _is_test(self, name: str) -> bool:
-        if name in self._all_sources:
+        if name in self._tests or name in self._all_sources:
             return name in self._tests
         return name in self._test_folders or has_test_name(name) or os.path.basename(name) == "conftest.py"
 

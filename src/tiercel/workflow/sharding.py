@@ -79,7 +79,7 @@ class Sharding:
             projects=[batch.project.id for batch in self._whole.batches],
             durations=self._durations.digest,
             addopts=addopts and hashlib.sha256(os.fsencode(addopts)).hexdigest()[:12],
-            commit=git.commit(workspace.root),
+            commit=git.commit_if_known(workspace.root),
             pythons={id: code.python_version(one.python) for id, one in context.environments.items()},
             large=code.large_digests(workspace, state),
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -19,7 +20,12 @@ LINES = {
     "empty.py": Lines(set(), set(), set(), set(), {}, set(), set(), set(), []),
     "top.py": Lines({1}, {1}, set(), set(), {}, set(), set(), set(), []),
 }
-READING = SimpleNamespace(files=LINES, lines=LINES.get, text=lambda name: "code\n" * (14 if "/" in name else 1))
+READING = SimpleNamespace(
+    workspace=SimpleNamespace(root=Path("/")),
+    files=LINES,
+    lines=LINES.get,
+    text=lambda name: "code\n" * (14 if "/" in name else 1),
+)
 
 
 @pytest.fixture

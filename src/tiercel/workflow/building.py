@@ -149,7 +149,7 @@ class _Build:
             proof.describe(self._terminal, options)
             return
         self._tested = trust.digests(self._workspace, self._tracked)
-        passed, results = proof.run(options)
+        passed, results = proof.run(self._terminal, options)
         if not passed:
             raise BuildStopped(_STOPPED.format(f"a check, a test or a gate of {some(self._names)} failed"))
         for result in results[: len(shipped)]:

@@ -66,6 +66,7 @@ class Publication:
                 options = ("--quiet", "--bare", "--template=", "--no-local", "--depth=1", "--no-tags", "--origin=from")
                 scratch.git("clone", *options, "--", target.address, str(scratch.folder))
                 scratch.git("config", "--remove-section", "remote.from")  # its URL may hold credentials
+                self._refs = self._list_refs()
             self.branch = scratch.text("symbolic-ref", "HEAD")
             self._parent = scratch.text("for-each-ref", "--format=%(objectname)", self.branch) or None
             if self._parent:
@@ -73,7 +74,7 @@ class Publication:
 
     def _read_release(self, tip: str) -> None:
         scratch = self._scratch
-        self._held, self._refs = scratch.files(tip), self._list_refs()
+        self._held = scratch.files(tip)
         self._release = releases.last_release(scratch, tip, self._refs)
         if self._release is None and (scratch.folder / "shallow").exists():
             scratch.git("fetch", "--quiet", "--no-tags", "--unshallow", "--", self.target.address, self.branch)

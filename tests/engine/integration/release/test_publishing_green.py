@@ -193,6 +193,41 @@ def test_the_baseline_judges_the_shipped_files_with_all_the_tests_that_it_counte
 
 
 @pytest.mark.slow
+def test_the_baseline_takes_withheld_coverage_from_tests_that_another_deploy_has_run(tree, tmp_path):
+    tree.table(f"""
+        [tool.tiercel.gates]
+        baseline = "baseline.json"
+        [tool.tiercel.deploys.arcade]
+        product = "game"
+        publish = "{tmp_path / "arcade"}"
+    """)
+    tree.write("src/game/mended")
+    tree.write("src/game/__init__.py", "def one(): return 2")
+    tree.commit()
+    assert tree.tiercel("baseline", "accept", "--env", "current").exit_code == 0
+
+    run, ran = publish(tree, deploys="web,arcade")
+
+    assert (run.exit_code, set(ran.values()), run.text.count("Gate baseline passed")) == (0, {1}, 2)
+
+
+@pytest.mark.slow
+def test_deploys_whose_pins_rule_each_other_out_are_refused_together(tree, tmp_path):
+    in_deploy(tree, 'product = "lib"')
+    tree.write("pyproject.toml", tree.read("pyproject.toml").replace("owns =", 'pins = ["pytest<8"]\nowns ='))
+    tree.table(f"""
+        [tool.tiercel.products.lib]
+        owns = ["src/lib", "tests/lib"]
+        pins = ["pytest>=8"]
+        [tool.tiercel.deploys.arcade]
+        product = "game"
+        publish = "{tmp_path / "arcade"}"
+    """)
+
+    assert publish(tree, deploys="web,arcade")[0].is_refusal("pytest<8", "a command of its own")
+
+
+@pytest.mark.slow
 def test_a_narrow_suite_hides_nothing_and_is_all_that_runs_without_publishing(tree, remote):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table('[tool.tiercel.clients.portal.docs]\ncoverage = [{ id = "shop", suite = "shop:unit" }]')

@@ -28,6 +28,7 @@ from tiercel.table import pins
 from tiercel.table.cells import counts
 from tiercel.table.model import Project, Workspace
 from tiercel.words import some
+from tiercel.workflow.cov_layers import find_layers
 from tiercel.workflow.emptiness import emptiness
 from tiercel.workflow.gating import Gating
 from tiercel.workflow.measuring import has_coverage, not_sources
@@ -183,6 +184,7 @@ class _Shared(ShownRun):
         super()._prepare()
 
     def _start_merging(self) -> None:
+        find_layers(self._plan, self._context)  # for the tests; each merge finds those of its own domains
         if self._parts[0].measures:
             self._merging = self._started(self._parts[0], self._earlier)
         folders.remove_shared(self._plan.workspace)
@@ -200,6 +202,7 @@ class _Shared(ShownRun):
                 one.project.id: known[one.project.id] for one in part.plan.batches if one.project.id in known
             },
             unmeasured=(*not_sources(self._plan.workspace), *part.left_out),
+            cov_layers={},
         )
         merging = self._stack.enter_context(closing(Merging(part.plan, context)))
         merging.start()

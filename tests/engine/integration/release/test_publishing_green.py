@@ -102,6 +102,9 @@ def test_what_is_withheld_neither_runs_nor_is_gated_and_the_dry_run_says_so(tree
     table = tree.read("pyproject.toml").replace('"tests/game"', '"tests/game", "src/lib/pro.py", "tests/lib/unit/pro"')
     tree.write("pyproject.toml", table)
     tree.table("""
+        [tool.coverage]
+        run.source = ["src"]
+        report.fail_under = 60
         [tool.tiercel.gates]
         statements = 60
         forbid-pragmas = true
@@ -156,6 +159,7 @@ def test_the_tests_of_shipped_code_run_where_they_do_not_ship_and_other_domains_
     assert (run.exit_code, ran, is_empty(remote)) == (1, {"lint": 1, "lib:unit": 1}, True)
 
 
+@pytest.mark.slow
 def test_a_shipped_project_is_run_though_its_pins_are_undeclared_and_refused_if_it_cannot_run(tree, remote):
     in_deploy(tree, 'product = "game"')
     tree.write("pyproject.toml", tree.read("pyproject.toml").replace("owns =", 'pins = ["pytest"]\nowns ='))
@@ -225,6 +229,14 @@ def test_deploys_whose_pins_rule_each_other_out_are_refused_together(tree, tmp_p
     """)
 
     assert publish(tree, deploys="web,arcade")[0].is_refusal("pytest<8", "a command of its own")
+
+
+@pytest.mark.slow
+def test_the_settings_that_pytest_names_gate_it(tree):
+    tree.table('[tool.pytest.ini_options]\naddopts = "--cov-config=ci.ini"')
+    tree.write("ci.ini", "[report]\nfail_under = 99\n")
+
+    assert failed_gates(publish(tree)[0]) == {"fail_under"}
 
 
 @pytest.mark.slow

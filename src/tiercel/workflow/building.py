@@ -256,11 +256,6 @@ class _Build:
             publication.deliver()
             self._tell_losses(publication, "Overwrote")
             telling.published(self._terminal, publication)
-            if publication.unrecorded:
-                said = f"so it cannot refuse an older commit than this one. git says: {publication.unrecorded}"
-                self._terminal.say(
-                    "Warning", f"{publication.target.shown} took no note of this release, {said}", "yellow"
-                )
         with Lock(guard(workspace)):
             trust.check_replaceable(workspace, target, MANIFEST)
             files.swap_in(artifact.copier.top, target)

@@ -36,8 +36,6 @@ class Publication:
         """Why the release that the commit replaces may be a newer one."""
         self.edited: dict[str, str] = {}
         """The files in which the commit undoes someone's work, and what was done to each."""
-        self.unrecorded: str | None = None
-        """What git said, if the target would not take the note of a release that changed nothing."""
         self._root = root
         self._source = source
         self._scratch = Scratch(scratch, root)
@@ -161,10 +159,10 @@ class Publication:
         """Never by force: if the target moves even after this last look, git refuses."""
         target, scratch = self.target, self._scratch
         self.check_unmoved()
-        if not self.changes:
-            self._record_source()
-            return
         with self._explained("publish to"):
+            if not self.changes:
+                self._record_source()
+                return
             scratch.git("update-ref", self.branch, self.commit)
             if target.kind == "remote":
                 self._push(f"{self.commit}:{self.branch}")
@@ -175,16 +173,18 @@ class Publication:
 
     def _record_source(self) -> None:
         """So that a commit between the last release's source and this one is known to be older."""
-        release, ref = self._release, SOURCE_REFS + self._source
-        if release is None or self._source in release.sources:
+        release, source = self._release, self._source
+        if release is None or any(releases.is_ancestor(self._root, source, one) for one in release.sources):
+            return
+        if self.target.kind == "checkout":
+            folders.set_ref(self.target, SOURCE_REFS + source, release.commit)
             return
         try:
-            if self.target.kind == "remote":
-                self._push(f"{release.commit}:{ref}")
-            else:
-                folders.set_ref(self.target, ref, release.commit)
-        except GitFailed as failure:
-            self.unrecorded = " ".join(str(failure).split())
+            self._push(f"{release.commit}:{SOURCE_REFS}{source}")
+        except GitFailed:  # some hosts take only branches and tags
+            others = (one for one in release.sources if not releases.is_ancestor(self._root, one, source))
+            message = releases.message(self.deploy, source, *others)
+            self._push(f"{self._scratch.commit(f'{self._parent}^{{tree}}', self._parent, message)}:{self.branch}")
 
     def _push(self, refspec: str, *options: str) -> None:
         self._scratch.git("push", "--quiet", *options, "--", self.target.address, refspec)

@@ -22,8 +22,8 @@ class Release(NamedTuple):
     """The commit that it was made from, then any that gave the same artifact later."""
 
 
-def message(deploy: str, source: str) -> str:
-    return f"Publish {deploy} from {source[:12]}\n\nSource-Commit: {source}"
+def message(deploy: str, *sources: str) -> str:
+    return "\n".join([f"Publish {deploy} from {sources[0][:12]}", "", *(f"Source-Commit: {one}" for one in sources)])
 
 
 def last_release(scratch: Scratch, tip: str, refs: Mapping[str, str]) -> Release | None:
@@ -39,9 +39,9 @@ def last_release(scratch: Scratch, tip: str, refs: Mapping[str, str]) -> Release
 
 def why_not_after(root: Path, release: Release, head: str) -> str | None:
     """Why publishing `head` may undo this release, and what to do about it."""
-    for source in (one for one in release.sources if not _is_ancestor(root, one, head)):
+    for source in (one for one in release.sources if not is_ancestor(root, one, head)):
         known, came = has_commit(root, source), f"its last release came from {source[:12]}"
-        if known and _is_ancestor(root, head, source):
+        if known and is_ancestor(root, head, source):
             return f"{came}, which is newer than this commit, {head[:12]}. Publish from that commit or a later one"
         if known and _was_rewritten_into(root, source, head):
             continue
@@ -60,7 +60,7 @@ def has_commit(root: Path, commit: str) -> bool:
     return git.ask(root, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
-def _is_ancestor(root: Path, older: str, newer: str) -> bool:
+def is_ancestor(root: Path, older: str, newer: str) -> bool:
     return git.ask(root, "merge-base", "--is-ancestor", older, newer) is not None
 
 

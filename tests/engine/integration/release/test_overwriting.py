@@ -116,6 +116,19 @@ def test_an_older_commit_is_refused_also_after_a_release_that_changed_nothing(sh
     assert (target.read("a.txt"), len(target.commits)) == ("a mistake", 2)
 
 
+@pytest.mark.slow
+def test_a_host_that_takes_only_branches_learns_of_such_a_release_from_an_empty_commit(shop, target):
+    target.repository.write("hooks/update", '#!/bin/sh\ntest "$1" = refs/heads/trunk\n').chmod(0o755)
+    publish(shop)
+    between = change(shop, "a.txt", "a mistake")
+    change(shop, "a.txt", LINES)
+    assert [publish(shop).exit_code for _ in range(2)] == [0, 0]
+    assert len(target.commits) == 2 and not target.repository.git("diff", "HEAD~", "HEAD")
+    shop.git("checkout", "--quiet", between)
+
+    assert publish(shop).is_refusal("is newer than this commit")
+
+
 def test_overwrite_is_refused_where_nothing_is_published(shop):
     assert shop.run("build", "web", "--overwrite").is_refusal("--overwrite", "--publish")
 

@@ -14,6 +14,7 @@ from tiercel import files
 from tiercel.probe.observe.variables import is_volatile
 from tiercel.reuse.placeholders import SHORTEST_VALUE, Placeholders
 from tiercel.table.model import Project
+from tiercel.tree import repository
 
 ARGUMENTS, DRIVER = "pytest's arguments or the project's settings", "the coverage driver"
 _ALWAYS = ("LC_", "LD_", "PYTHON")
@@ -42,7 +43,8 @@ class Conditions:
         interpreter = python.resolve()
         # Of two names for one folder the first is used.
         places = {"workspace": root, "environment": python.parents[1], "python": interpreter.parent.parent}
-        places |= {"tiercel": _TIERCEL, "home": Path(os.path.expanduser("~")), "repository": _repository(root)}
+        # A piece may read a neighbour of the workspace, as `../schemas`, and each checkout has its own.
+        places |= {"tiercel": _TIERCEL, "home": Path(os.path.expanduser("~")), "repository": repository(root)}
         self.on_the_way = {str(folder) for place in places.values() for folder in (place, *place.parents)}
         """Folders that differ between checkouts, and of which a piece can learn only that they are there."""
         self.places = Placeholders({name: str(path) for name, path in places.items()})
@@ -110,9 +112,3 @@ class Conditions:
     def _digest(self, value: object) -> str:
         text = json.dumps(value, sort_keys=True, ensure_ascii=False, default=str).encode(errors="backslashreplace")
         return hashlib.sha256(self.places.hide(text)).hexdigest()[:24]
-
-
-@cache
-def _repository(root: Path) -> Path:
-    """A piece may read a neighbour of the workspace, as `../schemas`, and each checkout has its own."""
-    return next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)

@@ -52,13 +52,9 @@ def digest(path: Path | str) -> str:
         return ""
 
 
-def own_code(*_: str) -> str:
-    """Stands for Tiercel's version and every file of it, so that what it stored lapses when any of them changes."""
-    return _own_code()
-
-
 @cache
-def _own_code() -> str:
+def own_code() -> str:
+    """Stands for Tiercel's version and every file of it, so that what it stored lapses when any of them changes."""
     package = os.path.dirname(__file__)
     found = hashlib.sha256(_own_version())
     for folder, folders, names in os.walk(package):

@@ -89,3 +89,15 @@ def test_commands_that_need_git_say_so_and_a_plain_run_goes_on(empty):
     for words in ("init --github", "test --changed", "test --resume", "test --watch", "coverage gaps"):
         assert backend.tiercel(*words.split(), env=env).is_refusal("safe.directory")
     assert not list(empty.root.rglob(".github"))
+
+
+@pytest.mark.slow
+def test_a_shard_runs_there_and_the_merge_needs_git(workspace):
+    workspace.add_test("shop:unit", "assert checkout()")
+    workspace.commit()
+
+    shard = workspace.tiercel("test", "--shard", "1/1", env=FOREIGN)
+
+    assert shard.exit_code == 0
+    assert workspace.tiercel("merge", shard.folder, env=FOREIGN).is_refusal("safe.directory")
+    assert workspace.tiercel("merge", shard.folder).exit_code == 0

@@ -102,6 +102,16 @@ def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_doe
     assert changed(shared) == "all"
 
 
+@pytest.mark.slow
+def test_a_shard_that_saw_another_version_of_one_is_not_merged(shared):
+    shard = shared.tiercel("test", "--shard", "1/1")
+    shared.write("dist/app.js", "2")
+
+    merge = shared.tiercel("merge", shard.folder)
+
+    assert merge.exit_code != 0 and "dist/app.js" in merge.text
+
+
 def test_an_artifact_that_is_committed_counts(shared):
     shared.commit()
     shared.write("dist/web/app.py", "edited")

@@ -86,8 +86,8 @@ class FailUnder:
         percent, folder = survey.settings.fail_under, rules.origin("fail_under")
         if asked.fail_under is not None:
             percent, folder = asked.fail_under, ini_folder
-        elif not domain.sources and rules.is_shared(folder, [one.root for one in workspace.measured([domain.name])]):
-            return  # the domains that it measures have inherited it, or set their own
+        elif not domain.sources and workspace.sources and rules.is_shared(folder, self._roots_under(domain)):
+            return  # the domains with sources have inherited it, or set their own
         if percent <= 0:
             return
         written = survey.more_sources if asked.cov_sources else survey.source + survey.more_sources
@@ -97,14 +97,16 @@ class FailUnder:
         if not sources:
             self._unknown |= dict.fromkeys(name for name, _ in named)
         own = measured_area(workspace, [domain.name])
-        names = own.among(self._names)
+        names = [*own.among(self._names), *self._linked]
         if not domain.sources:
             names = [name for name in names if rules.admits(self._real(name))]
         inside = Area(workspace.root, sources)
         chosen = [name for name in names if (name in inside if sources else rules.includes(self._real(name)))]
         threshold = _Threshold(Fraction(str(percent)), survey.settings.branch or asked.branch, folder, sources)
-        if not chosen:  # it inherits a threshold whose files lie elsewhere, and is held to it alone
-            if names or not domain.sources:
+        if not set(chosen).difference(
+            self._linked
+        ):  # it inherits a threshold whose files lie elsewhere, and is held to it alone
+            if names or not domain.sources or not self._names:
                 self._files[threshold._replace(folder=str(domain.root), sources=())].update(names)
             return
         self._files[threshold].update(chosen)
@@ -114,6 +116,11 @@ class FailUnder:
             for name in self._listed(source, survey.namespace_packages)
             if (name in own or name not in self._all_sources) and rules.admits(self._real(name))
         )
+
+    def _roots_under(self, domain: Domain) -> list[Path]:
+        """Of the domains that it measures, or of all that have sources if it uses none."""
+        workspace = self._workspace
+        return [one.root for one in workspace.measured([domain.name]) or workspace.measured(workspace.domains)]
 
     def _judge(self, threshold: _Threshold) -> Gate:
         """A file that pytest-cov would count, and this run did not measure, is taken for untested."""
@@ -196,6 +203,11 @@ class FailUnder:
     @cached_property
     def _all_sources(self) -> Area:
         return own_area(self._workspace, self._workspace.domains)
+
+    @cached_property
+    def _linked(self) -> list[str]:
+        """The files that a link brings in from elsewhere. They count for every threshold."""
+        return [name for name in self._names if name not in self._all_sources]
 
     def _real(self, name: str) -> str:
         return os.path.join(self._root, os.path.normpath(name))

@@ -54,7 +54,7 @@ def inventories(plan: Plan, context: Context) -> dict[str, Inventory]:
             context.unmeasured,
             context.cov_layers.get(one.name, ()),
         )
-        for one in (*measured, *(one for one in others if workspace.measured([one.name])))
+        for one in (*measured, *(one for one in others if not measured or workspace.measured([one.name])))
     }
 
 
@@ -85,9 +85,10 @@ def unreported(
     workspace, names = result.plan.workspace, sorted(measured.files)
     real = {relative(path, workspace.root): os.path.realpath(path) for path in tests}
     paths = {source.name: path for path, source in found.items() if source.name not in real}
-    # A root that is its own source may well hold nothing but tests. A folder that was named for its code may not.
+    # Sources that were guessed, or a whole root, may well be nothing but tests. Those that the table names may not.
     homes = {workspace.root, *(domain.root for domain in workspace.domains.values())}
-    code = Area(workspace.root, set(workspace.sources) - homes)
+    guessed = any(project.implicit for project in workspace.projects.values())
+    code = Area(workspace.root, () if guessed else set(workspace.sources) - homes)
     paths |= {name: path for name, path in real.items() if name in code}
     existing, omitted = sorted(paths), set(measured.omitted)
     tested = {workspace.projects[batch.project].domain for batch in result.batches if batch.asked != Asked()}

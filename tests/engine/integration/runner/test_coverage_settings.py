@@ -237,6 +237,24 @@ def test_a_threshold_is_judged_on_the_files_that_pytest_cov_would_count(workspac
     assert verdict in " ".join(done.stdout.split()) and done.exit_code == int("passed" not in verdict)
 
 
+@slow
+def test_a_threshold_counts_a_file_that_a_link_brings_in(shop):
+    shop.write(".coveragerc", "[report]\nfail_under = 50")
+    (shop.root / "src/shop/linked.py").symlink_to(shop.write("common/linked.py", "x = 1"))
+
+    assert "fail_under failed: 3 of 7 statements" in run(shop).stdout
+
+
+@slow
+def test_a_repository_of_tests_alone_passes_unless_it_sets_a_threshold(empty):
+    empty.write("pyproject.toml", "[tool.pytest.ini_options]\npython_files = 'check_*.py'")
+    empty.write("check_it.py", "def test_it(): pass")
+    assert run(empty).exit_code == 0
+    (empty.root / "check_it.py").rename(empty.write("tests/check_it.py"))
+    empty.write(".coveragerc", FULL)
+    assert "fail_under failed: there are no statements" in run(empty).stdout
+
+
 def test_sources_that_hold_their_own_tests_are_measured(empty):
     empty.write("pyproject.toml", INLINE)
     empty.write("pytest.ini", "[pytest]\npython_files = *.py check_*.py\naddopts = --doctest-modules")

@@ -58,6 +58,9 @@ class Finder:
             merged = tuple(dict.fromkeys([*own.requirements, *found.requirements]))
             found = structs.replace(found, origin=found.origin or own.origin, requirements=merged)
         found = self._with_usable_tools(found)
+        if (bare := tuple(map(_without_password, found.requirements))) != found.requirements:
+            origin = f"{found.origin}, less the credentials in a URL (put them in .netrc)"
+            found = structs.replace(found, origin=origin, requirements=bare)
         lock = ruling_lock(self._folder, self._root) or self._folder / "poetry.lock"
         for name in map(name_of, filter(_too_old, read_lock(lock).pins if lock.is_file() else ())):
             origin = f"{found.origin or lock.name}, and a newer {name} than is locked"
@@ -165,9 +168,14 @@ class Finder:
     def _index_options(self, listed: list[str], folder: Path) -> Iterator[str]:
         """Without credentials, which a run finds where they are. Paths start at the workspace."""
         for line in filter(pip.has_option, listed):
-            words = [without_credentials(word) if "${" not in word else word for word in shlex.split(line)]
+            words = map(_without_password, shlex.split(line))
             places = ((word, folder / word) for word in words)
             yield shlex.join(relative(place, self._root) if os.path.exists(place) else word for word, place in places)
+
+
+def _without_password(line: str) -> str:
+    """A variable is no secret, and nor is the user in a URL for ssh."""
+    return line if "${" in line or not re.search("https?://", line) else without_credentials(line)
 
 
 def _too_old(line: str) -> bool:

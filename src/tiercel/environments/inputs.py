@@ -13,7 +13,7 @@ import msgspec
 
 from tiercel import files, probe
 from tiercel.environments import requirements
-from tiercel.environments.indexes.declared import Declaration
+from tiercel.environments.indexes.declared import Declaration, Index
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.installed import Local
 from tiercel.environments.recipe import Recipe
@@ -50,6 +50,7 @@ class Inputs:
         self._root = workspace.root
         self.package = cache(read_package)
         self.indexes = Finder(workspace.root, self.package)
+        self.mirrors: dict[tuple[str, ...], list[Index]] = {}
         self.native = cache(self.read_native)
         self._metadata = cache(self._read_metadata)
         self._locked = cache(self._read_locked)
@@ -149,7 +150,7 @@ class Inputs:
         package = self.package(folder)
         others = [folder / name for name in _METADATA_FILES]
         if package.buildable and package.dynamic_dependencies:
-            for pattern in ("*requirements*.txt", "*requirements*.in", "requirements/*"):
+            for pattern in requirements.OF_BUILDS:
                 others += folder.glob(pattern)
             dynamic = section(package.declared, "tool", "setuptools", "dynamic")
             for one in (dynamic.get("dependencies"), *section(dynamic, "optional-dependencies").values()):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from tiercel import probe
-from tiercel.environments import constraints, failures, flat, interpreters, uv, wheel
-from tiercel.environments.indexes.client import Client
+from tiercel.environments import constraints, failures, flat, interpreters, requirements, uv, wheel
+from tiercel.environments.indexes.client import Client, public_address, remote_options
 from tiercel.environments.indexes.pip import without_options
 from tiercel.environments.indexes.precedence import search
 from tiercel.environments.indexes.session import Session
@@ -38,11 +39,12 @@ class Installer:
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         local = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
         finder = inputs.indexes
-        indexes = search(
-            finder.levels(recipe.home, recipe.requirements), [one for at in local for one in finder.of_package(at)]
-        )
+        on_the_web = [url for line in recipe.requirements for url in requirements.remote(" ".join(line), self._root)]
+        remote = [line for url in on_the_web for line in remote_options(os.path.expandvars(url))]
+        levels = finder.levels(recipe.home, recipe.requirements, remote)
+        indexes = search(levels, public_address, [one for at in local for one in finder.of_package(at)])
         self._client = Client(indexes, self._root, python_of(folder), self._variables | finder.pip.network_variables())
-        self._indexes = Session(self._client, folder)
+        self._indexes = Session(self._client, folder, inputs.mirrors)
 
     def install(self, interpreter: Path) -> tuple[list[Local], dict[str, str]]:
         """Returns the packages that came from folders, and their inputs as they were before their builds."""

@@ -17,7 +17,6 @@ import msgspec
 from tiercel import files
 from tiercel.environments import interpreters
 from tiercel.environments.failures import log_of
-from tiercel.environments.indexes.declared import without_credentials
 from tiercel.environments.inputs import Inputs, Native, changes
 from tiercel.environments.installed import Local, from_index
 from tiercel.environments.recipe import Recipe, recipe
@@ -194,7 +193,7 @@ class Environments:
 
 
 def _without_credentials(wanted: Recipe) -> Recipe:
-    return msgspec.json.decode(without_credentials(msgspec.json.encode(wanted).decode()), type=Recipe)
+    return msgspec.json.decode(wanted.without_credentials(), type=Recipe)
 
 
 def _in_use(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from tiercel.environments.indexes.declared import without_credentials
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.probe import oldest
 from tiercel.table import poetry
@@ -54,9 +55,13 @@ class Recipe(msgspec.Struct, frozen=True):
     def has_wheel(self) -> bool:
         return self.wheel is not msgspec.UNSET
 
+    def without_credentials(self) -> bytes:
+        """As JSON."""
+        return without_credentials(msgspec.json.encode(self).decode()).encode()
+
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12]
+        return hashlib.sha256(self.without_credentials()).hexdigest()[:12]
 
 
 def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Package]) -> Recipe:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tiercel.table.reading import text_of
-
+OF_BUILDS = ("*requirements*.txt", "*requirements*.in", "requirements/*")
+"""The files from which a build may take its dependencies."""
 _OPTION = re.compile(r"\s*(-[rce]|--requirements?|--constraints?|--editable)[\s=]*(\S.*?)\s*")
 _AFTER_REQUIREMENT = re.compile(r"(?:^|\s)(?:#|--hash).*")
 
@@ -24,12 +26,20 @@ def included(line: str, folder: Path, flags: tuple[str, ...] = ("-r", "-c")) -> 
     waiting = [(line, folder)]
     for entry, home in waiting:
         flag, name = option(entry)
-        if flag in flags and (path := (home / name).resolve()) not in found and path.is_file():
+        if flag in flags and (path := (home / os.path.expandvars(name)).resolve()) not in found and path.is_file():
             found[path] = list(_lines(path))
-            waiting += ((one, (home / name).parent) for one in found[path])
+            waiting += ((one, (home / os.path.expandvars(name)).parent) for one in found[path])
     return found
 
 
+def remote(line: str, folder: Path) -> list[str]:
+    """The URLs of the files on the web that the line names, also through other files."""
+    lines = [line, *(one for listed in included(line, folder).values() for one in listed)]
+    return [name for flag, name in map(option, lines) if flag in ("-r", "-c") and re.match("https?://", name)]
+
+
 def _lines(path: Path) -> Iterator[str]:
-    bare = (_AFTER_REQUIREMENT.sub("", line).strip() for line in text_of(path).replace("\\\n", " ").splitlines())
+    content = path.read_bytes()
+    text = content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16, which pip and uv read
+    bare = (_AFTER_REQUIREMENT.sub("", line).strip() for line in re.sub(r"\\\r?\n", " ", text).splitlines())
     return filter(None, bare)

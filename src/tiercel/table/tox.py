@@ -33,27 +33,33 @@ def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
     table = toml(folder / "pyproject.toml", "tool", "tox")
     texts = {name: text_of(folder / name) for name in ("tox.ini", "setup.cfg")}
     for name, text in (*texts.items(), ("pyproject.toml", str(table.get("legacy_tox_ini", "")))):
-        if "[testenv" in text and (found := _from_ini(parse_ini(text))):
+        if "[testenv" in text and (found := _from_ini(parse_ini(text), folder)):
             return name, found
     for name, core in (("tox.toml", toml(folder / "tox.toml")), ("pyproject.toml", table)):
-        own = next(filter(None, (section(core, "env", env) for env in _ENVIRONMENTS)), {})
+        own = section(core, "env", *_for_tests(section(core, "env"), section(core, "env_run_base"))[:1] or [""])
         if settings := section(core, "env_run_base") | own:
-            return name, {key: [_ROOT.sub("", line) for line in _from_toml(settings.get(key))] for key in _KEYS}
+            return name, {key: [_rooted(line, folder) for line in _from_toml(settings.get(key))] for key in _KEYS}
     return "", {key: [] for key in _KEYS}
 
 
-def variables(assignments: list[str]) -> dict[str, str]:
-    """From the lines of `set_env`."""
-    return {name.strip(): value.strip() for name, _, value in (line.partition("=") for line in assignments)}
+def variables(assignments: list[str], folder: Path) -> dict[str, str]:
+    """From the lines of `set_env`, and the files that they name."""
+    files = (re.match(r"file\s*[|=](.+)", line) for line in assignments)
+    loaded = [line for found in files if found for line in lines(text_of(folder / found[1].strip()))]
+    pairs = (line.partition("=") for line in (*loaded, *assignments))
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
 def substituted(text: str, own: Mapping[str, str]) -> str:
-    """With each `{env:NAME:default}` filled in, from `own` variables or else this process's."""
+    """With each `{env:NAME:default}` filled in, from `own` variables or else this process's.
+
+    One that has neither a value nor a default becomes `${NAME}`, as a requirements file would have it.
+    """
 
     def value(found: re.Match[str]) -> str:
         if found[1] in own:
             return substituted(own[found[1]], {name: one for name, one in own.items() if name != found[1]})
-        return os.environ.get(found[1], found[2] or "")
+        return os.environ.get(found[1], f"${{{found[1]}}}" if found[2] is None else found[2])
 
     for _ in range(text.count("{env:")):  # a default may be a substitution itself
         text = _VARIABLE.sub(value, text)
@@ -70,18 +76,35 @@ def pythons(folder: Path) -> list[str]:
     return [oldest.spelt(version) for version in sorted(versions) if version >= oldest.PYTHON]
 
 
-def _from_ini(sections: dict[str, dict[str, str]]) -> dict[str, list[str]]:
-    own = [one for one in (*(f"testenv:{env}" for env in _ENVIRONMENTS), "testenv") if one in sections]
+def _for_tests(environments: dict[str, Any], base: dict[str, Any]) -> list[str]:
+    """Those that are named for tests or for this Python; else, if the base runs no pytest, the first that does."""
+    found = [*(name for name in _ENVIRONMENTS if name in environments), *filter(_applies, environments)]
+    if found or "pytest" in str(base.get("commands")):
+        return found
+    return [name for name in environments if "pytest" in str(section(environments, name).get("commands"))][:1]
+
+
+def _rooted(line: str, folder: Path) -> str:
+    """A URL needs the whole path."""
+    return _ROOT.sub("", re.sub(rf"file:/*{_ROOT.pattern}", lambda _: f"{folder.as_uri()}/", line))
+
+
+def _from_ini(sections: dict[str, dict[str, str]], folder: Path) -> dict[str, list[str]]:
+    named = {
+        heading.removeprefix("testenv:"): one for heading, one in sections.items() if heading.startswith("testenv:")
+    }
+    own = [f"testenv:{name}" for name in _for_tests(named, sections.get("testenv", {}))]
+    own += ["testenv"] if "testenv" in sections else []
     if not own:
         return {}
     found = {}
     for key in _KEYS:
         places = ((one, name) for one in own for name in (key, key.replace("_", "")) if name in sections[one])
         home, spelling = next(places, ("", ""))
-        found[key] = list(_entries(sections, home, spelling, frozenset()))
+        found[key] = [_rooted(line, folder) for line in _entries(sections, home, spelling, frozenset())]
     for key in _LISTS:
         found[key] = [name for line in found[key] if "{" not in line for name in re.split(r"[\s,]+", line.strip(", "))]
-    if server := variables(lines(sections.get("tox", {}).get("indexserver"))).get("default"):
+    if server := variables(lines(sections.get("tox", {}).get("indexserver")), folder).get("default"):
         found["deps"].insert(0, f"--index-url {server}")
     return found
 
@@ -92,7 +115,6 @@ def _entries(sections: dict[str, dict[str, str]], name: str, key: str, seen: fro
             if not _applies(conditional[1]):
                 continue
             line = conditional[2]
-        line = _ROOT.sub("", line)
         if not (reference := _REFERENCE.fullmatch(line)):
             yield _REFERENCE.sub(lambda found: sections.get(found[1], {}).get(found[2], found[0]), line)
         elif line not in seen:
@@ -107,7 +129,8 @@ def _from_toml(value: Any) -> list[str]:
         return lines(value)
     if "replace" not in value:
         return [f"{name}={line}" for name, one in value.items() for line in _from_toml(one)]
-    return [f"{{env:{value.get('name')}:{value.get('default', '')}}}"] if value["replace"] == "env" else []
+    default = f":{value['default']}" if "default" in value else ""
+    return [f"{{env:{value.get('name')}{default}}}"] if value["replace"] == "env" else []
 
 
 def _expanded(text: str) -> list[str]:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,8 +23,7 @@ from tiercel.probe.masking import Mask
 
 Done = subprocess.CompletedProcess[str]
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
-_OF_SOLVING = ("pip", "constraint-dependencies", "override-dependencies", "exclude-newer", "resolution")
-_HASH = re.compile(r"--hash=(\S+)")
+_OF_SOLVING = ("constraint-dependencies", "override-dependencies", "resolution")
 
 
 class Client:
@@ -32,6 +31,7 @@ class Client:
         self.search = search
         self.root = root
         self.python = ["--python", str(python)]
+        self.settings = settings.other_settings(root)
         self._variables = variables
 
     def masked(self, text: str) -> str:
@@ -77,34 +77,21 @@ class Client:
         with _temporary("pyproject.toml", {"dependency-groups": {"routed": list(sources)}, "tool": tools}) as path:
             yield [f"--group={path}:routed"] if sources else []
 
-    def ask(self, requirement: str, where: Index, *options: str) -> Done:
-        """Looks for one package in one index, and installs nothing."""
-        arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--generate-hashes", *self.python, *options]
-        config = {key: value for key, value in settings.other_settings(self.root).items() if key not in _OF_SOLVING}
-        variables = _NO_SETTINGS | {"UV_INDEX_STRATEGY": "first-index"}
+    def ask(self, requirement: str, where: Index, *options: str, dated: bool = False) -> Done:
+        """Looks for one package in one index, and installs nothing. `dated` keeps to the user's `exclude-newer`."""
+        arguments = ["pip", "compile", "-", "--no-deps", "--generate-hashes", *self.python, *options]
+        dropped = _OF_SOLVING if dated else (*_OF_SOLVING, "pip", "exclude-newer", "exclude-newer-package")
+        config = {key: value for key, value in self.settings.items() if key not in dropped}
+        variables = _NO_SETTINGS | {"UV_INDEX_STRATEGY": "first-index"} | ({} if dated else {"UV_EXCLUDE_NEWER": ""})
         return self.run([*arguments, "--no-header", "--no-annotate"], [where], config, variables, requirement)
-
-    def newest(self, requirement: str, where: Index) -> str:
-        """The newest version there, with the hashes of its files, even if those are for another Python only."""
-        for minor in range(sys.version_info.minor + 4, 7, -1):
-            asked = self.ask(requirement, where, f"--python-version=3.{minor}")
-            if not asked.returncode or "was not found in the package registry" in asked.stderr:
-                break
-        return asked.stdout
-
-    def original(self, newest: str, others: Sequence[Index]) -> Index | None:
-        """The first of these indexes that has a file of that version too, so that one is the other's mirror."""
-        hashes = set(_HASH.findall(newest))
-        same = (one for one in others if hashes and hashes & {*_HASH.findall(self.newest(newest.split()[0], one))})
-        return next(same, None)
 
     def page(self, name: str, where: Index) -> str:
         """Where an index lists the files of a package."""
-        folder = f"{(where.url or self._public).rstrip('/')}/{name}/"
+        folder = f"{(where.url or public_address()).rstrip('/')}/{name}/"
         return where.url if where.is_flat else f"{folder}index.html" if where.is_folder else folder
 
     def _entry(self, one: Index) -> dict[str, Any]:
-        return {"name": self._name(one), "url": one.url or self._public, **one.settings}
+        return {"name": self._name(one), "url": one.url or public_address(), **one.settings}
 
     def _name(self, one: Index) -> str:
         return self._names.get(one.address, "tiercel-public")
@@ -128,12 +115,22 @@ class Client:
         )
         return {name: value for name, value in pairs if value and name not in os.environ}
 
-    @cached_property
-    def _public(self) -> str:
-        """The address of the index that uv uses by default."""
-        arguments = ["pip", "compile", "--no-config", "--offline", "--emit-index-url", "--no-header", "-"]
-        asked = uv.run([*arguments, *self.python], self.root, _NO_SETTINGS)
-        return asked.stdout.split()[1]
+
+@cache
+def public_address() -> str:
+    """That of the index which uv uses by default."""
+    return "".join(_emitted().split()[1:2])
+
+
+def remote_options(url: str) -> list[str]:
+    """The options about indexes in a requirements file that is on the web."""
+    return [line for line in _emitted(f"--constraints={url}").splitlines() if line.split()[-1:] != [public_address()]]
+
+
+def _emitted(*arguments: str) -> str:
+    """uv prints the indexes that it would use, and has no requirement to look up in them."""
+    options = ["--no-config", "--no-header", "--emit-index-url", "--emit-find-links", "--python", sys.executable]
+    return uv.run(["pip", "compile", "-", *options, *arguments], Path(sys.prefix), _NO_SETTINGS).stdout
 
 
 @contextmanager

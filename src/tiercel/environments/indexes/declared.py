@@ -14,7 +14,9 @@ from msgspec import Struct, structs
 
 Tool = Literal["pip", "uv", "Poetry", "PDM"]
 _SHORTEST_TOKEN = 8
-_USERINFO = re.compile(r"(?<=://)[^/\s\x22]*@")
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.%+-]{16,}")
+# A password may hold a slash that nobody escaped. A port may not.
+USERINFO = re.compile(r"""(?<=://)(?:[^/\s:@\["]*:(?!\d+/)[^\s"]*|[^/\s"]*)@""")
 
 
 class Index(Struct, frozen=True):
@@ -26,7 +28,7 @@ class Index(Struct, frozen=True):
     settings: dict[str, Any] = {}
     """More keys of uv's `[[index]]`, such as `format`."""
     secrets: tuple[str, ...] = ()
-    """Parts of the URL's path that came from variables. Some indexes have a token there."""
+    """Parts of the URL's path that may be a token: they look like one, or a variable has them."""
 
     @property
     def shown(self) -> str:
@@ -78,6 +80,8 @@ class Declaration(Struct, frozen=True):
     """The public index is off, even if there is no `default`."""
     no_index: bool = False
     """So are all others that this tool names."""
+    is_aside: bool = False
+    """It is from a requirements file that the environment may not install."""
     insecure_hosts: tuple[str, ...] = ()
     settings: dict[str, Any] = {}
     """uv's own, on how indexes are asked."""
@@ -108,22 +112,22 @@ class Declaration(Struct, frozen=True):
 def index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
     """From a URL, which may hold credentials, or from a path that starts at `folder`."""
     if text.startswith("file:"):
-        from urllib.parse import urlsplit
-
-        text = unquote(urlsplit(text).path).removeprefix("/" if sys.platform == "win32" else "")
+        text = unquote(re.sub(r"^file:(//(localhost)?)?", "", text)).removeprefix(
+            "/" if sys.platform == "win32" else ""
+        )
     if "://" not in text:
         return Index(os.path.normpath(folder / os.path.expanduser(text)), name, settings=settings)
-    found = _USERINFO.search(text)
+    found = USERINFO.search(text)
     username, _, password = found[0].removesuffix("@").partition(":") if found else ("", "", "")
     url = without_credentials(text)
     parts = {part for part in re.split(r"[/?&=]", url)[3:] if len(part) >= _SHORTEST_TOKEN}
-    secrets = tuple(sorted(parts & {*os.environ.values()})) if parts else ()
+    secrets = tuple(sorted(part for part in parts if _LIKE_A_TOKEN.fullmatch(part) or part in os.environ.values()))
     return Index(url, name, unquote(username), unquote(password), settings, secrets)
 
 
 def without_credentials(text: str) -> str:
     """With the user's name and password taken out of every URL in it."""
-    return _USERINFO.sub("", text)
+    return USERINFO.sub("", text)
 
 
 def host_of(one: Index) -> str:

@@ -15,7 +15,6 @@ from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
 from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
-from tiercel.errors import TiercelError
 from tiercel.table.packages import Package, section, toml
 from tiercel.tree import relative
 from tiercel.words import some
@@ -50,15 +49,19 @@ class Finder:
     def pip(self) -> pip.Configuration:
         return pip.Configuration(self._root)
 
-    def levels(self, folder: str, required: Iterable[Sequence[str]] = ()) -> Levels:
-        """For the package in a folder of the workspace, with the arguments that its `env.requirements` stand for."""
+    def levels(self, folder: str, required: Iterable[Sequence[str]] = (), remote: Iterable[str] = ()) -> Levels:
+        """For the package in a folder of the workspace, with the arguments that its `env.requirements` stand for.
+
+        `remote` are the options of the requirements files among those that are on the web.
+        """
         home = Path(os.path.normpath(self._root / folder))
         lines = [shlex.join(arguments) for arguments in required if arguments[0].startswith("-")]
         table = self._of_lines(lines, [], self._root, "env.requirements")
-        files = self._of_lines([], lines, self._root, "")
+        files = self._of_lines(remote, lines, self._root, "")
         above = [one for one in home.parents if one.is_relative_to(self._root)]
-        nearest = _stated([files, *self._folder(home).own]) or self._usual_files(home)
-        project = [[table], nearest, *map(self.of_package, above), self._above_workspace]
+        project = [[table], [files, *self._folder(home).own], *self._usual_files(home)]
+        project += (level for one in above for level in (self._folder(one).own, *self._usual_files(one)))
+        project.append(self._above_workspace)
         stored = next(filter(None, (self._folder(one).stored for one in (home, *above))), [])
         variables, user, system = self._of_user
         known = [one for level in (*project, user, system) for declared in level for one in declared.indexes]
@@ -66,7 +69,7 @@ class Finder:
         return Levels(list(map(_stated, project)), list(map(_stated, [variables, [*user, *stored], system])))
 
     def of_package(self, folder: Path) -> Level:
-        return self._folder(folder).own or self._usual_files(folder)
+        return [one for level in (self._folder(folder).own, *self._usual_files(folder)) for one in level]
 
     @cached_property
     def _of_user(self) -> tuple[Level, Level, Level]:
@@ -103,21 +106,13 @@ class Finder:
         from tiercel.table import tox
 
         name, settings = tox.test_environment(folder)
-        origin, own = f"tox's settings in {place}{name}", tox.variables(settings["set_env"])
+        origin, own = f"tox's settings in {place}{name}", tox.variables(settings["set_env"], folder)
 
-        def filled(text: str) -> str:
-            text = tox.substituted(text, own)
-            if "{" in text.replace("${", ""):
-                raise TiercelError(
-                    f"An index in {origin} cannot be followed: only {{env:NAME}} and {{toxinidir}} can be filled in."
-                )
-            return text
-
-        command = re.sub(r"\{(opts|packages)\}", "", " ".join(settings["install_command"])).partition(" install ")[2]
-        given = [line for line in (*settings["deps"], command) if pip.has_option(line)]
-        files = [tox.substituted(line, own) for line in settings["deps"]]
-        options = self._of_lines(map(filled, given), files, folder, origin)
-        variables = {name: filled(value) for name, value in own.items() if _names_index(name)}
+        command = " ".join(settings["install_command"]).partition(" install ")[2]
+        lines = [tox.substituted(line, own) for line in (*settings["deps"], command)]
+        options = self._of_lines(lines, lines, folder, origin)
+        filled = {name: tox.substituted(f"{{env:{name}}}", own) for name in own if _names_index(name)}
+        variables = {name: pip.expanded(value, origin) for name, value in filled.items() if value != f"${{{name}}}"}
         yield from _of_runner(variables, folder, origin, options)
 
     def _of_hatch(self, package: Package, place: str) -> Iterator[Declaration]:
@@ -127,23 +122,27 @@ class Finder:
         if own := {name: str(value) for table in tables for name, value in table.items() if _names_index(name)}:
             from tiercel.table import tox  # hatch writes {env:NAME:default} as tox does
 
-            variables = {name: tox.substituted(value, {}).replace("{root}", str(folder)) for name, value in own.items()}
-            variables = {name: value.replace("{root:uri}", folder.as_uri()) for name, value in variables.items()}
             origin = f"hatch's env-vars in {place or './'}"
+            own = {name: re.sub(r"\{root(:uri)?\}", lambda _: str(folder), value) for name, value in own.items()}
+            variables = {name: pip.expanded(tox.substituted(value, {}), origin) for name, value in own.items()}
             yield from _of_runner(variables, folder, origin, Declaration("pip", origin))
 
-    def _read_usual_files(self, folder: Path) -> Level:
-        """Where nothing else names an index, a requirements file that is not installed may be the one that does.
+    def _read_usual_files(self, folder: Path) -> list[Level]:
+        """A requirements file that is not installed may be the only one to name an index. Each is a level.
 
         Such a file may be for an image that is built offline, so it cannot turn indexes off or miss a folder.
         """
         if (folder / "uv.lock").is_file():
             return []
-        patterns = ("requirements.txt", "requirements.in", *TEST_REQUIREMENTS, *DEV_REQUIREMENTS)
-        paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
-        found = self._of_lines([], [f"-r {path}" for path in paths], folder, "")
-        links = tuple(one for one in found.links if not one.is_folder or os.path.exists(one.url))
-        return _stated([structs.replace(found, no_index=False, links=links)])
+        package = self._read(folder)
+        patterns = ["requirements.txt", "requirements.in", *TEST_REQUIREMENTS, *DEV_REQUIREMENTS]
+        patterns += requirements.OF_BUILDS if package.buildable and package.dynamic_dependencies else ()
+        levels = []
+        for path in dict.fromkeys(path for pattern in patterns for path in sorted(folder.glob(pattern))):
+            found = self._of_lines([], [f"-r {path}"], folder, "")
+            links = tuple(one for one in found.links if not one.is_folder or os.path.exists(one.url))
+            levels.append(_stated([structs.replace(found, no_index=False, links=links, is_aside=True)]))
+        return list(filter(None, levels))
 
     def _of_lines(self, given: Iterable[str], naming_files: Iterable[str], folder: Path, origin: str) -> Declaration:
         """From lines that are options, and from the files that other lines name."""
@@ -157,7 +156,7 @@ class Finder:
             ]:
                 found += own
                 names.append(name)
-        return pip.from_options(found, origin or some(names))
+        return pip.from_options(found, origin or some(names) or "a requirements file")
 
 
 def _of_runner(variables: dict[str, str], folder: Path, origin: str, options: Declaration) -> Iterator[Declaration]:

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from tiercel.environments.indexes.client import Client
+from tiercel.environments.indexes.client import Client, public_address
 from tiercel.environments.indexes.declared import DEFAULT
 from tiercel.environments.indexes.finding import Finder
+from tiercel.environments.indexes.mirrors import newest, originals
 from tiercel.environments.indexes.precedence import search
 from tiercel.errors import TiercelError
 from tiercel.table.packages import canonical, read_lock, read_package
@@ -23,14 +24,14 @@ def check_lockable(root: Path, requirements: Iterable[str]) -> None:
     if not (names := {canonical(one.name) for one in map(parsed, requirements) if one and not one.url} - locked):
         return
     finder = Finder(root, read_package)
-    found = search(levels := finder.levels("."))
+    found = search(levels := finder.levels("."), public_address)
     client = Client(found, root, Path(sys.executable), finder.pip.network_variables())
     others = [one for one in found.known if one.address in found.unknown_to_uv]
     of_uv = [one for one in found.known if one not in others]
     if not any(one.tool == "uv" and one.default for level in (*levels.project, *levels.user) for one in level):
         of_uv.append(DEFAULT)
     for name, one in ((name, one) for name in sorted(names) for one in others):
-        if (newest := client.newest(name, one)) and not client.original(newest, of_uv):
+        if (release := newest(client, name, one)) and not originals(client, release, of_uv):
             raise TiercelError(
                 f"{name} is in the index {one.shown}, which uv's own settings do not name, so uv.lock could get "
                 "another package of that name. Add the index to [[tool.uv.index]]."

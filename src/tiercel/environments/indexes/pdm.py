@@ -14,6 +14,7 @@ from msgspec import structs
 
 from tiercel.environments.indexes.declared import (
     DEFAULT,
+    USERINFO,
     Declaration,
     Index,
     Route,
@@ -135,7 +136,7 @@ def _index(name: str, source: dict[str, Any], folder: Path, origin: str) -> Inde
 
     variable = re.compile(r"\$\{(.+?)\}")
     url = re.sub(r"/?\$\{PROJECT_ROOT\}", lambda _: folder.as_uri().removeprefix("file://"), source["url"])
-    url = variable.sub(value, re.sub(r"(?<=://)[^/]*@", lambda found: variable.sub(credential, found[0]), url))
+    url = variable.sub(value, USERINFO.sub(lambda found: variable.sub(credential, found[0]), url))
     one = index(url, folder, name, **({"format": "flat"} if source.get("type") == "find_links" else {}))
     username, password = (os.path.expandvars(source.get(key, "")) for key in ("username", "password"))
     return structs.replace(one, username=username, password=password) if username and password else one

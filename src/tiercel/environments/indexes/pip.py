@@ -9,7 +9,15 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tiercel.environments.indexes.declared import Declaration, Index, config_home, index, is_true, system_config_folders
+from tiercel.environments.indexes.declared import (
+    USERINFO,
+    Declaration,
+    Index,
+    config_home,
+    index,
+    is_true,
+    system_config_folders,
+)
 from tiercel.errors import TiercelError
 from tiercel.table.reading import text_of
 
@@ -93,7 +101,7 @@ def options(line: str, folder: Path, origin: str, *beside: Path) -> Iterator[Opt
     """Those of a line that bear on indexes. pip looks for a `--find-links` path `beside` its file first."""
     for found in _OPTION.finditer(line):
         name = found["short"] or (found["long"] or found["none"]).removeprefix("--")
-        name, value = _ALIASES.get(name, name), _expanded((found["value"] or "true").strip("\"'"), origin)
+        name, value = _ALIASES.get(name, name), expanded((found["value"] or "true").strip("\"'"), origin)
         homes = (one for one in beside if name == "find-links" and os.path.exists(one / value))
         yield name, value, next(homes, folder)
 
@@ -109,7 +117,7 @@ def from_options(given: Iterable[Option], origin: str) -> Declaration:
     defaults = {one.address: one for one in indexes("index-url")}
     if len(defaults) > 1:
         raise TiercelError(
-            f"There is more than one --index-url in {origin}: {' and '.join(defaults)}. "
+            f"There is more than one --index-url in {origin}: {' and '.join(one.shown for one in defaults.values())}. "
             "Keep one, and name the others with --extra-index-url."
         )
     return Declaration(
@@ -123,9 +131,11 @@ def from_options(given: Iterable[Option], origin: str) -> Declaration:
     )
 
 
-def _expanded(value: str, origin: str) -> str:
+def expanded(value: str, origin: str) -> str:
     """Credentials that are not set are left out: the index may not need them, or uv may have its own."""
-    value = re.sub(r"(?<=://)[^/\s]*@", lambda found: "" if _unset(found[0]) else found[0], value)
+    value = USERINFO.sub(lambda found: "" if _unset(found[0]) else found[0], value)
+    if "{" in _VARIABLE.sub("", value):
+        raise TiercelError(f"An index in {origin} cannot be followed: it has a substitution that only its tool knows.")
     if names := _unset(value):
         raise TiercelError(f"An index in {origin} cannot be followed: the variable {names[0]} is not set.")
     return _VARIABLE.sub(lambda found: os.environ[found[1]], value)

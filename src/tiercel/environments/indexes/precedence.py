@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from tiercel.environments.indexes.declared import DEFAULT, Declaration, Index, Route
 from tiercel.environments.indexes.finding import Level, Levels
+from tiercel.environments.indexes.uv import settings_of_variables
 from tiercel.errors import TiercelError
 
 
@@ -30,9 +31,17 @@ class Search(Struct, frozen=True):
     insecure_hosts: list[str]
     settings: dict[str, Any]
 
+    @property
+    def asks_all(self) -> bool:
+        """Whether the user has told uv to look in every index for every package."""
+        return str(self.settings.get("index-strategy")).startswith("unsafe")
 
-def search(levels: Levels, of_dependencies: Sequence[Declaration] = ()) -> Search:
+
+def search(levels: Levels, public_address: Callable[[], str], of_dependencies: Sequence[Declaration] = ()) -> Search:
     """`of_dependencies` are those of the local packages that are installed too. They add indexes, and replace none."""
+    levels = structs.replace(
+        levels, project=[[_modest(one, public_address) for one in level] for level in levels.project]
+    )
     project, user = _flat(levels.project), _flat(levels.user)
     everything = [*project, *of_dependencies, *user]
     known = _known(everything)
@@ -62,18 +71,31 @@ def search(levels: Levels, of_dependencies: Sequence[Declaration] = ()) -> Searc
         return known.get(one.address, one)
 
     unknown_to_uv = _addresses(everything, of_uv=False) - _addresses(everything, of_uv=True)
+    ahead = [*first, *middle]
+    if len(ahead) > 1:  # wherever other tools list the public index, it comes after those that may be private
+        placed = {one.address for declared in everything if declared.tool == "uv" for one in declared.first}
+        ahead.sort(key=lambda one: one.address in {public_address(), DEFAULT.address} - placed)
+    if public == DEFAULT and len([*ahead, *last]) > 1 and public_address() in known:
+        public = known[public_address()]
+    how = {key: value for declared in reversed([*project, *user]) for key, value in declared.settings.items()}
     found = Search(
-        order=list({one.address: joined(one) for one in (*first, *middle, *last)}.values()),
+        order=list({one.address: joined(one) for one in (*ahead, *last)}.values()),
         public=public,
         unknown_to_uv=unknown_to_uv,
         routes=[structs.replace(one, index=joined(public if one.index == DEFAULT else one.index)) for one in routes],
         links=list({one.address: one for declared in (*project, *others, *links) for one in declared.links}.values()),
         known=list(known.values()),
         insecure_hosts=[host for declared in everything for host in declared.insecure_hosts],
-        settings={key: value for declared in reversed([*project, *user]) for key, value in declared.settings.items()},
+        settings=how | settings_of_variables(),
     )
     _check_folders([*found.order, *found.links], everything)
     return found
+
+
+def _modest(declared: Declaration, public_address: Callable[[], str]) -> Declaration:
+    """Exported files name the public index by habit. One that is not installed must not overrule a mirror."""
+    is_idle = declared.is_aside and declared.default and declared.default.address == public_address()
+    return structs.replace(declared, default=None) if is_idle else declared
 
 
 def _flat(levels: Iterable[Level]) -> list[Declaration]:

@@ -12,24 +12,23 @@ from pathlib import Path
 from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
 from tiercel.environments.indexes.client import Client, Done
-from tiercel.environments.indexes.declared import DEFAULT, Index, Route, index, is_true
+from tiercel.environments.indexes.declared import DEFAULT, Index, Route, is_true
+from tiercel.environments.indexes.mirrors import Mirrors, Remembered
 from tiercel.errors import TiercelError
 from tiercel.tree import relative
 
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
-_STOPPED_AT = re.compile(r"`([^`]+)` was found on (\S+), but not at the requested version")
 _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
 class Session:
-    def __init__(self, client: Client, prefix: Path) -> None:
+    def __init__(self, client: Client, prefix: Path, remembered: Remembered) -> None:
         self._client = client
         self._search = client.search
         self._root = client.root
         self._prefix = prefix
         self._pip = ["pip", "install", *client.python]
-        self._pages: dict[str, str] = {}
-        """For a package, the list of its files in a later index."""
+        self._mirrors = Mirrors(client, remembered)
         self._pinned: dict[str, list[Route]] = {}
 
     def run(
@@ -41,11 +40,10 @@ class Session:
     ) -> Done:
         """`home` is the folder whose other settings for uv apply, if not the workspace's."""
         order = order or self._search.order
-        config = settings.other_settings(home or self._root)
+        config = settings.other_settings(home) if home else self._client.settings
         while True:
-            config["find-links"] = [*(one.url for one in self._search.links), *self._pages.values()]
-            done = self._client.run(arguments, order, config, variables)
-            if not (done.returncode and self._look_further(done.stderr, order)):
+            done = self._client.run(arguments, order, self._mirrors.added_to(config), variables)
+            if not self._mirrors.learn(done.stderr, order, self._pinned):
                 return done
 
     def install(self, arguments: Sequence[str], local: Collection[str]) -> Done:
@@ -64,15 +62,25 @@ class Session:
                 return dry
             names += _PLANNED.findall(dry.stderr)
         waiting = _matching(routes, names)
+        if self._mirrors.are_possible:
+            self._solve([*arguments, "--dry-run", "--verbose"], waiting)
+        return self._solve(arguments, waiting)
+
+    def _solve(self, arguments: Sequence[str], waiting: dict[str, list[Route]]) -> Done:
         while True:
             with self._client.pinning(self._pinned) as pinned:
                 done = self.run([*self._pip, *arguments, *pinned, *self._blocking(waiting)])
-            if not (needed := [name for name in waiting if done.returncode and _absent_file(name) in done.stderr]):
+            errors = done.stderr.partition("error: ")[2] if done.returncode else ""
+            if not (needed := [name for name in waiting if _absent_file(name) in errors]):
                 return done
             self._pinned |= {name: waiting.pop(name) for name in needed}
 
     def _routes(self, local: Collection[str]) -> list[Route]:
-        only = self._search.order[0].address if len(self._search.order) == 1 else None
+        only = (
+            self._search.order[0].address
+            if len([*self._search.order, *self._search.links]) == 1 and self._search.order
+            else None
+        )
         return [one for one in self._search.routes if one.pattern not in local and one.index.address != only]
 
     def _blocking(self, names: Iterable[str]) -> list[str]:
@@ -82,41 +90,22 @@ class Session:
         path.write_text("\n".join(lines), encoding="utf-8")
         return uv.file_option("--constraints", relative(path, self._root), "UV_CONSTRAINT")
 
-    def _look_further(self, said: str, order: list[Index]) -> bool:
-        """Lets uv see a later index's versions of the packages that it could not solve. Returns whether there are any.
-
-        pip, Poetry and PDM do that for every package, so a stranger's can take a private one's place. Here the
-        earlier index must be the public one, or must have copied the package from the later one.
-        """
-        before = len(self._pages)
-        addresses = [one.address for one in order]
-        passable = {*self._search.unknown_to_uv, self._search.public.address}.intersection(addresses)
-        for name, url in _STOPPED_AT.findall("" if _REFUSED.search(said) else said):
-            address = index(url, self._root).address
-            address = address if address in addresses else DEFAULT.address
-            if name in self._pages or address not in passable:
-                continue
-            stop, *later = order[addresses.index(address) :]
-            if address == self._search.public.address:
-                source = next((one for one in later if self._client.newest(name, one)), None)
-            else:
-                source = self._client.original(self._client.newest(name, stop), later)
-            if source:
-                self._pages[name] = self._client.page(name, source)
-        return len(self._pages) > before
-
     def check(self) -> None:
         """Refuses where uv would pass over an index that it cannot ask."""
         order = self._search.order
-        if is_true(os.environ.get("UV_OFFLINE", settings.other_settings(self._root).get("offline"))):
+        if is_true(os.environ.get("UV_OFFLINE", self._client.settings.get("offline"))):
             remote = next((one for one in order if not one.is_folder), DEFAULT)
             if remote != DEFAULT and any(one.is_folder for one in order[order.index(remote) :]):
                 raise TiercelError(f"The index {remote.shown} cannot be followed while uv is offline.")
-        elif str(os.environ.get("UV_INDEX_STRATEGY", self._search.settings.get("index-strategy"))).startswith("unsafe"):
+        elif self._search.asks_all:
             # When it asks all indexes at once, it takes one that refuses it for an empty one.
             for one in (one for one in order if one != DEFAULT and not one.is_folder):
                 if refusal := _REFUSED.search(self._client.ask("pytest", one).stderr):
                     raise TiercelError(f"The index {one.shown} cannot be followed: it answers {refusal[0]}.")
+
+
+def _absent_file(name: str) -> str:
+    return f"routed/{name.replace('-', '_')}-0-py3-none-any.whl"
 
 
 def _matching(routes: Iterable[Route], names: Iterable[str]) -> dict[str, list[Route]]:
@@ -127,7 +116,3 @@ def _matching(routes: Iterable[Route], names: Iterable[str]) -> dict[str, list[R
             marked = {one.marker: one for one in reversed(fitting) if one.marker}
             found[name] = list(marked.values()) if fitting[0].marker else fitting[:1]
     return found
-
-
-def _absent_file(name: str) -> str:
-    return f"routed/{name.replace('-', '_')}-0-py3-none-any.whl"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct, structs
 
 from tiercel.environments.indexes.declared import (
@@ -99,13 +100,13 @@ def from_file(file: File | None, origin: str = "") -> Declaration:
     tables = (section(file.settings, "pip"), file.settings)
     try:
         entries = [entry for table in tables for entry in table.get("index", ())]
-        extra = [index(url, folder) for table in tables for url in table.get("extra-index-url", [])]
-        links = [index(url, folder) for table in tables for url in table.get("find-links", [])]
+        extra = [index(url, folder) for table in tables for url in _strings(table, "extra-index-url")]
+        links = [index(url, folder) for table in tables for url in _strings(table, "find-links")]
         legacy = [
             index(os.environ.get("UV_INDEX_URL") or one["index-url"], folder) for one in tables if "index-url" in one
         ]
         listed = [(_entry(entry, folder), entry.get("default"), entry.get("explicit")) for entry in entries]
-    except (KeyError, TypeError, AttributeError):
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
         raise TiercelError(
             f"The indexes in {origin} cannot be followed. Each [[index]] needs a url, index-url is a string, "
             "and extra-index-url and find-links are lists."
@@ -131,17 +132,28 @@ def from_package(package: Package, origin: str) -> Declaration:
     file = file_in(package.folder, package) if looks_for_files() else None
     declared = from_file(file, f"{origin}{file.path.name}" if file else "")
     table = section(package.declared, "tool", "uv")
-    own = from_file(File(package.folder / "pyproject.toml", table), f"{origin}pyproject.toml")
-    routes = tuple(_routes(section(table, "sources"), {one.name: one for one in own.indexes}))
+    sources = section(table, "sources")
+    named: dict[str, Index] = {}
+    for folder in reversed((package.folder, *package.folder.parents)) if any(_pins(sources)) else ():
+        # A member of a uv workspace may name an index of the workspace's.
+        manifest = File(folder / "pyproject.toml", toml(folder / "pyproject.toml", "tool", "uv"))
+        if folder == package.folder or "workspace" in manifest.settings:
+            named |= {one.name: one for one in from_file(manifest).indexes}
+    pins = ((name, named.get(str(source["index"])), source.get("marker", "")) for name, source in _pins(sources))
+    routes = tuple(Route(name, where, marker) for name, where, marker in pins if where)
     return structs.replace(declared, routes=routes, explicit=(*declared.explicit, *(one.index for one in routes)))
 
 
-def _routes(sources: dict[str, Any], named: dict[str, Index]) -> Iterator[Route]:
+def _pins(sources: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """A source for one extra or group is left to uv, which knows whether that is installed."""
     for name, declared in sources.items():
         for source in declared if isinstance(declared, list) else [declared]:
-            if isinstance(source, dict) and source.get("index") in named and not source.keys() & {"extra", "group"}:
-                yield Route(canonical(name), named[source["index"]], source.get("marker", ""))
+            if isinstance(source, dict) and "index" in source and not source.keys() & {"extra", "group"}:
+                yield canonical(name), source
+
+
+def _strings(table: dict[str, Any], key: str) -> list[str]:
+    return msgspec.convert(table.get(key, []), list[str])
 
 
 def _entry(entry: dict[str, Any], folder: Path) -> Index:
@@ -163,6 +175,11 @@ def under_variables(declared: Declaration, folder: Path) -> Declaration:
         default=declared.default and (given.default or declared.default),
         routes=tuple(structs.replace(one, index=named.get(one.index.name, one.index)) for one in declared.routes),
     )
+
+
+def settings_of_variables() -> dict[str, str]:
+    """Those on how indexes are asked."""
+    return {key: value for key in _HOW_KEYS if (value := os.environ.get(f"UV_{key.upper().replace('-', '_')}"))}
 
 
 def overriding(known: Iterable[Index]) -> dict[str, str]:
@@ -189,4 +206,5 @@ def from_variables(variables: Mapping[str, str], folder: Path, origin: str, know
         first=tuple(listed("UV_INDEX", "UV_EXTRA_INDEX_URL")),
         default=next(iter(listed("UV_DEFAULT_INDEX", "UV_INDEX_URL", separator="\n")), None),
         links=tuple(listed("UV_FIND_LINKS", separator=",")),
+        settings=settings_of_variables() if variables is os.environ else {},
     )

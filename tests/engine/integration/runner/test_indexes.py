@@ -6,7 +6,11 @@ import pytest
 from uv import find_uv_bin
 
 from support.indexes import Machine
+from tiercel.environments.indexes.client import public_address
+from tiercel.environments.indexes.finding import Finder
+from tiercel.environments.indexes.precedence import search
 from tiercel.errors import TiercelError
+from tiercel.table.packages import read_package
 
 SHOP = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["six"]\n'
 UV_INDEX = '[[tool.uv.index]]\nname = "company"\nurl = "COMPANY"\n'
@@ -123,6 +127,32 @@ FROM_THE_COMPANY = {
     "tox's file of requirements": {"tox.ini": "[testenv]\ndeps = -r{toxinidir}/ci.txt", "ci.txt": "-iCOMPANY"},
     "tox's setenv": {"tox.ini": "[testenv]\nsetenv =\n    PIP_INDEX_URL = COMPANY"},
     "tox's install command": {"tox.ini": "[testenv]\ninstall_command = pip install -i COMPANY {opts} {packages}"},
+    "tox's folder": {"tox.ini": "[testenv]\ndeps = -i file://{toxinidir}/../company"},
+    "tox's environment for this Python": {"tox.ini": "[testenv:py3{10-30}]\ndeps = -i COMPANY"},
+    "tox's environment that runs pytest": {
+        "tox.ini": "[testenv:docs]\ndeps = -i OTHER\n[testenv:unit]\ncommands = pytest\ndeps = -i COMPANY"
+    },
+    "tox's file of variables": {"tox.ini": "[testenv]\nset_env = file|.env", ".env": "PIP_INDEX_URL=COMPANY"},
+    "a file named by a variable": {
+        "pyproject.toml": requiring("-r a.txt"),
+        "a.txt": "-r ${AT}/b.txt",
+        "$AT": "x",
+        "x/b.txt": "-i COMPANY\nsix",
+    },
+    "a uv workspace's index that a member pins to": MEMBER | {
+        "pyproject.toml": MEMBER["pyproject.toml"] + requiring("six")
+        + UV_INDEX + "explicit = true\n[tool.uv.workspace]",
+        "shop/pyproject.toml": SHOP.replace('"six"', "") + UV_PIN,
+    },
+    "Poetry's source beside a folder of wheels": {
+        "pyproject.toml": POETRY + 'dependencies = { six = { source = "company" } }\n' + POETRY_SOURCE,
+        "requirements.txt": "-f OTHER/six",
+    },
+    "the first of the files that are not installed": {
+        "pyproject.toml": SHOP + UV_INDEX.replace("COMPANY", "OTHER") + "explicit = true",
+        "requirements.txt": "-i COMPANY",
+        "requirements-dev.txt": "-i OTHER",
+    },
     "tox's TOML": {
         "tox.toml": '[env_run_base]\nset_env.UV_INDEX = { replace = "env", name = "WHERE", default = "COMPANY" }'
     },
@@ -182,6 +212,11 @@ REFUSED = {
     "a missing folder": ({"$PIP_EXTRA_INDEX_URL": "COMPANY-gone"}, "company-gone.*no such folder"),
     "a variable that is not set": ({"requirements.txt": "--extra-index-url ${WHERE}"}, "WHERE is not set"),
     "tox's other substitutions": ({"tox.ini": "[testenv]\ndeps = -i {work_dir}/x"}, r"tox\.ini cannot be followed"),
+    "tox's variable that is not set": (
+        {"tox.ini": "[testenv]\nsetenv = PIP_INDEX_URL={env:WHERE}"},
+        "WHERE is not set",
+    ),
+    "a string for a list": ({"uv.toml": 'extra-index-url = "COMPANY"'}, "are lists"),
     "an unknown source": (
         {"pyproject.toml": POETRY + 'dependencies = { six = { source = "compnay" } }\n' + POETRY_SOURCE},
         '"compnay", which is not among',
@@ -234,6 +269,45 @@ def test_pips_extra_index_gives_way_for_what_it_only_mirrors(machine):
         found = machine.provide()
 
     assert (found["idna"], found["shop"], found["six"]) == ("public 3", "public 3", "company 1")
+
+
+def test_a_stale_mirror_holds_nothing_back(machine):
+    for name in ("idna", "attrs"):
+        copy(name, machine.public.add(name, "2"), machine.company)
+    machine.public.add("idna", "1").add("attrs", "3").add("toml", "1").add("toml", "2", requires=["idna<2", "attrs"])
+    machine.write({"pyproject.toml": requiring("toml"), "$PIP_EXTRA_INDEX_URL": "COMPANY"})
+
+    found = machine.provide()
+
+    assert (found["toml"], found["idna"], found["attrs"]) == ("public 2", "public 1", "public 3")
+
+
+def test_the_public_index_comes_last_even_as_an_extra_one(machine):
+    machine.write({"$PIP_INDEX_URL": "COMPANY", "$PIP_EXTRA_INDEX_URL": public_address(), "$UV_OFFLINE": "1"})
+    levels = Finder(machine.workspace.root, read_package).levels(".")
+
+    assert [one.url for one in search(levels, public_address).order] == [str(machine.company.folder), public_address()]
+
+
+def test_requirements_in_utf_16_and_on_the_web_keep_their_indexes(machine):
+    (machine.workspace.root / "a.txt").write_text(f"-i {machine.company.url}\r\nsix\r\n", encoding="utf-16")
+    machine.write({"pyproject.toml": requiring("-r a.txt")})
+    assert machine.provide()["six"] == "company 1"
+
+    (machine.other.folder / "a.txt").write_text(f"-i {machine.other.url}\nsix")
+    with machine.other.served() as (host, _):
+        machine.write({"pyproject.toml": requiring(f"-r http://{host}/a.txt")})
+        assert machine.provide()["six"] == "other 2"
+
+
+@pytest.mark.parametrize("url", ["http://me:s3cret/word@HOST/simple", "http://HOST/s3cret0123456789word/simple"])
+def test_a_refusal_shows_neither_an_unescaped_password_nor_a_token_in_the_path(machine, url):
+    with machine.company.served("me:other") as (host, _):
+        machine.write({"$PIP_INDEX_URL": url.replace("HOST", host)})
+        with pytest.raises(TiercelError, match="401") as refusal:
+            machine.provide()
+
+    assert "s3cret" not in str(refusal.value) and b"s3cret" not in machine.stored()
 
 
 @pytest.mark.parametrize("fault", ["too old", "too old, and its version is public too", "damaged"])

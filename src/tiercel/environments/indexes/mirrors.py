@@ -1,0 +1,113 @@
+"""Tells a package that an extra index only mirrors from one that is its own.
+
+pip, Poetry and PDM take the best version of any index, so a stranger's package can replace a private one. uv stops at
+the first index that has the name, so a stale mirror holds a package back. Here uv sees a later index's versions of a
+package if, and only if, the first index has a copy of one of that index's files.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from msgspec import Struct
+
+from tiercel.environments.indexes.client import Client
+from tiercel.environments.indexes.declared import Index
+from tiercel.table.packages import section
+
+_CONSIDERED = re.compile(r"Searching for a compatible version of ([a-z0-9][a-z0-9-]*)[ \[{]")
+_UNSOLVED = re.compile(r"`([a-z0-9-]+)[^`]*` was found on \S+, but not at the requested version")
+_HASH = re.compile(r"--hash=(\S+)")
+
+
+class Release(Struct, frozen=True):
+    pin: str
+    hashes: frozenset[str]
+    options: tuple[str, ...]
+    """Those with which uv found it."""
+
+
+Remembered = dict[tuple[str, ...], list[Index]]
+"""For a package and an order of indexes, those that may supply it too. The environments of a run share it."""
+
+
+def newest(client: Client, name: str, where: Index) -> Release | None:
+    """Even if it has files for other Pythons only."""
+    others = (("--universal", f"--python-version=3.{minor}") for minor in range(sys.version_info.minor + 4, 7, -1))
+    for options in ((), *others):
+        asked = client.ask(name, where, *options)
+        if asked.stdout.strip():
+            return Release(asked.stdout.split()[0], frozenset(_HASH.findall(asked.stdout)), options)
+        if "No solution found" not in asked.stderr:
+            return Release(name, frozenset(), ())  # it cannot be asked, so nothing may take its place
+        if "was not found in the package registry" in asked.stderr:
+            return None
+    return Release(name, frozenset(), ())
+
+
+def originals(client: Client, release: Release, others: Sequence[Index]) -> list[Index]:
+    """Those of the indexes that have one of its files too."""
+    answers = ((one, client.ask(release.pin, one, *release.options)) for one in others if release.hashes)
+    return [one for one, answer in answers if release.hashes.intersection(_HASH.findall(answer.stdout))]
+
+
+class Mirrors:
+    def __init__(self, client: Client, remembered: Remembered) -> None:
+        self._client = client
+        self._search = client.search
+        self._remembered = remembered
+        self._sources: dict[str, list[Index]] = {}
+        self._ceilings: list[str] = []
+
+    @property
+    def are_possible(self) -> bool:
+        earlier = {one.address for one in self._search.order[:-1]} - {self._search.public.address}
+        return bool(earlier & self._search.unknown_to_uv) and not self._search.asks_all
+
+    def added_to(self, config: dict[str, Any]) -> dict[str, Any]:
+        """uv joins the files of a `find-links` page to those of the first index."""
+        pages = (self._client.page(name, one) for name, sources in self._sources.items() for one in sources)
+        keys = ("constraint-dependencies", "build-constraint-dependencies") if self._ceilings else ()
+        bounds = {key: [*config.get(key, ()), *self._ceilings] for key in keys}
+        return config | bounds | {"find-links": [*(one.url for one in self._search.links), *pages]}
+
+    def learn(self, said: str, order: list[Index], pinned: Collection[str]) -> bool:
+        """Looks into the packages that uv names. Returns whether it should try again."""
+        unsolved = set(_UNSOLVED.findall(said))
+        names = sorted({*_CONSIDERED.findall(said), *unsolved}.difference(pinned, self._sources))
+        with ThreadPoolExecutor() as pool:
+            found = dict(zip(names, pool.map(lambda name: self._find(name, order), names), strict=True))
+        self._sources |= found
+        # Nothing is lost where the public index gives way, as it does to a supplemental source.
+        public = next((at for at, one in enumerate(order) if one.address == self._search.public.address), len(order))
+        for name in sorted(unsolved.difference(pinned)) if order[public + 1 :] else ():
+            if not (self._sources[name] or any(newest(self._client, name, one) for one in order[:public])):
+                found[name] = self._sources[name] = [
+                    one for one in order[public + 1 :] if newest(self._client, name, one)
+                ]
+        self._ceilings += self._ceilings_of(found)
+        return any(found.values())
+
+    def _find(self, name: str, order: list[Index]) -> list[Index]:
+        key = (name, *(one.address for one in order))
+        if key not in self._remembered:
+            self._remembered[key] = []
+            for at, one in enumerate(order[:-1]):
+                if release := newest(self._client, name, one):
+                    if one.address in self._search.unknown_to_uv and one.address != self._search.public.address:
+                        self._remembered[key] = originals(self._client, release, order[at + 1 :])
+                    break
+        return self._remembered[key]
+
+    def _ceilings_of(self, found: dict[str, list[Index]]) -> list[str]:
+        """A `find-links` page has no dates, so `exclude-newer` becomes a bound on the version."""
+        settings = self._client.settings
+        if not (os.environ.get("UV_EXCLUDE_NEWER") or "exclude-newer" in settings | section(settings, "pip")):
+            return []
+        answers = (self._client.ask(name, sources[-1], dated=True).stdout for name, sources in found.items() if sources)
+        return [answer.split()[0].replace("==", "<=") for answer in answers if answer.strip()]

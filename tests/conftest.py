@@ -1,6 +1,15 @@
-"""How `pytest -n auto` spreads these tests."""
+"""How `pytest -n auto` spreads these tests, and what they must not inherit."""
+
+import os
 
 import pytest
+
+
+def pytest_configure():
+    """Tiercel follows pip's indexes, which would make each virtualenv here depend on the machine's."""
+    for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX"):
+        os.environ.pop(name, None)
+    os.environ["PIP_CONFIG_FILE"] = os.devnull
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

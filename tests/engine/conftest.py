@@ -6,8 +6,14 @@ import pytest
 import uv
 
 from support.collector.lab import THIS_VERSION, VERSIONS, Lab
+from support.midnight import wait_out_midnight
 from support.pythons import interpreter
 from support.workspace import Workspace
+
+
+def pytest_runtest_setup(item):
+    if {"workspace", "empty"} & set(item.fixturenames):
+        wait_out_midnight(120 if item.get_closest_marker("slow") else 30)
 
 
 def _checked(workspace):

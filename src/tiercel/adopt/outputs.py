@@ -1,4 +1,4 @@
-"""Where a run's outputs go, and keeping them out of git."""
+"""Keeps a run's outputs out of git."""
 
 from __future__ import annotations
 
@@ -10,15 +10,9 @@ from pathspec import GitIgnoreSpec
 from tiercel import git
 from tiercel.adopt.edits import Edit, appended
 from tiercel.environments.inputs import is_native
-from tiercel.table.outputs import reports_folder
 from tiercel.table.packages import Package
 from tiercel.table.reading import text_of
 from tiercel.tree import walk
-
-
-def coverage_dir(package: Package) -> tuple[str, str]:
-    """A folder that is free, and why it is not the usual one. setuptools takes neither of the others for a package."""
-    return reports_folder(package)
 
 
 def of_builds(packages: Sequence[Package]) -> Iterator[tuple[str, list[str]]]:

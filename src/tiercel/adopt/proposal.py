@@ -13,6 +13,7 @@ from tiercel.adopt.survey import Survey, member_folders
 from tiercel.errors import TiercelError
 from tiercel.table import tox
 from tiercel.table.load import load
+from tiercel.table.outputs import reports_folder
 from tiercel.table.packages import toml, workspace_globs
 from tiercel.table.reading import text_of
 
@@ -37,7 +38,7 @@ class Proposal:
             self.findings.append(("Kept", "the table in pyproject.toml"))
             return
         survey = Survey(self.root)
-        folder, why = outputs.coverage_dir(survey.package)
+        folder, why = reports_folder(survey.package)
         self.findings += survey.findings
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
         if floor := coverage_floor(self.root):

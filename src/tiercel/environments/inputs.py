@@ -126,7 +126,7 @@ class Inputs:
 
     def read_native(self, folder: Path) -> Native:
         sources, built = [], {}
-        for here, _, names in walk(folder, self._outputs(folder)):
+        for here, _, names in walk(folder, {*self._outputs(folder), str(folder / "dist")}):
             for name in names:
                 stem, suffix = os.path.splitext(name)
                 if suffix in (".so", ".pyd"):
@@ -138,13 +138,18 @@ class Inputs:
         return Native(self._digests(iter(sources)), built)
 
     def _outputs(self, folder: Path) -> set[str]:
-        return {
-            str(self._workspace.coverage_dir),
-            *(str(folder / name) for name in ("build", "dist", "target")),
-        }
+        return {*self._written, *(str(folder / name) for name in ("build", "target"))}
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return set(map(str, self._workspace.outputs))
 
     def _below(self, folder: Path, skip: Collection[str] = ()) -> Iterator[Path]:
-        return (Path(here, name) for here, _, names in walk(folder, {*self._outputs(folder), *skip}) for name in names)
+        """A package may ship files from its `dist/`, but not the archives that builds leave there."""
+        for here, _, names in walk(folder, {*self._outputs(folder), *skip}):
+            built = (".whl", ".tar.gz", ".gitignore") if here == str(folder / "dist") else ()
+            paths = (os.path.join(here, name) for name in names if not name.endswith(built))
+            yield from (Path(path) for path in paths if path not in self._written)
 
     def _read_metadata(self, folder: Path) -> dict[str, str]:
         package = self.package(folder)

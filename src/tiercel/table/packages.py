@@ -19,6 +19,7 @@ _NOT_SOURCES = frozenset(
     {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"}
 )
 _NOT_MODULES = re.compile(r"setup|conftest|noxfile|dodo|tasks|manage|tests?|test_.*|.*_test")
+_NAMES_PACKAGES = re.compile(rb"""(?m)^[^#\n]*(?<![\w-])(packages|py_modules|package_dir|ext_modules|pbr)["']?\]?\s*[=:]""")
 
 
 class Package(Struct, frozen=True):
@@ -48,7 +49,7 @@ class Package(Struct, frozen=True):
         if not self.uses_setuptools or told or (self.folder / "src").exists():
             return False
         scripts = (path.read_bytes() for name in ("setup.py", "setup.cfg") if (path := self.folder / name).is_file())
-        return not any(re.search(rb"packages|py_modules|package_dir|ext_modules|pbr", text) for text in scripts)
+        return not any(_NAMES_PACKAGES.search(text) for text in scripts)
 
 
 def canonical(name: str) -> str:

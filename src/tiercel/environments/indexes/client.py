@@ -91,7 +91,9 @@ class Client:
         return where.url if where.is_flat else f"{folder}index.html" if where.is_folder else folder
 
     def _entry(self, one: Index) -> dict[str, Any]:
-        return {"name": self._name(one), "url": one.url or public_address(), **one.settings}
+        is_undated = one.is_folder and one.address in self.search.unknown_to_uv  # uv would leave out all its files
+        settings = ({"exclude-newer": False} if is_undated else {}) | one.settings
+        return {"name": self._name(one), "url": one.url or public_address(), **settings}
 
     def _name(self, one: Index) -> str:
         return self._names.get(one.address, "tiercel-public")

@@ -38,6 +38,8 @@ Remembered = dict[tuple[str, ...], list[Index]]
 
 def newest(client: Client, name: str, where: Index) -> Release | None:
     """Even if it has files for other Pythons only."""
+    if where.is_folder and not (where.is_flat or os.path.isdir(os.path.join(where.url, name))):
+        return None
     others = (("--universal", f"--python-version=3.{minor}") for minor in range(sys.version_info.minor + 4, 7, -1))
     for options in ((), *others):
         asked = client.ask(name, where, *options)

@@ -41,7 +41,7 @@ class Built:
         self.name, self.deploy = name, table.deploys[name]
         self._files = files
         self._ships = self.deploy.ships and globs.matcher(self.deploy.ships)
-        self._outputs = {"build", "dist", "public", os.path.normpath(table.coverage.dir)}
+        self._outputs = {"build", "dist", "public", "public-docs", os.path.normpath(table.coverage.dir)}
 
     @cached_property
     def _listed(self) -> set[str]:
@@ -62,6 +62,13 @@ class Built:
         The history tells: in an artifact's repository the table never was without the manifest. Where there is none to
         ask, what was left out must have left no trace.
         """
+        try:
+            self._confirm_by_history(withheld)
+        except git.GitError:  # as in a container whose user does not own the checkout
+            if next(self._traces(withheld), None):
+                raise
+
+    def _confirm_by_history(self, withheld: list[str]) -> None:
         root = self._root
         added = git.ask(root, "log", "-1", "--diff-filter=A", "--format=%H", *_PLAIN_LOG, "--", MANIFEST)
         before = f"{added.strip()}^" if added else "HEAD"

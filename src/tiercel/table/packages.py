@@ -19,7 +19,9 @@ _NOT_SOURCES = frozenset(
     {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"}
 )
 _NOT_MODULES = re.compile(r"setup|conftest|noxfile|dodo|tasks|manage|tests?|test_.*|.*_test")
-_NAMES_PACKAGES = re.compile(rb"""(?m)^[^#\n]*(?<![\w-])(packages|py_modules|package_dir|ext_modules|pbr)["']?\]?\s*[=:]""")
+_NAMES_PACKAGES = re.compile(
+    rb"""(?m)^[^#\n]*(?<![\w-])(packages|py_modules|package_dir|ext_modules|pbr)["']?\]?\s*[=:]"""
+)
 
 
 class Package(Struct, frozen=True):

@@ -99,7 +99,8 @@ def _path(workspace: Workspace) -> Path:
     name = table.gates.baseline
     if name is None:
         raise TiercelError(
-            'The table names no baseline. Add baseline = "coverage/baseline.json" under [tool.tiercel.gates], '
+            f'The table names no baseline. Add baseline = "{workspace.table.coverage.dir}/baseline.json" '
+            "under [tool.tiercel.gates], "
             "and commit that."
         )
     path, home = workspace.root / name, workspace.coverage_dir

@@ -42,9 +42,7 @@ class Proposal:
         self.findings += survey.findings
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
         if floor := coverage_floor(self.root):
-            self.findings.append(
-                ("Warning", f"your fail_under of {floor}% is a gate on each whole run, over the sources alone")
-            )
+            self.findings.append(("Gate", f"your fail_under of {floor}% applies to each whole run"))
         table = survey.table | ({"coverage": {"dir": folder}} if why else {})
         self.edits.append(with_table(self.root / "pyproject.toml", table))
         # An accepted baseline is kept among the reports, and belongs in git.

@@ -50,7 +50,7 @@ def local_dependencies(
             *(one for many in requirement_lists(package.declared) for one in many),
         ]
         if package.buildable and package.dynamic_dependencies and not table:
-            names += siblings  # only a build would tell
+            return [one.folder for one in siblings.values()] + list(found)[1:]  # only a build would tell
         new = _local(names, [folder / one["path"] for _, one in declared if "path" in one], siblings)
         waiting += (one for one in new if one not in found)
         found |= dict.fromkeys(new)

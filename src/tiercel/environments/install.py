@@ -11,7 +11,7 @@ from tiercel import probe
 from tiercel.environments import constraints, failures, flat, interpreters, requirements, uv, wheel
 from tiercel.environments.indexes.client import Client, public_address, remote_options
 from tiercel.environments.indexes.pip import without_options
-from tiercel.environments.indexes.precedence import search
+from tiercel.environments.indexes.precedence import Search, search
 from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import Inputs
 from tiercel.environments.installed import Local, from_folders, from_index, site_of
@@ -37,14 +37,17 @@ class Installer:
         self._variables = flat.build_variables(workspace, inputs.package(self._root))
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
-        local = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
-        finder = inputs.indexes
-        on_the_web = [url for line in recipe.requirements for url in requirements.remote(" ".join(line), self._root)]
-        remote = [line for url in on_the_web for line in remote_options(os.path.expandvars(url))]
-        levels = finder.levels(recipe.home, recipe.requirements, remote)
-        indexes = search(levels, public_address, [one for at in local for one in finder.of_package(at)])
-        self._client = Client(indexes, self._root, python_of(folder), self._variables | finder.pip.network_variables())
+        variables = self._variables | inputs.indexes.pip.network_variables()
+        self._client = Client(self._search(), self._root, python_of(folder), variables)
         self._indexes = Session(self._client, folder, inputs.mirrors)
+
+    def _search(self) -> Search:
+        recipe, finder = self._recipe, self._inputs.indexes
+        on_the_web = (url for line in recipe.requirements for url in requirements.remote(" ".join(line), self._root))
+        remote = [line for url in on_the_web for line in remote_options(os.path.expandvars(url))]
+        local = constraints.local_dependencies(recipe, self._root, self._siblings, self._inputs.package)
+        of_local = [declared for folder in local for declared in finder.of_package(folder)]
+        return search(finder.levels(recipe.home, recipe.requirements, remote), public_address, of_local)
 
     def install(self, interpreter: Path) -> tuple[list[Local], dict[str, str]]:
         """Returns the packages that came from folders, and their inputs as they were before their builds."""

@@ -16,6 +16,7 @@ from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
 from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
 from tiercel.table.packages import Package, section, toml
+from tiercel.table.reading import text_of
 from tiercel.tree import relative
 from tiercel.words import some
 
@@ -107,7 +108,6 @@ class Finder:
 
         name, settings = tox.test_environment(folder)
         origin, own = f"tox's settings in {place}{name}", tox.variables(settings["set_env"], folder)
-
         command = " ".join(settings["install_command"]).partition(" install ")[2]
         lines = [tox.substituted(line, own) for line in (*settings["deps"], command)]
         options = self._of_lines(lines, lines, folder, origin)
@@ -136,9 +136,13 @@ class Finder:
             return []
         package = self._read(folder)
         patterns = ["requirements.txt", "requirements.in", *TEST_REQUIREMENTS, *DEV_REQUIREMENTS]
-        patterns += requirements.OF_BUILDS if package.buildable and package.dynamic_dependencies else ()
+        paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+        if package.buildable and package.dynamic_dependencies:
+            build = f"{package.declared}{text_of(folder / 'setup.py')}{text_of(folder / 'setup.cfg')}"
+            candidates = (path for pattern in requirements.OF_BUILDS for path in sorted(folder.glob(pattern)))
+            paths += (path for path in candidates if path.name in build)
         levels = []
-        for path in dict.fromkeys(path for pattern in patterns for path in sorted(folder.glob(pattern))):
+        for path in dict.fromkeys(paths):
             found = self._of_lines([], [f"-r {path}"], folder, "")
             links = tuple(one for one in found.links if not one.is_folder or os.path.exists(one.url))
             levels.append(_stated([structs.replace(found, no_index=False, links=links, is_aside=True)]))

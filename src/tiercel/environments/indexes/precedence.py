@@ -39,57 +39,56 @@ class Search(Struct, frozen=True):
 
 def search(levels: Levels, public_address: Callable[[], str], of_dependencies: Sequence[Declaration] = ()) -> Search:
     """`of_dependencies` are those of the local packages that are installed too. They add indexes, and replace none."""
-    levels = structs.replace(
-        levels, project=[[_modest(one, public_address) for one in level] for level in levels.project]
-    )
-    project, user = _flat(levels.project), _flat(levels.user)
-    everything = [*project, *of_dependencies, *user]
+    of_project = [[_modest(one, public_address) for one in level] for level in levels.project]
+    everything = [*_flat(of_project), *of_dependencies, *_flat(levels.user)]
     known = _known(everything)
-    ranked = _without_hidden([*levels.project, list(of_dependencies), *levels.user])
-    project, others = _flat(ranked[: len(levels.project)]), ranked[len(levels.project)]
-    of_user = ranked[len(levels.project) + 1 :]
-    user, ruling = _flat(of_user), _ruling(ranked[: len(levels.project)])
-    routes = [route for declared in (*project, *others) for route in declared.routes]
+    ranked = _without_hidden([*of_project, list(of_dependencies), *levels.user])
+    of_project, (local, *of_user) = ranked[: len(of_project)], ranked[len(of_project) :]
+    own, user = [*_flat(of_project), *local], _flat(of_user)
+    routes = [route for declared in own for route in declared.routes]
+    ruling = _ruling(of_project)
     # Users whose tools disagree can still work on a project that names its own index.
-    users = _ruling(of_user) if not ruling or any(route.index == DEFAULT for route in routes) else None
-    public = (users.default if users else DEFAULT) or DEFAULT
+    users_choice = None if ruling and all(one.index != DEFAULT for one in routes) else _ruling(of_user)
+    public = (users_choice and users_choice.default) or DEFAULT
 
-    if ruling:  # of all the tools, uv alone goes on asking the user's other indexes
-        kept = [one for one in user if one.tool == ruling.tool == "uv"]
-        links = [one for one in user if one.tool == ruling.tool]
-    else:
-        kept = links = user
-    first = [one for declared in (*project, *others, *kept) for one in declared.first]
-    brought = [declared.default for declared in others if declared.default]
-    last = [one for declared in (*project, *others, *kept) for one in declared.last]
+    defaults = [declared.default for declared in local]
     if ruling:
-        middle = [*filter(None, [ruling.default]), *brought]
+        user = [declared for declared in user if declared.tool == ruling.tool]
+        defaults.insert(0, ruling.default)
     else:
-        middle = [*brought, *([] if users and not users.default else [public])]
+        defaults.append(users_choice.default if users_choice else DEFAULT)
+    # Under a project's default index, uv alone goes on asking the user's others.
+    asking = [*own, *(declared for declared in user if not ruling or declared.tool == "uv")]
+    order = _order(asking, list(filter(None, defaults)), public_address)
+    if public == DEFAULT and len(order) > 1:
+        public = known.get(public_address(), DEFAULT)
 
     def joined(one: Index) -> Index:
         return known.get(one.address, one)
 
-    unknown_to_uv = _addresses(everything, of_uv=False) - _addresses(everything, of_uv=True)
-    ahead = [*first, *middle]
-    if len(ahead) > 1:  # wherever other tools list the public index, it comes after those that may be private
-        placed = {one.address for declared in everything if declared.tool == "uv" for one in declared.first}
-        ahead.sort(key=lambda one: one.address in {public_address(), DEFAULT.address} - placed)
-    if public == DEFAULT and len([*ahead, *last]) > 1 and public_address() in known:
-        public = known[public_address()]
-    how = {key: value for declared in reversed([*project, *user]) for key, value in declared.settings.items()}
+    settings = {key: value for one in reversed(everything) for key, value in one.settings.items() if one not in local}
     found = Search(
-        order=list({one.address: joined(one) for one in (*ahead, *last)}.values()),
+        order=list({one.address: joined(one) for one in order}.values()),
         public=public,
-        unknown_to_uv=unknown_to_uv,
+        unknown_to_uv=_addresses(everything, of_uv=False) - _addresses(everything, of_uv=True),
         routes=[structs.replace(one, index=joined(public if one.index == DEFAULT else one.index)) for one in routes],
-        links=list({one.address: one for declared in (*project, *others, *links) for one in declared.links}.values()),
+        links=list({one.address: one for declared in (*own, *user) for one in declared.links}.values()),
         known=list(known.values()),
         insecure_hosts=[host for declared in everything for host in declared.insecure_hosts],
-        settings=how | settings_of_variables(),
+        settings=settings | settings_of_variables(),
     )
     _check_folders([*found.order, *found.links], everything)
     return found
+
+
+def _order(asking: Level, defaults: list[Index], public_address: Callable[[], str]) -> list[Index]:
+    """Unless uv's settings place the public index, it comes after all that may be private, wherever it is listed."""
+    ahead = [*(one for declared in asking for one in declared.first), *defaults]
+    if len(ahead) > 1:
+        placed = {one.address for declared in asking if declared.tool == "uv" for one in declared.first}
+        public = {public_address(), DEFAULT.address} - placed
+        ahead.sort(key=lambda one: one.address in public)
+    return [*ahead, *(one for declared in asking for one in declared.last)]
 
 
 def _modest(declared: Declaration, public_address: Callable[[], str]) -> Declaration:
@@ -161,11 +160,9 @@ def _check_folders(asked: Iterable[Index], declarations: Iterable[Declaration]) 
     """uv would take a folder that is not there for an empty index, and go on to the next."""
     for one in asked:
         if one.is_folder and not os.path.exists(one.url):
-            named = (
-                declared
-                for declared in declarations
-                if one.url in (o.url for o in (*declared.indexes, *declared.links))
-            )
-            raise TiercelError(
-                f"The index {one.shown}, from {next(named).origin}, cannot be followed: there is no such folder."
-            )
+            origin = next(each.origin for each in declarations if one.url in _urls(each))
+            raise TiercelError(f"The index {one.shown}, from {origin}, cannot be followed: there is no such folder.")
+
+
+def _urls(declared: Declaration) -> set[str]:
+    return {one.url for one in (*declared.indexes, *declared.links)}

@@ -76,11 +76,8 @@ class Session:
             self._pinned |= {name: waiting.pop(name) for name in needed}
 
     def _routes(self, local: Collection[str]) -> list[Route]:
-        only = (
-            self._search.order[0].address
-            if len([*self._search.order, *self._search.links]) == 1 and self._search.order
-            else None
-        )
+        places = [*self._search.order, *self._search.links]
+        only = places[0].address if len(places) == 1 else None  # nothing else could supply its packages
         return [one for one in self._search.routes if one.pattern not in local and one.index.address != only]
 
     def _blocking(self, names: Iterable[str]) -> list[str]:

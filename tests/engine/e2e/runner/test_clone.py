@@ -37,7 +37,7 @@ def test_the_tutorial_and_the_api_page_work_as_typed_and_leave_the_tree_clean(cl
 
 
 def test_the_manuals_tables_load(empty):
-    for folder in ("src/bank", "src/shop", "src/cart", "src/billing", "tests/shop/e2e/scenarios"):
+    for folder in ("src/bank", "src/shop", "src/cart", "src/billing", "tests/shop/e2e/scenarios", "web"):
         (empty.root / folder).mkdir(parents=True)
     empty.add_test("shop:integration:db", "pass")
     empty.write("tests/test_billing.py")

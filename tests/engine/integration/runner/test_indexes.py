@@ -153,6 +153,11 @@ FROM_THE_COMPANY = {
         "requirements.txt": "-i COMPANY",
         "requirements-dev.txt": "-i OTHER",
     },
+    "a file that the build names": {
+        "pyproject.toml": requiring("six") + "install = false",
+        "setup.py": "open('requirements/base.txt')",
+        "requirements/base.txt": "-i COMPANY",
+    },
     "tox's TOML": {
         "tox.toml": '[env_run_base]\nset_env.UV_INDEX = { replace = "env", name = "WHERE", default = "COMPANY" }'
     },
@@ -190,6 +195,11 @@ FROM_THE_PUBLIC = {
     "PDM's excluded packages": {"pyproject.toml": SHOP + PDM_SOURCE + 'exclude_packages = ["s?x"]'},
     "PDM's variable in another tool's project": {"$PDM_PYPI_URL": "COMPANY"},
     "pip's files, turned off": {"~/pip/pip.conf": PIP_OTHER, "$PIP_CONFIG_FILE": "/dev/null"},
+    "a file that the build does not name": {
+        "pyproject.toml": requiring("six") + "install = false",
+        "setup.py": "",
+        "requirements-nightly.txt": "-i COMPANY",
+    },
     "another of tox's environments": {"tox.ini": "[testenv]\ndeps =\n    nightly: -i COMPANY"},
 }
 
@@ -392,7 +402,8 @@ def test_credentials_are_used_but_neither_shown_nor_stored(machine, way):
 
 def test_a_build_backend_that_prints_its_variables_shows_no_password(machine):
     system, files = built_with("shop", "six")
-    machine.write(files | {"pyproject.toml": SHOP + system, "own.py": "import os\nraise SystemExit(str(os.environ))"})
+    shows = "import os\nraise SystemExit([pair for pair in os.environ.items() if 'INDEX' in pair[0]])"
+    machine.write(files | {"pyproject.toml": SHOP + system, "own.py": shows})
     with machine.company.served("me:s3cret-word") as (host, _):
         machine.write({"$PIP_INDEX_URL": f"http://me:s3cret-word@{host}"})
         with pytest.raises(TiercelError, match="PIP_INDEX_URL") as refusal:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import socket
 import sys
-from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -71,8 +70,6 @@ class Client:
         self._logged: WeakKeyDictionary[requests.Response, str] = WeakKeyDictionary()
         self.origin = origin
         self.sweep = sweep
-        self._session = Session()
-        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))  # each request says who it is
         self._user: Caller | None = None
         self._has_logged_in = False
         self._may_be_out = False
@@ -182,11 +179,12 @@ class Client:
     def _send(self, request: Request, caller: Caller, *, is_in_burst: bool = False) -> requests.Response:
         headers = {**request.get("headers", {}), **caller.headers, **caller.csrf}
         cookies = {**(request.get("cookies") or {}), **caller.cookies}
-        # A server may hang up after a 5xx without saying so, and the next request would be blamed.
         told: Request = request | {"headers": headers | {"Connection": "close"}, "cookies": cookies}
         mark = self.output.mark()
         try:
-            response = self._session.request(**told, timeout=self.sweep.timeout)
+            # No connection is used twice: a server may hang up without saying so, and the next request would be blamed.
+            with Session() as session:
+                response = session.request(**told, timeout=self.sweep.timeout)
         except requests.Timeout:
             raise Finding(f"It gave no answer in {self.sweep.timeout:g} s.", self.output.since(mark)) from None
         except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:

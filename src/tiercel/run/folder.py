@@ -46,6 +46,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     root: str = ""
     python: str = ""
     """Where the workspace lay, and the version that ran Tiercel, for a merge in another checkout."""
+    tiercel: str = ""
+    """A digest of the Tiercel that ran it."""
 
 
 def prepare_state(state: Path) -> None:
@@ -119,6 +121,7 @@ class RunFolder:
 
     def write_manifest(self, manifest: Manifest) -> None:
         manifest.root, manifest.python = str(self.path.parents[2]), "{}.{}".format(*sys.version_info)
+        manifest.tiercel = files.own_code()
         files.write(self.path / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
 
     def write_result(self, batch: Batch, result: BatchResult) -> None:

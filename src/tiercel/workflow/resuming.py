@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection
 
 import msgspec
 
 from tiercel import files
 from tiercel.errors import TiercelError, explained
+from tiercel.evidence.results import BatchResult
 from tiercel.git import GitError
 from tiercel.plan.graph import Plan, plan
 from tiercel.run import snapshot
 from tiercel.run.folder import CODE, Manifest, RunFolder, prepare_state
 from tiercel.run.options import Options
+from tiercel.table.caching import max_age
 from tiercel.table.model import Workspace
 from tiercel.words import some
 
@@ -61,6 +64,30 @@ def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, 
         verbose=options.verbose,
         resume=True,
     )
+
+
+def standing(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[str, BatchResult], str]:
+    """The results that need not run again, by project, and a line that says so. They lapse as stored passes do."""
+    found, reasons = {}, set()
+    for batch in plan.batches:
+        if result := folder.settled_result(batch):
+            if why := _why_lapsed(result, manifest, max_age(plan.workspace.table)):
+                reasons.add(why)
+                folder.clear(batch.name)  # at once, since the manifest is about to name this Tiercel
+            else:
+                found[result.project] = result
+    return found, ", since ".join([f"{folder.id}: {len(found)} of {len(plan.batches)} batches stand", *reasons])
+
+
+def _why_lapsed(result: BatchResult, manifest: Manifest, age: float | None) -> str | None:
+    now = time.time()
+    began = result.started or now
+    if manifest.tiercel != files.own_code():
+        return "Tiercel changed"
+    if age is not None:
+        return "results are older than cache-max-age" if abs(now - began) >= age else None
+    is_same_date = all(zone(began)[:3] == zone(now)[:3] for zone in (time.gmtime, time.localtime))
+    return None if is_same_date else "the date has changed"
 
 
 def remember_code(workspace: Workspace, folder: RunFolder, warn: Callable[[str], None]) -> dict[str, str]:

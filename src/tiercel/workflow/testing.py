@@ -27,7 +27,7 @@ from tiercel.report.result import Result
 from tiercel.run import events, snapshot
 from tiercel.run.context import Asking, Context
 from tiercel.run.executor import run_batches
-from tiercel.run.folder import RunFolder, prepare_state
+from tiercel.run.folder import Manifest, RunFolder, prepare_state
 from tiercel.run.footprint import choose_footprint
 from tiercel.run.host import Budget, Host
 from tiercel.run.options import Options
@@ -153,7 +153,7 @@ class Run:
         self._announce(budget, reports=measures and not self._sharding)
         batches = self._first_results(resumed)
         environments = self._environments(budget, batches)
-        folder = resumed or self._new_folder()
+        folder = resumed[0] if resumed else self._new_folder()
         self._results = {batch.project: batch for batch in batches}
         self._result = Result(plan, options, folder.path, batches)
         self._recorder = Recorder(folder, self._result, budget.footprint)
@@ -168,13 +168,13 @@ class Run:
         elif measures:
             self._start_merging()
 
-    def _resume(self) -> RunFolder:
+    def _resume(self) -> tuple[RunFolder, Manifest]:
         workspace = self._plan.workspace
         folder, manifest = RunFolder.last(workspace.state)
         self._stack.callback(folder.close)
         self._plan, self._options = resuming.continued(self._plan, self._options, manifest)
         self._code = resuming.same_code(workspace, folder, self._options)
-        return folder
+        return folder, manifest
 
     def _new_folder(self) -> RunFolder:
         folder = RunFolder.create(self._plan.workspace.state)
@@ -200,13 +200,14 @@ class Run:
         reports = (os.path.expanduser(one.partition(":")[2]) for one in options.coverage_report)
         return [Path(os.path.realpath(self._plan.cwd / text)) for text in (options.junit, *reports) if text]
 
-    def _first_results(self, resumed: RunFolder | None) -> list[BatchResult]:
+    def _first_results(self, resumed: tuple[RunFolder, Manifest] | None) -> list[BatchResult]:
         """Pending, but for those that stand from the run that is resumed."""
         batches = [BatchResult(batch.project.id, batch.project.order) for batch in self._plan.batches]
         if resumed:
-            batches = [resumed.settled_result(one) or new for one, new in zip(self._plan.batches, batches, strict=True)]
-            self._attempted = {batch.project for batch in batches if batch.status != "pending"}
-            self._emit(events.Note("resume", f"{resumed.id}: {len(self._attempted)} of {len(batches)} batches stand"))
+            standing, note = resuming.standing(self._plan, *resumed)
+            batches = [standing.get(batch.project, batch) for batch in batches]
+            self._attempted = set(standing)
+            self._emit(events.Note("resume", note))
         return batches
 
     def _new_context(

@@ -1,5 +1,6 @@
 """A stored pass lapses with the date and with any change to Tiercel, and none is made on an unknown Python."""
 
+import json
 import shutil
 import sys
 import time
@@ -47,6 +48,7 @@ def at(startup):
     return variables
 
 
+@pytest.mark.slow
 def test_a_pass_lapses_at_midnight_in_utc_and_in_any_zone_that_it_was_in(workspace, at):
     workspace.table('[tool.tiercel.projects."shop:contract"]\nenv.set = { TZ = "EAST-9" }')
     workspace.add_file("shop:contract", "def test_it(): pass", "test_table.py")
@@ -92,6 +94,41 @@ def test_a_pass_that_began_before_midnight_and_ended_after_it_holds_on_neither_d
 
     for moment in (at(3, 0, 1), at(2, 23, 59, 20)):
         assert reasons(workspace, *CURRENT, env=moment) == {"plain": "the UTC date has changed since it began"}
+
+
+def test_a_resume_runs_again_what_passed_on_another_date(workspace, at):
+    workspace.tiercel("test", *CURRENT, env=at(2, 23))
+
+    same, later = (workspace.tiercel("test", "--resume", env=moment) for moment in (at(2, 23, 30), at(3, 0, 1)))
+
+    assert "1 of 1 batches stand" in same.text and "Running" not in same.text
+    assert "0 of 1 batches stand, since the date has changed" in later.text
+    assert (later.exit_code, ran(later)) == (0, {"plain"})
+
+
+@pytest.mark.slow
+def test_and_on_another_local_date_but_not_within_cache_max_age(workspace, at):
+    east = {"TZ": "EAST-9"}
+    workspace.tiercel("test", *CURRENT, env=at(2, 14) | east)
+    assert "the date has changed" in workspace.tiercel("test", "--resume", env=at(2, 15, 1) | east).text
+
+    edit(workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "1d"\n[tool.tiercel.env]')
+    workspace.tiercel("test", *CURRENT, env=at(4, 12))
+    assert "1 of 1 batches stand" in workspace.tiercel("test", "--resume", env=at(5, 11)).text
+    assert "older than cache-max-age" in workspace.tiercel("test", "--resume", env=at(5, 13)).text
+
+
+@pytest.mark.slow
+def test_and_what_passed_under_a_tiercel_that_the_run_does_not_name(workspace):
+    workspace.add_file("shop:unit", "def test_it(): assert 'BROKEN' not in os.environ")
+    path = workspace.tiercel("test", *CURRENT).folder / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["tiercel"]
+    path.write_text(json.dumps(manifest))
+
+    resumed = workspace.tiercel("test", "--resume", env={"BROKEN": "1"})
+
+    assert resumed.exit_code == 1 and "0 of 1 batches stand, since Tiercel changed" in resumed.text
 
 
 def test_any_file_of_tiercel_and_its_version_count(workspace, tmp_path):

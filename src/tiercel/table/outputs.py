@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from tiercel import files
+from tiercel import files, git
 from tiercel.table.packages import Package, canonical, find_sources, section
 from tiercel.tree import relative
 
@@ -35,20 +35,22 @@ def reports_folder(package: Package, *, has_table: bool = False) -> tuple[str, s
     """The folder for reports where the table names none, and why it is not `coverage`.
 
     One that holds a report stays in use. With a table, `init` has looked already, and CI may count on `coverage/`,
-    so other files there do not move the reports.
+    so other files there move the reports only if a run would replace them.
     """
-    root = package.folder
+    root, usual = package.folder, package.folder / "coverage"
     why = _harm(package, "coverage")
-    if not why and (has_table or holds_report(root / "coverage")):
+    if not why and (replaced := _users_files(usual)):
+        why = f"a run would replace coverage/{replaced[0]}"
+    if not why and (has_table or holds_report(usual)):
         return "coverage", ""
-    if not why and not _is_free(root / "coverage"):
+    if not why and not _is_free(usual):
         why = "coverage/ is taken"
-    if used := next((name for name in _OTHER_FOLDERS if holds_report(root / name)), None):
+    if used := next((name for name in _OTHER_FOLDERS if _is_in_use(root / name)), None):
         return used, why or "earlier reports are there"
     if not why:
         return "coverage", ""
     others = chain(_OTHER_FOLDERS, (f"coverage-reports-{number}" for number in count(2)))
-    return next(name for name in others if _is_free(root / name) or holds_report(root / name)), why
+    return next(name for name in others if _is_free(root / name) or _is_in_use(root / name)), why
 
 
 def sites_folder(package: Package) -> str:
@@ -90,11 +92,31 @@ def holds_report(folder: Path) -> bool:
     return any(is_marked(one, RECORD) for one in _entries(folder))
 
 
+def _is_in_use(folder: Path) -> bool:
+    return holds_report(folder) and not _users_files(folder)
+
+
 def _is_free(folder: Path) -> bool:
     """Whether it holds nothing but hidden files, a baseline, and what outlasts Tiercel's reports."""
-    names = {one.name for one in _entries(folder)}
-    left = {*_EVIDENCE, "baseline.json", *(SHARED if names.issuperset(SHARED) else ())}
-    return not folder.is_file() and all(name[0] == "." or name in left for name in names)
+    left = {*_EVIDENCE, "baseline.json", *SHARED}
+    is_bare = all(one.name[0] == "." or one.name in left for one in _entries(folder))
+    return is_bare and not folder.is_file() and not _users_files(folder)
+
+
+def _users_files(folder: Path) -> list[str]:
+    """Those of the user's that have the name of one of `SHARED`, such as Jest's `lcov.info`."""
+    there = [name for name in SHARED if os.path.lexists(folder / name)]
+    records = [one / RECORD for one in _entries(folder) if there and is_marked(one, RECORD)]
+    if not records and len(there) < len(SHARED):  # a run leaves all of them
+        return there
+    # A report's record is written after them, so git is not asked as long as only runs write here.
+    with suppress(OSError, git.GitError):
+        latest = max((os.stat(record).st_mtime_ns for record in records), default=0)
+        if newer := [name for name in there if os.lstat(folder / name).st_mtime_ns > latest]:
+            names = [*newer, *(relative(record, folder) for record in records)]
+            tracked = git.files(folder, "--cached", "--", *names) or []
+            return tracked if set(tracked) <= set(newer) else []  # with a report, they are committed outputs
+    return []
 
 
 def is_marked(folder: Path, marker: str) -> bool:

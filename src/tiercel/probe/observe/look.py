@@ -14,6 +14,8 @@ CACHES = frozenset(
 )
 """Folders that tools keep for themselves."""
 _UNLISTED = CACHES | {".tiercel"}
+_STAGING = ".tiercel-staging-"
+"""Begins the name of a folder in which a report is being made."""
 CONTENT = ("read", "load")
 """For these ways the probe notes only a `signature`, and the runner reads the file."""
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")
@@ -59,7 +61,8 @@ def look(how: str, path: str, outputs: Collection[str]) -> str:
 def entries(folder: str, outputs: Collection[str]) -> list[DirEntry[str]] | None:
     try:
         with os.scandir(folder) as found:
-            return [one for one in found if one.name not in _UNLISTED and one.path not in outputs]
+            listed = (one for one in found if one.name not in _UNLISTED and not one.name.startswith(_STAGING))
+            return [one for one in listed if one.path not in outputs]
     except (OSError, ValueError):
         return None
 

@@ -1,5 +1,6 @@
 """Tiercel's folders break nothing of the user's, and the user's files in them count like any others."""
 
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,8 @@ from watchfiles import Change
 from support.reuse import failed, ran, reasons
 from tiercel.api import load
 from tiercel.changes.saves import Saves
+from tiercel.files import staging
+from tiercel.probe.observe.look import look
 from tiercel.workflow import cleaning
 
 OURS = '{"format": 2, "generator": "tiercel", "deploy": "web", "reports": [], "files": {"app.py": ""}}'
@@ -35,6 +38,10 @@ USERS = ("dist/app.js", "coverage/notes.txt", "public/index.html", "allure-resul
         ({"coverage/baseline.json": "", "coverage/.gitkeep": ""}, "coverage"),
         ({"htmlcov/all/report.json": OURS}, "htmlcov"),
         ({"pyproject.toml": TABLE, "coverage/notes.md": ""}, "coverage"),
+        ({"pyproject.toml": TABLE, "coverage/lcov.info": ""}, "htmlcov"),
+        ({"pyproject.toml": TABLE, "coverage/coverage-final.json/a": ""}, "htmlcov"),
+        ({"pyproject.toml": TABLE, "coverage/lcov.info": "", "coverage/all/report.json": OURS}, "coverage"),
+        ({"coverage/.coverage": "", "htmlcov/.coverage": ""}, "coverage-reports"),
         ({"pyproject.toml": TABLE, "coverage/plans/rates.py": ""}, "htmlcov"),
         ({"pyproject.toml": TABLE, "coverage": ""}, "htmlcov"),
         ({"coverage.py": ""}, "htmlcov"),
@@ -46,6 +53,27 @@ def test_the_reports_folder(empty, files, folder):
         empty.write(name, text)
 
     assert load(empty.root).coverage_dir == empty.root / folder
+
+
+def test_a_tracked_file_that_comes_to_lie_beside_the_reports_moves_them_unless_they_are_tracked_too(workspace):
+    workspace.add_test("shop:unit", "pass")
+    workspace.git("init", "--quiet")
+    os.utime(workspace.write("coverage/all/report.json", OURS), (1, 1))
+    workspace.write("coverage/lcov.info")
+
+    for added, folder in (("tests", "coverage"), ("coverage/lcov.info", "htmlcov"), ("coverage/all", "coverage")):
+        workspace.git("add", "--force", added)
+        assert load(workspace.root).coverage_dir == workspace.root / folder
+
+
+@pytest.mark.slow
+def test_a_run_with_a_table_leaves_another_tools_report_as_it_is(workspace):
+    workspace.add_test("shop:unit", "assert discount(True)")
+    theirs = workspace.write("coverage/lcov.info", "SF:app.js")
+    before = theirs.read_text()
+
+    assert workspace.tiercel("test", "--env", "current").exit_code == 0
+    assert theirs.read_text() == before and "shop" in workspace.read("htmlcov/lcov.info")
 
 
 def test_a_site_goes_where_setuptools_takes_it_for_no_package(empty):
@@ -87,6 +115,7 @@ def changed(workspace):
     return workspace.tiercel("test", "--changed", "--print").stdout.strip()
 
 
+@pytest.mark.slow
 def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_does_not(shared):
     asked = ("--junit", "coverage/junit.xml", "--coverage-report", "cobertura:coverage/c.xml", "--allure")
     assert shared.tiercel("test", *asked).exit_code == 0
@@ -112,7 +141,11 @@ def test_a_shard_that_saw_another_version_of_one_is_not_merged(shared):
     assert merge.exit_code != 0 and "dist/app.js" in merge.text
 
 
-def test_an_artifact_that_is_committed_counts(shared):
+def test_a_tracked_file_in_dist_counts_and_so_does_an_artifact_that_is_committed(shared):
+    assert changed(shared) == "none"
+    shared.write("dist/app.js", "2")
+    assert changed(shared) == "all"
+
     shared.commit()
     shared.write("dist/web/app.py", "edited")
 
@@ -137,6 +170,12 @@ def test_they_count_for_reuse_however_a_test_comes_by_them(shared):
     run = shared.tiercel("test")
 
     assert (ran(run), failed(run)) == ({"inputs", *bodies}, {"reads", "globs"})
+
+
+def test_a_listing_is_the_same_while_a_report_is_being_made(tmp_path):
+    (reports := tmp_path / "coverage").mkdir()
+    with staging(reports, tmp_path / "guard"):
+        assert look("list", str(reports), ()) == "listed"
 
 
 def test_they_are_saves_to_a_watcher_that_began_before_they_were_there(workspace):

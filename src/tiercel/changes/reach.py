@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tiercel.changes.places import Places
 from tiercel.plan.selectors import select
+from tiercel.probe import cov_config
 from tiercel.store import Store
 from tiercel.table.globs import matcher
 from tiercel.table.model import Project, Workspace
@@ -71,10 +72,17 @@ class Reach:
         if name in _ALWAYS or name in self.places.nesting:  # the latter is a submodule or a link that holds domains
             return Affected(everything=True)
         ruled = [selected for matches, selected in self._rules if matches(name)]
-        found = self._owned(name, mapped=bool(ruled))
+        found = self._owned(name, mapped=bool(ruled)) | self._configured_by(name)
         for more in (*ruled, *(selected for matches, selected in self._inputs if matches(name))):
             found |= more
         return found | self._served_by(found.domains)
+
+    def _configured_by(self, name: str) -> Affected:
+        """A domain inherits coverage.py's settings from each folder down to its root."""
+        if name.rpartition("/")[2] not in cov_config.FILES:
+            return Affected()
+        folder, domains = (self._workspace.root / name).parent, self._workspace.domains.values()
+        return Affected(frozenset(one.name for one in domains if one.root.is_relative_to(folder)))
 
     def _find_served(self, domains: Collection[str]) -> Affected:
         """The projects that require a service which runs the code of one of these."""

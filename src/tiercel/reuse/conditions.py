@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from tiercel.table.model import Project
 from tiercel.tree import repository
 
 ARGUMENTS, DRIVER = "pytest's arguments or the project's settings", "the coverage driver"
+_COUNTED = "what fail_under counts"
 _ALWAYS = ("LC_", "LD_", "PYTHON")
 _ALWAYS_NAMED = ("TZ", "LANG", "PATH")
 _TELLING = 2 * SHORTEST_VALUE
@@ -34,6 +35,7 @@ class Conditions:
         settings: Mapping[str, Any],
         driver: str | None,
         digest: Callable[[str], str],
+        also_measured: Sequence[Path] = (),
     ) -> None:
         """`driver` is None where coverage is not measured."""
         self.project = project
@@ -51,6 +53,7 @@ class Conditions:
         self._arguments = [settings, str(project.root), project.inputs]
         self._interpreter = partial(digest, str(interpreter))
         self._driver = driver or ""
+        self._also_measured = also_measured
         self.value = cache(self._value)
         self._always = [name for name in environ if name.startswith(_ALWAYS) or name in _ALWAYS_NAMED]
         # What the table sets may be meant for native code, which reads it unseen.
@@ -66,11 +69,13 @@ class Conditions:
             "Tiercel": files.own_code(),
             "whether root runs it": str(os.name == "posix" and os.geteuid() == 0),
             DRIVER: self._driver,
+            _COUNTED: self._digest(self._also_measured),
         }
 
     def differences(self, variant: Mapping[str, str]) -> list[str]:
-        """A result with coverage also serves a run without."""
-        return [one for one, now in self.variant.items() if now != variant.get(one) and (now or one != DRIVER)]
+        """A result with coverage also serves a run without, or one that measures only the sources."""
+        needed = {DRIVER: self._driver, _COUNTED: self._also_measured}
+        return [one for one, now in self.variant.items() if now != variant.get(one) and needed.get(one, True)]
 
     def counting(self, read: Iterable[str], *, walked: bool) -> set[str]:
         """The variables that count for a piece which read these."""

@@ -104,6 +104,7 @@ class Admission:
                 and ran[path] not in data.plugins
                 and "untraced" not in seen.notes
                 and world.is_own(path)
+                and self._present.is_source(path)
             ):
                 how = "code"
             found[how][path] = world.states(how)[path]

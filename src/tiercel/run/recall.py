@@ -93,6 +93,7 @@ class Recall:
             settings=self._settings | dict.fromkeys(_NOTHING_TO_A_PASS) | {"spread": spread},
             driver=asking.options.coverage_driver if asking.options.measures and not project.advisory else None,
             digest=lambda path: self._reuse.present().world.content(path)[1],
+            also_measured=self._reuse.also_measured.get(project.domain, ()),
         )
 
     @cached_property

@@ -37,6 +37,8 @@ class Reuse:
         self.waiting: list[Recall] = []
         self.unobserved: set[str] = set()
         """Why the observer did not start, for each interpreter in which it did not."""
+        self.also_measured: dict[str, tuple[Path, ...]] = {}
+        """By domain, what its tests measure beside the sources, because `fail_under` counts it."""
         workspace, junit = asking.workspace, asking.options.junit
         own = [*workspace.outputs, *coming, *([Path(junit)] if junit else [])]
         self.outputs = frozenset(map(str, (*own, *workspace.written.only_ours(own))))

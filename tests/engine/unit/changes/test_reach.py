@@ -95,6 +95,20 @@ def test_each_kind_of_path(repo):
     assert {name: chosen(repo, name) for name in expected} == expected
 
 
+def test_coverage_settings_select_the_domains_below_them_whatever_the_rules_say(repo):
+    repo.write("libs/tax/tests/unit/test_tax.py")
+    repo.table("""
+        [tool.tiercel.domains.tax]
+        root = "libs/tax"
+        [[tool.tiercel.impact]]
+        paths = ["libs/*.*", ".*"]
+        selects = []
+    """)
+    expected = {"libs/.coveragerc": "tax", "libs/tox.ini": "tax", "libs/ruff.toml": "none", ".coveragerc": "all"}
+
+    assert {name: chosen(repo, name) for name in expected} == expected
+
+
 def test_a_service_selects_the_projects_that_require_it_when_its_domain_is_selected(repo):
     repo.table("""
         [tool.tiercel.services.invoices]

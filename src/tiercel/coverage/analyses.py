@@ -41,8 +41,11 @@ class Analyses:
         self.admitted: dict[str, Source] = {}
         self.contents: dict[str, str] = {}
         self.found: dict[str, Analysis] = {}
+        self._rules_first = False
 
-    def begin(self, sources: dict[str, Source], environ: Mapping[str, str]) -> None:
+    def begin(self, sources: dict[str, Source], environ: Mapping[str, str], *, rules_first: bool) -> None:
+        """`rules_first` is for a run whose tests wait for the rules."""
+        self._rules_first = rules_first
         self.contents = {path: digest(path) for path in sources}
         owned = _by_owner(sources)
         for owner in sorted(self._tree.sources):
@@ -74,12 +77,21 @@ class Analyses:
         elif not self._recall(path):
             self.analyse([path])
 
+    def add_unreported(self, sources: dict[str, Source]) -> None:
+        """For files that are only counted."""
+        new = {path: source for path, source in sources.items() if path not in self.found}
+        self.contents |= {path: digest(path) for path in new}
+        for owner, owned in _by_owner(new).items():
+            self._admit(owner, self.rules[owner], owned)
+
     def analyse(self, paths: Iterable[str]) -> None:
         for owner, sources in _by_owner({path: self.admitted[path] for path in paths}).items():
             self._reporter.start()
+            # Ahead of the other roots, while this interpreter's analyst is alive and in this root. With plugins that
+            # is so in any case, since every rerun would pay for starting the analysts twice.
+            first = not (self._rules_first and self.rules[owner].survey.basis)
             for job in _in_jobs(sources):
-                # Ahead of the other roots, while this interpreter's analyst is alive and in this root.
-                self._analysts.submit(owner.python, partial(self._analyse, owner, job), first=True)
+                self._analysts.submit(owner.python, partial(self._analyse, owner, job), first=first)
 
     def _survey(self, owner: Owner, surveying: Surveying, sources: dict[str, Source], analyst: Child) -> None:
         self._admit(owner, surveying.ask(analyst, self._tree.sources[owner]), sources)

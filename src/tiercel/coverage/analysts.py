@@ -40,7 +40,7 @@ class Analysts:
         with self._changed:
             (self._jobs.appendleft if first else self._jobs.append)((python, job))
             self._hire()
-            self._changed.notify()
+            self._changed.notify_all()
 
     def drain(self, cores: int) -> None:
         """Waits for every job, and raises what the first failed one raised."""
@@ -51,6 +51,11 @@ class Analysts:
             self._changed.wait_for(lambda: self._failure or not self._workers)
             if self._failure:
                 raise self._failure
+
+    def wait_for(self, done: Callable[[], bool]) -> None:
+        """Until a job has made it true, or one has failed. That is left for `drain` to raise."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or done())
 
     def release(self) -> None:
         """After `drain`, ends the processes. A later job starts a new one."""
@@ -90,6 +95,7 @@ class Analysts:
                 job(analyst)
                 with self._changed:
                     self._idle.append((python, analyst))
+                    self._changed.notify_all()
                 self._retire(keep=_MOST_IDLE)
             except BaseException as error:
                 self.fail(error)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from tiercel.coverage.layout import Summary
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured
 from tiercel.coverage.reporter import Reporter
 from tiercel.coverage.rules import Rules
-from tiercel.coverage.sources import Inventory, Source, Tree
+from tiercel.coverage.sources import Inventory, Owner, Source, Tree, source_at
 from tiercel.coverage.stored import Stored, decode
 from tiercel.coverage.writing import Writer
 from tiercel.errors import EvidenceError
@@ -64,7 +65,8 @@ class Merge:
         self._analyses = Analyses(tree, self._analysts, self._reporter, Stored(store))
         self._writer = Writer(tree.workspace, self._reporter, Stored(store), self._cores)
 
-    def start(self) -> None:
+    def start(self, *, rules_first: bool = False) -> None:
+        """Give `rules_first` if the tests will wait for `surveyed`."""
         if self._closed:
             raise EvidenceError(STOPPED)
         self._started = time.time_ns()
@@ -75,7 +77,13 @@ class Merge:
             raise EvidenceError(f"Cannot write {error.filename}: {error.strerror}.") from None
         # Not left to the background: a test could change a file before that had looked.
         self._at_start = self._tree.scan()
-        self._analyses.begin(self._at_start, self._environ)
+        self._analyses.begin(self._at_start, self._environ, rules_first=rules_first)
+
+    def surveyed(self, owners: Collection[Owner]) -> Mapping[Owner, Rules]:
+        """Waits for their rules. If some are lacking then, `finish` will tell why."""
+        rules = self._analyses.rules
+        self._analysts.wait_for(lambda: all(owner in rules for owner in owners))
+        return rules
 
     def add(self, python: Path, data_files: Sequence[Path], keep: Keep | None = None, label: str | None = None) -> None:
         """Takes portable arcs, and data files that `python` wrote. Any thread may call it, and it waits for nothing.
@@ -95,10 +103,13 @@ class Merge:
         except EvidenceError as error:
             self._analysts.fail(error)
 
-    def finish(self, out: Path, test_files: Collection[Path] = ()) -> Measured:
-        """Writes the reports into the empty folder `out`, leaving `test_files` out of them."""
+    def finish(self, out: Path, test_files: Collection[Path] = (), *, counts_more: bool = False) -> Measured:
+        """Writes the reports into the empty folder `out`, leaving `test_files` out of them.
+
+        With `counts_more` the analysts are kept for `with_files`.
+        """
         try:
-            return self._finish(os.path.abspath(out), set(map(os.path.realpath, test_files)))
+            return self._finish(os.path.abspath(out), set(map(os.path.realpath, test_files)), counts_more)
         except EvidenceError:
             if self._closed:
                 raise EvidenceError(STOPPED) from None
@@ -111,6 +122,38 @@ class Merge:
     def found(self) -> dict[str, Source]:
         """The Python files among the sources as the run began, by path, whether or not they count."""
         return self._at_start
+
+    def loaded(self) -> list[str]:
+        """After `finish`: the names of all measured files that ran, in the report or not."""
+        return list(map(self._name, self._union.loaded()))
+
+    def with_files(self, measured: Measured, owners: Mapping[str, Owner]) -> Measured:
+        """What `finish` gave, with the counts and lines of these files too. They get into no report and no total.
+
+        One that cannot be parsed is left out, as by pytest-cov. Of one that was written during the run, no line counts
+        as run.
+        """
+        analyses, top = self._analyses, self._tree.workspace
+        paths = {os.path.normpath(os.path.join(top, name)): name for name in sorted(owners)}
+        sources = {path: source for path, name in paths.items() if (source := source_at(path, name, owners[name]))}
+        analyses.add_unreported(sources)
+        arcs = {path: b"" if self._is_edited(one) else self._union.packed(path)[WHOLE] for path, one in sources.items()}
+        while True:
+            self._analysts.drain(1)
+            entries = [
+                self._writer.entry(path, source, None, {WHOLE: arcs[path]}, facts, Settings())
+                for path, source in sources.items()
+                if (facts := analyses.found[path].facts)
+            ]
+            if isinstance(counted := self._writer.count(entries), Summary):
+                break
+            analyses.analyse(counted)
+        more = counted.files
+        return replace(
+            measured,
+            files=measured.files | {name: tally.counts[WHOLE] for name, tally in more.items()},
+            lines=lambda name: decode(more[name].lines, Lines) if name in more else measured.lines(name),
+        )
 
     def close(self) -> None:
         """Ends the background processes. From another thread, it makes `finish` raise."""
@@ -130,7 +173,7 @@ class Merge:
         if keep:
             keep(arcs)
 
-    def _finish(self, out: str, tests: set[str]) -> Measured:
+    def _finish(self, out: str, tests: set[str], counts_more: bool) -> Measured:
         self._analysts.drain(self._cores)
         analyses = self._analyses
         rules = [analyses.rules[owner] for owner in self._tree.sources]
@@ -153,7 +196,8 @@ class Merge:
         private = bool(self._tree.leader and analyses.rules[self._tree.leader].survey.private)
         while True:
             self._analysts.drain(self._cores)
-            self._analysts.release()
+            if not counts_more:
+                self._analysts.release()
             counted = sorted(filter(matters, analyses.admitted), key=lambda path: analyses.admitted[path].name)
             entries = [
                 self._writer.entry(path, now[path], plugins.get(path), self._union.packed(path), facts, settings)
@@ -175,12 +219,15 @@ class Merge:
             is_script = not plugin and not os.path.splitext(path)[1] and path not in self._at_start
             source = self._tree.find(path) if plugin or is_script else None
             if source and self._analyses.rules[source.owner].admits(path):
-                if self._started < source.modified <= time.time_ns():
+                if self._is_edited(source):
                     raise _changed(source, "edited")
                 now[path] = source
                 self._analyses.add_late(path, source, plugin, self._union.packed(path))
                 scripts.update([path] * is_script)
         return scripts
+
+    def _is_edited(self, source: Source) -> bool:
+        return self._started < source.modified <= time.time_ns()
 
     def _check(self, path: str, now: dict[str, Source], is_script: bool) -> str:
         """The key of the file's facts. Empty for one that cannot be analysed, and may be left out."""

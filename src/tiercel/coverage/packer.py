@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,13 +15,15 @@ from tiercel.coverage.rules import Rules, Surveying
 from tiercel.coverage.sources import Owner, Tree
 from tiercel.coverage.stored import Stored
 from tiercel.evidence.arcs import SUFFIX, Arcs
+from tiercel.store import Store
 from tiercel.tree import relative
 
 
 class Packer:
     """Call `add` from any thread as pieces end, `finish` once, and `close` in any case."""
 
-    def __init__(self, workspace: Path, environ: Mapping[str, str], log: Path) -> None:
+    def __init__(self, workspace: Path, environ: Mapping[str, str], log: Path, store: Store) -> None:
+        self._stored = Stored(store)
         self._workspace = os.path.realpath(workspace)
         self._name = cache(partial(relative, root=self._workspace))
         self._environ = environ
@@ -54,16 +56,26 @@ class Packer:
         self._analysts.drain(cores)
         return {key: united.portable() for key, united in self._unions.items()}
 
+    def surveyed(self, owners: Collection[Owner]) -> dict[Owner, Rules]:
+        """Waits for their rules. If some are lacking then, `finish` will tell why."""
+        rules: dict[Owner, Rules] = {}
+
+        def survey(owner: Owner, surveying: Surveying, analyst: Child) -> None:
+            rules[owner] = surveying.ask(analyst, [])
+
+        for owner in owners:
+            surveying = Surveying(owner, self._workspace, self._environ, self._stored)
+            if known := surveying.recall():
+                rules[owner] = known
+            else:
+                self._analysts.submit(owner.python, partial(survey, owner, surveying))
+        self._analysts.wait_for(lambda: all(owner in rules for owner in owners))
+        return rules
+
     def counted(self, tree: Tree, paths: Sequence[str]) -> list[str]:
         """Those of these real paths that are sources and that no setting omits."""
         owners = {path: place[1] for path in paths if (place := tree.place(path))}
-        rules: dict[Owner, Rules] = {}
-
-        def survey(owner: Owner, analyst: Child) -> None:
-            rules[owner] = Surveying(owner, self._workspace, self._environ, Stored(None)).ask(analyst, [])
-
-        for owner in set(owners.values()):
-            self._analysts.submit(owner.python, partial(survey, owner))
+        rules = self.surveyed(set(owners.values()))
         self._analysts.drain(1)
         return [path for path, owner in owners.items() if rules[owner].admits(path)]
 

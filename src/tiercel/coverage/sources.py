@@ -76,14 +76,14 @@ class Tree:
         for top, (owner, name) in self._tops.items():
             if os.path.isdir(top):
                 self._walk(top, "" if name == "." else f"{name}/", owner, found, links)
-            elif source := _source(top, name, owner):
+            elif source := source_at(top, name, owner):
                 found[top] = source
         return links | found
 
     def find(self, path: str) -> Source | None:
         """A file that `scan` passes over for its suffix, if it lies among the sources."""
         place = self.place(path)
-        return place and _source(path, *place)
+        return place and source_at(path, *place)
 
     def place(self, path: str) -> tuple[str, Owner] | None:
         """The name and the owner that a file at this path would have, if it lies among the sources."""
@@ -114,9 +114,9 @@ class Tree:
                 self._walk(entry.path, f"{name}/", owner, found, links)
             elif entry.is_symlink():
                 path = os.path.realpath(entry.path)
-                if source := _source(path, self._name(path, name), owner):
+                if source := source_at(path, self._name(path, name), owner):
                     links[path] = source
-            elif source := _source(entry.path, name, owner):
+            elif source := source_at(entry.path, name, owner):
                 found[entry.path] = source
 
     def _is_barred(self, path: str) -> bool:
@@ -137,7 +137,7 @@ def _list(folder: str) -> dict[str, os.DirEntry[str]]:
         raise EvidenceError(f"Cannot list the sources in {folder}: {error.strerror}.") from None
 
 
-def _source(path: str, name: str, owner: Owner) -> Source | None:
+def source_at(path: str, name: str, owner: Owner) -> Source | None:
     try:
         status = os.stat(path)
     except OSError:

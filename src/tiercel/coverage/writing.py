@@ -50,6 +50,14 @@ class Writer:
         lacking, summary = self._reporter.call("write", out, list(map(tuple, entries)), key, self._cores)
         return lacking or decode(summary, Summary)
 
+    def count(self, entries: list[Entry]) -> Summary | list[str]:
+        """Like `write`, for files that get no report."""
+        key = keys.of([one.draft for one in entries])
+        if summary := self._stored.get(Summary, key):
+            return summary
+        lacking, encoded = self._reporter.call("count", list(map(tuple, entries)), key)
+        return lacking or decode(encoded, Summary)
+
     def _key(self, entries: list[Entry], settings: Settings) -> str:
         if self._own_settings() != self._at_start:
             return ""  # the reporter may have read either

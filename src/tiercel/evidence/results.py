@@ -83,6 +83,8 @@ class Asked(Struct, omit_defaults=True):
     branch: bool = False
     cov_sources: list[str] = []
     """From pytest-cov's `--cov-fail-under`, `--cov-branch` and `--cov=SOURCE`."""
+    bare_cov: bool = False
+    """Whether `--cov` is given without a source."""
     cov_config: str | None = None
     """From `--cov-config`, else COVERAGE_RCFILE."""
     ini_folder: str | None = None

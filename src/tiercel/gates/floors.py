@@ -84,10 +84,10 @@ class FloorGates:
         if (floor := exact(self._table.branches)) is not None:
             yield self._one("branches", floor, "branches", self._files, why_not)
 
-    def fail_under(self, floor: Fraction, with_branches: bool, files: Files, *, by_line: bool = True) -> Gate:
+    def fail_under(self, floor: Fraction, with_branches: bool, files: Files) -> Gate:
         """coverage.py's one figure takes in branches only where the user's settings measure them."""
         noun = "statements and branches" if with_branches else "statements"
-        return self._one("fail_under", floor, noun, files, self._scope.why_not(), by_line=by_line)
+        return self._one("fail_under", floor, noun, files, self._scope.why_not())
 
     def levels(self, labelled: Mapping[str, Files]) -> Iterator[Gate]:
         """Only a level's own tests count, so that its figure is the same in a wider run as in its own."""

@@ -4,18 +4,34 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.util import decode_source
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel.coverage.measured import Exclusions, FileCounts, Measured
 from tiercel.ratio import Ratio
 from tiercel.table.model import Workspace
 from tiercel.tree import above, relative
 
+if TYPE_CHECKING:
+    from tiercel.coverage.rules import Rules
+    from tiercel.evidence.results import Asked
+
 Files = Mapping[str, FileCounts]
 NOUNS = ("statements", "branches")
+
+
+class CovSettings(NamedTuple):
+    """The user's settings, and the merge's data on files that are not in its report."""
+
+    rules: Mapping[str, Rules]
+    """By domain."""
+    workspace_options: Asked
+    loaded: Callable[[], list[str]]
+    with_files: Callable[[Mapping[str, str]], Measured]
+    """The merge's result with these files too. Each comes with a domain."""
 
 
 class Area:

@@ -50,6 +50,7 @@ def asked(config: pytest.Config, options: Namespace, workspace: str, rcfile: str
         "fail_under": getattr(options, "cov_fail_under", None),
         "branch": bool(getattr(options, "cov_branch", None)),
         "cov_sources": [] if is_bare else [portable(source or ".") for source in sources],
+        "bare_cov": is_bare,
         "cov_config": named and portable(named),
         "ini_folder": config.inipath and os.path.relpath(config.inipath.parent, workspace),
     }

@@ -59,6 +59,8 @@ class Context(Asking):
     """By project, in a shard."""
     cov_layers: dict[str, Layers] = {}
     """By domain, where its coverage.py settings are."""
+    cov_options: dict[str, Asked] = {}
+    """By project, pytest-cov's options, for those that may have a threshold."""
     workspace_options: Asked = field(default_factory=Asked)
     """pytest-cov's options in pytest's settings at the top of the workspace."""
     services: Services | None = None

@@ -97,6 +97,7 @@ class Lane:
             "layers": context.cov_layers.get(project.domain, ()),
             "sources": list(map(str, context.workspace.sources)),
             "skip": list(map(str, context.unmeasured)),
+            "also": list(map(str, context.reuse.also_measured.get(project.domain, ()))),
             "scratch": str(context.folder.scratch / "collector"),
         }
         observer = {

@@ -20,7 +20,7 @@ from tiercel.errors import TiercelError
 from tiercel.evidence.results import Asked, BatchResult
 from tiercel.plan.graph import Plan
 from tiercel.probe.boot import BOM
-from tiercel.probe.cov_config import Layers
+from tiercel.probe.cov_config import Layers, candidates
 from tiercel.run import variables
 from tiercel.run.context import Context
 from tiercel.run.pytest_settings import split_addopts, users_arguments
@@ -32,6 +32,7 @@ from tiercel.tree import relative, within
 _VARIABLES = ("PYTEST_ADDOPTS", "COVERAGE_RCFILE")
 _WORKSPACE = "."
 _NAMES_A_FILE = re.compile("-c=?|--config-file=?|@")
+_MAY_GATE = re.compile(r"""fail_under|(?<![\w-])plugins["']?\s*[=:]""", re.IGNORECASE)
 
 
 class _Question(NamedTuple):
@@ -41,7 +42,7 @@ class _Question(NamedTuple):
 
 
 def find_layers(plan: Plan, context: Context, ran: Iterable[BatchResult] = ()) -> None:
-    """Fills in the context's `cov_layers` and `workspace_options`.
+    """Fills in the context's `cov_layers`, `cov_options` and `workspace_options`.
 
     The batches that `ran` elsewhere tell what pytest read there.
     """
@@ -74,6 +75,11 @@ def find_layers(plan: Plan, context: Context, ran: Iterable[BatchResult] = ()) -
     plain = Asked(cov_config=variables.inherited(context.options.release).get("COVERAGE_RCFILE"))
     untested = {name: layers_of(context, name, plain) for name in sorted(idle - found.keys())}
     context.cov_layers = untested | {name: layers for name, (layers, _) in found.items()}
+    context.cov_options = {
+        one.id: asked[one.id]
+        for one in projects
+        if asked[one.id].fail_under or context.workspace_options.fail_under or pytest.may_gate(found[one.domain][0])
+    }
 
 
 def layers_of(context: Context, domain: str, asked: Asked) -> Layers:
@@ -82,7 +88,7 @@ def layers_of(context: Context, domain: str, asked: Asked) -> Layers:
     Those are the root, and the folders up to pytest's settings file, where plain pytest may be started too.
     """
     top, root = context.workspace.root, context.workspace.domains[domain].root
-    folders = [root, *(folder for folder in root.parents if within(folder, [top]))]
+    folders = _folders(context, domain)
 
     def homes(named: str, tried: list[Path]) -> dict[Path, str]:
         tried = tried[:1] if os.path.isabs(named) else tried
@@ -101,6 +107,11 @@ def layers_of(context: Context, domain: str, asked: Asked) -> Layers:
     if (outer := context.workspace_options.cov_config) and top not in (root, *files) and asked.ini_folder != ".":
         files |= homes(outer, [top])
     return tuple((os.path.realpath(folder), files.get(folder, "")) for folder in folders)
+
+
+def _folders(context: Context, domain: str) -> list[Path]:
+    root = context.workspace.domains[domain].root
+    return [root, *(folder for folder in root.parents if within(folder, [context.workspace.root]))]
 
 
 def _is_measured(project: Project) -> bool:
@@ -122,11 +133,18 @@ class _Pytest:
         given = self._environ | dict(project.env.set or {})
         words = tuple(users_arguments(self._context, project, targets))
         question = _Question(str(project.root), words, {name: given.get(name, "") for name in _VARIABLES})
-        self._ask(project.id, question, "cov-config")
+        usual = tuple((str(folder), "") for folder in _folders(self._context, project.domain))
+        self._ask(project.id, question, ("--cov",) if self.may_gate(usual) else ("cov-config", "cov-fail-under"))
+
+    def may_gate(self, layers: Layers) -> bool:
+        """False only if these settings cannot have a `fail_under`, of their own or from a plugin."""
+        texts = filter(None, (self._text(Path(path)) for path in candidates(layers)))
+        return "COVERAGE_FORCE_CONFIG" in self._environ or any(map(_MAY_GATE.search, texts))
 
     def ask_about_workspace(self) -> None:
         """What plain pytest gets from its settings at the top, which a member's own pytest settings hide from it."""
-        self._ask(_WORKSPACE, _Question(str(self._context.workspace.root), (), dict.fromkeys(_VARIABLES, "")), "--cov")
+        question = _Question(str(self._context.workspace.root), (), dict.fromkeys(_VARIABLES, ""))
+        self._ask(_WORKSPACE, question, ("--cov",))
 
     def answers(self) -> dict[str, Asked]:
         """By project."""
@@ -137,12 +155,12 @@ class _Pytest:
                     self._context.store.put("cov-config", key, value=msgspec.json.encode(answer))
         return self._found
 
-    def _ask(self, id: str, question: _Question, sign: str) -> None:
-        """There is nothing to learn unless pytest can meet the `sign` somewhere."""
+    def _ask(self, id: str, question: _Question, signs: Sequence[str]) -> None:
+        """There is nothing to learn unless pytest can meet one of the `signs` somewhere."""
         context, texts, rcfile = self._context, self._inputs(question), question.variables["COVERAGE_RCFILE"]
         environment = context.environments.get(id) or next(iter(context.environments.values()), None)
         self._found[id] = Asked(cov_config=rcfile or None)
-        if environment and (rcfile or any(sign in text for text in texts)):
+        if environment and (rcfile or any(sign in text for text in texts for sign in signs)):
             portable = [text.replace(str(context.workspace.root), "") for text in texts]
             key = keys.of(self._interpreter(environment.python), portable)
             if stored := context.store.get("cov-config", key):

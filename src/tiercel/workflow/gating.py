@@ -6,12 +6,12 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tiercel.evidence.results import Asked, Problem
 from tiercel.gates.floors import FloorGates, exact
 from tiercel.gates.gate import Gate
-from tiercel.gates.reading import Files, Reading
+from tiercel.gates.reading import CovSettings, Files, Reading
 from tiercel.gates.scope import UNMEASURED, Scope
 from tiercel.gates.switches import Switches
 from tiercel.plan.graph import Plan
@@ -21,19 +21,15 @@ from tiercel.run.options import Options
 from tiercel.table.cells import counts
 
 if TYPE_CHECKING:
-    from tiercel.coverage.rules import Rules
     from tiercel.gates.baseline.record import Record
     from tiercel.gates.patch import Change
     from tiercel.workflow.reporting import Reports
 
 
-class CovSettings(NamedTuple):
-    rules: Mapping[str, Rules]
-    """By domain."""
-    workspace_options: Asked
-
-
 class Gating:
+    left_out: tuple[Path, ...] = ()
+    """The files and folders that no gate counts, because they do not ship."""
+
     def __init__(self, plan: Plan, options: Options) -> None:
         """Made before any test runs, so that a gate that cannot work costs no run."""
         self._plan = plan
@@ -78,7 +74,7 @@ class Gating:
         floors = FloorGates(self._plan.workspace, scope, reading)
         gates = list(floors.top_level(self._switches))
         if reading and settings:
-            gates += self._fail_under(result, reading, floors, settings, tests)
+            gates += self._fail_under(result, reading, scope, settings, tests)
         gates += [*floors.levels(by_level), *floors.domains(), *floors.paths()]
         gates += [*self._patch_gate(scope, reading, tests), *self._others(scope, reading)]
         result.gates = self._switches.applied_to(gates) if self._plan.batches else gates
@@ -88,21 +84,18 @@ class Gating:
             result.printed = self._reports.write(reading, staged, self._diff)
 
     def _fail_under(
-        self, result: Result, reading: Reading, floors: FloorGates, settings: CovSettings, tests: Collection[Path]
+        self, result: Result, reading: Reading, scope: Scope, settings: CovSettings, tests: Collection[Path]
     ) -> list[Gate]:
-        asked: dict[str, list[Asked]] = {}
-        for batch in result.batches:
-            project = self._plan.workspace.projects[batch.project]
-            if counts(project) and batch.asked != Asked():  # else pytest did not start
-                asked.setdefault(project.domain, []).append(batch.asked)
-        is_set = any(one.fail_under for each in (*asked.values(), [settings.workspace_options]) for one in each)
+        projects = self._plan.workspace.projects
+        started = (batch for batch in result.batches if batch.asked != Asked())
+        asked = {batch.project: batch.asked for batch in started if counts(projects[batch.project])}
+        is_set = any(one.fail_under for one in (*asked.values(), settings.workspace_options))
         if not (is_set or any(one.settings.fail_under for one in settings.rules.values())):
             return []
         from tiercel.gates.fail_under import FailUnder
 
-        return list(
-            filter(None, [FailUnder(reading, floors, tests).gate(settings.rules, asked, settings.workspace_options)])
-        )
+        gate = FailUnder(reading, scope, settings, tests, self.left_out).gate(asked)
+        return [gate] if gate else []
 
     def _patch_gate(self, scope: Scope, reading: Reading | None, tests: Collection[Path]) -> Iterator[Gate]:
         asked = self._table.patch

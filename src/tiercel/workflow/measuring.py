@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tiercel.coverage.measured import Measured
 from tiercel.coverage.rules import Rules
-from tiercel.coverage.sources import Inventory, Source
+from tiercel.coverage.sources import Inventory, Owner, Source
 from tiercel.environments import interpreters
 from tiercel.evidence.results import Asked, BatchResult, Problem
 from tiercel.gates.reading import Area, own_area
@@ -56,6 +56,26 @@ def inventories(plan: Plan, context: Context) -> dict[str, Inventory]:
         )
         for one in (*measured, *(one for one in others if not measured or workspace.measured([one.name])))
     }
+
+
+def widen(
+    context: Context, known: Mapping[str, Inventory], surveyed: Callable[[Collection[Owner]], Mapping[Owner, Rules]]
+) -> None:
+    """Before any test, notes what each domain measures beside the sources because its threshold counts it."""
+    workspace, also = context.workspace, context.reuse.also_measured
+    due = {id: workspace.projects[id].domain for id in context.cov_options if id in workspace.projects}
+    if not (due := {id: domain for id, domain in due.items() if domain not in also}):
+        return
+    from tiercel.gates.thresholds import Thresholds
+
+    rules = surveyed({known[domain].owner for domain in due.values() if domain in known})
+    thresholds = Thresholds(workspace, context.workspace_options)
+    for id, domain in due.items():
+        reach: Collection[Path] = [workspace.root]  # where its settings are not read: another's may count its tests
+        if own := domain in known and rules.get(known[domain].owner):
+            demand = thresholds.of(workspace.domains[domain], own, context.cov_options[id])
+            reach = thresholds.beyond_sources(demand.reach, context.unmeasured) if demand else ()
+        also[domain] = tuple(outermost([*also.get(domain, ()), *reach]))
 
 
 def test_modules(workspace: Workspace, batches: Iterable[BatchResult]) -> set[Path]:
@@ -119,7 +139,7 @@ def not_sources(workspace: Workspace) -> tuple[Path, ...]:
     sources = set(workspace.sources)
     holders = {parent for source in sources for parent in (source, *source.parents)}
     folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
-    found = {workspace.state, workspace.coverage_dir, workspace.dist_dir, *filter(None, folders)}
+    found = {workspace.state, *workspace.written.of_builds(), *filter(None, folders)}
     for path in {path for project in workspace.projects.values() for path in project.paths}:
         below = [source for source in sources if source.is_relative_to(path)] if path in holders else []
         for top in [path] if within(path, sources) else below:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from tiercel import files
@@ -11,7 +12,7 @@ from tiercel.coverage.merge import Keep, Merge
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.data import damage
 from tiercel.evidence.results import SETTLED, Problem
-from tiercel.gates.reading import Reading
+from tiercel.gates.reading import CovSettings, Reading
 from tiercel.plan.graph import Plan
 from tiercel.plan.key import PARTIAL
 from tiercel.report import folders
@@ -21,8 +22,8 @@ from tiercel.run.context import Context
 from tiercel.table.cells import counts
 from tiercel.table.model import Project
 from tiercel.workflow.cov_layers import find_layers, layers_of
-from tiercel.workflow.gating import CovSettings, Gating, reports_of
-from tiercel.workflow.measuring import inventories, test_modules, unreported
+from tiercel.workflow.gating import Gating, reports_of
+from tiercel.workflow.measuring import inventories, test_modules, unreported, widen
 
 
 class Merging:
@@ -47,7 +48,8 @@ class Merging:
         )
 
     def start(self) -> None:
-        self.merge.start()
+        self.merge.start(rules_first=bool(self._context.cov_options))
+        widen(self._context, self._inventories, self.merge.surveyed)
         if reports := reports_of(self._plan, self._context.options):
             reports.remove_stale()
 
@@ -71,7 +73,8 @@ class Merging:
                 reading = Reading(workspace, measured)
                 by_level = measured.labelled if len(self._levels) > 1 else dict.fromkeys(self._levels, measured.files)
                 rules = {name: self.merge.rules(inventory) for name, inventory in self._inventories.items()}
-                settings = CovSettings(rules, self._context.workspace_options)
+                with_files = partial(self._with_files, measured)
+                settings = CovSettings(rules, self._context.workspace_options, self.merge.loaded, with_files)
                 gating.judge(result, reading, by_level, {*self._context.unmeasured, *modules}, settings)
                 result.problems += unreported(result, measured, self.merge.found(), modules, rules)
                 gating.write_reports(result, reading, staged)
@@ -87,12 +90,16 @@ class Merging:
 
     def _measure(self, result: Result, staged: Path, modules: set[Path]) -> Measured:
         self._check_layers(result)
-        measured = self.merge.finish(staged, modules)
+        measured = self.merge.finish(staged, modules, counts_more=any(self._context.reuse.also_measured.values()))
         written = (data for batch in result.batches for piece in batch.pieces for data in piece.data)
         # After they were read: a file that was exchanged at any time before now is caught.
         if damaged := next(filter(None, (damage(self._context.folder.path, data) for data in written)), None):
             raise EvidenceError(damaged)
         return measured
+
+    def _with_files(self, measured: Measured, domains: Mapping[str, str]) -> Measured:
+        owners = {name: self._inventories[domain].owner for name, domain in domains.items()}
+        return self.merge.with_files(measured, owners)
 
     def _check_layers(self, result: Result) -> None:
         """That the tests' own pytest named no other settings file than the one that was applied."""

@@ -31,8 +31,9 @@ from tiercel.words import some
 from tiercel.workflow.cov_layers import find_layers
 from tiercel.workflow.emptiness import emptiness
 from tiercel.workflow.gating import Gating
-from tiercel.workflow.measuring import has_coverage, not_sources
+from tiercel.workflow.measuring import has_coverage, inventories, not_sources, widen
 from tiercel.workflow.merging import Merging
+from tiercel.workflow.sharding import packer_for
 from tiercel.workflow.shipping import Shipped, not_run, plan_of, why_skipped
 from tiercel.workflow.showing import ShownRun
 
@@ -185,6 +186,8 @@ class _Shared(ShownRun):
 
     def _start_merging(self) -> None:
         find_layers(self._plan, self._context)  # for the tests; each merge finds those of its own domains
+        with closing(packer_for(self._context)) as packer:
+            widen(self._context, inventories(self._plan, self._context), packer.surveyed)
         if self._parts[0].measures:
             self._merging = self._started(self._parts[0], self._earlier)
         folders.remove_shared(self._plan.workspace)

@@ -26,13 +26,13 @@ from tiercel.shards.split import split
 from tiercel.table.model import Project
 from tiercel.tree import relative, within
 from tiercel.workflow.cov_layers import find_layers
-from tiercel.workflow.measuring import has_coverage, inventories, test_modules
+from tiercel.workflow.measuring import has_coverage, inventories, test_modules, widen
 
 _EMPTY = "This shard holds no test. The merge needs its run folder all the same."
 
 
 def packer_for(context: Context) -> Packer:
-    return Packer(context.workspace.root, variables.for_merge(context), context.folder.log("merge"))
+    return Packer(context.workspace.root, variables.for_merge(context), context.folder.log("merge"), context.store)
 
 
 class Sharding:
@@ -84,6 +84,8 @@ class Sharding:
             large=code.large_digests(workspace, state),
         )
         with closing(self._packer):
+            if context.cov_layers:
+                widen(context, inventories(self.plan, context), self._packer.surveyed)
             for batch in result.batches:
                 data = [folder.path / one.path for piece in batch.pieces for one in piece.data]
                 self.add(workspace.projects[batch.project], data, None)

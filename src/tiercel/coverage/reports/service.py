@@ -97,6 +97,24 @@ class Reporter:
             self._stored.put(Layout, key, encode(layout))
         return [], encode(layout.summary)
 
+    def count(self, files: list[tuple[Any, ...]], key: str) -> tuple[list[str], bytes]:
+        """Like `write`, for files that get no report."""
+        tallies, lacking = {}, []
+        for entry in (Entry(*file) for file in files):
+            if facts := self._facts_of(entry):
+                outcome = CoveredFile(entry, facts, WHOLE, 0)
+                tallies[entry.name] = Tally({WHOLE: outcome.counts()}, encode(outcome.line_by_line()))
+            else:
+                lacking.append(entry.path)
+        if lacking:
+            return lacking, b""
+        self._stored.put(Summary, key, summary := encode(Summary(tallies, "")))
+        return [], summary
+
+    def _facts_of(self, entry: Entry) -> Facts | None:
+        span = self._facts.get(entry.facts)
+        return decode(self._spool.get(span), Facts) if span else self._stored.get(Facts, entry.facts)
+
     def _layout(self, outlines: dict[str, Outline], data: bytes) -> Layout:
         rows = [text.Row(name, Numbers(*outline.counts), outline.missing) for name, outline in outlines.items()]
         total = sum((row.numbers for row in rows), Numbers(self._settings.precision))
@@ -114,9 +132,7 @@ class Reporter:
         """Spools a file's draft, since the store may lose it at any time. None if its facts are needed."""
         if draft := self._stored.get(Draft, entry.draft):
             return draft.outline, self._spool.put(encode(draft))
-        span = self._facts.get(entry.facts)
-        facts = decode(self._spool.get(span), Facts) if span else self._stored.get(Facts, entry.facts)
-        if facts is None:
+        if (facts := self._facts_of(entry)) is None:
             return None
         draft = self._draw(entry, facts)
         self._stored.put(Draft, entry.draft, encoded := encode(draft))

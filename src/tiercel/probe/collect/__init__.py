@@ -47,10 +47,10 @@ def choose(requested: str, root: str, layers: Layers = ()) -> tuple[str, str]:
 
 
 def start(spec: Mapping[str, Any]) -> Collector:
-    """Starts measuring. `spec` holds `driver`, `root`, `sources`, `skip`, `scratch` and perhaps `layers`."""
+    """`spec` holds `driver`, `root`, `sources`, `skip`, `scratch`, and perhaps `layers` and `also`."""
     from .scope import Scope
 
-    scope = Scope(spec["sources"], spec["skip"])
+    scope = Scope(spec["sources"], spec["skip"], spec.get("also", ()))
     driver = spec["driver"]
     if driver == "native" and sys.version_info < (3, 12) and sys.argv[0].endswith(".pyc"):
         driver = "ctrace"  # No audit hook sees a compiled script start, so it could get no probes.

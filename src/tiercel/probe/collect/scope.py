@@ -5,15 +5,17 @@ from __future__ import annotations
 import sys
 
 # Bound at import, because names are resolved while tests have `os` patched.
+from os import __file__ as os_file
 from os import name as os_name
 from os import readlink, sep
-from os.path import basename, exists, isabs, join, realpath
+from os.path import basename, dirname, exists, isabs, join, realpath
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
 CONSUMER = "_tiercel_consumer"
+_LIBRARY = dirname(os_file) + sep
 
 
 def copies() -> dict[str, str]:
@@ -24,7 +26,9 @@ def copies() -> dict[str, str]:
 class Scope:
     """The innermost listed path decides: tests may lie inside a source, and a source inside a virtualenv."""
 
-    def __init__(self, sources: Iterable[str], skip: Iterable[str]) -> None:
+    def __init__(self, sources: Iterable[str], skip: Iterable[str], also: Iterable[str] = ()) -> None:
+        """The Python files in `also` are measured whatever the others say, except what is hidden or installed."""
+        self._also = [top + sep for top in also]
         self._verdicts = dict.fromkeys(skip, False) | dict.fromkeys(sources, True)
         self._verdicts |= {copy: True for copy, source in copies().items() if self.holds(source)}
         self._real = {"": ""}
@@ -33,11 +37,18 @@ class Scope:
 
     def holds(self, path: str) -> bool:
         """Whether the file at this real, absolute path is measured."""
+        if self._also and self._is_also(path):
+            return True
         while path not in self._verdicts:
             path, separator, _ = path.rpartition(sep)
             if not separator:
                 return False
         return self._verdicts[path]
+
+    def _is_also(self, path: str) -> bool:
+        if not path.endswith((".py", ".pyw")) or path.startswith(_LIBRARY) or f"{sep}site-packages{sep}" in path:
+            return False
+        return any((path + sep).startswith(top) and f"{sep}." not in path[len(top) - 1 :] for top in self._also)
 
     def resolve(self, filename: str, module_file: object = None) -> str:
         """The real path that code compiled as `filename` counts for, or "" if it is not measured.

@@ -4,17 +4,45 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from tiercel.table import tox
 from tiercel.table.packages import toml
 from tiercel.table.pytest_files import pytest_settings
 from tiercel.table.reading import lines, read_ini, text_of, words
 
+_POSARGS = re.compile(r"\{posargs:?((?:[^{}]|\{[^{}]*\})*)\}")
+_INSTALLED = re.compile(r"\{env_?site_?packages_?dir\}/")
+_OF_PYTEST_COV = {name: name for name in ("--cov", "--cov-config", "--cov-fail-under", "--cov-branch")}
+_OF_COVERAGE = {
+    "--source": "--cov", "--rcfile": "--cov-config", "--fail-under": "--cov-fail-under", "--branch": "--cov-branch",
+}  # fmt: skip
+
+
+def tox_coverage_options(folder: Path) -> list[str]:
+    """What tox's test commands say of the threshold and its files, as pytest-cov's options."""
+    environment = tox.test_environment(folder)[1]
+    own, found = tox.variables(environment["set_env"], folder), []
+    for command in environment["commands"]:
+        command = _POSARGS.sub(r"\1", tox.substituted(command, own).replace("{/}", "/"))
+        given = words(_INSTALLED.sub("", command).replace("{toxinidir}", ".").replace("{tox_root}", "."))
+        is_coverage = any(pair in (("coverage", "run"), ("coverage", "report")) for pair in pairwise(given))
+        for word, following in pairwise([*given, "-"]):
+            name, equals, value = word.partition("=")
+            option = (_OF_COVERAGE if is_coverage else _OF_PYTEST_COV).get(name)
+            value = value if equals else "" if following.startswith("-") else following
+            if option == "--cov-branch":
+                found.append(option)
+            elif option and value and "{" not in value and (option != "--cov-config" or (folder / value).is_file()):
+                found += (f"{option}={one}" for one in (value.split(",") if name == "--source" else [value]))
+    return list(dict.fromkeys(found))
+
 
 def coverage_floor(folder: Path) -> str | None:
     """coverage.py's `fail_under`, or pytest-cov's."""
-    options = " ".join(words((pytest_settings(folder) or {}).get("addopts")))
+    options = " ".join([*tox_coverage_options(folder), *words((pytest_settings(folder) or {}).get("addopts"))])
     if given := re.search(r"--cov-fail-under[= ]([\d.]+)", options):
         return given[1]
     declared = [

@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from tiercel.adopt.settings import tox_coverage_options
 from tiercel.table.model import LEVELS
 from tiercel.table.paths import tests_folder
 from tiercel.table.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches
@@ -57,6 +58,11 @@ class Tests:
     @property
     def exist(self) -> bool:
         return bool(self.files or self._starts or any(option.startswith("--doctest") for option in self._options))
+
+    @property
+    def arguments(self) -> list[str]:
+        """For a project's `pytest-args`."""
+        return tox_coverage_options(self._folder)
 
     @property
     def marked_levels(self) -> list[str]:

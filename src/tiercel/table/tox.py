@@ -1,9 +1,10 @@
-"""What tox installs in its default test environment."""
+"""What tox installs and runs in its default test environment."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from tiercel.table.packages import section, toml
 from tiercel.table.reading import lines, parse_ini, read_ini, text_of
 
 _LISTS = ("extras", "dependency_groups")
-_KEYS = ("deps", "set_env", "install_command", *_LISTS)
+_KEYS = ("deps", "set_env", "install_command", "commands", *_LISTS)
 _ENVIRONMENTS = ("test", "tests")
 _VARIABLE = re.compile(r"\{env:(\w+)(?::([^{}]*))?\}")
 _CONDITION = re.compile(r"([\w{}!,. -]+):\s+(.*)")
@@ -26,7 +27,7 @@ _FACTORS = {"py", "py3", "test", "tests", "pytest", f"py3{sys.version_info.minor
 
 
 def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
-    """The file that declares it, and the lines of its `deps`, `set_env`, `install_command`, `extras` and groups.
+    """The file that declares it, and the lines of its `deps`, `set_env`, commands, `extras` and groups.
 
     Paths start at `folder`. Other substitutions, such as `{env:NAME}`, are left as they are written.
     """
@@ -38,6 +39,9 @@ def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
     for name, core in (("tox.toml", toml(folder / "tox.toml")), ("pyproject.toml", table)):
         own = section(core, "env", *_for_tests(section(core, "env"), section(core, "env_run_base"))[:1] or [""])
         if settings := section(core, "env_run_base") | own:
+            commands = settings.get("commands")
+            if isinstance(commands, list):
+                settings["commands"] = [shlex.join(_from_toml(command)) for command in commands]
             return name, {key: [_rooted(line, folder) for line in _from_toml(settings.get(key))] for key in _KEYS}
     return "", {key: [] for key in _KEYS}
 
@@ -129,6 +133,8 @@ def _from_toml(value: Any) -> list[str]:
         return lines(value)
     if "replace" not in value:
         return [f"{name}={line}" for name, one in value.items() for line in _from_toml(one)]
+    if value["replace"] == "posargs":
+        return _from_toml(value.get("default", []))
     default = f":{value['default']}" if "default" in value else ""
     return [f"{{env:{value.get('name')}{default}}}"] if value["replace"] == "env" else []
 

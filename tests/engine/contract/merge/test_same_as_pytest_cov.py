@@ -20,6 +20,18 @@ def c():
     return y
 """
 MODULES = ("shop/one", "shop/two", "shop/inner/three")
+MEASURED = (
+    ("source = shop", "--cov"),
+    ("source = shop", "--cov=shop.one --cov-reset --cov=src/shop/inner"),
+    ("source = src/shop/inner", "--cov=shop"),
+    ("source_pkgs = shop.inner", "--cov"),
+    ("include = src/shop/*o*.py, tests/*", "--cov"),
+    ("source = shop, tests", "--cov"),
+    ("source = .", "--cov"),
+    ("source = shop", "--cov=tests --cov=shop"),
+    ("source = shop", "--cov=shop --cov=tests/shop/unit"),
+    ("", "--cov"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +44,7 @@ def with_pytest_cov(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.recent
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(len(MEASURED)))
 def test_a_threshold_passes_just_below_pytest_covs_total_and_fails_just_above(workspace, with_pytest_cov, seed):
     pick = random.Random(seed).choice
     workspace.write("src/shop/inner/__init__.py")
@@ -44,15 +56,20 @@ def test_a_threshold_passes_just_below_pytest_covs_total_and_fails_just_above(wo
             for number in range(3)
         )
         workspace.add_file("shop:unit", f"import {module.replace('/', '.')} as m\n{''.join(tests)}")
-    measured = pick(
-        ["source = shop", "source = src/shop/inner", "source_pkgs = shop.inner", "include = src/shop/*o*.py"]
-    )
+    for name in ("tests/helper.py", "tests/shop/unit/unused.py", "setup.py"):
+        workspace.write(name, SOURCE)
+    workspace.write("tests/conftest.py", f"import helper\n{SOURCE}")
+    workspace.add_file("shop:unit", "pytest.skip(allow_module_level=True)\ndef test_it(): pass")
+    workspace.add_file("shop:unit", "@pytest.mark.skip\ndef test_it():\n    assert False")
+    workspace.add_file("shop:unit", "def no_test():\n    pass")
+    workspace.table(f'[tool.tiercel.projects."shop:unit"]\nparallel = {pick(["true", "false"])}')
+    measured, options = MEASURED[seed]
     settings = (
         f"[run]\n{measured}\nbranch = {pick(['true', 'false'])}\nomit = {pick(['', 'src/shop/one.py', '*/two.py'])}\n"
         f"[report]\nprecision = 4\nexclude_also = {pick(['', 'quiet', 'def b'])}\n"
     )
     file, option = pick([(".coveragerc", ""), ("ci/rc", "--cov-config=ci/rc")])
-    options = f"{option} {pick(['--cov', '--cov', '--cov=shop', '--cov=shop.one --cov-reset --cov=src/shop/inner'])}"
+    options = f"{option} {options}"
     workspace.write("pytest.ini", f"[pytest]\npythonpath = src\naddopts = {options} {pick(['', '--cov-branch'])}")
     workspace.write(file, settings)
     plain = workspace.run("pytest", "-p", "no:cacheprovider", env=with_pytest_cov)

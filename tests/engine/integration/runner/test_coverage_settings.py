@@ -213,13 +213,13 @@ def test_a_file_that_was_named_unseen_fails_the_run(shop):
     ("settings", "options", "verdict"),
     [
         ("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6"),
-        pytest.param("source = s*/sho*, t*s", "", "also names tools/big.py", marks=slow),
+        pytest.param("source = s*/sho*, t*s", "", "failed: 55 of 78", marks=slow),
         pytest.param("include = src/shop/half.py", "", "failed: in ., 3 of 6", marks=slow),
         pytest.param("source = shop", "--cov=shop.half", "failed: in src/shop/half.py, 3 of 6", marks=slow),
-        pytest.param("source = shop, tests", "--cov=shop.half --cov-reset --cov", "passed: 47 of 50", marks=slow),
+        pytest.param("source = shop, tests", "--cov=shop.half --cov-reset --cov", "passed: 55 of 58", marks=slow),
         pytest.param("source = shop.half", "--cov-fail-under=50", "passed: in src/shop/half.py", marks=slow),
-        pytest.param("source = shop, tools", "", "also names tools/big.py", marks=slow),
-        pytest.param("source = .\nomit = tools/*", "", "passed: 47 of 50", marks=slow),
+        pytest.param("source = shop, tools", "", "failed: 47 of 70", marks=slow),
+        pytest.param("source = .\nomit = tools/*", "", "passed: 55 of 59", marks=slow),
         pytest.param("", "--cov=shpo", "names shpo, which is no folder or module", marks=slow),
     ],
 )

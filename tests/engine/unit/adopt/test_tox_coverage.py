@@ -1,0 +1,36 @@
+"""The threshold that tox's commands set, and the files that it is set for."""
+
+import pytest
+
+from tiercel.adopt.settings import tox_coverage_options
+
+INI = "[testenv]\ncommands =\n"
+TOML = """
+[env_run_base]
+commands = [["pytest", { replace = "posargs", default = ["--cov", "{env_site_packages_dir}{/}shop"] }, "--cov-branch"]]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        ("tox.ini", f"{INI} pytest --cov=shop --cov-fail-under 90 {{posargs}}", "--cov=shop --cov-fail-under=90"),
+        ("tox.ini", f"{INI} pytest {{posargs:--cov-config={{toxinidir}}/tox.ini}} --cov", "--cov-config=tox.ini"),
+        ("tox.ini", f"{INI} pytest --cov-fail-under={{env:UNSET_FLOOR:80}} --cov={{envtmpdir}}", "--cov-fail-under=80"),
+        (
+            "tox.ini",
+            f"{INI} coverage run --source=a,b -m pytest\n coverage report --fail-under=95\n diff-cover --fail-under=100",
+            "--cov=a --cov=b --cov-fail-under=95",
+        ),
+        (
+            "tox.ini",
+            f"{INI} pytest --cov --cov-report=xml\n[testenv:all]\ncommands = coverage report --fail-under=9",
+            "",
+        ),
+        ("tox.toml", TOML, "--cov=shop --cov-branch"),
+    ],
+)
+def test_toxs_commands_become_pytest_covs_options(tmp_path, name, text, options):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+
+    assert tox_coverage_options(tmp_path) == options.split()

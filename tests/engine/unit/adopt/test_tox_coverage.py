@@ -19,7 +19,7 @@ commands = [["pytest", { replace = "posargs", default = ["--cov", "{env_site_pac
         ("tox.ini", f"{INI} pytest --cov-fail-under={{env:UNSET_FLOOR:80}} --cov={{envtmpdir}}", "--cov-fail-under=80"),
         (
             "tox.ini",
-            f"{INI} coverage run --source=a,b -m pytest\n coverage report --fail-under=95\n diff-cover --fail-under=100",
+            f"{INI} coverage run --source=a,b -m pytest\n coverage report --fail-under=95\n pylint --fail-under=10",
             "--cov=a --cov=b --cov-fail-under=95",
         ),
         (

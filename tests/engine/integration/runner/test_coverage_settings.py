@@ -115,6 +115,29 @@ def test_a_named_file_above_the_members_holds_in_shards_and_their_merge(members)
     assert merged.exit_code == 1 and "57 of 60 statements (95.00%), floor 96%" in merged.stdout
 
 
+@slow
+def test_inherited_settings_hold_in_a_baseline_and_in_a_build(members):
+    members.table("""
+        [tool.tiercel.gates]
+        baseline = "coverage/baseline.json"
+        [tool.tiercel.deploys.core]
+        clients = ["portal"]
+        [tool.tiercel.clients.portal.docs]
+        coverage = [{ id = "all", suite = "a,b" }]
+    """)
+    members.write(".coveragerc", "[run]\nomit = packages/a/src/a/gen.py\n[report]\nfail_under = 90")
+    members.write("packages/a/src/a/gen.py", "x = 1")
+    members.commit()
+    assert "Accepted 57 of 60" in members.tiercel("baseline", "accept", "--env", "current").text
+    members.write(".coveragerc", members.read(".coveragerc").replace("90", "99\nexclude_also = b = 2"))
+    members.commit()
+
+    built = members.tiercel("build", "core", "--coverage", "--env", "current")
+
+    assert built.exit_code == 1 and "fail_under failed: 57 of 59 statements" in built.text
+    assert "packages/a/ have a new exclusion pattern: b = 2" in built.text
+
+
 def test_a_shard_lets_the_tests_touch_only_what_is_omitted(workspace):
     workspace.write(".coveragerc", "[run]\nomit = *_pb2.py")
     for name in ("a_pb2", "b"):

@@ -65,7 +65,8 @@ def test_a_threshold_passes_just_below_pytest_covs_total_and_fails_just_above(wo
     workspace.table(f'[tool.tiercel.projects."shop:unit"]\nparallel = {pick(["true", "false"])}')
     measured, options = MEASURED[seed]
     settings = (
-        f"[run]\n{measured}\nbranch = {pick(['true', 'false'])}\nomit = {pick(['', 'src/shop/one.py', '*/two.py'])}\n"
+        f"[run]\n{measured}\nbranch = {pick(['true', 'false'])}\n"
+        f"omit = */pytest_cov/*{pick(['', ', src/shop/one.py', ', */two.py'])}\n"
         f"[report]\nprecision = 4\nexclude_also = {pick(['', 'quiet', 'def b'])}\n"
     )
     file, option = pick([(".coveragerc", ""), ("ci/rc", "--cov-config=ci/rc")])

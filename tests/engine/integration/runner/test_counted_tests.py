@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.release.trees import SECRET, with_a_product
+from support.release.trees import bare
 
 slow = pytest.mark.slow
 WITH_TESTS = "[run]\nsource = shop, tests\n[report]\nfail_under = 100\n"
@@ -101,12 +101,19 @@ def test_a_run_of_one_domain_is_not_held_to_the_tests_and_helpers_of_another(sho
 
 
 @slow
-def test_a_build_counts_the_tests_that_ship_and_names_no_other(workspace):
-    with_a_product(workspace).write(".coveragerc", "[run]\nsource = src, tests\n[report]\nfail_under = 100")
-    workspace.write("tests/game/unit/test_unrun.py", f"def {SECRET}():\n    pass")
-    workspace.commit()
+def test_publishing_counts_the_tests_that_ship_and_no_other(shop, tmp_path):
+    shop.table(f"""
+        [tool.tiercel.domains.game]
+        sources = ["src/game"]
+        [tool.tiercel.products.game]
+        owns = ["src/game", "tests/game", "tests/cheats.py"]
+        [tool.tiercel.deploys.web]
+        publish = "{bare(tmp_path / "remote.git").root}"
+    """)
+    for name in ("src/game/__init__.py", "tests/game/unit/test_game.py", "tests/cheats.py"):
+        shop.write(name, "def test_it(): pass")
+    shop.commit()
 
-    done = workspace.tiercel("build", "core", "--coverage", "--env", "current")
+    done = shop.tiercel("build", "web", "--publish", "--env", "current")
 
-    assert done.exit_code == 1 and "outside the report" in " ".join(done.text.split())
-    assert "tests/game" not in done.text and "src/game" not in done.text
+    assert done.exit_code == 1 and "fail_under failed: 10 of 11 statements" in done.text

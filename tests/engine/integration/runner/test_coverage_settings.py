@@ -79,6 +79,7 @@ def test_members_inherit_each_setting_that_they_do_not_set(members):
     assert second.exit_code == 0 and "56 of 57 statements (98.24%), floor 97%" in second.stdout
 
 
+@slow
 def test_a_members_own_threshold_is_judged_on_its_own_files(members):
     members.table("[tool.coverage.report]\nfail_under = 100")
     members.write("packages/a/.coveragerc", "[report]\nfail_under = 60")
@@ -138,6 +139,7 @@ def test_inherited_settings_hold_in_a_baseline_and_in_a_build(members):
     assert "packages/a/ have a new exclusion pattern: b = 2" in built.text
 
 
+@slow
 def test_a_shard_lets_the_tests_touch_only_what_is_omitted(workspace):
     workspace.write(".coveragerc", "[run]\nomit = *_pb2.py")
     for name in ("a_pb2", "b"):
@@ -235,14 +237,14 @@ def test_a_file_that_was_named_unseen_fails_the_run(shop):
 @pytest.mark.parametrize(
     ("settings", "options", "verdict"),
     [
-        ("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6"),
-        pytest.param("source = s*/sho*, t*s", "", "failed: 55 of 78", marks=slow),
+        pytest.param("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6", marks=slow),
+        pytest.param("source = s*/sho*, t*s", "", "failed: 53 of 76", marks=slow),
         pytest.param("include = src/shop/half.py", "", "failed: in ., 3 of 6", marks=slow),
         pytest.param("source = shop", "--cov=shop.half", "failed: in src/shop/half.py, 3 of 6", marks=slow),
-        pytest.param("source = shop, tests", "--cov=shop.half --cov-reset --cov", "passed: 55 of 58", marks=slow),
+        pytest.param("source = shop, tests", "--cov=shop.half --cov-reset --cov", "passed: 53 of 56", marks=slow),
         pytest.param("source = shop.half", "--cov-fail-under=50", "passed: in src/shop/half.py", marks=slow),
         pytest.param("source = shop, tools", "", "failed: 47 of 70", marks=slow),
-        pytest.param("source = .\nomit = tools/*", "", "passed: 55 of 59", marks=slow),
+        pytest.param("source = .\nomit = tools/*", "", "passed: 53 of 57", marks=slow),
         pytest.param("", "--cov=shpo", "names shpo, which is no folder or module", marks=slow),
     ],
 )

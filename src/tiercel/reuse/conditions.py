@@ -52,6 +52,7 @@ class Conditions:
         self.places = Placeholders({name: str(path) for name, path in places.items()})
         self._arguments = [settings, str(project.root), project.inputs]
         self._interpreter = partial(digest, str(interpreter))
+        self._zone = partial(digest, "/etc/localtime")  # the C library reads it unseen
         self._driver = driver or ""
         self._also_measured = also_measured
         self.value = cache(self._value)
@@ -67,6 +68,7 @@ class Conditions:
             ARGUMENTS: self._digest(self._arguments),
             "the interpreter": self._digest([str(self.python), self._interpreter()]),
             "Tiercel": files.own_code(),
+            "the host's time zone": self._zone(),
             "whether root runs it": str(os.name == "posix" and os.geteuid() == 0),
             DRIVER: self._driver,
             _COUNTED: self._digest(self._also_measured),

@@ -1,5 +1,6 @@
 """Tiercel's folders break nothing of the user's, and the user's files in them count like any others."""
 
+import json
 import os
 import shutil
 
@@ -192,6 +193,17 @@ def test_the_tables_globs_reach_them_but_no_artifact(shared):
     shared.write("pyproject.toml", '[tool.tiercel]\nexclude = ["dist/*/app.py"]')
 
     assert load(shared.root).exclude == (shared.root / "dist/tool/app.py",)
+
+
+def test_their_python_is_measured_where_a_source_holds_it_and_an_artifacts_is_not(empty):
+    empty.write("pyproject.toml", '[tool.tiercel.domains.kiosk]\nsources = ["."]')
+    empty.write("tests/kiosk/unit/test_it.py", "def test_it(): pass")
+    empty.write("dist/web/tiercel-manifest.json", OURS)
+    for name in ("app.py", "dist/normal.py", "dist/web/app.py"):
+        empty.write(name, "X = 1")
+
+    assert empty.tiercel("test", "--env", "current").exit_code == 0
+    assert set(json.loads(empty.read("coverage/all/report.json"))["files"]) == {"app.py", "dist/normal.py"}
 
 
 def test_clean_removes_none_of_them(shared):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ import tiercel
 from support.collector.lab import VERSIONS
 from support.midnight import DAY
 from support.reuse import edit, ran, reasons
+from tiercel.api import load
 from tiercel.probe.observe import TESTED
+from tiercel.reuse.conditions import Conditions
 
 CURRENT = ("--env", "current", "--no-coverage")
 CLOCK = """\
@@ -129,6 +132,18 @@ def test_and_what_passed_under_a_tiercel_that_the_run_does_not_name(workspace):
     resumed = workspace.tiercel("test", "--resume", env={"BROKEN": "1"})
 
     assert resumed.exit_code == 1 and "0 of 1 batches stand, since Tiercel changed" in resumed.text
+
+
+def test_the_hosts_time_zone_counts(workspace):
+    workspace.add_test("shop:unit", "pass")
+    project = load(workspace.root).projects["shop:unit"]
+
+    def conditions(zone):
+        digest = defaultdict(str, {"/etc/localtime": zone}).__getitem__
+        given = {"environ": {}, "settings": {}, "driver": None, "digest": digest}
+        return Conditions(workspace.root, project, Path(sys.executable), **given)
+
+    assert conditions("Tokyo").differences(conditions("Lima").variant) == ["the host's time zone"]
 
 
 def test_any_file_of_tiercel_and_its_version_count(workspace, tmp_path):

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from tiercel.table import pins, poetry
-from tiercel.table.packages import Package, canonical, section
+from tiercel.table import pins, poetry, reading
+from tiercel.table.packages import Package, canonical, read_package, section
 from tiercel.table.reading import read_ini, text_of
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+REQUIREMENTS = "requirements.txt"
 # What PDM and Hatch write for the package's own folder.
 _HERE = re.compile(r"file:/*\$\{PROJECT_ROOT\}|\{root:\w+\}")
 _DIRECT = re.compile(r"(?:-e\s+)?([\w.-]+)\s*(?:\[[^\]]*\])?\s*@\s*(\S+)")
+
+_INCLUDED = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
+_FOLDER = re.compile(r"(?:(?:-e|--editable)[=\s]*)?(?:file:)?((?:\.\.?|[\w.-]+/[^\s\[;#]*))(?![^\s\[;#])")
 
 
 class Need(NamedTuple):
@@ -59,6 +63,23 @@ def needs_of(package: Package) -> Iterator[Need]:
             places = (Path(os.path.normpath(folder / text)) for text in texts if isinstance(text, str))
             if not found or not all("index" in one or "source" in one for one in found):
                 yield Need(required, is_optional, next(places, None))
+    named = {requirement_name(line) for line, _ in lines}
+    yield from (need for need in _listed_in(folder / REQUIREMENTS, folder, set()) if need.name not in named)
+
+
+def _listed_in(file: Path, folder: Path, seen: set[str]) -> Iterator[Need]:
+    """In a file of requirements, and in those that it includes. pip takes a path from `folder`, where it runs."""
+    seen.add(os.path.realpath(file))
+    for line in reading.lines(text_of(file)):
+        if included := _INCLUDED.fullmatch(line):
+            if os.path.realpath(other := file.parent / included[1]) not in seen:
+                yield from _listed_in(other, folder, seen)
+        elif local := _FOLDER.match(line):
+            place = Path(os.path.normpath(folder / local[1]))
+            yield Need(name_of(read_package(place)) or canonical(place.name), False, place)
+        elif name := requirement_name(line.partition(" --")[0].removesuffix("\\").strip()):
+            text = _local_path(line)
+            yield Need(name, False, Path(os.path.normpath(folder / text)) if text else None)
 
 
 def optional_lists(document: dict[str, Any]) -> Iterator[list[Any]]:
@@ -108,7 +129,7 @@ def _required_lines(package: Package) -> Iterator[object]:
         yield from texts
         files += (text for text in texts if text.endswith((".txt", ".in")))
     for text in (listed, *(text_of(folder / name.strip()) for name in files)):
-        yield from (line.partition(" #")[0].strip() for line in text.splitlines())
+        yield from reading.lines(text)
 
 
 def _setup_keyword(folder: Path, name: str) -> Iterator[ast.expr]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from tiercel.changes.scan import mentions
 from tiercel.errors import TiercelError
 from tiercel.release import declarations
-from tiercel.release.declarations import MANIFESTS, Need
+from tiercel.release.declarations import MANIFESTS, REQUIREMENTS, Need
 from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
 from tiercel.table.packages import find_sources, read_package
@@ -39,7 +39,10 @@ class Dependencies:
         self._shipped: set[str] = set()
         self._named: dict[str, list[str]] = defaultdict(list)
         homes = {domain.root for domain in workspace.domains.values()}
-        for name in sorted(name for name in tracked if withheld and posixpath.basename(name) in MANIFESTS):
+        # An application may have nothing but a file of requirements.
+        listings = {relative(home / REQUIREMENTS, root) for home in homes}
+        found = (name for name in tracked if posixpath.basename(name) in MANIFESTS or name in listings)
+        for name in sorted(found) if withheld else ():
             folder = posixpath.dirname(name)
             # A template, or a test's broken sample, only has the name of a manifest.
             with suppress(TiercelError, TypeError, AttributeError):

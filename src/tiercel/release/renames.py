@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import unicodedata
 from collections.abc import Collection
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 
-from tiercel import git
 from tiercel.errors import TiercelError
+from tiercel.release.moves import find_move, stays_behind
 from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
 from tiercel.table.pruning import Pruned
@@ -46,16 +46,18 @@ def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection
         path = top.removesuffix("/")
         if os.path.islink(root / path) and (target := _link_target(root, path)) and target not in withheld:
             raise refusal(top, f"which is only a link to {target}", "Add that file to `owns`.")
-        if not (built and not built.had(path)) and not _has_content(root, top, names):
+        if not (built and not built.had(path)) and not _has_content(root, path, names):
             if not withheld.lists_what_ships:
                 remedy = "Correct `owns`, or add the files to git. To do without them, list what the deploy `ships`."
                 raise refusal(top, "where git tracks nothing of it", remedy)
             if like := next((place for place in _spelt_alike(path, names) if ships_unnamed(place, path)), None):
                 remedy = f"Correct `owns`. If {like} is meant to ship, list it by itself under the deploy's `ships`."
                 raise refusal(top, f"which is not here, while {like} is", remedy)
-        if new := next((new for new in _moved_whole(root, path) if ships_unnamed(new, path)), None):
+        if move := find_move(root, path, names, partial(ships_unnamed, owned=path)):
+            whose = "whose files" if move.folder == path else f"whose files in {move.folder}"
+            problem = f"{whose} have {'all' if move.is_whole else 'mostly'} moved, one of them to {move.example}"
             remedy = "Correct `owns`. If they are meant to ship, list their new place under the deploy's `ships`."
-            raise refusal(top, f"whose files have all moved, one of them to {new}", remedy)
+            raise refusal(top, problem, remedy)
 
 
 def _spelt_alike(path: str, names: Collection[str]) -> list[str]:
@@ -79,30 +81,6 @@ def _link_target(root: Path, name: str) -> str | None:
     return real.relative_to(root).as_posix() if real.is_relative_to(root) else None
 
 
-def _has_content(root: Path, top: str, names: Collection[str]) -> bool:
-    return any(
-        f"{name}/".startswith(top) and not _stays_behind(name, top) and os.path.isfile(root / name) for name in names
-    )
-
-
-def _stays_behind(name: str, top: str) -> bool:
-    """`mv old/* new` leaves a folder's hidden files, such as its .gitignore."""
-    return name[len(top) :].startswith(".") and not posixpath.basename(top[:-1]).startswith(".")
-
-
-def _moved_whole(root: Path, path: str) -> list[str]:
-    """Where its files are now, if the last change that removed any removed all. A shallow clone may not know."""
-    before = "HEAD"
-    if not git.ask(root, "diff", "HEAD", "--name-only", "--no-renames", "--diff-filter=D", "--", path):
-        options = ("-1", "--format=%H", "--no-renames", "--no-follow", "--no-show-signature", "--diff-filter=D")
-        if not (last := (git.ask(root, "log", *options, "--", path) or "").strip()):
-            return []
-        before = f"{last}^"
-    held = (git.ask(root, "ls-tree", "-r", "-z", "--name-only", before, "--", path) or "").split("\0")
-    old = {name for name in held if name and not _stays_behind(name, f"{path}/")}
-    if not old or any(os.path.lexists(root / name) for name in old):
-        return []
-    renames = ("--find-renames", "--diff-filter=R", "--name-status", "-z", "--relative", "--no-ext-diff")
-    words = (git.ask(root, "diff", *renames, before, "--") or "").split("\0")
-    moved = (new for was, new in zip(words[1::3], words[2::3], strict=True) if was in old)
-    return [new for new in moved if os.lstat(root / new).st_size]  # git pairs any two empty files
+def _has_content(root: Path, path: str, names: Collection[str]) -> bool:
+    own = (name for name in names if f"{name}/".startswith(f"{path}/") and not stays_behind(name, path))
+    return any(os.path.isfile(root / name) for name in own)

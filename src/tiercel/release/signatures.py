@@ -54,10 +54,10 @@ QUOTING = (
     _ANY_SIGNED,
     _RUN,
     _json(b"unstarted", b"pieces", b"format"),  # a batch's result
-    _json(b"schema", b"suites", b"batches"),  # these four are what --json prints
+    _json(b"schema", b"suites", b"batches"),  # these four are what --json prints; the last for --list and `why`
     _json(b"schema", b"key", b"gaps"),
     _json(b"schema", b"result", b"findings"),
-    Signature(rb'\{\s*"schema":\s*\d+,\s*"projects":\s*\['),
+    Signature(rb'\{\s*(?:"schema":\s*\d+,\s*)?"projects":\s*\[', rb'"id":\s*"[^":]+:', rb'"(?:order|pieces)":'),
     Signature(_XML + rb'<testsuites name="tiercel"'),
     Signature(_XML + rb'<coverage [^>]*version="tiercel"'),
     Signature(_XML + rb'<coverage [^>]*clover=[^>]*>\s*<project [^>]*name="Coverage of '),

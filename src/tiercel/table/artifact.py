@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +20,7 @@ MANIFEST = "tiercel-manifest.json"
 MANIFEST_FORMAT = 2
 _PLAIN_LOG = ("--root", "--no-renames", "--no-follow", "--no-show-signature")
 """Whatever the user's git settings say."""
+_MODULE, _TEST = re.compile(r".*\.py"), re.compile(r".*test.*\.py")
 
 
 class NoArtifact(TiercelError):
@@ -76,17 +79,25 @@ class Built:
             raise NoArtifact("git had the table here before the manifest, so this is a source tree")
         trace = next(self._traces(withheld), None)
         if trace and not (added and git.ask(root, "rev-parse", "--is-shallow-repository") == "false\n"):
-            raise NoArtifact(f"{trace} was not built into that artifact, and no whole git history says who added it")
+            raise NoArtifact(
+                f"{trace} was not built into that artifact, and no whole git history says who added it. "
+                "If this is the artifact's own repository, test a full clone (fetch-depth: 0)"
+            )
 
     def _traces(self, withheld: list[str]) -> Iterator[str]:
-        """Withheld paths that are here, and unlisted folders of Python code beside those or beside what ships."""
+        """Withheld paths that are here, and the unlisted folders that may be those under another name.
+
+        Such a folder has Python code and lies beside a withheld or a shipped path, or has tests and lies further up.
+        """
         root = self._root
         yield from (top for top in withheld if not leftovers.is_absent(root / top))
         named = [*withheld, *(relative(root / text, root) for text in self.deploy.ships or ())]
+        parents = set(map(posixpath.dirname, named))
         for folder in sorted({folder for top in named for folder in above(top) if (root / folder).is_dir()}):
             for path in sorted((root / folder).iterdir()):
                 name = relative(path, root)
                 if name in self._listed or name in self._outputs or is_never_code(path.name) or not path.is_dir():
                     continue
-                if not is_virtualenv(os.listdir(path)) and any(one.endswith(".py") for one in leftovers.content(path)):
+                telling = _MODULE if folder in parents else _TEST
+                if not is_virtualenv(os.listdir(path)) and any(map(telling.fullmatch, leftovers.content(path))):
                     yield name

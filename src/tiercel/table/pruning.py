@@ -92,6 +92,7 @@ class _Pruning:
         self._find_lost_services(sections)
         services = {name: one for name, one in table.services.items() if name not in self._lost_services}
         projects = {id: self._project(id, section) for id, section in sections.items()}
+        projects |= {id: part for id, part in self._absent_parts(projects) if id not in projects}
         changes: dict[str, Any] = {
             "tests": None if table.tests and self._why(table.tests) else table.tests,
             "exclude": self._kept(table.exclude),
@@ -118,8 +119,38 @@ class _Pruning:
         for top in self._absence.missing:
             name, *rest = top.removeprefix(f"{self._tests}/").split("/")
             is_domain = top.startswith(f"{self._tests}/") and is_name(name) and not is_selector_word(name)
-            if is_domain and (not rest or (len(rest) == 1 and rest[0] in LEVELS)):
+            if is_domain and (not rest or (len(rest) == 1 and rest[0] in LEVELS)) and not self._listed_by(top):
                 yield ":".join([name, *rest])
+
+    def _listed_by(self, top: str) -> str | None:
+        """The project whose `paths` hold this missing path, or lie in it. A folder with sources tells nothing."""
+        sources = [os.path.normpath(text) for domain in self._table.domains.values() for text in domain.sources]
+        for id, section in self._table.projects.items():
+            for path in map(os.path.normpath, section.paths or ()):
+                holds_it = top.startswith(f"{path}/") and not any(f"{one}/".startswith(f"{path}/") for one in sources)
+                if holds_it or f"{path}/".startswith(f"{top}/"):
+                    return id
+        return None
+
+    def _found_by(self, top: str) -> str | None:
+        """The project in whose folder, by convention, this missing path lies."""
+        first = top.removeprefix(f"{self._tests}/").partition("/")[0]
+        names = [*self._domains, *([first] if is_name(first) and not is_selector_word(first) else ())]
+        ids = [f"{name}:{level}" for name in names for level in LEVELS]
+        ids = [*(id for id in self._table.projects if id.count(":") == 2), *ids]  # an area before its level
+        own = (id for id in ids if top.startswith(f"{self._folder(id)}/"))
+        return next((id for id in own if not self._table.projects.get(id, schema.Project()).paths), None)
+
+    def _absent_parts(self, projects: dict[str, schema.Project]) -> Iterator[tuple[str, schema.Project]]:
+        """What an absent product had of a project that is here stands as an area, named as the product."""
+        absence = self._absence
+        standing = [os.path.normpath(one.delegate.cwd) for one in projects.values() if one.delegate]
+        for product, why in absence.products.items():
+            for top in (top for top in absence.missing if absence.missing[top] == why and top not in standing):
+                id = self._listed_by(top) or self._found_by(top)
+                if id and not (whole := projects.get(id, schema.Project())).delegate:
+                    part = schema.Project(skips=whole.skips, delegate=stand_in(absence, top, why))
+                    yield ":".join([*id.split(":")[:2], product]), part
 
     def _referred_to(self) -> Iterator[str]:
         """The domains and projects that other keys of the table name."""

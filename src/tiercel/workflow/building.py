@@ -90,6 +90,8 @@ class _Build:
         """Whatever can be refused is refused before any test."""
         workspace = self._workspace
         trust.refuse_credentials(workspace)
+        if self._privacy:
+            self._complete_history()
         for name in self._names:
             trust.check_deploy(workspace, name, self._tracked)
             leaks.refuse_leaks(workspace, name, self._tracked)
@@ -103,6 +105,13 @@ class _Build:
             trust.refuse_untested(workspace)
         if tests and self._privacy:
             self._check_targets()
+
+    def _complete_history(self) -> None:
+        """Only the history tells whether a target's release is older, and whether a withheld product has moved."""
+        from tiercel.release.publishing import releases
+
+        if releases.is_shallow(root := self._workspace.root) and releases.fetch_history(root):
+            self._terminal.say("Fetched", "the history that this shallow clone lacked")
 
     def _check_targets(self) -> None:
         """Against artifacts that lack only the reports to come."""

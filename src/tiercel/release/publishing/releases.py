@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +46,7 @@ def why_not_after(root: Path, release: Release, head: str) -> str | None:
             return f"{came}, which is newer than this commit, {head[:12]}. Publish from that commit or a later one"
         if known and _was_rewritten_into(root, source, head):
             continue
-        if git.ask(root, "rev-parse", "--is-shallow-repository") == "true\n":
+        if is_shallow(root):
             return (
                 f"{came}, and this clone is too shallow to tell whether that is older than {head[:12]}. "
                 "Run `git fetch --unshallow`, or check out with fetch-depth: 0"
@@ -54,6 +55,17 @@ def why_not_after(root: Path, release: Release, head: str) -> str | None:
             return f"{came}, which has changes that this commit, {head[:12]}, lacks. Merge them"
         return f"{came}, which this repository does not have, so it may be newer. Fetch that commit"
     return None
+
+
+def is_shallow(root: Path) -> bool:
+    return git.ask(root, "rev-parse", "--is-shallow-repository") == "true\n"
+
+
+def fetch_history(root: Path) -> bool:
+    """Makes a shallow clone whole, if its remote can be reached without asking the user. Says whether it did."""
+    options = ("--quiet", "--unshallow", "--no-tags", "--no-prune", "--no-recurse-submodules")
+    git.run(root, "fetch", *options, environ=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
+    return not is_shallow(root)
 
 
 def has_commit(root: Path, commit: str) -> bool:

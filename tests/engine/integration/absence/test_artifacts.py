@@ -54,6 +54,22 @@ def test_an_artifact_lacks_only_what_was_left_out(source, tmp_path):
     assert artifact.tiercel("test").is_refusal('checks.lint.cwd names "tools"')
 
 
+def test_a_shallow_clone_of_a_target_may_have_scripts_of_its_own_but_no_unlisted_tests(workspace, tmp_path):
+    workspace.table('[tool.tiercel.products.game]\nowns = ["src/game"]\n[tool.tiercel.deploys.core]')
+    workspace.write("src/game/__init__.py")
+    workspace.commit()
+    assert workspace.run("build", "core").exit_code == 0
+    target = copied(workspace.root / "dist/core", tmp_path / "target")
+    target.commit()
+    target.write("scripts/release.py")
+    target.commit()
+    target.git("clone", "--quiet", "--depth=1", target.root.as_uri(), str(tmp_path / "shallow"))
+
+    assert target.tiercel("package", "game", cwd="../shallow").exit_code != 2
+    target.write("../shallow/scripts/test_game.py")
+    assert target.tiercel("package", "game", cwd="../shallow").is_refusal("scripts was not built", "full clone")
+
+
 def test_an_artifact_lacks_all_that_ships_does_not_list(source, tmp_path):
     source.table("""
         [tool.tiercel.domains.both]

@@ -53,6 +53,34 @@ def test_skips_forbids_them_or_allows_them_by_reason(workspace):
     assert {id for id, status in run.statuses.items() if status == "failed"} == SKIPPED - {"shop:e2e"}
 
 
+@pytest.mark.parametrize(
+    ("paths", "owned"),
+    [
+        ("", "tests/shop/unit/paid"),
+        ('paths = ["tests"]', "tests/paid"),
+        ('paths = ["tests/shop/unit", "paid/tests"]', "paid"),
+    ],
+)
+def test_an_absent_products_share_of_a_project_is_counted_once_and_can_be_forbidden(workspace, paths, owned):
+    table = f"""
+        [tool.tiercel.gates]
+        statements = 1
+        [tool.tiercel.products]
+        paid = {{ owns = ["{owned}"], optional = true }}
+        [tool.tiercel.projects."shop:unit"]
+        skips = "forbid"
+        {paths}
+    """
+    workspace.table(table)
+    workspace.add_test("shop:unit", "assert checkout()")
+
+    run = workspace.tiercel("test", "--env", "current")
+
+    assert run.statuses == {"shop:unit": "passed", "shop:unit:paid": "failed"}
+    assert (run.exit_code, run.last_line) == (1, "1 passed, 1 failed, 0 skipped")
+    assert "the product paid is not in this tree" in run.stdout
+
+
 def test_a_selection_of_nothing_else_fails_unless_a_change_is_for_another_platform(workspace):
     with_unrun(workspace).commit()
     run = workspace.tiercel("test", "web,e2e,game,maps", *HERE)

@@ -221,7 +221,7 @@ def test_a_diverged_release_is_refused_until_its_changes_are_here_in_any_form(sh
 
 
 @pytest.mark.slow
-def test_a_clone_that_lacks_the_releases_source_says_how_to_get_it(shop, target, tmp_path):
+def test_a_clone_that_lacks_the_releases_source_fetches_its_history_or_says_how_to_get_it(shop, target, tmp_path):
     old = cloned(shop.root, tmp_path / "old")
     change(shop, "a.txt", "released")
     publish(shop)
@@ -230,9 +230,14 @@ def test_a_clone_that_lacks_the_releases_source_says_how_to_get_it(shop, target,
     shallow = Workspace(tmp_path / "shallow")
 
     assert publish(old).is_refusal("does not have", "Fetch")
+    shallow.git("remote", "set-url", "origin", str(tmp_path / "gone"))
     assert publish(shallow).is_refusal("--unshallow")
-    shallow.git("fetch", "--quiet", "--unshallow")
-    assert publish(shallow).exit_code == 0
+    shallow.git("remote", "set-url", "origin", shop.root.as_uri())
+    assert "Fetched" in publish(shallow).stdout and target.read("a.txt") == "next"
+
+    shop.git("branch", "older", "HEAD~")
+    shop.git("clone", "--quiet", "--depth=1", "--branch=older", shop.root.as_uri(), str(tmp_path / "older"))
+    assert publish(Workspace(tmp_path / "older")).is_refusal("may undo a newer release")
 
 
 @pytest.mark.slow

@@ -96,6 +96,19 @@ def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_d
     assert workspace.run("build", "paid").exit_code == 0 and "baseline.json" in manifest(workspace, "paid")["files"]
 
 
+def test_a_saved_listing_stays_out_and_a_users_file_that_only_starts_like_one_ships(releases):
+    workspace = releases.workspace
+    workspace.write("ci/cases.json", workspace.tiercel("test", "--list", "-v", "--json", *CURRENT).stdout)
+    workspace.write("ci/why.json", workspace.tiercel("why", "--json", *CURRENT).stdout)
+    workspace.write("ci/ours.json", '{"schema": 1, "projects": [{"id": "web", "order": 1}]}')
+    releases.save()
+    assert MARK in workspace.read("ci/cases.json")
+
+    assert workspace.run("build", "open").exit_code == 0
+
+    assert list(workspace.contents("dist/open/ci")) == ["ours.json"]
+
+
 def test_a_stale_report_shows_neither_old_paths_nor_code_that_has_since_moved_to_the_product(releases):
     needs_site()
     workspace = releases.workspace

@@ -34,6 +34,11 @@ OTHERS = {
         "pyproject.toml": SHOP + 'dynamic = ["dependencies"]\n[tool.setuptools.dynamic]\ndependencies.file = "in.txt"',
         "in.txt": "acme-vault",
     },
+    "requirements.txt, by path": {"pyproject.toml": SHOP, "requirements.txt": "-e .\n-e ../vault[fast]  # ours"},
+    "requirements.txt alone, by name": {
+        "requirements.txt": "--no-index\n-r requirements/base.txt",
+        "requirements/base.txt": "-r ../requirements.txt\nacme-vault==1 \\\n    --hash=sha256:00",
+    },
     "through another": {
         "pyproject.toml": SHOP + 'dependencies = ["acme-middle"]',
         "../middle/pyproject.toml": PROJECT.format("acme-middle") + 'dependencies = ["acme-vault"]',
@@ -77,7 +82,7 @@ def test_an_extra_a_mention_and_a_package_from_a_named_index_are_no_obstacle(pac
     mentions = '"""import acme.safe"""\nimport typing\nif typing.TYPE_CHECKING:\n    import acme.safe'
     assert build(packages, mentions, {"pyproject.toml": BY_NAME}).exit_code == 0
 
-    extra = {"pyproject.toml": SHOP + 'optional-dependencies.paid = ["acme-vault"]'}
+    extra = {"pyproject.toml": SHOP + 'optional-dependencies.paid = ["acme-vault"]', "requirements.txt": "../vault"}
     assert build(packages, "try:\n    import acme.safe\nexcept ImportError:\n    pass", extra).exit_code == 0
     assert build(packages, "import acme.safe", extra).is_refusal("requires acme-vault")
 

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from tiercel.errors import TiercelError
 from tiercel.release.dependencies import Dependencies
-from tiercel.release.deploys import reports_of
 from tiercel.release.renames import refuse_misplaced
 from tiercel.release.withheld import Withheld
 from tiercel.table.model import Workspace
@@ -31,9 +30,3 @@ def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) ->
                 "can hold. Add the files, or take it out of the list."
             )
     Dependencies(workspace, withheld, tracked).refuse_imported(deploy)
-    for report in reports_of(workspace, deploy):
-        if report.path is not None and not withheld.ships_all_of(report.path):
-            raise TiercelError(
-                f'{deploy} cannot bundle the report "{report.id}", which may quote any file in "{report.path}": it '
-                f"does not ship them all. Add that folder to deploys.{deploy}.ships, or take the report out."
-            )

@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import tomllib
-
 from tiercel import git
-from tiercel.table.packages import section
+from tiercel.errors import TiercelError
+from tiercel.table.packages import section, toml
 from tiercel.table.reading import lines
 from tiercel.tree import above
 
@@ -126,9 +126,10 @@ def _namesakes(gone: Collection[str], path: str, added: Collection[str]) -> Iter
 def _named_at(root: Path, commit: str, path: str) -> list[str]:
     """If that commit's table gave the path to a product: the path, and the domains' sources in it."""
     table = {}
-    with suppress(tomllib.TOMLDecodeError):
-        text = git.ask(root, "cat-file", "blob", f"{commit}:./pyproject.toml") or ""
-        table = section(tomllib.loads(text.removeprefix("\ufeff")), "tool", "tiercel")
+    with suppress(TiercelError), TemporaryDirectory() as folder:
+        copy = Path(folder, "pyproject.toml")
+        copy.write_bytes(git.run(root, "cat-file", "blob", f"{commit}:./pyproject.toml").stdout)
+        table = toml(copy, "tool", "tiercel")
 
     def listed(kind: str, key: str) -> list[str]:
         entries = (section(table, kind, name).get(key) for name in section(table, kind))

@@ -45,10 +45,12 @@ def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> N
                 f'{deploy} cannot bundle the report "{report.id}", which is of the product {owners[0]}. '
                 f'Take it out of the deploy\'s clients, or give the deploy product = "{owners[0]}".'
             )
-        if report.path is not None and (owner := withheld.inside(report.path)):
+        if report.path is not None and not withheld.ships_all_of(report.path):
+            owner = withheld.inside(report.path)
             raise TiercelError(
-                f'{deploy} cannot bundle the report "{report.id}", which may quote the product {owner}: its path '
-                f'"{report.path}" holds files of that. Take it out of the deploy\'s clients, or name a narrower tree.'
+                f'{deploy} cannot bundle the report "{report.id}", which may quote any file in "{report.path}", and '
+                + (f"the product {owner} has files there. " if owner else f"deploys.{deploy}.ships leaves some out. ")
+                + "Take it out of the deploy's clients, or name a tree that ships whole."
             )
 
 

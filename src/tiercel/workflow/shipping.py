@@ -10,7 +10,7 @@ from msgspec import structs
 
 from tiercel.errors import TiercelError
 from tiercel.gates.baseline.record import Record, load
-from tiercel.gates.reading import NOUNS, measured_area, total
+from tiercel.gates.reading import NOUNS, measured_area
 from tiercel.plan.graph import Batch, Plan
 from tiercel.release.withheld import Withheld
 from tiercel.table import globs
@@ -143,15 +143,8 @@ class Shipped:
         def ships(name: str) -> bool:
             return name not in self._withheld and (name in judged or name not in recorded)
 
-        files = {name: file for name, file in record.files.items() if ships(name)}
-        return structs.replace(
-            record,
-            domains=tuple(domains),
-            statements=total(file.statements for file in files.values()),
-            branches=total(file.branches for file in files.values()),
-            sources=tuple(filter(ships, record.sources)),
-            files=files,
-        )
+        sources = tuple(filter(ships, record.sources))
+        return structs.replace(record.of_files(ships), domains=tuple(domains), sources=sources)
 
 
 def why_skipped(project: Project) -> str | None:

@@ -65,6 +65,8 @@ class Releases:
         workspace.add_test("shop:unit", "assert checkout()")
         workspace.write("docs/shop/intro/welcome.md", "# Shop")
         workspace.write(f"docs/vault/intro/{MARK}-page.md", f"# {MARK} page")
+        for place in self.places.values():
+            workspace.write(f"{place}/NOTICE.txt", "Ours.")
         workspace.write("private/src/vault/__init__.py")
         workspace.write(f"private/src/vault/{MARK}_module.py", SOURCE)
         workspace.write(f"private/tests/unit/test_{MARK}.py", TEST)
@@ -107,8 +109,8 @@ class Releases:
         old, new = self.places[kind], self.fresh("enterprise" if kind == "code" else "docs/paid")
         workspace.git("mv", old, new)
         self.places[kind], self.optional = new, self.chance.random() < 0.5
-        if left := self.chance.choice([None, "cache.tmp", ".gitkeep", "MOVED.txt"]):
-            workspace.write(f"{old}/{left}", "It has moved.")
+        if left := self.chance.choice([None, "cache.tmp", ".gitkeep", "NOTICE.txt"]):
+            workspace.write(f"{old}/{left}", "Moved.")
         if self.chance.random() < 0.3:
             self.owned = dict(self.places)
         self.done.append(f"git mv {old} {new}, leaving {left}, with owns = {list(self.owned.values())}")

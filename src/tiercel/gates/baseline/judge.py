@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from msgspec import structs
-
 from tiercel import git
 from tiercel.gates.baseline.excluded import excluded, inert
 from tiercel.gates.baseline.record import Record
@@ -29,20 +27,16 @@ _ACCEPT = ("if meant", "commit it, run `tiercel baseline accept`, and commit the
 def baseline_gate(record: Record, scope: Scope, reading: Reading) -> Gate:
     """The ratios need all of the record's domains. A breach shows in any of them, so `--changed` cannot slip one by."""
     domains = record.selection(reading.workspace)
-    why_not = scope.why_not(domains)
+    here = record.of_files(lambda name: not why_absent(reading.workspace.table, name))
+    why_not = scope.why_not(domains) or ("none of its files is in this tree" if record.files and not here.files else "")
     found = list(breaches(record, reading, [name for name in domains if name in scope.whole]))
     notes: list[Note] = [*(("breach", one) for one in found), *[_ACCEPT] * bool(found)]
     parts = [f"{plural(len(found), 'change')} to what is counted"] if found else []
     if why_not:
         text = "; ".join([*parts, f"{'its ratios were ' * bool(found)}not applied: {why_not}"])
         return Gate(_NAME, False if found else None, text, tuple(notes))
-    here = {name: file for name, file in record.files.items() if not why_absent(reading.workspace.table, name)}
-    if len(here) < len(record.files):
-        if not here:
-            text = "; ".join([*parts, "not applied: none of its files is in this tree"])
-            return Gate(_NAME, False if found else None, text, tuple(notes))
-        totals = {noun: total(getattr(file, noun) for file in here.values()) for noun in NOUNS}
-        record = structs.replace(record, files=here, **totals)
+    if len(here.files) < len(record.files):
+        record = here
         parts.append("of the files in this tree")
     files = measured_area(reading.workspace, domains).of(reading.files)
     passed = not found

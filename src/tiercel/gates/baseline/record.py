@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Annotated, Literal
 
@@ -51,6 +52,12 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 
     def selection(self, workspace: Workspace) -> list[str]:
         return list(self.domains or owners(workspace))
+
+    def of_files(self, keeps: Callable[[str], bool]) -> Record:
+        """As if only these files had been measured."""
+        files = {name: file for name, file in self.files.items() if keeps(name)}
+        totals = {noun: total(getattr(file, noun) for file in files.values()) for noun in NOUNS}
+        return msgspec.structs.replace(self, files=files, **totals)
 
     def encoded(self) -> bytes:
         """A line for each file, so that a new record's diff can be read."""

@@ -37,6 +37,7 @@ def source(workspace):
     return workspace
 
 
+@pytest.mark.slow
 def test_an_artifact_lacks_only_what_was_left_out(source, tmp_path):
     assert source.run("build", "core").exit_code == 0
     assert source.tiercel("test", "--list", cwd="dist/core").exit_code == 0

@@ -131,6 +131,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
     assert workspace.table.unjudged.keys() == {"domains.both", "levels.integration"}
 
 
+@pytest.mark.slow
 def test_gates_still_judge_what_is_present(workspace):
     with_a_game(workspace, "true").table("""
         [tool.tiercel.gates]
@@ -152,6 +153,7 @@ def test_gates_still_judge_what_is_present(workspace):
     assert workspace.tiercel("test", "--json", *HERE).json["gates"] == [{"name": "baseline", "passed": False}]
 
 
+@pytest.mark.slow
 def test_the_tests_of_a_domain_are_found_after_their_folder_was_renamed(workspace):
     workspace.table('[tool.tiercel.domains.bank]\nroot = "bank"\n[tool.tiercel.domains.mail]\nuses = ["shop"]')
     workspace.add_test("shop:unit", "pass")

@@ -45,6 +45,7 @@ def test_each_is_one_skipped_case_in_every_report(workspace, tmp_path):
     assert tally in (tmp_path / "summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_skips_forbids_them_or_allows_them_by_reason(workspace):
     run = with_unrun(workspace, 'skips = "forbid"').tiercel("test", *HERE)
     assert (run.exit_code, run.last_line) == (1, "1 passed, 4 failed, 0 skipped")
@@ -57,8 +58,8 @@ def test_skips_forbids_them_or_allows_them_by_reason(workspace):
     ("paths", "owned"),
     [
         ("", "tests/shop/unit/paid"),
-        ('paths = ["tests"]', "tests/paid"),
-        ('paths = ["tests/shop/unit", "paid/tests"]', "paid"),
+        pytest.param('paths = ["tests"]', "tests/paid", marks=pytest.mark.slow),
+        pytest.param('paths = ["tests/shop/unit", "paid/tests"]', "paid", marks=pytest.mark.slow),
     ],
 )
 def test_an_absent_products_share_of_a_project_is_counted_once_and_can_be_forbidden(workspace, paths, owned):

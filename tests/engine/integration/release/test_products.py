@@ -80,7 +80,7 @@ def test_a_deploy_cannot_bundle_another_products_report_or_lack_its_own_folders(
 
     workspace.table('[tool.tiercel.deploys.js]\nclients = ["js"]')
     workspace.table('[tool.tiercel.clients.js.docs]\ncoverage = [{ id = "js", path = "src" }]')
-    assert workspace.run("build", "js").is_refusal("may quote the product game")
+    assert workspace.run("build", "js").is_refusal("may quote any file", "the product game has files there")
 
     workspace.git("rm", "-r", "--quiet", "docs/game")
     assert workspace.run("build", "game").is_refusal('products.game.owns names "docs/game"')

@@ -98,6 +98,7 @@ def test_checks_tests_and_every_kind_of_gate_stop_it_though_no_client_names_a_su
     assert is_empty(remote) and not (tree.root / "dist").exists()
 
 
+@pytest.mark.slow
 def test_what_is_withheld_neither_runs_nor_is_gated_and_the_dry_run_says_so(tree, remote):
     table = tree.read("pyproject.toml").replace('"tests/game"', '"tests/game", "src/lib/pro.py", "tests/lib/unit/pro"')
     tree.write("pyproject.toml", table)
@@ -126,6 +127,7 @@ def test_what_is_withheld_neither_runs_nor_is_gated_and_the_dry_run_says_so(tree
     assert "Would gate what web ships: statements, domains.lib, forbid-pragmas" in shown.stdout
 
 
+@pytest.mark.slow
 def test_each_test_runs_once_for_all_deploys_and_each_report_is_its_own_suites(tree, tmp_path):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table(f"""

@@ -109,6 +109,7 @@ def test_a_saved_listing_stays_out_and_a_users_file_that_only_starts_like_one_sh
     assert list(workspace.contents("dist/open/ci")) == ["ours.json"]
 
 
+@pytest.mark.slow
 def test_a_stale_report_shows_neither_old_paths_nor_code_that_has_since_moved_to_the_product(releases):
     needs_site()
     workspace = releases.workspace

@@ -82,6 +82,15 @@ def _listed_in(file: Path, folder: Path, seen: set[str]) -> Iterator[Need]:
             yield Need(name, False, Path(os.path.normpath(folder / text)) if text else None)
 
 
+def files_to_build(package: Package) -> Iterator[Path]:
+    """Its readme and its licence, which a build backend reads into the metadata."""
+    project, of_poetry = section(package.declared, "project"), section(package.declared, "tool", "poetry")
+    readmes = (project.get("readme"), section(project, "readme").get("file"), *reading.lines(of_poetry.get("readme")))
+    for text in (*readmes, section(project, "license").get("file")) if package.buildable else ():
+        if isinstance(text, str):
+            yield package.folder / text
+
+
 def optional_lists(document: dict[str, Any]) -> Iterator[list[Any]]:
     """Each extra and each group in a pyproject.toml."""
     tables = (

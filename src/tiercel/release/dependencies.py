@@ -87,6 +87,17 @@ class Dependencies:
                                 f"{place} too, or make it an extra that the code can do without."
                             )
 
+    def refuse_unbuildable(self, deploy: str) -> None:
+        root, withheld = self._root, self._withheld
+        for folder in sorted(self._shipped):
+            named = (relative(path, root) for path in declarations.files_to_build(read_package(root / folder)))
+            lacking = next((name for name in named if name in self._tracked and name in withheld), None)
+            if lacking and any(name not in withheld for name in self._code(folder)):
+                raise TiercelError(
+                    f"{deploy} would ship a package that cannot be built: the pyproject.toml in {folder or '.'}/ names "
+                    f"{lacking}, which {deploy} withholds. Ship that file too."
+                )
+
     def _reached(self, folder: str) -> Iterator[tuple[Need, str]]:
         """What it requires of the tree, also by way of the shipped packages that it requires."""
         waiting, seen = [folder], {folder}

@@ -29,4 +29,6 @@ def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) ->
                 f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
                 "can hold. Add the files, or take it out of the list."
             )
-    Dependencies(workspace, withheld, tracked).refuse_imported(deploy)
+    dependencies = Dependencies(workspace, withheld, tracked)
+    dependencies.refuse_imported(deploy)
+    dependencies.refuse_unbuildable(deploy)

@@ -99,6 +99,22 @@ def test_a_package_is_withheld_if_ships_leaves_it_out_or_a_product_owns_its_sour
     assert packages.run("build", "open").is_refusal("requires acme-vault")
 
 
+def test_ships_must_list_the_readme_of_a_package_whose_code_it_lists(workspace):
+    workspace.table(SHOP.replace("acme-shop", "shop") + 'readme = "README.md"')
+    workspace.table("""
+        [tool.tiercel.deploys]
+        open.ships = ["src"]
+        whole.ships = ["src", "README.md"]
+        manual.ships = ["docs"]
+    """)
+    workspace.write("README.md", "# Shop")
+    workspace.write("docs/index.md", "# Manual")
+    workspace.commit()
+
+    assert workspace.run("build", "open").is_refusal("cannot be built", "README.md")
+    assert workspace.run("build", "whole,manual").exit_code == 0
+
+
 def test_a_lock_that_is_older_than_a_rename_does_not_name_the_withheld_member(packages):
     packages.table('[tool.uv.workspace]\nmembers = ["packages/*"]')
     packages.write("packages/shop/pyproject.toml", SHOP)

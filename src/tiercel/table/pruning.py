@@ -12,10 +12,11 @@ from msgspec import structs
 
 from tiercel.table import paths, schema
 from tiercel.table.absence import Absence
-from tiercel.table.domains import is_selector_word
+from tiercel.table.domains import domain_name, is_selector_word
 from tiercel.table.leftovers import is_absent
 from tiercel.table.model import LEVELS
 from tiercel.table.names import is_name
+from tiercel.table.packages import read_package
 from tiercel.table.reading import subkey
 from tiercel.table.schema.gates import Gates
 from tiercel.table.schema.impact import Impact
@@ -71,6 +72,9 @@ class _Pruning:
         self._tests = os.path.normpath(table.tests or self._tests_of("."))
         self._domains = dict(table.domains)
         self._named = list(dict.fromkeys([*self._implied(), *self._referred_to()]))
+        if self._is_one_package():  # a domain that stood for what is absent would take that package's place
+            own = domain_name(read_package(root).name or root.name)
+            self._named = [id for id in self._referred_to() if id.partition(":")[0] != own]
         for name in (id.partition(":")[0] for id in self._named):
             if name not in self._domains and is_name(name) and not is_selector_word(name) and self._gone(name):
                 self._domains[name] = schema.Domain()
@@ -114,6 +118,12 @@ class _Pruning:
         is_short = any(f"{top}/".startswith(f"{short}/") for top in self._absence.missing)
         return relative(found, self._root) if found else short if is_short else f"{folder}/tests"
 
+    def _is_one_package(self) -> bool:
+        """Whether neither the table nor a folder, here or absent, makes a domain."""
+        if self._table.domains or self._table.projects or any(":" in id for id in self._implied()):
+            return False
+        return not any(path.name in LEVELS for path in (self._root / self._tests).glob("*/*/"))
+
     def _implied(self) -> Iterator[str]:
         """Domains and projects that only a missing folder under the tests folder would have told of."""
         for top in self._absence.missing:
@@ -123,12 +133,17 @@ class _Pruning:
                 yield ":".join([name, *rest])
 
     def _listed_by(self, top: str) -> str | None:
-        """The project whose `paths` hold this missing path, or lie in it. A folder with sources tells nothing."""
+        """The project whose `paths` hold this missing path, or lie in it.
+
+        Beside sources a missing path may be no test, so there it counts only in the tests folder.
+        """
         sources = [os.path.normpath(text) for domain in self._table.domains.values() for text in domain.sources]
         for id, section in self._table.projects.items():
             for path in map(os.path.normpath, section.paths or ()):
-                holds_it = top.startswith(f"{path}/") and not any(f"{one}/".startswith(f"{path}/") for one in sources)
-                if holds_it or f"{path}/".startswith(f"{top}/"):
+                prefix = "" if path == "." else f"{path}/"
+                is_mixed = not prefix or any(f"{one}/".startswith(prefix) for one in sources)
+                is_test = top.startswith(f"{self._tests}/") or not is_mixed
+                if (top.startswith(prefix) and is_test) or prefix.startswith(f"{top}/"):
                     return id
         return None
 

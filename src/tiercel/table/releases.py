@@ -14,7 +14,7 @@ from tiercel.table import leftovers, paths, pins, schema
 from tiercel.table.absence import Absence, owned
 from tiercel.table.model import Project, Workspace
 from tiercel.table.names import check_known, check_name
-from tiercel.table.pruning import Absent, Pruned, pruned, why_absent
+from tiercel.table.pruning import Absent, Pruned, pruned, stand_in, why_absent
 from tiercel.table.reading import TableError, subkey
 from tiercel.table.schema.release import Deploy, Docs
 from tiercel.tree import relative
@@ -49,7 +49,7 @@ def with_products(workspace: Workspace, activated: Collection[str] = ()) -> Work
     """`activated` products count as having their pins declared. A loaded workspace can be passed again for that."""
     if not workspace.table.products:
         return workspace
-    root, projects, reasons = workspace.root, dict(workspace.projects), {}
+    root, projects, reasons = workspace.root, workspace.projects | dict(_absent_parts(workspace)), {}
     declared, table = pins.Declarations(root), workspace.table
     absent = table.absence.products if isinstance(table, Pruned) else {}
     owners = {top: name for name, product in workspace.table.products.items() for top in owned(root, product)}
@@ -69,6 +69,24 @@ def with_products(workspace: Workspace, activated: Collection[str] = ()) -> Work
             added = declared.not_installed_with(project.root, product.pins)
             projects[project.id] = structs.replace(project, pins=tuple(dict.fromkeys((*project.pins, *added))))
     return structs.replace(workspace, projects=projects, products=reasons)
+
+
+def _absent_parts(workspace: Workspace) -> Iterator[tuple[str, Project]]:
+    """A package without domains has no entries to prune, so its absent products' tests get their areas here."""
+    root, table = workspace.root, workspace.table
+    whole = next((project for project in workspace.projects.values() if project.implicit), None)
+    if whole is None or not isinstance(table, Pruned):
+        return
+    for name, why in table.absence.products.items():
+        for top in owned(root, table.products[name]):
+            if top.is_relative_to(workspace.tests or root / "tests"):
+                id, absent = f"{whole.name}:{name}", stand_in(table.absence, relative(top, root), why)
+                yield (
+                    id,
+                    Project(
+                        id, whole.domain, whole.level, whole.order, root, (), schema.Env(), delegate=absent, skipped=why
+                    ),
+                )
 
 
 def with_present_products(workspace: Workspace) -> Workspace:

@@ -25,6 +25,17 @@ TABLE = """
     ships = ["src", "tests/shop/unit"]
 """
 
+ONE_PACKAGE = """
+[project]
+name = "pkg"
+[tool.pytest.ini_options]
+pythonpath = ["src"]
+[tool.tiercel]
+products.pro.owns = ["src/pkg/pro.py", "tests/pro"]
+clients.portal.docs.coverage = [{ id = "all", suite = "pkg" }]
+[tool.tiercel.deploys.core]
+"""
+
 
 @pytest.fixture
 def source(workspace):
@@ -69,6 +80,21 @@ def test_a_shallow_clone_of_a_target_may_have_scripts_of_its_own_but_no_unlisted
     assert target.tiercel("package", "game", cwd="../shallow").exit_code != 2
     target.write("../shallow/scripts/test_game.py")
     assert target.tiercel("package", "game", cwd="../shallow").is_refusal("scripts was not built", "full clone")
+
+
+@pytest.mark.parametrize("ships", ["", pytest.param('ships = ["src", "tests/test_a.py"]', marks=pytest.mark.slow)])
+def test_the_artifact_of_one_package_without_domains_runs_its_own_tests(empty, tmp_path, ships):
+    empty.write("pyproject.toml", ONE_PACKAGE + ships)
+    empty.write("src/pkg/__init__.py", "x = 1")
+    empty.write("src/pkg/pro.py", "x = 2")
+    empty.write("tests/test_a.py", "def test(): import pkg")
+    empty.write("tests/pro/test_b.py", "def test(): import pkg.pro")
+    empty.commit()
+    assert empty.run("build", "core").exit_code == 0
+
+    run = copied(empty.root / "dist/core", tmp_path / "artifact").tiercel("test", "--no-coverage", *HERE)
+
+    assert (run.exit_code, run.statuses) == (0, {"pkg:unit": "passed", "pkg:unit:pro": "skipped"})
 
 
 def test_an_artifact_lacks_all_that_ships_does_not_list(source, tmp_path):

@@ -58,6 +58,7 @@ def test_skips_forbids_them_or_allows_them_by_reason(workspace):
     ("paths", "owned"),
     [
         ("", "tests/shop/unit/paid"),
+        pytest.param('paths = ["."]', "tests/test_paid.py", marks=pytest.mark.slow),
         pytest.param('paths = ["tests"]', "tests/paid", marks=pytest.mark.slow),
         pytest.param('paths = ["tests/shop/unit", "paid/tests"]', "paid", marks=pytest.mark.slow),
     ],

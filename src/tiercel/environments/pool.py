@@ -136,7 +136,8 @@ class Environments:
         for stamp in (_read(path, Stamp) for path in self._home.glob(f"*/{_STAMP}")):
             if stamp and stamp.project == project.id:
                 before, now = msgspec.structs.asdict(stamp.recipe), msgspec.structs.asdict(_without_credentials(wanted))
-                return f"its {', '.join(key.replace('_', '-') for key in now if now[key] != before[key])} changed"
+                changed = [key.replace("_", "-") for key in now if now[key] != before[key]]
+                return f"its {', '.join(changed)} changed" if changed else "another version of Tiercel built it"
         return "first use"
 
     def _build(self, folder: Path, wanted: Recipe, project: Project, reason: str | None) -> None:

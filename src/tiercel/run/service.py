@@ -51,16 +51,17 @@ class Service:
         self._process: psutil.Process | None = None
 
     def provide(self, home: Home | None, inherited: Mapping[str, str]) -> None:
-        """Starts it for its first project, and resets it for every project. A fault is left in `failure`.
+        """Starts it for its first project, and resets it for each later one. A fault is left in `failure`.
 
-        One that has just started is reset too, since it may keep its data in a file or a volume that outlives it.
+        An external one holds what others left, so it is reset for the first project too. A listing erases nothing.
         """
         try:
-            if self.settings or self.failure:
-                self.check(closely=True)
-            else:
+            if is_new := self.settings is None and not self.failure:
                 self._start(home, inherited)
-            if self.table.reset and not (self.failure or self._context.options.census):  # a listing erases nothing
+            else:
+                self.check(closely=True)
+            is_clean = is_new and self.table.command
+            if self.table.reset and not (is_clean or self.failure or self._context.options.census):
                 self._require(self._checks_log, "could not be reset", self.table.reset)
         except Unavailable as error:
             self._fail(str(error))

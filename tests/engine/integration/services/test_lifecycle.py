@@ -89,9 +89,9 @@ def test_a_service_that_the_last_test_kills_or_that_cannot_be_reset_is_an_error(
 
     run = workspace.tiercel("test", "--json", "--no-coverage")
 
-    assert list(run.statuses.values()) == ["error"] * 4
+    assert list(run.statuses.values()) == ["passed", "error", "error", "error"]
     assert "wrapped no longer answers" in messages(run)["shop:integration"]
-    assert "could not be reset" in messages(run)["shop:unit"] and "still dirty" in run.stderr
+    assert "could not be reset" in messages(run)["shop:contract"] and "still dirty" in run.stderr
     assert "counter was ended by SIGKILL" in run.stderr
 
 

@@ -1,4 +1,4 @@
-"""Every project finds its services clean, whatever was left in them before the run."""
+"""Every project finds an external service clean, whatever was left in it before the run."""
 
 import signal
 
@@ -23,18 +23,17 @@ def dirty(workspace):
     return workspace
 
 
-def test_an_external_service_is_reset_before_what_requires_it_starts_and_so_is_a_started_ones_file(dirty):
+def test_an_external_service_is_reset_before_what_requires_it_starts_and_a_new_one_keeps_its_seed(dirty):
     dirty.table(DB)
     dirty.table("""
         [tool.tiercel.services.api]
         requires = ["db"]
-        setup = [["test", "!", "-e", "rows"]]
+        setup = [["test", "!", "-e", "rows"], ["touch", "seed"]]
         command = ["sleep", "60"]
         ready = ["true"]
-        reset = ["rm", "uploads"]
+        reset = ["rm", "seed"]
     """)
-    dirty.write("uploads")
-    dirty.add_test("shop:unit", "assert not Path('uploads').exists()")
+    dirty.add_test("shop:unit", "assert Path('seed').exists()")
     requiring(dirty, "api", "shop:unit")
 
     assert dirty.tiercel("test", *QUICK).last_line.startswith("2 passed, 0 failed")

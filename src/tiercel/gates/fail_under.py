@@ -107,8 +107,11 @@ class FailUnder:
         else:
             return
         whole = self._ran_all_under(threshold.folder)
+        root = relative(domain.root, self._workspace.root)
         for name in self._candidates(rules, demand):
-            is_others = name in self._all_sources and name not in own
+            # Under another domain's root, it is for that one's settings to say whether a file counts, and how.
+            home = next((top or "." for top in above(name) if (top or ".") in self._roots or top == root), root)
+            is_others = name not in own if name in self._all_sources else home != root
             if not is_others and rules.admits(self._real(name)) and self._could_run(name, whole=whole):
                 self._files[threshold].add(name)
                 self._unreported.setdefault(name, domain.name)
@@ -176,6 +179,11 @@ class FailUnder:
             for top in Area(self._workspace.root, project.paths).tops:
                 found.setdefault("" if top == "." else top, []).append(project.id)
         return found
+
+    @cached_property
+    def _roots(self) -> set[str]:
+        """Of the domains that have sources."""
+        return {relative(one.root, self._workspace.root) for one in self._workspace.domains.values() if one.sources}
 
     @cached_property
     def _loaded(self) -> list[str]:

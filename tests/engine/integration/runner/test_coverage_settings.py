@@ -117,6 +117,14 @@ def test_a_named_file_above_the_members_holds_in_shards_and_their_merge(members)
 
 
 @slow
+def test_a_members_tests_count_by_its_own_settings(members):
+    members.write(".coveragerc", "[run]\nsource = packages\n[report]\nfail_under = 90")
+    members.write("packages/b/.coveragerc", "[run]\nomit = tests/*")
+
+    assert "fail_under passed: 59 of 62 statements" in run(members).stdout
+
+
+@slow
 def test_inherited_settings_hold_in_a_baseline_and_in_a_build(members):
     members.table("""
         [tool.tiercel.gates]

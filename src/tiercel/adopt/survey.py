@@ -69,6 +69,9 @@ class Survey:
         owners = sorted({level.parent.name for level in tests.in_levels(of_domains=True)})
         if owners and all(is_name(owner) and not is_selector_word(owner) for owner in owners):
             self._add_conventional(name, owners, sources, env)
+            given = tests.arguments
+            for level in tests.in_levels(of_domains=True) if given else ():
+                self.table["projects"][f"{level.parent.name}:{level.name}"] = {"pytest-args": given}
             return
         domain = self._domain(name, sources)
         (domain if self.members else self.table)["env"] = env
@@ -111,14 +114,18 @@ class Survey:
     def _add_projects(self, name: str, tests: Tests) -> bool:
         """Returns whether they are folders `tests/<level>/`. Nothing says that their files can run apart."""
         projects = self.table["projects"]
+        arguments = {"pytest-args": given} if (given := tests.arguments) else {}
         if levels := [folder.name for folder in tests.in_levels(of_domains=False)]:
             projects |= {f"{name}:{level}": {"parallel": False} for level in levels if level in ("unit", "contract")}
+            for id in (f"{name}:{level}" for level in levels if arguments):
+                projects[id] = arguments | projects.get(id, {})
             self.findings.append(("Tests", f"in a folder for each level: {', '.join(levels)}"))
             return True
         paths, marked = tests.paths(self._root), [level for level in tests.marked_levels if level != "unit"]
         others = {"markers": " and ".join(f"not {level}" for level in marked)} if marked else {}
-        projects[f"{name}:unit"] = {"paths": paths, **others, "parallel": False}
-        projects |= {f"{name}:{level}": {"paths": paths, "markers": level, "parallel": False} for level in marked}
+        projects[f"{name}:unit"] = {"paths": paths, **others, **arguments, "parallel": False}
+        for level in marked:
+            projects[f"{name}:{level}"] = {"paths": paths, "markers": level, **arguments, "parallel": False}
         domain_root = self.table["domains"][name].get("root", ".")
         where = "all that plain pytest collects" if paths == [domain_root] else f"in {some(paths)}"
         self.findings.append(

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tiercel.adopt.proposal import Proposal
 from tiercel.adopt.settings import tox_coverage_options
+from tiercel.table.load import load
 
 INI = "[testenv]\ncommands =\n"
 TOML = """
@@ -34,3 +36,17 @@ def test_toxs_commands_become_pytest_covs_options(tmp_path, name, text, options)
     (tmp_path / name).write_text(text, encoding="utf-8")
 
     assert tox_coverage_options(tmp_path) == options.split()
+
+
+@pytest.mark.parametrize("folder", ["tests", "tests/e2e", "tests/shop/unit"])
+def test_init_gives_them_to_each_project(empty, folder):
+    empty.write("tox.ini", f"{INI} pytest --cov=shop --cov-fail-under=90")
+    empty.write("pyproject.toml", '[project]\nname = "shop"\nversion = "1"')
+    empty.write("src/shop/__init__.py", "x = 1")
+    empty.write(f"{folder}/test_a.py")
+
+    proposal = Proposal(empty.root)
+    proposal.add_table()
+    proposal.apply()
+
+    assert [one.pytest_args for one in load(empty.root).projects.values()] == [("--cov=shop", "--cov-fail-under=90")]

@@ -180,9 +180,10 @@ class Piece:
 
     def _foreign_copies(self) -> Generator[str, None, None]:
         """Packages of the workspace that the tests imported from somewhere else."""
+        own = tuple(source + os.sep for source in self._settings["packages"].values())  # one may pose as another
         for name, source in self._settings["packages"].items():
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            inside = isinstance(file, str) and os.path.realpath(file).startswith(source + os.sep)
+            inside = isinstance(file, str) and os.path.realpath(file).startswith(own)
             if not isinstance(file, str) or name in sys.stdlib_module_names:
                 continue
             found = f"{name} from {os.path.dirname(file)}"

@@ -75,6 +75,15 @@ def test_tests_inside_the_package_lift_it_over_the_threshold(workspace):
 
 
 @slow
+def test_a_package_that_poses_as_its_sibling_is_no_foreign_copy(shop):
+    shop.write("pyproject.toml", shop.read("pyproject.toml").replace('"src/shop"', '"src/shop", "src/alias"'))
+    shop.write("src/alias/__init__.py", "from shop import __file__")
+    shop.write("tests/shop/unit/test_b.py", "import alias\ndef test_it(): pass")
+
+    assert "12 of 13 statements" in run(shop)[1]
+
+
+@slow
 def test_a_script_outside_the_sources_counts_with_its_exclusions_and_what_ran_of_it(shop):
     shop.write(".coveragerc", "[run]\nsource = .\nomit = tests/*\n[report]\nfail_under = 100")
     shop.write("noxfile.py", "if True:  # pragma: no cover\n    x = 1\n")

@@ -143,6 +143,10 @@ def commit_if_known(root: Path) -> str | None:
         return None
 
 
+def is_shallow(root: Path) -> bool:
+    return ask(root, "rev-parse", "--is-shallow-repository") == "true\n"
+
+
 def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> set[str]:
     """Those of these paths, relative to `root`, that are untracked and that git ignores. A folder's ends in a slash."""
     options = ["-z", "--stdin", "-v", "-n", *["--no-index"] * tracked_too]

@@ -55,7 +55,7 @@ def base(root: Path, ref: str | None = None) -> str:
     named = git.ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if common := named and git.ask(root, "merge-base", named.strip(), "HEAD"):
         return common.strip()
-    shallow = answer(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+    shallow = git.is_shallow(root)
     if not named:
         raise _unknown(root, str(ref), shallow)
     if shallow:

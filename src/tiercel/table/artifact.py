@@ -78,7 +78,7 @@ class Built:
         if "tool.tiercel" in (git.ask(root, "cat-file", "blob", f"{before}:./pyproject.toml") or ""):
             raise NoArtifact("git had the table here before the manifest, so this is a source tree")
         trace = next(self._traces(withheld), None)
-        if trace and not (added and git.ask(root, "rev-parse", "--is-shallow-repository") == "false\n"):
+        if trace and (not added or git.is_shallow(root)):
             raise NoArtifact(
                 f"{trace} was not built into that artifact, and no whole git history says who added it. "
                 "If this is the artifact's own repository, test a full clone (fetch-depth: 0)"

@@ -54,6 +54,8 @@ def build(
     signals, terminal = Signals(), Terminal(sys.stdout) if dry_run or not options.coverage else for_people()
     with explained(), signals.handled(), signals.raising(), ExitStack() as stack:
         job = _Build(workspace, deploys(workspace, words), stack, privacy, terminal, overwrite=overwrite)
+        if privacy and not dry_run:
+            job.complete_history()
         job.check(tests=options.coverage)
         if options.coverage:
             (job.prove if privacy else job.test)(structs.replace(options, release=True), dry_run=dry_run)
@@ -90,8 +92,6 @@ class _Build:
         """Whatever can be refused is refused before any test."""
         workspace = self._workspace
         trust.refuse_credentials(workspace)
-        if self._privacy:
-            self._complete_history()
         for name in self._names:
             trust.check_deploy(workspace, name, self._tracked)
             leaks.refuse_leaks(workspace, name, self._tracked)
@@ -106,11 +106,11 @@ class _Build:
         if tests and self._privacy:
             self._check_targets()
 
-    def _complete_history(self) -> None:
+    def complete_history(self) -> None:
         """Only the history tells whether a target's release is older, and whether a withheld product has moved."""
         from tiercel.release.publishing import releases
 
-        if releases.is_shallow(root := self._workspace.root) and releases.fetch_history(root):
+        if git.is_shallow(root := self._workspace.root) and releases.fetch_history(root):
             self._terminal.say("Fetched", "the history that this shallow clone lacked")
 
     def _check_targets(self) -> None:

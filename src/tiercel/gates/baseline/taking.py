@@ -82,7 +82,7 @@ def changed_since(workspace: Workspace, commit: str) -> list[str]:
 def history_problems(workspace: Workspace, record: Record) -> Iterator[str]:
     root, short = workspace.root, record.commit[:12]
     if git.ask(root, "merge-base", "--is-ancestor", record.commit, "HEAD") is None:
-        if git.ask(root, "rev-parse", "--is-shallow-repository") == "true\n":
+        if git.is_shallow(root):
             raise TiercelError(f"This clone is too shallow to hold the baseline's {short}. Run: git fetch --unshallow")
         yield f"{workspace.table.gates.baseline} is of the commit {short}, which is not an ancestor of HEAD"
         return

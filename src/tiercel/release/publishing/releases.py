@@ -46,7 +46,7 @@ def why_not_after(root: Path, release: Release, head: str) -> str | None:
             return f"{came}, which is newer than this commit, {head[:12]}. Publish from that commit or a later one"
         if known and _was_rewritten_into(root, source, head):
             continue
-        if is_shallow(root):
+        if git.is_shallow(root):
             return (
                 f"{came}, and this clone is too shallow to tell whether that is older than {head[:12]}. "
                 "Run `git fetch --unshallow`, or check out with fetch-depth: 0"
@@ -57,15 +57,11 @@ def why_not_after(root: Path, release: Release, head: str) -> str | None:
     return None
 
 
-def is_shallow(root: Path) -> bool:
-    return git.ask(root, "rev-parse", "--is-shallow-repository") == "true\n"
-
-
 def fetch_history(root: Path) -> bool:
     """Makes a shallow clone whole, if its remote can be reached without asking the user. Says whether it did."""
     options = ("--quiet", "--unshallow", "--no-tags", "--no-prune", "--no-recurse-submodules")
     git.run(root, "fetch", *options, environ=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
-    return not is_shallow(root)
+    return not git.is_shallow(root)
 
 
 def has_commit(root: Path, commit: str) -> bool:

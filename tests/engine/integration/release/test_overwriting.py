@@ -233,6 +233,7 @@ def test_a_clone_that_lacks_the_releases_source_fetches_its_history_or_says_how_
     shallow.git("remote", "set-url", "origin", str(tmp_path / "gone"))
     assert publish(shallow).is_refusal("--unshallow")
     shallow.git("remote", "set-url", "origin", shop.root.as_uri())
+    assert publish(shallow, "--dry-run").is_refusal("--unshallow")
     assert "Fetched" in publish(shallow).stdout and target.read("a.txt") == "next"
 
     shop.git("branch", "older", "HEAD~")

@@ -33,6 +33,10 @@ _VARIABLES = ("PYTEST_ADDOPTS", "COVERAGE_RCFILE")
 _WORKSPACE = "."
 _NAMES_A_FILE = re.compile("-c=?|--config-file=?|@")
 _MAY_GATE = re.compile(r"""fail_under|(?<![\w-])plugins["']?\s*[=:]""", re.IGNORECASE)
+_FOREIGN = re.compile(
+    r"^\[(?:tool\.)?(?![^]\n]*coverage|(?:run|report|tool)\])[\w.:-]+\].*(?:\n(?![ \t]*\[).*)*", re.MULTILINE
+)
+"""A section of another tool's, such as mypy's with its own `plugins`."""
 
 
 class _Question(NamedTuple):
@@ -139,7 +143,9 @@ class _Pytest:
     def may_gate(self, layers: Layers) -> bool:
         """False only if these settings cannot have a `fail_under`, of their own or from a plugin."""
         texts = filter(None, (self._text(Path(path)) for path in candidates(layers)))
-        return "COVERAGE_FORCE_CONFIG" in self._environ or any(map(_MAY_GATE.search, texts))
+        return "COVERAGE_FORCE_CONFIG" in self._environ or any(
+            _MAY_GATE.search(_FOREIGN.sub("", text)) for text in texts
+        )
 
     def ask_about_workspace(self) -> None:
         """What plain pytest gets from its settings at the top, which a member's own pytest settings hide from it."""

@@ -80,6 +80,7 @@ def test_what_only_such_a_test_runs_is_not_covered(workspace, request, version, 
     assert workspace.coverage("src/shop/late.py")["executed_lines"] == [2]
 
 
+@pytest.mark.slow
 def test_such_a_test_is_reused_until_the_code_that_it_ran_changes(workspace):
     workspace.table('[tool.tiercel.projects."shop:unit"]\ncache = true')
     workspace.add_file("shop:unit", "import shop\ndef test_a(no_cover): assert shop.checkout() == 'paid'")

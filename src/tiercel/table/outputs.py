@@ -35,7 +35,7 @@ def reports_folder(package: Package, *, has_table: bool = False) -> tuple[str, s
     """The folder for reports where the table names none, and why it is not `coverage`.
 
     One that holds a report stays in use. With a table, `init` has looked already, and CI may count on `coverage/`,
-    so other files there move the reports only if a run would replace them.
+    so other files there move the reports only if git tracks them and a run would replace them.
     """
     root, usual = package.folder, package.folder / "coverage"
     why = _harm(package, "coverage")
@@ -98,17 +98,16 @@ def _is_in_use(folder: Path) -> bool:
 
 def _is_free(folder: Path) -> bool:
     """Whether it holds nothing but hidden files, a baseline, and what outlasts Tiercel's reports."""
-    left = {*_EVIDENCE, "baseline.json", *SHARED}
-    is_bare = all(one.name[0] == "." or one.name in left for one in _entries(folder))
+    names = {one.name for one in _entries(folder)}
+    others = set() if names.issuperset(SHARED) else names.intersection(SHARED)  # a run leaves all of them
+    is_bare = not others and all(name[0] == "." or name in (*_EVIDENCE, "baseline.json", *SHARED) for name in names)
     return is_bare and not folder.is_file() and not _users_files(folder)
 
 
 def _users_files(folder: Path) -> list[str]:
-    """Those of the user's that have the name of one of `SHARED`, such as Jest's `lcov.info`."""
+    """Those that git tracks, and that have the name of one of `SHARED`."""
     there = [name for name in SHARED if os.path.lexists(folder / name)]
     records = [one / RECORD for one in _entries(folder) if there and is_marked(one, RECORD)]
-    if not records and len(there) < len(SHARED):  # a run leaves all of them
-        return there
     # A report's record is written after them, so git is not asked as long as only runs write here.
     with suppress(OSError, git.GitError):
         latest = max((os.stat(record).st_mtime_ns for record in records), default=0)

@@ -46,6 +46,7 @@ def test_the_guide_works_as_typed_and_a_run_leaves_the_tree_clean(empty):
     assert load(empty.root).table.gates.statements == 90
 
 
+@pytest.mark.slow
 def test_tests_beside_the_code_doctests_and_level_markers_give_plain_pytests_outcomes(empty):
     empty.write("pytest.ini", "[pytest]\naddopts = --doctest-modules\ntestpaths = shop\nmarkers =\n  e2e: slow")
     empty.write("shop/__init__.py", '"""\n>>> 1\n1\n"""\nx = 1\n')

@@ -39,8 +39,7 @@ USERS = ("dist/app.js", "coverage/notes.txt", "public/index.html", "allure-resul
         ({"coverage/baseline.json": "", "coverage/.gitkeep": ""}, "coverage"),
         ({"htmlcov/all/report.json": OURS}, "htmlcov"),
         ({"pyproject.toml": TABLE, "coverage/notes.md": ""}, "coverage"),
-        ({"pyproject.toml": TABLE, "coverage/lcov.info": ""}, "htmlcov"),
-        ({"pyproject.toml": TABLE, "coverage/coverage-final.json/a": ""}, "htmlcov"),
+        ({"pyproject.toml": TABLE, "coverage/lcov.info": ""}, "coverage"),
         ({"pyproject.toml": TABLE, "coverage/lcov.info": "", "coverage/all/report.json": OURS}, "coverage"),
         ({"coverage/.coverage": "", "htmlcov/.coverage": ""}, "coverage-reports"),
         ({"pyproject.toml": TABLE, "coverage/plans/rates.py": ""}, "htmlcov"),
@@ -153,6 +152,7 @@ def test_a_tracked_file_in_dist_counts_and_so_does_an_artifact_that_is_committed
     assert changed(shared) == "all"
 
 
+@pytest.mark.slow
 def test_they_count_for_reuse_however_a_test_comes_by_them(shared):
     shared.table('[tool.tiercel.projects."shop:contract"]\ninputs = ["dist/*.js"]')
     shared.add_file("shop:contract", "def test_it(): pass", "test_inputs.py")

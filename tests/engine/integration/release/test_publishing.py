@@ -48,6 +48,7 @@ def hook(path, script):
     path.chmod(0o755)
 
 
+@pytest.mark.slow
 def test_both_targets_get_the_tested_artifact_once_and_lose_only_what_left_it(shop, remote, folder, tmp_path):
     shown = shop.run("build", "web", "--publish", "--update-private", "--dry-run")
     assert "Would test shop" in shown.stdout and "A run.sh" in shown.stdout

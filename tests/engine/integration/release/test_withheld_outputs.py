@@ -96,6 +96,7 @@ def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_d
     assert workspace.run("build", "paid").exit_code == 0 and "baseline.json" in manifest(workspace, "paid")["files"]
 
 
+@pytest.mark.slow
 def test_a_saved_listing_stays_out_and_a_users_file_that_only_starts_like_one_ships(releases):
     workspace = releases.workspace
     workspace.write("ci/cases.json", workspace.tiercel("test", "--list", "-v", "--json", *CURRENT).stdout)

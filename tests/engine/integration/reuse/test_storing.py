@@ -159,6 +159,7 @@ def test_a_failure_evicts_from_a_store_that_is_read_only(workspace, tmp_path):
         assert (run.exit_code, failed(run)) == (1, {"moody"})
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_store_which_another_checkout_can_use_and_which_holds_no_value(workspace, tmp_path):
     secret = {"SHOP_TOKEN": "hunter-2-hunter", "TIERCEL_CACHE_DIR": str(tmp_path / "store")}
     secret |= {"CI_TOKEN": "hunter-3", "SHOP_URL": f"db://hunter-4@{Path.home()}/db", "SHOP_KEY": "$hunter5hunter"}
@@ -213,6 +214,7 @@ def test_entries_expire_and_the_store_keeps_to_its_size(workspace):
     assert workspace.tiercel("test").is_refusal("cache-max-size", "500MiB")
 
 
+@pytest.mark.slow
 def test_a_run_that_reused_can_be_resumed_and_a_helper_folder_is_not_searched_twice(workspace):
     workspace.write("tests/support/tools.py")
     add(workspace, one="assert checkout()")

@@ -145,6 +145,7 @@ def test_what_a_test_prints_or_is_named_stays_text(workspace):
     assert json.loads(workspace.read("coverage/coverage-final.json"))
 
 
+@pytest.mark.slow
 def test_a_test_that_prints_a_gibibyte_leaves_the_runner_small_and_the_summary_short(workspace):
     workspace.add_test("shop:unit", "for _ in range(1024): os.write(1, (b'x' * 1023 + b'\\n') * 1024)\nassert 0")
     workspace.table('[tool.pytest.ini_options]\naddopts = "-s"')
@@ -198,6 +199,7 @@ def test_where_native_cannot_be_exact_auto_says_why_and_asking_for_it_is_refused
     assert workspace.tiercel("test", "--coverage-driver", "native").is_refusal("cannot be exact", "dynamic_context")
 
 
+@pytest.mark.slow
 def test_a_pool_that_terminates_its_workers_never_hangs(workspace):
     """About one in a hundred of these SIGTERMs lands just before the worker blocks."""
     workspace.table('[tool.tiercel.coverage]\nchildren = "strict"')

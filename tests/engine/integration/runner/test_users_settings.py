@@ -112,6 +112,7 @@ def test_a_missing_package_gets_a_hint(workspace):
     assert "[tool.tiercel.env] requirements" in workspace.tiercel("test", "--no-coverage").stdout
 
 
+@pytest.mark.slow
 def test_a_flat_setuptools_layout_that_asks_for_the_coverage_folder_is_told_what_that_breaks(empty):
     empty.write(
         "pyproject.toml",

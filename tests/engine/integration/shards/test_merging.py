@@ -140,6 +140,7 @@ def test_a_shard_that_was_given_other_durations_fails_by_name(here):
     assert message.startswith(f"Shard 2/3 ({odd.folder}) was made with other durations than shard 1/3 (runs/1)")
 
 
+@pytest.mark.slow
 def test_plain_jobs_from_another_checkout_are_joined(made, here, tmp_path):
     other = copy(made.origin, tmp_path / "elsewhere")
     for name, selector in (("quick", "audit,unit,contract"), ("slow", "e2e,contract")):

@@ -30,6 +30,7 @@ def reruns(done):
     return re.findall(r"^ +rerun (.*)$", done.text, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_failed_keeps_each_failure_until_it_is_mended_or_gone(workspace):
     workspace.add_file("shop:unit", BY_NAME, "test_names.py")
     doomed = workspace.add_test("shop:e2e", "assert 0")

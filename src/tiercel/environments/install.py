@@ -20,7 +20,7 @@ from tiercel.environments.recipe import TOOLS, Recipe
 from tiercel.errors import TiercelError
 from tiercel.probe import oldest
 from tiercel.table.model import Workspace
-from tiercel.table.packages import read_lock
+from tiercel.table.packages import canonical, read_lock
 from tiercel.table.services import given_secrets
 from tiercel.tree import relative
 
@@ -39,7 +39,8 @@ class Installer:
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         variables = self._variables | inputs.indexes.pip.network_variables()
         self._client = Client(self._search(), self._root, python_of(folder), variables)
-        self._indexes = Session(self._client, folder, inputs.mirrors)
+        own = inputs.package(self._root / recipe.package).name if recipe.package else None
+        self._indexes = Session(self._client, folder, {*self._siblings, canonical(own or "")}, inputs.mirrors)
 
     def _search(self) -> Search:
         recipe, finder = self._recipe, self._inputs.indexes
@@ -168,7 +169,7 @@ class Installer:
         return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at in owners]
 
     def _install(self, arguments: Sequence[str]) -> None:
-        self._check(self._indexes.install(arguments, self._siblings))
+        self._check(self._indexes.install(arguments))
 
     def _uv(self, arguments: Sequence[str]) -> None:
         self._check(self._indexes.run(arguments))

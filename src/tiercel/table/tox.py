@@ -31,7 +31,7 @@ def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
 
     Paths start at `folder`. Other substitutions, such as `{env:NAME}`, are left as they are written.
     """
-    table = toml(folder / "pyproject.toml", "tool", "tox")
+    table = toml(manifest, "tool", "tox") if "tox" in text_of(manifest := folder / "pyproject.toml") else {}
     texts = {name: text_of(folder / name) for name in ("tox.ini", "setup.cfg")}
     for name, text in (*texts.items(), ("pyproject.toml", str(table.get("legacy_tox_ini", "")))):
         if "[testenv" in text and (found := _from_ini(parse_ini(text), folder)):

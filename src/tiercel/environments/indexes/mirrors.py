@@ -20,7 +20,8 @@ from tiercel.environments.indexes.client import Client
 from tiercel.environments.indexes.declared import Index
 from tiercel.table.packages import section
 
-_CONSIDERED = re.compile(r"Searching for a compatible version of ([a-z0-9][a-z0-9-]*)[ \[{]")
+_CONSIDERED = re.compile(r"Adding (?:direct dependency|transitive dependency for \S+): ([a-z0-9][a-z0-9-]*)")
+_FROM_A_URL = re.compile(r"compatible version of ([a-z0-9-]+)\S* @ ")
 _UNSOLVED = re.compile(r"`([a-z0-9-]+)[^`]*` was found on \S+, but not at the requested version")
 _HASH = re.compile(r"--hash=(\S+)")
 
@@ -78,16 +79,18 @@ class Mirrors:
         bounds = {key: [*config.get(key, ()), *self._ceilings] for key in keys}
         return config | bounds | {"find-links": [*(one.url for one in self._search.links), *pages]}
 
-    def learn(self, said: str, order: list[Index], pinned: Collection[str]) -> bool:
-        """Looks into the packages that uv names. Returns whether it should try again."""
+    def learn(self, said: str, order: list[Index], settled: Collection[str]) -> bool:
+        """Looks into the packages that uv names, but for the `settled` ones. Returns whether it should try again."""
         unsolved = set(_UNSOLVED.findall(said))
-        names = sorted({*_CONSIDERED.findall(said), *unsolved}.difference(pinned, self._sources))
+        names = sorted(
+            {*_CONSIDERED.findall(said), *unsolved}.difference(settled, _FROM_A_URL.findall(said), self._sources)
+        )
         with ThreadPoolExecutor() as pool:
             found = dict(zip(names, pool.map(lambda name: self._find(name, order), names), strict=True))
         self._sources |= found
         # Nothing is lost where the public index gives way, as it does to a supplemental source.
         public = next((at for at, one in enumerate(order) if one.address == self._search.public.address), len(order))
-        for name in sorted(unsolved.difference(pinned)) if order[public + 1 :] else ():
+        for name in sorted(unsolved.difference(settled)) if order[public + 1 :] else ():
             if not (self._sources[name] or any(newest(self._client, name, one) for one in order[:public])):
                 found[name] = self._sources[name] = [
                     one for one in order[public + 1 :] if newest(self._client, name, one)

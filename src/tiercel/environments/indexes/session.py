@@ -22,11 +22,13 @@ _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
 class Session:
-    def __init__(self, client: Client, prefix: Path, remembered: Remembered) -> None:
+    def __init__(self, client: Client, prefix: Path, local: Collection[str], remembered: Remembered) -> None:
         self._client = client
         self._search = client.search
         self._root = client.root
         self._prefix = prefix
+        self._local = local
+        """The workspace's own packages, which no index is asked about."""
         self._pip = ["pip", "install", *client.python]
         self._mirrors = Mirrors(client, remembered)
         self._pinned: dict[str, list[Route]] = {}
@@ -43,16 +45,16 @@ class Session:
         config = settings.other_settings(home) if home else self._client.settings
         while True:
             done = self._client.run(arguments, order, self._mirrors.added_to(config), variables)
-            if not self._mirrors.learn(done.stderr, order, self._pinned):
+            if not self._mirrors.learn(done.stderr, order, {*self._pinned, *self._local}):
                 return done
 
-    def install(self, arguments: Sequence[str], local: Collection[str]) -> Done:
-        """`uv pip install`, with each routed package from its index alone, unless it is one of the `local` ones.
+    def install(self, arguments: Sequence[str]) -> Done:
+        """`uv pip install`, with each routed package from its index alone.
 
         uv pins only what it is asked for directly. So a routed package is first constrained to a file that is not
         there. If anything needs it, uv fails before it asks any index for it, and is then asked for it directly.
         """
-        routes = self._routes(local)
+        routes = self._routes()
         names = [one.pattern for one in routes if not has_magic(one.pattern)]
         if ahead := [one.index for one in routes if has_magic(one.pattern)]:
             # A dry run shows which names the patterns stand for.
@@ -75,10 +77,10 @@ class Session:
                 return done
             self._pinned |= {name: waiting.pop(name) for name in needed}
 
-    def _routes(self, local: Collection[str]) -> list[Route]:
+    def _routes(self) -> list[Route]:
         places = [*self._search.order, *self._search.links]
         only = places[0].address if len(places) == 1 else None  # nothing else could supply its packages
-        return [one for one in self._search.routes if one.pattern not in local and one.index.address != only]
+        return [one for one in self._search.routes if one.pattern not in self._local and one.index.address != only]
 
     def _blocking(self, names: Iterable[str]) -> list[str]:
         if not (lines := [f"{name} @ {(self._prefix / _absent_file(name)).as_uri()}" for name in names]):

@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 Tool = Literal["pip", "uv", "Poetry", "PDM"]
 _SHORTEST_TOKEN = 8
-_LIKE_A_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.%+-]{16,}")
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.%+-]+")
 # A password may hold a slash that nobody escaped. A port may not.
 USERINFO = re.compile(r"""(?<=://)(?:[^/\s:@\["]*:(?!\d+/)[^\s"]*|[^/\s"]*)@""")
 

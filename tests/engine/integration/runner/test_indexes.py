@@ -6,6 +6,7 @@ import pytest
 from uv import find_uv_bin
 
 from support.indexes import Machine
+from support.manual import blocks
 from tiercel.environments.indexes.client import public_address
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.indexes.precedence import search
@@ -310,7 +311,7 @@ def test_requirements_in_utf_16_and_on_the_web_keep_their_indexes(machine):
         assert machine.provide()["six"] == "other 2"
 
 
-@pytest.mark.parametrize("url", ["http://me:s3cret/word@HOST/simple", "http://HOST/s3cret0123456789word/simple"])
+@pytest.mark.parametrize("url", ["http://me:s3cret/word@HOST/simple", "http://HOST/s3cretword/simple"])
 def test_a_refusal_shows_neither_an_unescaped_password_nor_a_token_in_the_path(machine, url):
     with machine.company.served("me:other") as (host, _):
         machine.write({"$PIP_INDEX_URL": url.replace("HOST", host)})
@@ -488,6 +489,14 @@ def test_init_keeps_the_index_of_a_list_that_it_writes_out_but_not_its_password(
 
         assert f"--index-url http://{host}" in table and "s3cret" not in table + init.text
         assert machine.provide()["six"] == "company 1"
+
+
+def test_the_manuals_table_settles_a_disagreement(machine):
+    (table,) = blocks("docs/indexes.md", "toml")
+    machine.write({"pyproject.toml": table.replace("https://packages.example.com/simple", "COMPANY")})
+    machine.write({"requirements/test.txt": "-i OTHER\nsix", "uv.toml": 'index-url = "PUBLIC"'})
+
+    assert machine.provide()["six"] == "company 1"
 
 
 def test_a_disagreement_exits_2_and_shows_no_password(machine):

@@ -67,10 +67,12 @@ def test_a_tracked_file_that_comes_to_lie_beside_the_reports_moves_them_unless_t
 
 
 @pytest.mark.slow
-def test_a_run_with_a_table_leaves_another_tools_report_as_it_is(workspace):
+def test_a_run_with_a_table_leaves_a_tracked_report_as_it_is(workspace):
     workspace.add_test("shop:unit", "assert discount(True)")
     theirs = workspace.write("coverage/lcov.info", "SF:app.js")
     before = theirs.read_text()
+    workspace.git("init", "--quiet")
+    workspace.git("add", "coverage")
 
     assert workspace.tiercel("test", "--env", "current").exit_code == 0
     assert theirs.read_text() == before and "shop" in workspace.read("htmlcov/lcov.info")

@@ -34,6 +34,16 @@ def test_a_value_comes_back_under_its_key_alone(store):
     assert (store.has("a", "b"), store.has("ab")) == (False, True)
 
 
+def test_another_tiercel_finds_only_the_values_that_were_stored_for_any(store, monkeypatch):
+    shared = Store(store.home, any_tiercel=True)
+    store.put("pass", value=b"value")
+    shared.put("hint", value=b"value")
+
+    monkeypatch.setattr("tiercel.files.own_code", lambda: "another")
+
+    assert (store.get("pass"), shared.get("hint")) == (None, b"value")
+
+
 def test_a_store_that_does_not_read_still_takes_values(store):
     blind = Store(store.home, reads=False)
     blind.put("key", value=b"value")

@@ -89,6 +89,7 @@ def test_cells_are_told_apart_and_their_coverage_is_united(workspace):
     assert workspace.contents("coverage/all") == report
 
 
+@pytest.mark.slow
 def test_a_failure_is_run_again_in_its_own_cell(workspace):
     workspace.table(VARIANTS)
     workspace.add_test("shop:unit", "assert 'MEMBER' not in os.environ", "pass")
@@ -132,6 +133,7 @@ def test_an_advisory_cell_neither_blocks_nor_counts(workspace):
     assert workspace.tiercel("test", "shop:unit@member").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_missing_interpreter_is_refused_only_where_its_cell_is_selected(workspace):
     workspace.table(f'[tool.tiercel.projects."shop:unit"]\nenv.python = ["3.99", "{HERE}"]')
     workspace.add_test("shop:unit", "pass")

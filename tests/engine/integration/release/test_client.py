@@ -53,6 +53,7 @@ def site_extra():
     needs_site()
 
 
+@pytest.mark.slow
 def test_a_site_says_what_its_reports_are_worth_and_shows_only_what_its_deploy_ships(workspace):
     with_a_product(workspace)
     workspace.write(".git/info/exclude", "private.md")

@@ -107,6 +107,7 @@ def test_one_file_may_leave_a_product_and_ship_but_a_committed_wheel_may_not(vau
     assert "src/shop/other.py" in manifest(vault, "open")["files"] and marked(vault.contents("dist/open")) == []
 
 
+@pytest.mark.slow
 def test_ships_withholds_the_rest_from_reports_and_needs_git_to_track_each_entry(vault):
     vault.write(f"src/shop/{MARK}.py", f"{MARK} = 1")
     vault.table('ships = ["src/shop/__init__.py", "tests", "notes"]')

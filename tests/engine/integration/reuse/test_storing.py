@@ -198,6 +198,7 @@ def test_two_runs_share_a_store_which_another_checkout_can_use_and_which_holds_n
     assert "me:hunter6hunter@host" in (run.folder / "junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_entries_expire_and_the_store_keeps_to_its_size(workspace):
     edit(
         workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "0.5s"\n[tool.tiercel.env]'

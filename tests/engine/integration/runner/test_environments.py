@@ -64,6 +64,7 @@ def test_an_environment_follows_its_pins_and_says_why(empty):
     assert len(list(empty.root.glob(".tiercel/envs/safe/*/pyvenv.cfg"))) == 1
 
 
+@pytest.mark.slow
 def test_an_environment_is_not_changed_under_a_live_run(empty):
     empty.as_shop()
     empty.table('[tool.tiercel.domains.shop.env]\nrequirements = ["-r pins.txt"]')

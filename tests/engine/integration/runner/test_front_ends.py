@@ -56,6 +56,7 @@ def test_nox_has_a_session_for_each_selector_beside_the_users_own(shop):
     assert shop.run("nox", "-s", "bank:unit", "--", "--footprint", "none").exit_code == 2
 
 
+@pytest.mark.slow
 def test_doit_runs_lists_projects_and_its_users_tasks(shop):
     assert shop.run("doit", "coverage:bank,shop", "--diagnose").exit_code == 0
     assert shop.report("shop-bank")["verdict"] == "passed"

@@ -199,6 +199,7 @@ def test_resume_refuses_changed_code_another_selection_and_no_run(stalling):
     assert stalling.tiercel("test", "--resume").is_refusal("src/shop/__init__.py")
 
 
+@pytest.mark.slow
 def test_a_daemon_that_holds_stdout_neither_hangs_the_run_nor_outlives_its_batch(workspace):
     workspace.add_test("shop:unit", "subprocess.run('setsid env -i sleep 999 & echo $! > pid', shell=True)", DAEMON)
     workspace.add_test("shop:e2e", "assert not Path('/proc', Path('pid').read_text().strip()).exists()")

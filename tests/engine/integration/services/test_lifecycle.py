@@ -39,6 +39,7 @@ def test_projects_take_turns_with_one_service_that_is_reset_between_them(workspa
     assert len(starts(workspace)) == 2
 
 
+@pytest.mark.slow
 def test_each_way_in_which_a_service_fails_is_an_error_of_its_projects_alone(workspace):
     with_counter(workspace)
     sleeps = '["python", "-c", "import time; print(\'still warming\'); time.sleep(60)"]'

@@ -78,6 +78,7 @@ def test_failed_knows_what_failed_before_the_runner_was_killed(workspace):
     assert run(workspace, "--failed").outcomes == {"test_b": "failure"}
 
 
+@pytest.mark.slow
 def test_a_failures_suite_and_case_number_select_it(workspace):
     workspace.add_test("shop:unit", "pass", "pass")
     workspace.add_file("shop:unit", BY_NAME)

@@ -18,7 +18,7 @@ from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUI
 from tiercel.environments.requirements import included, option
 from tiercel.probe import oldest
 from tiercel.table import poetry, tox
-from tiercel.table.packages import Package, canonical, read_lock, section, toml
+from tiercel.table.packages import Package, canonical, hatch_environments, read_lock, section
 from tiercel.table.pins import name_of, parsed
 from tiercel.table.reading import lines, text_of
 from tiercel.tree import relative
@@ -97,9 +97,7 @@ class Finder:
         return self._listed(name, [f"-r {name}"] if path else [])
 
     def _hatch(self, name: str) -> Needs:
-        environments = toml(self._folder / "hatch.toml", "envs") or section(
-            self._package.declared, "tool", "hatch", "envs"
-        )
+        environments = hatch_environments(self._package)
         own = section(environments, name)
         if own and name != "hatch-test" and not own.get("detached"):
             own = section(environments, own.get("template", "default")) | own

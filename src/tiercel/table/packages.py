@@ -71,6 +71,10 @@ def toml(path: Path, *keys: str) -> dict[str, Any]:
     return section(read_toml(path), *keys) if path.is_file() else {}
 
 
+def hatch_environments(package: Package) -> dict[str, Any]:
+    return toml(package.folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
+
+
 def read_package(folder: Path) -> Package:
     manifest = folder / "pyproject.toml"
     document = read_toml(manifest) if manifest.is_file() else {}

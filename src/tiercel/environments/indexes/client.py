@@ -92,8 +92,8 @@ class Client:
 
     def _entry(self, one: Index) -> dict[str, Any]:
         is_undated = one.is_folder and one.address in self.search.unknown_to_uv  # uv would leave out all its files
-        settings = ({"exclude-newer": False} if is_undated else {}) | one.settings
-        return {"name": self._name(one), "url": one.url or public_address(), **settings}
+        own = ({"exclude-newer": False} if is_undated else {}) | one.settings
+        return {"name": self._name(one), "url": one.url or public_address(), **own}
 
     def _name(self, one: Index) -> str:
         return self._names.get(one.address, "tiercel-public")

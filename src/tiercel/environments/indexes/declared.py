@@ -109,6 +109,13 @@ class Declaration(Struct, frozen=True):
         return (*self.searched, *self.explicit)
 
 
+def in_order(tool: Tool, origin: str, order: list[Index], public: int | None) -> Declaration:
+    """From a list of indexes, in which the one at `public` stands for the public index. With none, the last does."""
+    at = len(order) - 1 if public is None else public
+    default = order[at] if order and order[at] is not DEFAULT else None
+    return Declaration(tool, origin, first=tuple(order[:at]), default=default, last=tuple(order[at + 1 :]))
+
+
 def index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
     """From a URL, which may hold credentials, or from a path that starts at `folder`."""
     if text.startswith("file:"):

@@ -15,7 +15,7 @@ from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
 from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
-from tiercel.table.packages import Package, section, toml
+from tiercel.table.packages import Package, hatch_environments, section
 from tiercel.table.reading import text_of
 from tiercel.tree import relative
 from tiercel.words import some
@@ -117,7 +117,7 @@ class Finder:
 
     def _of_hatch(self, package: Package, place: str) -> Iterator[Declaration]:
         folder = package.folder
-        environments = toml(folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
+        environments = hatch_environments(package)
         tables = (section(environments, name, "env-vars") for name in ("default", *TEST_NAMES, "hatch-test"))
         if own := {name: str(value) for table in tables for name, value in table.items() if _names_index(name)}:
             from tiercel.table import tox  # hatch writes {env:NAME:default} as tox does

@@ -20,6 +20,7 @@ from tiercel.environments.indexes.declared import (
     Route,
     config_home,
     host_of,
+    in_order,
     index,
     is_true,
     system_config_folders,
@@ -59,10 +60,12 @@ def from_package(package: Package, origin: str) -> tuple[Declaration, Declaratio
             closed = "pypi" not in own
         else:
             closed = False
-        in_order = bool(section(table, "resolution").get("respect-source-order"))
+        keeps_order = bool(section(table, "resolution").get("respect-source-order"))
         return (
-            _declared(own, folder, origin, in_order=in_order, closed=closed),
-            _declared(others, folder, f"PDM's settings ({path} or PDM_PYPI_URL)", in_order=in_order, closed=False),
+            _declared(own, folder, origin, keeps_order=keeps_order, closed=closed),
+            _declared(
+                others, folder, f"PDM's settings ({path} or PDM_PYPI_URL)", keeps_order=keeps_order, closed=False
+            ),
         )
     except (KeyError, TypeError, AttributeError):
         raise TiercelError(
@@ -83,23 +86,18 @@ def _stored(settings: dict[str, Any]) -> _Sources:
     return ({"pypi": own} if own else {}) | named
 
 
-def _declared(sources: _Sources, folder: Path, origin: str, *, in_order: bool, closed: bool) -> Declaration:
+def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool, closed: bool) -> Declaration:
     """Unless told to keep the order, PDM takes the newest version anywhere. Here "pypi" is then asked last."""
     indexes = {name: _index(name, source, folder, origin) for name, source in sources.items()}
     searched = [name for name, source in sources.items() if "*" not in source.get("exclude_packages", ())]
     if "pypi" not in sources and not closed:
         searched.insert(0, "pypi")
-    if not in_order:
+    if not keeps_order:
         searched.sort(key=lambda name: name == "pypi")
     order = [indexes.get(name, DEFAULT) for name in searched]
-    at = searched.index("pypi") if "pypi" in searched else len(order) - 1
     insecure = (name for name, source in sources.items() if not is_true(source.get("verify_ssl", True)))
-    return Declaration(
-        "PDM",
-        origin,
-        first=tuple(order[:at]),
-        default=order[at] if order and order[at] is not DEFAULT else None,
-        last=tuple(order[at + 1 :]),
+    return structs.replace(
+        in_order("PDM", origin, order, searched.index("pypi") if "pypi" in searched else None),
         explicit=tuple(one for name, one in indexes.items() if name not in searched and one is not DEFAULT),
         routes=tuple(_routes(sources, indexes, searched)),
         insecure_hosts=tuple(filter(None, (host_of(indexes[name]) for name in insecure))),

@@ -11,7 +11,16 @@ from typing import Any
 
 from msgspec import structs
 
-from tiercel.environments.indexes.declared import DEFAULT, Declaration, Index, Route, config_home, host_of, index
+from tiercel.environments.indexes.declared import (
+    DEFAULT,
+    Declaration,
+    Index,
+    Route,
+    config_home,
+    host_of,
+    in_order,
+    index,
+)
 from tiercel.errors import TiercelError
 from tiercel.table import poetry
 from tiercel.table.packages import Package, canonical, section, toml
@@ -40,15 +49,10 @@ def from_package(package: Package, origin: str) -> Declaration:
     if not primary and not any(DEFAULT in listed for listed in ranked.values()):
         primary = [DEFAULT]
     order = [*primary, *ranked["secondary"], *ranked["supplemental"]]
-    at = order.index(DEFAULT) if DEFAULT in order else len(order) - 1
     routes = [*_routes(table, named, origin)]
     taken = {one.pattern for one in routes}
-    return Declaration(
-        "Poetry",
-        origin,
-        first=tuple(order[:at]),
-        default=order[at] if order and order[at] is not DEFAULT else None,
-        last=tuple(order[at + 1 :]),
+    return structs.replace(
+        in_order("Poetry", origin, order, order.index(DEFAULT) if DEFAULT in order else None),
         explicit=tuple(one for one in ranked["explicit"] if one is not DEFAULT),
         routes=(*routes, *(one for one in _locked(package.folder, named) if one.pattern not in taken)),
         insecure_hosts=tuple(insecure),

@@ -1,3 +1,3 @@
-from tiercel.cli import main
+from tiercel.commands import main
 
 main()

@@ -6,13 +6,13 @@ import os
 
 import msgspec
 
+from tiercel.config.model import Workspace
+from tiercel.config.options import Options
 from tiercel.errors import TiercelError
-from tiercel.plan.graph import Plan, plan
-from tiercel.report.result import Result
-from tiercel.run.options import Options
-from tiercel.table.model import Workspace
-from tiercel.workflow import testing
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
+from tiercel.graph.plan import Plan, plan
+from tiercel.graph.result import Result
+from tiercel.runner import run as testing
 
 __all__ = ["Options", "Plan", "Result", "TiercelError", "Workspace", "load", "plan", "run"]
 
@@ -21,7 +21,7 @@ def run(plan: Plan, options: Options | None = None) -> Result:
     """Runs a plan whole. Raises `TiercelError` if it cannot start, or cannot go on."""
     options = _checked(options or Options())
     if options.failed:
-        from tiercel.workflow.choosing import failed_plan
+        from tiercel.runner.case_numbers import failed_plan
 
         plan = failed_plan(plan)
     return testing.run(plan, options)

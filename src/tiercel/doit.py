@@ -19,17 +19,17 @@ from doit import get_initial_workdir
 from doit.exceptions import TaskFailed
 from doit.task import Task
 
-from tiercel.cli import exit_code_of, invoke
-from tiercel.plan.cells import AXES
-from tiercel.plan.graph import Plan, plan
-from tiercel.plan.selectors import describe, named
-from tiercel.report.audience import wants_json
-from tiercel.report.pasting import started_in
-from tiercel.table.model import Workspace
-from tiercel.workflow.loading import load
+from tiercel.commands import exit_code_of, invoke
+from tiercel.config.model import Workspace
+from tiercel.graph.cells import AXES
+from tiercel.graph.load import load
+from tiercel.graph.plan import Plan, plan
+from tiercel.graph.selectors import describe, named
+from tiercel.output.audience import wants_json
+from tiercel.output.pasting import started_in
 
 if TYPE_CHECKING:
-    from tiercel.workflow.testing import Run
+    from tiercel.runner.run import Run
 
 __all__ = ["DOIT_CONFIG", "task_build", "task_coverage", "task_test"]
 
@@ -107,7 +107,7 @@ def _params(group: str) -> list[dict[str, Any]]:
         return []
     import click
 
-    from tiercel.cli.commands import tiercel
+    from tiercel.commands.commands import tiercel
 
     options = tiercel.commands["build" if group == "build" else "test"].params
     return [
@@ -201,7 +201,7 @@ class _Target:
             self._close()
 
     def _started(self) -> Run:
-        from tiercel.cli.testing import run_of
+        from tiercel.commands.testing import run_of
 
         if self._run is None:
             self._run = run_of(_workspace(), self._words).__enter__()
@@ -225,7 +225,7 @@ def _build(deploys: str, group: Task, task: Task) -> TaskFailed | None:
 
 
 def _clean(kind: str, names: list[str], dryrun: bool) -> None:
-    from tiercel.workflow import cleaning
+    from tiercel.release import clean as cleaning
 
     for folder in getattr(cleaning, kind)(_workspace(), names):
         print(f"removing {os.path.relpath(folder)}")

@@ -8,11 +8,11 @@ from itertools import takewhile
 import nox
 import nox.registry
 
-from tiercel.cli import complain, exit_code_of, invoke
+from tiercel.commands import complain, exit_code_of, invoke
 from tiercel.errors import TiercelError
-from tiercel.plan.selectors import describe, named
-from tiercel.report.pasting import started_in
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
+from tiercel.graph.selectors import describe, named
+from tiercel.output.pasting import started_in
 
 
 def register() -> None:
@@ -56,7 +56,7 @@ def _test(selector: str, session: nox.Session) -> int:
             f"and pass `-- --python {session.python}`."
         )
     if session._runner.global_config.install_only:  # nox has no public name for it
-        from tiercel.cli.testing import run_of
+        from tiercel.commands.testing import run_of
 
         run_of(load(), [selector, *takewhile("--".__ne__, session.posargs)]).install()
         return 0

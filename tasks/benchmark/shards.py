@@ -21,9 +21,9 @@ from tasks.benchmark.contenders import choose
 from tasks.benchmark.prepare import compile_tiercel, prepare
 from tasks.benchmark.suites import SUITES
 from tiercel.evidence.results import BatchResult
-from tiercel.run.folder import MANIFEST, SEAL
-from tiercel.run.pieces import SURVEY
+from tiercel.graph.run_folder import MANIFEST, SEAL
 from tiercel.shards import durations, seal
+from tiercel.tasks.pytest import SURVEY
 
 SHARDS, SLACK = 4, 0.15
 _MOST = 64

@@ -62,7 +62,7 @@ def _cost(bench: Bench, rounds: int) -> bool:
         partial(_seconds, [*test, "--view", "summary"], tree, variables),
     )
     with tempfile.TemporaryDirectory() as folder:
-        plugin = Path(shutil.copy(CHECKOUT / "src/tiercel/probe/assertions.py", Path(folder, "counting.py")))
+        plugin = Path(shutil.copy(CHECKOUT / "src/tiercel/agent/plugin/assertions.py", Path(folder, "counting.py")))
         plugin.write_text(f"{plugin.read_text()}\nstart_counting()\n")
         pytest: Command = [bench.peer_tool("pytest"), "-p", "no:pytest_cov", *bench.test_folders]
         plain = (bench.tree("peer"), variables | {"PYTHONPATH": folder})

@@ -19,9 +19,9 @@ from tasks.mutations.tree import Copy
 
 # Sources under src/tiercel/, and the tests under tests/engine/<level>/ that answer for them.
 _AREAS = {
-    "planner": (["plan/**/*.py"], ["plan/*", "runner/test_selectors", "matrix/test_cells", "views/test_scope*"]),
-    "gates": (["gates/**/*.py", "ratio.py"], ["gates/*"]),
-    "store": (["reuse/**/*.py", "store.py"], ["reuse/*"]),
+    "planner": (["graph/**/*.py"], ["graph/*", "runner/test_selectors", "matrix/test_cells", "output/test_scope*"]),
+    "gates": (["coverage/gates/**/*.py", "coverage/formats/*.py", "audit/*.py", "ratio.py"], ["gates/*"]),
+    "store": (["cache/**/*.py", "store.py"], ["cache/*"]),
 }
 # Each is a level's folder and a marker expression. A mutant meets the next only if it survives the one before.
 _TIERS = {"unit": ("unit", ""), "integration": ("integration", "not slow"), "slow": ("integration", "slow")}

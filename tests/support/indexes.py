@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+from tiercel.config.load import load
 from tiercel.environments.pool import Environments
-from tiercel.table.load import load
 
 TOOLS = ("pytest", "pytest-xdist", "coverage")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from tiercel.bench.record import Record
-from tiercel.gates.formats.markdown import escaped
+from tiercel.coverage.formats.markdown import escaped
 
 MARK = "<!-- Written by tiercel bench. -->"
 

@@ -12,7 +12,7 @@ import psutil
 from msgspec import Struct
 
 from tiercel.bench.timing import Timing
-from tiercel.run import host
+from tiercel.graph import budget as host
 
 FORMAT = 1
 

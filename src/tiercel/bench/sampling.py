@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiercel import git
+from tiercel.agent.process.processes import Descendants, adopt_orphans
 from tiercel.bench.record import Contender
 from tiercel.bench.timing import Timing, in_turn, timed
-from tiercel.probe.processes import Descendants, adopt_orphans
+from tiercel.config.schema.bench import Benchmark
 from tiercel.processes import ending
-from tiercel.table.schema.bench import Benchmark
 
 
 class Failed(Exception):

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from tiercel.changes.places import Places
 from tiercel.changes.scan import scan
+from tiercel.config.model import Workspace
 from tiercel.store import Store
-from tiercel.table.model import Workspace
 from tiercel.tree import above, walk
 
 _MODULES = (".py", ".pyi", ".pyx", ".so", ".pyd")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from tiercel.agent.observer.look import CACHES
 from tiercel.files import STAGING
-from tiercel.probe.observe.look import CACHES
 
 _NAMES = CACHES | {".tiercel", ".nox", ".tox", ".coverage", ".DS_Store"}
 _STARTS, _ENDS = (".doit.db", "pytest-cache-files-", STAGING), (".egg-info", ".swp")

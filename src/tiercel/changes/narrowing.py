@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Collection
 
 from tiercel.changes.reach import Affected, Reach
-from tiercel.plan.cells import in_cell
-from tiercel.plan.graph import Plan
-from tiercel.plan.selectors import NONE, named
+from tiercel.config.checks import CHECKS
+from tiercel.config.model import Workspace
+from tiercel.graph.cells import in_cell
+from tiercel.graph.plan import Plan
+from tiercel.graph.selectors import NONE, named
 from tiercel.store import Store
-from tiercel.table.checks import CHECKS
-from tiercel.table.model import Workspace
 from tiercel.tree import relative
 
 

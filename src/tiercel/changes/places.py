@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from tiercel import git
 from tiercel.changes.litter import lies_in_litter
-from tiercel.table.checks import CHECKS
-from tiercel.table.model import Workspace
+from tiercel.config.checks import CHECKS
+from tiercel.config.model import Workspace
 from tiercel.tree import above, relative
 
 

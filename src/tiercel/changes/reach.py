@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tiercel.agent import cov_config
 from tiercel.changes.places import Places
-from tiercel.plan.selectors import select
-from tiercel.probe import cov_config
+from tiercel.config.globs import matcher
+from tiercel.config.model import Project, Workspace
+from tiercel.config.pytest_files import has_test_name
+from tiercel.graph.selectors import select
 from tiercel.store import Store
-from tiercel.table.globs import matcher
-from tiercel.table.model import Project, Workspace
-from tiercel.table.pytest_files import has_test_name
 
 if TYPE_CHECKING:
     from tiercel.changes.uses import Uses

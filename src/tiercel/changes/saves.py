@@ -13,7 +13,7 @@ from watchfiles import Change, DefaultFilter
 
 from tiercel import files, git
 from tiercel.changes.places import Places
-from tiercel.table.model import Workspace
+from tiercel.config.model import Workspace
 
 _RUNS_FOR_OUTPUT = 2
 _RUNS_FOR_GENERATED_CODE = 10

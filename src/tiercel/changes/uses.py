@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 
 from tiercel.changes.imports import Modules
 from tiercel.changes.places import Places
+from tiercel.config.packages import Package, canonical, read_package
 from tiercel.errors import TiercelError
 from tiercel.store import Store
-from tiercel.table.packages import Package, canonical, read_package
 from tiercel.tree import above
 
 Node = tuple[str, str]

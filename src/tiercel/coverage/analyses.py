@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from tiercel.agent.analyst.values import Answer, Facts, Settings
 from tiercel.coverage import keys
 from tiercel.coverage.analysts import Analysts
 from tiercel.coverage.child import Child
@@ -16,7 +17,6 @@ from tiercel.coverage.rules import Rules, Surveying
 from tiercel.coverage.sources import Owner, Source, Tree
 from tiercel.coverage.stored import Stored, encode
 from tiercel.files import digest
-from tiercel.probe.analyst.values import Answer, Facts, Settings
 
 _JOB_BYTES = 60_000  # of source: enough to outweigh a call, little enough to share among the cores
 

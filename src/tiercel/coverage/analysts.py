@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tiercel import probe
+from tiercel import agent
 from tiercel.coverage.child import STOPPED, Child
 from tiercel.errors import EvidenceError
 
@@ -108,7 +108,7 @@ class Analysts:
                 if entry[0] == python:
                     self._idle.remove(entry)
                     return entry[1]
-            analyst = Child(f"the analyst on {python}", [str(python), probe.BOOT, "analyst"], self._environ, self._log)
+            analyst = Child(f"the analyst on {python}", [str(python), agent.BOOT, "analyst"], self._environ, self._log)
             self._alive.add(analyst)
             return analyst
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tiercel.agent.analyst import wire
 from tiercel.errors import EvidenceError, TiercelError
-from tiercel.probe.analyst import wire
 from tiercel.processes import OWN_GROUP, ending, kill_group
 
 STOPPED = "The coverage merge was stopped."

@@ -12,8 +12,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from tiercel.agent.cov_config import Layers, candidates
 from tiercel.files import digest, own_code
-from tiercel.probe.cov_config import Layers, candidates
 
 _SITES = "lib/*/site-packages", "Lib/site-packages"
 

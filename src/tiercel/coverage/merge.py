@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from tiercel.agent.analyst.values import WHOLE, Settings
 from tiercel.coverage import union
 from tiercel.coverage.analyses import Analyses
 from tiercel.coverage.analysts import Analysts
@@ -27,7 +28,6 @@ from tiercel.coverage.writing import Writer
 from tiercel.errors import EvidenceError
 from tiercel.evidence.arcs import SUFFIX, Arcs
 from tiercel.files import digest
-from tiercel.probe.analyst.values import WHOLE, Settings
 from tiercel.ratio import Ratio
 from tiercel.store import Store
 from tiercel.tree import relative

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tiercel.probe.analyst.wire import Refusal
+from tiercel.agent.analyst.wire import Refusal
 
 
 def write(path: str, parts: Iterable[bytes], *, append: bool = False) -> None:

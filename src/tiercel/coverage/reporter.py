@@ -10,10 +10,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from tiercel.agent.analyst.values import Settings
 from tiercel.coverage.child import STOPPED, Child
 from tiercel.errors import EvidenceError
 from tiercel.files import digest
-from tiercel.probe.analyst.values import Settings
 from tiercel.store import Store
 
 

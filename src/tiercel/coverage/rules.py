@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tiercel.agent.analyst.values import WORKSPACE, Settings, Survey, anchored
+from tiercel.agent.cov_config import Layers
 from tiercel.coverage import keys
 from tiercel.coverage.child import Child
 from tiercel.coverage.measured import Exclusions
 from tiercel.coverage.sources import Owner
 from tiercel.coverage.stored import Stored, encode
-from tiercel.probe.analyst.values import WORKSPACE, Settings, Survey, anchored
-from tiercel.probe.cov_config import Layers
 from tiercel.tree import relative, within
 
 

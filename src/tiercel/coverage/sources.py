@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tiercel.agent.cov_config import Layers, alone
 from tiercel.errors import EvidenceError
-from tiercel.probe.cov_config import Layers, alone
 from tiercel.tree import is_never_code, is_virtualenv, relative
 
 _SUFFIXES = (".py", ".pyw")

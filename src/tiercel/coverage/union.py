@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from tiercel.agent.analyst.values import WHOLE
+from tiercel.agent.tracer.packing import ARC_SIZE, unite
 from tiercel.errors import EvidenceError
 from tiercel.evidence import arcs
 from tiercel.evidence.arcs import Arcs
-from tiercel.probe.analyst.values import WHOLE
-from tiercel.probe.collect.packing import ARC_SIZE, unite
 
 _MOST_SETS = 32
 

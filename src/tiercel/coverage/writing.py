@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 
+from tiercel.agent.analyst.values import Settings
+from tiercel.agent.analyst.wire import Refusal
+from tiercel.agent.cov_config import alone
 from tiercel.coverage import keys
 from tiercel.coverage.layout import Draft, Entry, Layout, Summary, assemble
 from tiercel.coverage.reporter import Reporter
 from tiercel.coverage.sources import Source
 from tiercel.coverage.stored import Stored, decode
 from tiercel.errors import EvidenceError
-from tiercel.probe.analyst.values import Settings
-from tiercel.probe.analyst.wire import Refusal
-from tiercel.probe.cov_config import alone
 
 
 class Writer:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tiercel.config.packages import Package, canonical, section
+from tiercel.config.pins import name_of, parsed, requirement_lists
 from tiercel.environments import requirements
 from tiercel.environments.recipe import Recipe
-from tiercel.table.packages import Package, canonical, section
-from tiercel.table.pins import name_of, parsed, requirement_lists
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

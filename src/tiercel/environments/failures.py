@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from tiercel.config.reading import has_bom
 from tiercel.environments.recipe import Recipe
 from tiercel.errors import TiercelError
-from tiercel.table.reading import has_bom
 from tiercel.tree import relative
 
 _SHOWN_LINES = 25

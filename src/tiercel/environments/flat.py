@@ -6,8 +6,8 @@ Beside a package it would refuse to choose, and beside a lone module it would in
 from __future__ import annotations
 
 from tiercel import files
-from tiercel.table.model import Workspace
-from tiercel.table.packages import Package, find_sources
+from tiercel.config.model import Workspace
+from tiercel.config.packages import Package, find_sources
 from tiercel.tree import relative
 
 

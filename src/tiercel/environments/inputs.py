@@ -11,17 +11,17 @@ from pathlib import Path
 
 import msgspec
 
-from tiercel import files, probe
+from tiercel import agent, files
+from tiercel.agent.observer.look import CACHES
+from tiercel.config import globs
+from tiercel.config.model import Workspace
+from tiercel.config.packages import read_lock, read_package, section
+from tiercel.config.reading import text_of
 from tiercel.environments import requirements
 from tiercel.environments.indexes.declared import Declaration, Index
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.installed import Local
 from tiercel.environments.recipe import Recipe
-from tiercel.probe.observe.look import CACHES
-from tiercel.table import globs
-from tiercel.table.model import Workspace
-from tiercel.table.packages import read_lock, read_package, section
-from tiercel.table.reading import text_of
 from tiercel.tree import relative, walk
 from tiercel.words import some
 
@@ -58,7 +58,7 @@ class Inputs:
 
     def declared(self, recipe: Recipe) -> dict[str, str]:
         """What is known to matter before anything is installed, each under a name that a person can read."""
-        found = {"the workspace's location": str(self._root), "Tiercel's location": probe.__path__[0]}
+        found = {"the workspace's location": str(self._root), "Tiercel's location": agent.__path__[0]}
         levels = self.indexes.levels(recipe.home, recipe.requirements)
         found |= self._uv_settings | _of_indexes(one for level in (*levels.project, *levels.user) for one in level)
         for folder in {recipe.package, *(folder for folder, _ in recipe.groups)}:

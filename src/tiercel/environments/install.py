@@ -7,7 +7,11 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiercel import probe
+from tiercel import agent
+from tiercel.agent.process import oldest
+from tiercel.config.model import Workspace
+from tiercel.config.packages import canonical, read_lock
+from tiercel.config.services import given_secrets
 from tiercel.environments import constraints, failures, flat, interpreters, requirements, uv, wheel
 from tiercel.environments.indexes.client import Client, public_address, remote_options
 from tiercel.environments.indexes.pip import without_options
@@ -18,10 +22,6 @@ from tiercel.environments.installed import Local, from_folders, from_index, site
 from tiercel.environments.interpreters import python_of
 from tiercel.environments.recipe import TOOLS, Recipe
 from tiercel.errors import TiercelError
-from tiercel.probe import oldest
-from tiercel.table.model import Workspace
-from tiercel.table.packages import canonical, read_lock
-from tiercel.table.services import given_secrets
 from tiercel.tree import relative
 
 
@@ -80,7 +80,7 @@ class Installer:
                 self._uv([*self._pip, "--no-deps", "--reinstall-package", local.name, *editable, str(folder)])
             if local.editable:
                 digests |= self._inputs.layout_once_built(folder)
-        (site_of(self._folder) / "_tiercel_probe.pth").write_text(probe.STARTUP_LINE, encoding="ascii")
+        (site_of(self._folder) / "_tiercel_agent.pth").write_text(agent.STARTUP_LINE, encoding="ascii")
         return found, digests
 
     def _install_wheel(self, others: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tiercel.table.packages import canonical
+from tiercel.config.packages import canonical
 from tiercel.tree import relative
 
 

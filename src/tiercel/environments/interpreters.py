@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from tiercel.config.model import Project
 from tiercel.environments import uv
 from tiercel.errors import TiercelError
-from tiercel.table.model import Project
 
 
 def python_of(prefix: Path) -> Path:

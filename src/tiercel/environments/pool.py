@@ -15,6 +15,8 @@ from typing import TypeVar
 import msgspec
 
 from tiercel import files
+from tiercel.config.model import Project, Workspace
+from tiercel.config.releases import with_present_products, with_products
 from tiercel.environments import interpreters
 from tiercel.environments.failures import log_of
 from tiercel.environments.inputs import Inputs, Native, changes
@@ -22,8 +24,6 @@ from tiercel.environments.installed import Local, from_index
 from tiercel.environments.recipe import Recipe, recipe
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock, is_held
-from tiercel.table.model import Project, Workspace
-from tiercel.table.releases import with_present_products, with_products
 from tiercel.tree import relative
 from tiercel.words import some
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
+from tiercel.agent.process import oldest
+from tiercel.config import poetry
+from tiercel.config.model import Project, Workspace
+from tiercel.config.packages import Package, canonical, section, workspace_globs
 from tiercel.environments.indexes.declared import without_credentials
 from tiercel.errors import TiercelError, did_you_mean
-from tiercel.probe import oldest
-from tiercel.table import poetry
-from tiercel.table.model import Project, Workspace
-from tiercel.table.packages import Package, canonical, section, workspace_globs
 from tiercel.tree import relative
 
 TOOLS = {"pytest": oldest.PYTEST, "pytest-xdist": oldest.XDIST, "coverage": oldest.COVERAGE}

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
 
-from tiercel import files, probe
-from tiercel.probe.collect.scope import CONSUMER
+from tiercel import agent, files
+from tiercel.agent.tracer.scope import CONSUMER
 
 
 def forget_manifests(package: Path) -> None:
@@ -32,7 +32,7 @@ def settle(wheel: Path, site: Path, checkout: Mapping[Path, str], sources: Itera
             if shared > 1:
                 twins[os.path.realpath(site / name.parent)] = str(origin.parent)
     copies = {os.path.realpath(site / name): os.path.realpath(origin) for name, origin in origins.items()}
-    code = Path(probe.__path__[0], "consumer.py").read_text(encoding="utf-8")
+    code = Path(agent.__path__[0], "process", "consumer.py").read_text(encoding="utf-8")
     code += f"\n\nCOPIES = {copies!a}\nstart({sorted(hidden)!a}, {twins!a})\n"
     (site / f"{CONSUMER}.py").write_text(code, encoding="utf-8")
     (site / f"{CONSUMER}.pth").write_text(f"import {CONSUMER}\n", encoding="ascii")

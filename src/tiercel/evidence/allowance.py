@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from tiercel.agent.record import clip
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import Case
-from tiercel.probe.record import clip
 
 MAX_CASES = 1_000_000
 _DETAILED_FAILURES = 1_000

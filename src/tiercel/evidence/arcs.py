@@ -12,7 +12,7 @@ class Arcs(msgspec.Struct):
     """Files go by their real path, relative to the workspace."""
 
     files: dict[str, list[bytes]] = {}
-    """Each file's arcs are the union of these sets, as `probe/collect/packing.py` packs them."""
+    """Each file's arcs are the union of these sets, as `agent/tracer/packing.py` packs them."""
     plugins: dict[str, str] = {}
     """For a file that a coverage.py plugin measured, the plugin."""
 

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Collection
 from pathlib import Path
 
+from tiercel.agent.observer.seen import SUFFIX
 from tiercel.evidence import events
 from tiercel.evidence.results import DataFile
-from tiercel.probe.observe.seen import SUFFIX
 from tiercel.tree import relative
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
+from tiercel.agent.record import clip
 from tiercel.errors import EvidenceError
 from tiercel.evidence.allowance import MAX_CASES, Allowance, refuse_too_many
 from tiercel.evidence.results import Case, Outcome
-from tiercel.probe.record import clip
 from tiercel.tree import relative
 
 MAX_BYTES = 64 << 20

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from tiercel.agent.record import RECORD
 from tiercel.evidence import events
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.data import Processes
 from tiercel.evidence.results import Case
-from tiercel.probe.record import RECORD
 
 
 class Record:

@@ -8,8 +8,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tiercel import files
+from tiercel.config import pins
+from tiercel.config.model import Workspace
+from tiercel.config.packages import read_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
+from tiercel.output.folders import guard
 from tiercel.release import pinning
 from tiercel.release.copier import Copier
 from tiercel.release.declarations import MANIFESTS
@@ -21,10 +25,6 @@ from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
 from tiercel.release.tracked import as_stored, filtered
 from tiercel.release.withheld import Withheld
-from tiercel.report.folders import guard
-from tiercel.table import pins
-from tiercel.table.model import Workspace
-from tiercel.table.packages import read_lock
 from tiercel.tree import relative
 
 _PYPROJECT = "pyproject.toml"

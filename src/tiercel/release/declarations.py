@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from tiercel.table import pins, poetry, reading
-from tiercel.table.packages import Package, canonical, read_package, section
-from tiercel.table.reading import read_ini, text_of
+from tiercel.config import pins, poetry, reading
+from tiercel.config.packages import Package, canonical, read_package, section
+from tiercel.config.reading import read_ini, text_of
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 REQUIREMENTS = "requirements.txt"

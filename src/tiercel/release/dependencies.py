@@ -13,12 +13,12 @@ from functools import cache
 from pathlib import Path
 
 from tiercel.changes.scan import mentions
+from tiercel.config.model import Workspace
+from tiercel.config.packages import find_sources, read_package
 from tiercel.errors import TiercelError
 from tiercel.release import declarations
 from tiercel.release.declarations import MANIFESTS, REQUIREMENTS, Need
 from tiercel.release.withheld import Withheld
-from tiercel.table.model import Workspace
-from tiercel.table.packages import find_sources, read_package
 from tiercel.tree import above, relative, within
 
 _MODULES = (".py", ".pyi", ".pyx", ".so", ".pyd")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from tiercel.config.model import Workspace
+from tiercel.config.schema.release import Report
 from tiercel.errors import TiercelError, did_you_mean
-from tiercel.table.model import Workspace
-from tiercel.table.schema.release import Report
 
 
 def check_declared(name: str, known: Iterable[str], kind: str) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from tiercel.config.model import Workspace
+from tiercel.config.pruning import why_absent
 from tiercel.errors import TiercelError
 from tiercel.release.dependencies import Dependencies
 from tiercel.release.renames import refuse_misplaced
 from tiercel.release.withheld import Withheld
-from tiercel.table.model import Workspace
-from tiercel.table.pruning import why_absent
 from tiercel.tree import relative
 
 

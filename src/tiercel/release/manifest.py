@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from tiercel import versioned
+from tiercel.config import artifact
+from tiercel.config.schema.release import ApiDocs
 from tiercel.errors import TiercelError
-from tiercel.table import artifact
-from tiercel.table.schema.release import ApiDocs
 
 FORMAT = artifact.MANIFEST_FORMAT
 MANIFEST = artifact.MANIFEST

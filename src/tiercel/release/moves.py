@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tiercel import git
+from tiercel.config.packages import section, toml
+from tiercel.config.reading import lines
 from tiercel.errors import TiercelError
-from tiercel.table.packages import section, toml
-from tiercel.table.reading import lines
 from tiercel.tree import above
 
 

@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 
+from tiercel.config.model import Workspace
+from tiercel.config.outputs import ALLURE_RESULT
 from tiercel.release import signatures
 from tiercel.release.manifest import MANIFEST
 from tiercel.release.signatures import Content
 from tiercel.release.withheld import Withheld
-from tiercel.table.model import Workspace
-from tiercel.table.outputs import ALLURE_RESULT
 from tiercel.tree import above, relative, within
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)

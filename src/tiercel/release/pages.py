@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tiercel.config.outputs import REQUESTED_MARKER, is_marked
 from tiercel.errors import TiercelError
+from tiercel.output.folders import RECORD, read_record
 from tiercel.release.outputs import Outputs, visible
 from tiercel.release.reports import Found
-from tiercel.report.folders import RECORD, read_record
-from tiercel.table.outputs import REQUESTED_MARKER, is_marked
 from tiercel.tree import relative
 
 _TITLE = re.compile(rb"<title>Coverage for (.*): [^:<]*</title>", re.DOTALL)

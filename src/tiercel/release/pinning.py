@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tiercel.config import pins
+from tiercel.config.packages import canonical, section
 from tiercel.environments import uv
 from tiercel.errors import TiercelError
 from tiercel.release.declarations import optional_lists, requirement_name
-from tiercel.table import pins
-from tiercel.table.packages import canonical, section
 
 
 def with_pins(content: bytes, product: str, wanted: Sequence[str]) -> bytes:

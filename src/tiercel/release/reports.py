@@ -12,12 +12,12 @@ from typing import Any
 from msgspec import Struct
 
 from tiercel import files
-from tiercel.plan.graph import plan
+from tiercel.config.model import Workspace
+from tiercel.config.schema.release import Report
+from tiercel.graph.plan import plan
+from tiercel.output.folders import read_record
 from tiercel.release import manifest
-from tiercel.report.folders import read_record
-from tiercel.run.snapshot import sources_digest
-from tiercel.table.model import Workspace
-from tiercel.table.schema.release import Report
+from tiercel.snapshot import sources_digest
 from tiercel.tree import above, relative, walk
 
 _IN_OTHER_TREES = ("coverage/html", "coverage/lcov-report", "coverage")

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import closing
 
-from tiercel.table.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER
+from tiercel.config.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER
 
 Content = bytes | mmap.mmap
 _XML = rb"(?:<\?xml[^>]*>\s*)?"

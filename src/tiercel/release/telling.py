@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tiercel.output.terminal import Terminal
 from tiercel.release.artifact import Artifact
-from tiercel.report.terminal import Terminal
 from tiercel.words import plural, some
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tiercel import git
+from tiercel.config.model import Workspace
 from tiercel.errors import TiercelError
-from tiercel.report.folders import RECORD, SHARED
-from tiercel.table.model import Workspace
+from tiercel.output.folders import RECORD, SHARED
 from tiercel.tree import relative
 
 

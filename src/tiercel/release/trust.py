@@ -9,16 +9,16 @@ from pathlib import Path
 
 from tiercel import files, git
 from tiercel.changes.litter import lies_in_litter
+from tiercel.config.absence import owned
+from tiercel.config.code import SETTINGS, code_folders
+from tiercel.config.model import Workspace
 from tiercel.errors import BuildStopped, TiercelError
-from tiercel.plan.graph import plan
+from tiercel.graph.plan import plan
+from tiercel.graph.result import Result
+from tiercel.output.folders import check_ours
 from tiercel.release.copier import Copier
 from tiercel.release.deploys import products_of, reports_of
 from tiercel.release.withheld import Withheld
-from tiercel.report.folders import check_ours
-from tiercel.report.result import Result
-from tiercel.table.absence import owned
-from tiercel.table.code import SETTINGS, code_folders
-from tiercel.table.model import Workspace
 from tiercel.tree import relative, within
 from tiercel.words import some
 

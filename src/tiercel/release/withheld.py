@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tiercel.table.absence import owned
-from tiercel.table.model import Workspace
+from tiercel.config.absence import owned
+from tiercel.config.model import Workspace
 from tiercel.tree import relative
 
 _ALWAYS_SHIPPED = ("pyproject.toml", "uv.lock")

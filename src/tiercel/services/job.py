@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from tiercel.table.schema.services import Sweep
+from tiercel.config.schema.services import Sweep
 
 
 class SweepJob(Struct, frozen=True):

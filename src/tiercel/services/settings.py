@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tiercel.agent.masking import SHORTEST
+from tiercel.config.schema.services import Service
 from tiercel.errors import TiercelError
-from tiercel.probe.masking import SHORTEST
-from tiercel.table.schema.services import Service
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from tiercel import files, git
+from tiercel.config.absence import owned
+from tiercel.config.code import SETTINGS, code_folders
+from tiercel.config.model import Workspace
 from tiercel.environments import interpreters
-from tiercel.table.absence import owned
-from tiercel.table.code import SETTINGS, code_folders
-from tiercel.table.model import Workspace
 from tiercel.tree import within
 
 _NOT_FOR_IMAGES = re.compile(r"\.|docs?/|LICEN[CS]E|(.*/)?(\.git\w+|Dockerfile[^/]*|[^/]*\.(md|rst))$")

@@ -9,11 +9,11 @@ from typing import Annotated
 import msgspec
 
 from tiercel import versioned
+from tiercel.config.model import Workspace
+from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import BatchResult, PieceResult
-from tiercel.report.delivering import delivering
-from tiercel.run.options import Options
-from tiercel.table.model import Workspace
+from tiercel.output.delivering import delivering
 
 FORMAT = 1
 FORK_MS = 30

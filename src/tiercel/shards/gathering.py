@@ -9,17 +9,17 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from tiercel.config.model import Workspace
+from tiercel.config.options import Options
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.arcs import SUFFIX
 from tiercel.evidence.results import BatchResult
-from tiercel.plan.graph import Batch, plan
-from tiercel.run.options import Options
+from tiercel.graph.plan import Batch, plan
 from tiercel.shards import uniting
 from tiercel.shards.code import Checkout, python_version
 from tiercel.shards.jobs import Job, joint_plan, listing, plan_of, sort_into_jobs
 from tiercel.shards.parts import Held, Part, Unusable, find
 from tiercel.shards.split import only
-from tiercel.table.model import Workspace
 from tiercel.tree import within
 from tiercel.words import sentence
 

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from tiercel.config.model import Workspace
 from tiercel.errors import EvidenceError, TiercelError
-from tiercel.plan.cells import in_cell, without_picks
-from tiercel.plan.graph import Plan, plan
+from tiercel.graph.cells import in_cell, without_picks
+from tiercel.graph.plan import Plan, plan
 from tiercel.shards.parts import Part
-from tiercel.table.model import Workspace
 from tiercel.words import sentence, some
 
 Job = list[Part]

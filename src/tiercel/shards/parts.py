@@ -15,8 +15,8 @@ import msgspec
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence import results
 from tiercel.evidence.results import SETTLED, BatchResult
-from tiercel.run.folder import CODE, MANIFEST, SEAL, Manifest, tail
-from tiercel.run.share import LISTED
+from tiercel.graph.run_folder import CODE, MANIFEST, SEAL, Manifest, tail
+from tiercel.graph.share import LISTED
 from tiercel.shards import seal
 from tiercel.shards.seal import Seal
 from tiercel.words import sentence

@@ -8,8 +8,8 @@ import msgspec
 
 from tiercel import files
 from tiercel.evidence.results import Problem
-from tiercel.run.folder import CODE, MANIFEST, SEAL
-from tiercel.run.share import LISTED
+from tiercel.graph.run_folder import CODE, MANIFEST, SEAL
+from tiercel.graph.share import LISTED
 from tiercel.tree import relative
 
 FORMAT = 1

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from tiercel.plan.graph import Batch, Plan
-from tiercel.run.pieces import SURVEY
-from tiercel.run.share import Share
+from tiercel.config.model import Project, Workspace
+from tiercel.config.pytest_files import has_test_name
+from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.share import Share
 from tiercel.shards.durations import FORK_MS, Durations
-from tiercel.table.model import Project, Workspace
-from tiercel.table.pytest_files import has_test_name
+from tiercel.tasks.pytest import SURVEY
 from tiercel.tree import relative, walk, within
 
 _OPENING_MS = 300

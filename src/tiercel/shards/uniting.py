@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import structs
 
 from tiercel.evidence.results import SETTLED, Asked, BatchResult, PieceResult, Status
-from tiercel.run.pieces import SURVEY
 from tiercel.shards.jobs import listing
 from tiercel.shards.parts import Part
+from tiercel.tasks.pytest import SURVEY
 from tiercel.words import sentence
 
 _BEST_FIRST: tuple[Status, ...] = (

@@ -13,13 +13,13 @@ import griffe
 from markupsafe import Markup
 from msgspec import Struct
 
+from tiercel.config.model import Workspace
+from tiercel.config.pruning import is_partial
+from tiercel.config.schema.release import ApiDocs
 from tiercel.errors import TiercelError
 from tiercel.site import prose
 from tiercel.site.model import Entry, Page, Part
 from tiercel.site.public import Public
-from tiercel.table.model import Workspace
-from tiercel.table.pruning import is_partial
-from tiercel.table.schema.release import ApiDocs
 
 INDEX = "api/index.html"
 _WIDTH = 76

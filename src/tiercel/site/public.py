@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from tiercel import git
+from tiercel.config.model import Workspace
 from tiercel.release.deploys import products_of
 from tiercel.release.outputs import Outputs
 from tiercel.release.renames import refuse_misplaced
 from tiercel.release.tracked import filtered, in_git
 from tiercel.release.withheld import Withheld
-from tiercel.table.model import Workspace
 from tiercel.tree import relative, walk
 
 

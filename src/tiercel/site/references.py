@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 import yaml
 
+from tiercel.config.model import Workspace
+from tiercel.config.schema.release import Docs
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.site import prose
 from tiercel.site.model import Entry, Page, Part, link
 from tiercel.site.public import Public
-from tiercel.table.model import Workspace
-from tiercel.table.schema.release import Docs
 from tiercel.tree import relative, walk
 from tiercel.words import sentence
 

@@ -9,14 +9,14 @@ from fractions import Fraction
 
 from msgspec import Struct
 
+from tiercel.config.model import Workspace
+from tiercel.config.schema.release import Report
 from tiercel.ratio import Ratio
 from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
 from tiercel.site.model import Entry, Page, Part
 from tiercel.site.public import Public
 from tiercel.site.rendering import fill
-from tiercel.table.model import Workspace
-from tiercel.table.schema.release import Report
 
 _BODY = re.compile(rb"<body\b[^>]*>", re.IGNORECASE)
 _GRADES = ((90, "#2e7d32"), (75, "#8a6d00"), (0, "#c0392b"))

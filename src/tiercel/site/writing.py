@@ -11,18 +11,18 @@ from pathlib import Path
 import msgspec
 
 from tiercel import files
+from tiercel.config.model import Workspace
+from tiercel.config.releases import docs_paths
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
+from tiercel.output.folders import guard
 from tiercel.release.trust import check_replaceable
-from tiercel.report.folders import guard
 from tiercel.site import api, openapi, routes
 from tiercel.site.model import Entry, Page, Part, link, short_menus
 from tiercel.site.public import Public
 from tiercel.site.references import References
 from tiercel.site.rendering import fill
 from tiercel.site.reports import coverage_part
-from tiercel.table.model import Workspace
-from tiercel.table.releases import docs_paths
 
 FORMAT = 1
 MANIFEST = "manifest.json"

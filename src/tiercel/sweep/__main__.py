@@ -14,9 +14,9 @@ from typing import Any
 
 import msgspec
 
+from tiercel.agent.policy import objection
+from tiercel.agent.record import Record, clip
 from tiercel.errors import did_you_mean
-from tiercel.probe.policy import objection
-from tiercel.probe.record import Record, clip
 from tiercel.services.job import SweepJob
 from tiercel.sweep.client import Client, fence
 from tiercel.sweep.document import load_routes

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from tiercel.probe.record import clip
+from tiercel.agent.record import clip
 
 
 def wants_login(response: requests.Response) -> bool:

@@ -12,13 +12,13 @@ from weakref import WeakKeyDictionary
 import requests
 from msgspec import Struct
 
-from tiercel.probe.masking import Mask
+from tiercel.agent.masking import Mask
+from tiercel.config.schema.services import Sweep
 from tiercel.services.readiness import port_of
 from tiercel.services.settings import fill, placeholders
 from tiercel.sweep.answers import denies, exchange, wants_login
 from tiercel.sweep.output import Output
 from tiercel.sweep.verdicts import Finding, Stuck, Untried
-from tiercel.table.schema.services import Sweep
 
 Request = dict[str, Any]
 """The arguments of `requests.request`."""

@@ -56,7 +56,7 @@ class Lab:
     def choose(self, requested: str, **variables: str) -> list[str]:
         """`choose`'s answer, from another folder than the root, and whether it imported coverage.py."""
         self.write("elsewhere/choose.py", _CHOOSE)
-        boot = HERE.parents[2] / "src/tiercel/probe/boot.py"
+        boot = HERE.parents[2] / "src/tiercel/agent/boot.py"
         return json.loads(self.execute("elsewhere/choose.py", boot, requested, self.folder, **variables))
 
 
@@ -64,10 +64,10 @@ _CHOOSE = """
     import json, os, runpy, sys
     os.chdir("elsewhere")
     runpy.run_path(sys.argv[1])["load"]()
-    from _tiercel_probe import collect
+    from _tiercel_agent import tracer
     try:
-        answer = collect.choose(*sys.argv[2:])
-    except collect.Inexact as error:
+        answer = tracer.choose(*sys.argv[2:])
+    except tracer.Inexact as error:
         answer = "refused", str(error)
     print(json.dumps([*answer, "coverage" in sys.modules]))
 """

@@ -13,7 +13,7 @@ import runpy
 import sys
 import tempfile
 
-BOOT = os.path.join(os.path.dirname(__file__), "..", "..", "..", "src", "tiercel", "probe", "boot.py")
+BOOT = os.path.join(os.path.dirname(__file__), "..", "..", "..", "src", "tiercel", "agent", "boot.py")
 
 
 def start(driver, folder, pieces):
@@ -27,12 +27,12 @@ def start(driver, folder, pieces):
         reference.set_option("run:disable_warnings", ["no-data-collected", "already-imported"])
         reference.start()
         return reference.save
-    from _tiercel_probe import collect
+    from _tiercel_agent import tracer
 
     scratch = os.path.join(folder, "scratch")
     os.makedirs(scratch, exist_ok=True)
     spec = {"driver": driver, "root": folder, "sources": [source], "skip": [], "scratch": scratch}
-    collector = collect.start(spec)
+    collector = tracer.start(spec)
     return lambda: collector.save(f"{pieces}/piece.{os.getpid()}") or collector.doubt()
 
 
@@ -43,7 +43,7 @@ def start_child():
 
 def report(driver, folder, pieces):
     import coverage
-    from _tiercel_probe.collect.data import Reader
+    from _tiercel_agent.tracer.data import Reader
 
     merged = coverage.Coverage(data_file=f"{pieces}/merged", branch=True)
     data, saved = merged.get_data(), glob.glob(f"{pieces}/piece.*")

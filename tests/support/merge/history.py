@@ -8,8 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from support.merge.project import Project
+from tiercel.agent.tracer.packing import pack
 from tiercel.evidence import arcs
-from tiercel.probe.collect.packing import pack
 from tiercel.store import Store
 
 

@@ -9,19 +9,19 @@ from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
-from tiercel import probe
+from tiercel import agent
 from tiercel.coverage.merge import Inventory, Merge
 
 PYTHON = Path(sys.executable)
-BOOT = Path(probe.__file__).with_name("boot.py")
+BOOT = Path(agent.__file__).with_name("boot.py")
 
 _COLLECT = """
 import os, runpy, sys
 boot, script, data, driver = sys.argv[1:]
 runpy.run_path(boot)["load"]()
-from _tiercel_probe import collect
+from _tiercel_agent import tracer
 here = os.getcwd()
-collector = collect.start(dict(driver=driver, root=here, sources=[here], skip=[], scratch=data + "-"))
+collector = tracer.start(dict(driver=driver, root=here, sources=[here], skip=[], scratch=data + "-"))
 exec(script, {})
 collector.save(data)
 """

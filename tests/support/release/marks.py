@@ -76,7 +76,7 @@ class Releases:
         self.done.append(" ".join(arguments))
         if self._patch:
             return self.workspace.run(
-                "python", "-c", f"{self._patch}\nfrom tiercel.cli import main\nmain()", *arguments
+                "python", "-c", f"{self._patch}\nfrom tiercel.commands import main\nmain()", *arguments
             )
         return self.workspace.tiercel(*arguments)
 

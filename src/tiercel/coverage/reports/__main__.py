@@ -1,7 +1,7 @@
 import gc
 import sys
 
-from tiercel.probe.analyst.wire import serve
+from tiercel.agent.analyst.wire import serve
 
 if __name__ == "__main__":
     gc.disable()  # it holds many small tuples and makes no cycles, so collecting would only cost time

@@ -9,10 +9,10 @@ from itertools import chain
 from coverage import CodeRegion, FileReporter
 from coverage.results import Analysis, Numbers
 
+from tiercel.agent.analyst.values import Arc, Facts
+from tiercel.agent.tracer.packing import unpack
 from tiercel.coverage.layout import Counts, Entry
 from tiercel.coverage.measured import FileCounts, Lines, Region
-from tiercel.probe.analyst.values import Arc, Facts
-from tiercel.probe.collect.packing import unpack
 from tiercel.ratio import Ratio
 
 

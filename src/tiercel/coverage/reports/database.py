@@ -9,10 +9,10 @@ from contextlib import closing
 
 from coverage import CoverageData, CoverageException
 
+from tiercel.agent.analyst.values import WHOLE
+from tiercel.agent.tracer.packing import unpack
 from tiercel.coverage.layout import Entry
 from tiercel.coverage.output import cannot_write
-from tiercel.probe.analyst.values import WHOLE
-from tiercel.probe.collect.packing import unpack
 
 
 def build(path: str, entries: Iterable[Entry]) -> bytes:

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from tiercel.probe.analyst.wire import DONE, Refusal, attempt
+from tiercel.agent.analyst.wire import DONE, Refusal, attempt
 from tiercel.processes import ending
 
 Result = TypeVar("Result")

@@ -12,6 +12,7 @@ from coverage import Coverage, CoverageException
 from coverage.files import PathAliases
 from coverage.results import Numbers
 
+from tiercel.agent.analyst.values import WHOLE, Facts, Settings
 from tiercel.coverage.layout import Draft, Entry, Layout, Outline, Summary, Tally, assemble
 from tiercel.coverage.reports import database, forks, lcov, text
 from tiercel.coverage.reports.covered import CoveredFile, counts_of
@@ -19,7 +20,6 @@ from tiercel.coverage.reports.html import HtmlReport
 from tiercel.coverage.reports.json import JsonReport
 from tiercel.coverage.reports.spool import Span, Spool
 from tiercel.coverage.stored import Stored, decode, encode
-from tiercel.probe.analyst.values import WHOLE, Facts, Settings
 from tiercel.store import Store
 
 _BYTES_WORTH_A_FORK = 60_000  # of source to draw

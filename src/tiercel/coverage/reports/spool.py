@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import BinaryIO
 
+from tiercel.agent.analyst.wire import Refusal
 from tiercel.coverage.output import cannot_write
-from tiercel.probe.analyst.wire import Refusal
 
 Span = tuple[str, int, int]  # a file, an offset and a length
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from coverage.misc import human_sorted_items, neutralize_control, plural
 from coverage.results import Numbers
 
-from tiercel.probe.analyst.values import Settings
+from tiercel.agent.analyst.values import Settings
 from tiercel.ratio import Ratio
 
 _COUNTS = {

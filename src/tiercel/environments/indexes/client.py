@@ -15,11 +15,11 @@ from typing import Any
 
 import tomlkit
 
+from tiercel.agent.masking import Mask
 from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
 from tiercel.environments.indexes.declared import DEFAULT, Index, Route, without_credentials
 from tiercel.environments.indexes.precedence import Search
-from tiercel.probe.masking import Mask
 
 Done = subprocess.CompletedProcess[str]
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from tiercel.config.packages import Package, hatch_environments, section
+from tiercel.config.reading import text_of
 from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
 from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
-from tiercel.table.packages import Package, hatch_environments, section
-from tiercel.table.reading import text_of
 from tiercel.tree import relative
 from tiercel.words import some
 
@@ -104,7 +104,7 @@ class Finder:
         return _Folder(_stated([*own, *self._of_tox(folder, place), *self._of_hatch(package, place)]), _stated(stored))
 
     def _of_tox(self, folder: Path, place: str) -> Iterator[Declaration]:
-        from tiercel.table import tox
+        from tiercel.config import tox
 
         name, settings = tox.test_environment(folder)
         origin, own = f"tox's settings in {place}{name}", tox.variables(settings["set_env"], folder)
@@ -120,7 +120,7 @@ class Finder:
         environments = hatch_environments(package)
         tables = (section(environments, name, "env-vars") for name in ("default", *TEST_NAMES, "hatch-test"))
         if own := {name: str(value) for table in tables for name, value in table.items() if _names_index(name)}:
-            from tiercel.table import tox  # hatch writes {env:NAME:default} as tox does
+            from tiercel.config import tox  # hatch writes {env:NAME:default} as tox does
 
             origin = f"hatch's env-vars in {place or './'}"
             own = {name: re.sub(r"\{root(:uri)?\}", lambda _: str(folder), value) for name, value in own.items()}

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from tiercel.config.packages import canonical, read_lock, read_package
+from tiercel.config.pins import parsed
 from tiercel.environments.indexes.client import Client, public_address
 from tiercel.environments.indexes.declared import DEFAULT
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.indexes.mirrors import newest, originals
 from tiercel.environments.indexes.precedence import search
 from tiercel.errors import TiercelError
-from tiercel.table.packages import canonical, read_lock, read_package
-from tiercel.table.pins import parsed
 
 
 def check_lockable(root: Path, requirements: Iterable[str]) -> None:

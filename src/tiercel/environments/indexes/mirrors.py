@@ -16,9 +16,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from tiercel.config.packages import section
 from tiercel.environments.indexes.client import Client
 from tiercel.environments.indexes.declared import Index
-from tiercel.table.packages import section
 
 _CONSIDERED = re.compile(r"Adding (?:direct dependency|transitive dependency for \S+): ([a-z0-9][a-z0-9-]*)")
 _FROM_A_URL = re.compile(r"compatible version of ([a-z0-9-]+)\S* @ ")

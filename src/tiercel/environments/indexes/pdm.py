@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from msgspec import structs
 
+from tiercel.config.packages import Package, section, toml
 from tiercel.environments.indexes.declared import (
     DEFAULT,
     USERINFO,
@@ -26,7 +27,6 @@ from tiercel.environments.indexes.declared import (
     system_config_folders,
 )
 from tiercel.errors import TiercelError
-from tiercel.table.packages import Package, section, toml
 
 _Sources = dict[str, dict[str, Any]]
 _OF_PYPI = ("url", "username", "password", "verify_ssl")

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tiercel.config.reading import text_of
 from tiercel.environments.indexes.declared import (
     USERINFO,
     Declaration,
@@ -19,7 +20,6 @@ from tiercel.environments.indexes.declared import (
     system_config_folders,
 )
 from tiercel.errors import TiercelError
-from tiercel.table.reading import text_of
 
 _OPTION = re.compile(
     r"""(?:^|\s)(?:(?P<none>--no-index)(?!\S)

@@ -11,6 +11,8 @@ from typing import Any
 
 from msgspec import structs
 
+from tiercel.config import poetry
+from tiercel.config.packages import Package, canonical, section, toml
 from tiercel.environments.indexes.declared import (
     DEFAULT,
     Declaration,
@@ -22,8 +24,6 @@ from tiercel.environments.indexes.declared import (
     index,
 )
 from tiercel.errors import TiercelError
-from tiercel.table import poetry
-from tiercel.table.packages import Package, canonical, section, toml
 
 
 def from_package(package: Package, origin: str) -> Declaration:

@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
+from tiercel.config.packages import Package, canonical, section, toml
+from tiercel.config.reading import lines, read_toml
 from tiercel.environments.indexes.declared import (
     Declaration,
     Index,
@@ -22,8 +24,6 @@ from tiercel.environments.indexes.declared import (
     system_config_folders,
 )
 from tiercel.errors import TiercelError
-from tiercel.table.packages import Package, canonical, section, toml
-from tiercel.table.reading import lines, read_toml
 
 VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _INDEX_KEYS = ("index", "index-url", "extra-index-url", "find-links", "no-index")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 from tiercel.errors import TiercelError
+from tiercel.output.terminal import Terminal, plain
 from tiercel.release.publishing.commit import Publication
-from tiercel.report.terminal import Terminal, plain
 
 _MOST_NAMED = 100
 

@@ -10,9 +10,9 @@ from typing import Literal
 from msgspec import Struct
 
 from tiercel import git
+from tiercel.config.model import Workspace
 from tiercel.errors import TiercelError
 from tiercel.release.publishing.command import masked
-from tiercel.table.model import Workspace
 from tiercel.tree import relative, within
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://|[^/\\:]{2,}:")

@@ -4,7 +4,7 @@ import pytest
 
 from support.shards.checkouts import cases
 from tiercel.api import load
-from tiercel.table.releases import with_present_products
+from tiercel.config.releases import with_present_products
 
 HERE = ("--env", "current", "--no-coverage")
 UNRUN = """

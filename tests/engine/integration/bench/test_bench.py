@@ -9,7 +9,7 @@ import pytest
 
 from support.workspace import REPOSITORY, wait_until
 from tiercel.errors import TiercelError
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
 
 
 def case(workspace, script, keys="", name="speed"):

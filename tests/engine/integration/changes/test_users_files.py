@@ -9,11 +9,11 @@ import uv
 from watchfiles import Change
 
 from support.reuse import failed, ran, reasons
+from tiercel.agent.observer.look import look
 from tiercel.api import load
 from tiercel.changes.saves import Saves
 from tiercel.files import staging
-from tiercel.probe.observe.look import look
-from tiercel.workflow import cleaning
+from tiercel.release import clean as cleaning
 
 OURS = '{"format": 2, "generator": "tiercel", "deploy": "web", "reports": [], "files": {"app.py": ""}}'
 NAMED = '[project]\nname = "kiosk"\nversion = "1"\n'

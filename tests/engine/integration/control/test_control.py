@@ -293,7 +293,7 @@ def test_no_capture_shows_output_as_it_comes_and_keeps_it_out_of_the_json(worksp
 def test_an_interrupt_while_a_worker_starts_is_not_lost(workspace):
     workspace.write("src/sitecustomize.py", """
         import pathlib, sys, time
-        if "keeper" in sys.orig_argv:
+        if "process.keeper" in sys.orig_argv:
             pathlib.Path("starting").touch()
             time.sleep(1)
     """)  # fmt: skip

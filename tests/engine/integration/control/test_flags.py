@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tiercel.cli import invoke
-from tiercel.cli.combining import OF_A_RUN
-from tiercel.cli.testing import test as command
+from tiercel.commands import invoke
+from tiercel.commands.combining import OF_A_RUN
+from tiercel.commands.testing import test as command
 
 DELEGATE = """
 [tool.tiercel.projects."shop:contract".delegate]

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from support.gates.market import append, market
-from tiercel.workflow.auditing import audit
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
+from tiercel.runner.preflight import audit
 
 TEST = "def test_it():\n    assert 1\n"
 

@@ -2,7 +2,7 @@ import pytest
 
 from support.gates.market import append, market, verdicts
 from tiercel.errors import TiercelError
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
 
 FLOORS = """
 [tool.tiercel.gates]

@@ -141,7 +141,7 @@ def test_a_folder_that_is_not_tiercels_stays_and_a_missing_extra_is_named(worksp
     workspace.write("public/portal/docs/manifest.json", "{}")
     assert workspace.tiercel("client", "portal").is_refusal("public/portal/docs", "did not make it")
 
-    without = "import sys; sys.modules['griffe'] = None; from tiercel.cli import main; main()"
+    without = "import sys; sys.modules['griffe'] = None; from tiercel.commands import main; main()"
     lacking = workspace.run("python", "-c", without, "client", "portal")
     assert lacking.is_refusal("pip install 'griffe>=") and "tiercel" not in lacking.stderr
 

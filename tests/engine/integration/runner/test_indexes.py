@@ -7,11 +7,11 @@ from uv import find_uv_bin
 
 from support.indexes import Machine
 from support.manual import blocks
+from tiercel.config.packages import read_package
 from tiercel.environments.indexes.client import public_address
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.indexes.precedence import search
 from tiercel.errors import TiercelError
-from tiercel.table.packages import read_package
 
 SHOP = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["six"]\n'
 UV_INDEX = '[[tool.uv.index]]\nname = "company"\nurl = "COMPANY"\n'

@@ -6,18 +6,18 @@ import resource
 import pytest
 
 from support.workspace import wait_until
-from tiercel.cli.sharding import MOST_SHARDS
+from tiercel.commands.sharding import MOST_SHARDS
+from tiercel.config.model import MAX_PROJECTS
+from tiercel.config.options import Options
 from tiercel.evidence.allowance import MAX_CASES
 from tiercel.evidence.junit import MAX_BYTES
 from tiercel.evidence.results import BatchResult
-from tiercel.plan.graph import plan
-from tiercel.report.recorder import Recorder
-from tiercel.report.result import Result
-from tiercel.run import events
-from tiercel.run.folder import RunFolder
-from tiercel.run.options import Options
-from tiercel.table.model import MAX_PROJECTS
-from tiercel.workflow.loading import load
+from tiercel.graph import events
+from tiercel.graph.load import load
+from tiercel.graph.plan import plan
+from tiercel.graph.result import Result
+from tiercel.graph.run_folder import RunFolder
+from tiercel.output.recorder import Recorder
 
 QUICK = 3
 

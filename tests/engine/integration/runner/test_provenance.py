@@ -3,10 +3,10 @@
 import pytest
 from uv import find_uv_bin
 
+from tiercel.config.load import load
+from tiercel.config.packages import read_lock
 from tiercel.environments.pool import Environments
 from tiercel.errors import TiercelError
-from tiercel.table.load import load
-from tiercel.table.packages import read_lock
 
 FLIT = '[build-system]\nrequires = ["flit-core"]\nbuild-backend = "flit_core.buildapi"\n'
 UV_BUILD = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'

@@ -5,7 +5,7 @@ import pytest
 
 from support.pythons import interpreter
 from support.shards.checkouts import HERE, cases, copy, messages, verdict
-from tiercel.run.folder import SEAL
+from tiercel.graph.run_folder import SEAL
 
 
 def merge(checkout, *arguments, **options):
@@ -104,7 +104,7 @@ def test_filtered_jobs_must_add_up_to_what_is_expected(workspace):
 def test_a_project_that_ran_on_another_platform_brings_its_coverage(workspace):
     workspace.table('[tool.tiercel.projects."shop:e2e"]\nplatforms = ["windows"]')
     workspace.add_test("shop:e2e", "assert discount(True)")
-    elsewhere = "from tiercel.table import cells; cells._PLATFORMS['windows'] = ''; import tiercel.__main__"
+    elsewhere = "from tiercel.config import cells; cells._PLATFORMS['windows'] = ''; import tiercel.__main__"
     job = workspace.run("python", "-c", elsewhere, "test", "--shard", "1/1")
 
     assert workspace.tiercel("merge", job.folder).exit_code == 0

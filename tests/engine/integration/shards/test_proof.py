@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from tiercel.errors import EvidenceError
+from tiercel.graph.load import load
 from tiercel.shards import seal
 from tiercel.shards.gathering import Gathered
-from tiercel.workflow.loading import load
 
 
 def rewrite(path, change):

@@ -2,8 +2,8 @@ import click
 
 from tasks.benchmark.tour import monorepo
 from tasks.benchmark.tour.stops import STOPS, YARDSTICKS
-from tiercel.cli.commands import tiercel
-from tiercel.workflow.loading import load
+from tiercel.commands.commands import tiercel
+from tiercel.graph.load import load
 
 
 def commands(group, words="tiercel"):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tiercel.table import globs
+from tiercel.config import globs
 
 FILES = (
     "a.sql", "b.sql", "^.sql", "data/a.csv", "data/.b.csv", "data/deep/c.csv", "data/deep/d.sql", "database/e.csv",

@@ -16,9 +16,9 @@ from tiercel.changes.imports import Crossing, crossings
 from tiercel.changes.narrowing import affected, narrowed
 from tiercel.changes.reach import Reach
 from tiercel.errors import TiercelError
-from tiercel.plan.graph import plan
+from tiercel.graph.load import load
+from tiercel.graph.plan import plan
 from tiercel.store import Store
-from tiercel.workflow.loading import load
 
 IMPORTS = [
     "import {0}",

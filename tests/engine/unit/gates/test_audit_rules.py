@@ -2,8 +2,8 @@
 
 import pytest
 
-from tiercel.workflow.auditing import audit
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
+from tiercel.runner.preflight import audit
 
 TEST = "import os\n\ndef test_it():\n    assert 1\n"
 UNIT = "tests/shop/unit"

@@ -6,12 +6,12 @@ import pytest
 
 from support.workspace import Workspace
 from tiercel.api import load, plan
+from tiercel.coverage.gates.baseline.judge import breaches
+from tiercel.coverage.gates.baseline.taking import history_problems, take
+from tiercel.coverage.gates.patch import Change, patch_gate
+from tiercel.coverage.gates.reading import Reading
+from tiercel.coverage.gates.scope import Scope
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured
-from tiercel.gates.baseline.judge import breaches
-from tiercel.gates.baseline.taking import history_problems, take
-from tiercel.gates.patch import Change, patch_gate
-from tiercel.gates.reading import Reading
-from tiercel.gates.scope import Scope
 from tiercel.ratio import Ratio
 
 TABLE = """

@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from tiercel.gates.baseline.excluded import inert
-from tiercel.gates.pragmas import pragmas
+from tiercel.coverage.gates.baseline.excluded import inert
+from tiercel.coverage.gates.pragmas import pragmas
 
 PRAGMA = "# pragma: no cover"
 

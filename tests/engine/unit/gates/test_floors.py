@@ -6,10 +6,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tiercel.coverage.gates.floors import against, exact
+from tiercel.coverage.gates.gate import Gate, spans
+from tiercel.coverage.gates.switches import Switches
 from tiercel.errors import TiercelError
-from tiercel.gates.floors import against, exact
-from tiercel.gates.gate import Gate, spans
-from tiercel.gates.switches import Switches
 from tiercel.ratio import Ratio
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)

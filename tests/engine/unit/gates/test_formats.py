@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tiercel.coverage.formats import clover, cobertura, html, lcov, markdown, text
+from tiercel.coverage.formats import json as json_format
+from tiercel.coverage.formats.sheet import sheet
 from tiercel.coverage.measured import Lines
-from tiercel.gates.formats import clover, cobertura, html, lcov, markdown, text
-from tiercel.gates.formats import json as json_format
-from tiercel.gates.formats.sheet import sheet
 
 BRANCHES = {(1, 2), (1, 4), (4, -1), (4, 5), (6, 7), (6, 14), (14, -1), (14, 1)}
 MISSED = {(4, -1), (6, 7), (6, 14), (14, 1), (4, 5)}

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tiercel.coverage.gates.gaps import ranked
 from tiercel.coverage.measured import Lines, Region
-from tiercel.gates.gaps import ranked
 
 NAMES = ["top.py", "a/x.py", "a/b/x.py", "a/b/y.py", "a/b/c/x.py", "a/d/x.py", "e/x.py"]
 

@@ -8,16 +8,16 @@ from msgspec import structs
 
 from support.workspace import Workspace
 from tiercel.api import load, plan
+from tiercel.coverage.gates.baseline.evidence import NAMES, Evidence
+from tiercel.coverage.gates.baseline.judge import baseline_gate
+from tiercel.coverage.gates.baseline.record import decode
+from tiercel.coverage.gates.baseline.taking import differences, take
+from tiercel.coverage.gates.floors import FloorGates, against
+from tiercel.coverage.gates.gaps import gaps_in
+from tiercel.coverage.gates.reading import Area, Reading, total
+from tiercel.coverage.gates.scope import Scope
+from tiercel.coverage.gates.switches import Switches
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured, Region
-from tiercel.gates.baseline.evidence import NAMES, Evidence
-from tiercel.gates.baseline.judge import baseline_gate
-from tiercel.gates.baseline.record import decode
-from tiercel.gates.baseline.taking import differences, take
-from tiercel.gates.floors import FloorGates, against
-from tiercel.gates.gaps import gaps_in
-from tiercel.gates.reading import Area, Reading, total
-from tiercel.gates.scope import Scope
-from tiercel.gates.switches import Switches
 from tiercel.ratio import Ratio
 
 TABLE = """

@@ -13,17 +13,18 @@ from markdown_it import MarkdownIt
 
 from support.manual import blocks, pages, sections
 from support.workspace import REPOSITORY
+from tiercel.agent import record
+from tiercel.agent.plugin import cases, warned
 from tiercel.api import Options
-from tiercel.cli.commands import tiercel
-from tiercel.cli.sharding import MOST_SHARDS
-from tiercel.cluster import parcel
+from tiercel.commands.commands import tiercel
+from tiercel.commands.sharding import MOST_SHARDS
+from tiercel.config import schema
+from tiercel.config.model import MAX_PROJECTS
+from tiercel.config.reading import convert
+from tiercel.config.schema.base import Section
 from tiercel.evidence import allowance, junit
-from tiercel.probe import cases, record, warned
-from tiercel.run.folder import HISTORY
-from tiercel.table import schema
-from tiercel.table.model import MAX_PROJECTS
-from tiercel.table.reading import convert
-from tiercel.table.schema.base import Section
+from tiercel.graph.run_folder import HISTORY
+from tiercel.kubernetes import parcel
 
 REFERENCE = sections("docs/commands.md")
 

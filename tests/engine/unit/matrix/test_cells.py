@@ -9,12 +9,12 @@ import pytest
 from support.workspace import REPOSITORY, Workspace
 from tiercel.changes.narrowing import narrowed
 from tiercel.changes.reach import Affected
+from tiercel.config.releases import with_products
+from tiercel.coverage.gates.scope import Scope
 from tiercel.errors import TiercelError
-from tiercel.gates.scope import Scope
-from tiercel.plan.graph import plan
-from tiercel.plan.selectors import numbered
-from tiercel.table.releases import with_products
-from tiercel.workflow.loading import load
+from tiercel.graph.load import load
+from tiercel.graph.plan import plan
+from tiercel.graph.selectors import numbered
 
 MATRIX = """
 [tool.tiercel.projects."shop:unit".env]

@@ -4,9 +4,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from tiercel.api import load
+from tiercel.config.pins import is_declared
 from tiercel.errors import TiercelError
 from tiercel.release.pinning import with_pins
-from tiercel.table.pins import is_declared
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from tiercel.run.host import Budget, Host
-from tiercel.table.footprints import footprints
-from tiercel.table.schema import Footprint, Table
+from tiercel.config.footprints import footprints
+from tiercel.config.schema import Footprint, Table
+from tiercel.graph.budget import Budget, Host
 
 MIB = 1 << 20
 V2 = {

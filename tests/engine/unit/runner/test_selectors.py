@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from support.workspace import Workspace
 from tiercel.api import TiercelError, load, plan
-from tiercel.plan.selectors import named
+from tiercel.graph.selectors import named
 
 PROJECTS = [
     "a:unit",

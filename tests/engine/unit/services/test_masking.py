@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tiercel.probe.masking import Mask, Stream
+from tiercel.agent.masking import Mask, Stream
 
 SECRET = "k3Y'w\"8\\é&Zp/Q 5tRm9x"
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from tiercel.config.schema.services import Service
 from tiercel.services.settings import Settings, search_path
-from tiercel.table.schema.services import Service
 
 
 def test_a_secret_may_be_passed_on_under_its_own_name_or_come_from_a_required_service(tmp_path, monkeypatch):

@@ -1,8 +1,8 @@
 import pytest
 
 from support.workspace import Workspace
+from tiercel.config.load import load
 from tiercel.errors import TiercelError
-from tiercel.table.load import load
 
 API = '[tool.tiercel.services.api]\ncommand = ["api"]\nready = "{port}"\n'
 DB = "[tool.tiercel.services.db]\nready = 5432\n"

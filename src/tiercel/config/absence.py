@@ -1,0 +1,137 @@
+"""What a tree may lack: an optional product or delegate, whole, and in an artifact what its deploy left out."""
+
+from __future__ import annotations
+
+import os
+from fnmatch import fnmatchcase
+from glob import has_magic
+from pathlib import Path
+
+from tiercel.config import globs, leftovers, paths, schema
+from tiercel.config.artifact import MANIFEST, Built, NoArtifact
+from tiercel.config.reading import TableError, subkey
+from tiercel.config.schema.release import Product
+from tiercel.tree import above, relative
+
+
+def owned(root: Path, product: Product) -> list[Path]:
+    return [Path(os.path.normpath(root / text)) for text in product.owns]
+
+
+class Absence:
+    """Raises `TableError` for a product or a delegate that is missing without leave."""
+
+    def __init__(self, root: Path, table: schema.Table) -> None:
+        self._root = root
+        self._doubt = ""
+        self._withheld: set[str] = set()
+        self.artifact = self._artifact(table) if os.path.lexists(root / MANIFEST) else None
+        self.missing: dict[str, str] = {}
+        """The folders and files that are rightly absent, each with the reason that a skip gives."""
+        self.products: dict[str, str] = {}
+        """The products that are, likewise."""
+        for name, product in table.products.items():
+            self._add_product(name, product)
+        delegates = [(id, project.delegate) for id, project in table.projects.items() if project.delegate]
+        for id, delegate in sorted(delegates, key=lambda pair: not pair[1].optional):
+            self._add_delegate(delegate, f"{subkey('projects', id)}.delegate.cwd")
+
+    @property
+    def partial(self) -> bool:
+        """Whether part of the tree may be missing."""
+        return bool(self.missing or (self.artifact and self.artifact.deploy.ships))
+
+    def explains(self, text: str) -> str | None:
+        """Why this path or glob names nothing here, if it rightly does."""
+        if not self.partial:
+            return None
+        name = relative(self._root / text, self._root)
+        if top := self._holder(name):
+            return self.missing[top]
+        why = None if self.artifact and self.artifact.had(name) else self.reaches(text)
+        return None if not why or not all(map(self._holder, globs.find(self._root, name))) else why
+
+    def reaches(self, text: str) -> str | None:
+        """Why this path or glob may name less here than in the whole tree."""
+        name = relative(self._root / text, self._root)
+        parts = Path(name).parts
+        parts = parts[: parts.index("**")] if "**" in parts else parts
+        for top, why in self.missing.items():
+            if all(map(fnmatchcase, top.split("/"), parts)) or self._holder(name) == top:
+                # A folder above it vanishes with it from an artifact. Elsewhere that folder may have been renamed.
+                is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self._root / name)
+                if self.artifact or not is_above:
+                    return why
+        return self._unshipped(name)
+
+    def is_left_out(self, why: str) -> bool:
+        """Whether the reason is that the deploy left something out of this artifact."""
+        return bool(self.artifact) and (why == self._not_shipped or why in map(self.missing.get, self._withheld))
+
+    @property
+    def _not_shipped(self) -> str:
+        return f"the deploy {self.artifact and self.artifact.name} does not ship it"
+
+    def _unshipped(self, name: str) -> str | None:
+        artifact = self.artifact
+        if artifact and artifact.outside_ships(name) and not name.startswith("../") and not artifact.had(name):
+            return self._not_shipped
+        return None
+
+    def _holder(self, name: str) -> str | None:
+        return next((top for top in (name, *above(name)) if top in self.missing), None)
+
+    def _artifact(self, table: schema.Table) -> Built | None:
+        root = self._root
+        try:
+            built = Built(root, table)
+            others = (product for name, product in table.products.items() if name != built.deploy.product)
+            withheld = [relative(top, root) for product in others for top in owned(root, product)]
+            built.confirm(withheld)
+        except NoArtifact as error:
+            self._doubt = f"\n{MANIFEST} excuses nothing: {error}."
+            return None
+        self._withheld = set(withheld)
+        return built
+
+    def _add_product(self, name: str, product: Product) -> None:
+        root, key = self._root, f"{subkey('products', name)}.owns"
+        tops = [relative(top, root) for top in owned(root, product)]
+        gone = [top for top in tops if leftovers.is_absent(root / top)]
+        if self.artifact and name == self.artifact.deploy.product:
+            self.missing |= {top: why for top in gone if (why := self._unshipped(top))}
+            tops = [top for top in tops if top not in self.missing]
+            gone = [top for top in gone if top in tops]
+        if not gone:
+            return
+        if not self._withheld.issuperset(gone):
+            if not product.optional:
+                raise self._error(
+                    key, gone[0], "Correct the path, or set optional = true if a tree may lack the product."
+                )
+            if here := [top for top in tops if top not in gone]:
+                whole = f'An optional product is all there or all absent, and "{here[0]}" is there.'
+                raise self._error(key, gone[0], whole)
+        self.products[name] = f"the product {name} is not in this tree, which has no {', '.join(gone)}"
+        self.missing |= dict.fromkeys(gone, self.products[name])
+
+    def _add_delegate(self, delegate: schema.Delegate, key: str) -> None:
+        root = self._root
+        folder = paths.inside(root, delegate.cwd, key)
+        if self.explains(delegate.cwd):
+            return
+        if delegate.optional and leftovers.is_absent(folder):
+            self.missing[relative(folder, root)] = f"its folder {delegate.cwd} is not in this tree"
+        elif not os.path.exists(folder) or leftovers.remains(root, folder):
+            raise self._error(key, delegate.cwd, "Correct the path, or set optional = true if a tree may lack it.")
+        else:
+            paths.folder(root, delegate.cwd, key)
+
+    def _error(self, key: str, text: str, advice: str) -> TableError:
+        try:
+            path = paths.existing(self._root, text, key)
+        except TableError as error:
+            error.args = (f"{error} {advice}{self._doubt}",)
+            return error
+        state = leftovers.remains(self._root, path) or "is empty, or holds only hidden files"
+        return TableError(key, f'names "{text}", which {state}. {advice}{self._doubt}')

@@ -1,0 +1,161 @@
+"""What a Python package's own files declare: how it is built, and what its tests need."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tiercel.config import poetry
+from tiercel.config.reading import read_toml
+
+_NOT_ABOUT_BUILDING = frozenset({
+    "tiercel", "pytest", "coverage", "tox", "doit", "ruff", "mypy", "pyright", "black", "isort", "pylint",
+    "importlinter",
+})  # fmt: skip
+_NOT_SOURCES = frozenset(
+    {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "tools", "build"}
+)
+_NOT_MODULES = re.compile(r"setup|conftest|noxfile|dodo|tasks|manage|tests?|test_.*|.*_test")
+_NAMES_PACKAGES = re.compile(
+    rb"""(?m)^[^#\n]*(?<![\w-])(packages|py_modules|package_dir|ext_modules|pbr)["']?\]?\s*[=:]"""
+)
+
+
+class Package(Struct, frozen=True):
+    folder: Path
+    name: str | None
+    buildable: bool
+    groups: frozenset[str]
+    poetry_groups: dict[str, dict[str, Any]]
+    """Those of the groups that Poetry declares, with their dependencies."""
+    extras: frozenset[str] | None
+    """None where only the build backend knows them."""
+    has_dependencies: bool
+    dynamic_dependencies: bool
+    dynamic_version: bool
+    declared: dict[str, Any]
+    """All of pyproject.toml that can bear on an install."""
+
+    @property
+    def uses_setuptools(self) -> bool:
+        backend = section(self.declared, "build-system").get("build-backend", "setuptools")
+        return self.buildable and str(backend).startswith("setuptools")
+
+    @property
+    def discovers_packages(self) -> bool:
+        """Whether setuptools is left to find its packages among the top-level folders."""
+        told = {"packages", "py-modules", "package-dir"} & section(self.declared, "tool", "setuptools").keys()
+        if not self.uses_setuptools or told or (self.folder / "src").exists():
+            return False
+        scripts = (path.read_bytes() for name in ("setup.py", "setup.cfg") if (path := self.folder / name).is_file())
+        return not any(_NAMES_PACKAGES.search(text) for text in scripts)
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """A table of someone else's; their own tools complain if it is malformed."""
+    for key in keys:
+        found = document.get(key)
+        document = found if isinstance(found, dict) else {}
+    return document
+
+
+def toml(path: Path, *keys: str) -> dict[str, Any]:
+    """A table of a file that need not exist."""
+    return section(read_toml(path), *keys) if path.is_file() else {}
+
+
+def hatch_environments(package: Package) -> dict[str, Any]:
+    return toml(package.folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
+
+
+def read_package(folder: Path) -> Package:
+    manifest = folder / "pyproject.toml"
+    document = read_toml(manifest) if manifest.is_file() else {}
+    project = section(document, "project")
+    name = project.get("name") or section(document, "tool", "poetry").get("name")
+    name = name if isinstance(name, str) else None
+    dynamic = project.get("dynamic", ()) if project else ("version", "dependencies", "optional-dependencies")
+    buildable = section(document, "tool", "uv").get("package")
+    if buildable is None:
+        laid_out = name is not None and ((folder / "src").is_dir() or _named(folder, name) is not None)
+        buildable = "build-system" in document or (folder / "setup.py").is_file() or laid_out
+        buildable = buildable and section(document, "tool", "poetry").get("package-mode", True)
+    of_poetry = {canonical(key): one for key, one in poetry.groups(section(document, "tool", "poetry")).items()}
+    groups = {*map(canonical, section(document, "dependency-groups")), *of_poetry}
+    extras = frozenset(map(canonical, section(project, "optional-dependencies")))
+    tools = {key: value for key, value in section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING}
+    return Package(
+        folder=folder,
+        name=name,
+        buildable=bool(buildable),
+        groups=frozenset(groups | ({"dev"} if "dev-dependencies" in section(tools, "uv") else set())),
+        poetry_groups=of_poetry,
+        extras=None if buildable and "optional-dependencies" in dynamic else extras,
+        has_dependencies=bool(project.get("dependencies")),
+        dynamic_dependencies="dependencies" in dynamic or "optional-dependencies" in dynamic,
+        dynamic_version="version" in dynamic,
+        declared=document | {"tool": tools},
+    )
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    module = canonical(name).replace("-", "_")
+    candidates = (module, f"{module}.py", module.replace("_", "/"), f"lib/{module}")
+    return next((folder / text for text in candidates if (folder / text).exists()), None)
+
+
+def find_sources(package: Package) -> tuple[Path, ...]:
+    """Where a package keeps its code, by the layouts that build backends know."""
+    folder = package.folder
+    if any((folder / "src").rglob("*.py")):
+        return (folder / "src",)
+    packages = [
+        marker.parent
+        for pattern in ("*/__init__.py", "lib/*/__init__.py")
+        for marker in sorted(folder.glob(pattern))
+        if marker.parent.name not in _NOT_SOURCES and marker.parent.name.isidentifier()
+    ]
+    if named := _named(folder, package.name or folder.name):
+        packages.insert(0, named)
+    modules = (path for path in sorted(folder.glob("*.py")) if not _NOT_MODULES.fullmatch(path.stem))
+    return tuple(dict.fromkeys(packages or modules))
+
+
+class LockFile(Struct, frozen=True):
+    members: dict[Path, str]
+    """The folders of its local packages, with their names."""
+    pins: tuple[str, ...]
+    """`name==version` for each package from an index; where it has several versions, each with its marker."""
+
+
+def read_lock(path: Path) -> LockFile:
+    """A uv.lock, or a poetry.lock, which names no source for a package from the default index."""
+    document = read_toml(path)
+    members: dict[Path, str] = {}
+    versions: dict[str, dict[str, list[str]]] = {}
+    for entry in document.get("package", ()):
+        source = section(entry, "source")
+        if local := source.get("editable") or source.get("virtual") or source.get("directory"):
+            members[(path.parent / local).resolve()] = entry["name"]
+        elif "registry" in source or source.get("type") == "legacy" or not source:
+            versions.setdefault(canonical(entry["name"]), {})[entry["version"]] = entry.get("resolution-markers", [])
+    pins = []
+    for name, forks in versions.items():
+        if len(forks) == 1:
+            pins.append(f"{name}=={min(forks)}")
+        elif all(forks.values()) and "conflicts" not in document:  # markers cannot tell those of two extras apart
+            pins += (f"{name}=={version} ; ({') or ('.join(markers)})" for version, markers in forks.items())
+    return LockFile(members, tuple(pins))
+
+
+def workspace_globs(folder: Path) -> tuple[list[str], list[str]]:
+    """The `members` and `exclude` patterns of the uv workspace whose root is `folder`."""
+    declared = section(read_package(folder).declared, "tool", "uv", "workspace")
+    return declared.get("members", []), declared.get("exclude", [])

@@ -1,0 +1,331 @@
+"""The table of a tree that rightly lacks some paths, without those paths. Every name in it stays valid."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from tiercel.config import paths, schema
+from tiercel.config.absence import Absence
+from tiercel.config.domains import domain_name, is_selector_word
+from tiercel.config.leftovers import is_absent
+from tiercel.config.model import LEVELS
+from tiercel.config.names import is_name
+from tiercel.config.packages import read_package
+from tiercel.config.reading import subkey
+from tiercel.config.schema.gates import Gates
+from tiercel.config.schema.impact import Impact
+from tiercel.config.schema.release import Client
+from tiercel.config.schema.services import Service
+from tiercel.tree import relative
+
+_LOCAL = re.compile(
+    r"(?:(?:-[rce]|--requirement|--constraint|--editable)[=\s]*|(?=[^-\s@;]\S*/))([^:@;\[]+)(?:\[.*\])?"
+)
+"""A requirement that is a file or a folder, or an option that names one."""
+
+
+class Absent(schema.Delegate, frozen=True, kw_only=True):
+    """Stands for the runner of a project that this tree lacks. `cwd` is where its tests would be."""
+
+    why: str
+    left_out: bool
+    """Whether this is an artifact, and its deploy left the project out."""
+
+
+class Pruned(schema.Table, frozen=True, kw_only=True):
+    absence: Absence
+    unjudged: dict[str, str]
+    """The gates that were taken out, by their keys, each with the reason."""
+    lacking_sources: dict[str, str]
+    """The domains of whose sources some may be absent, likewise."""
+
+
+def why_absent(table: schema.Table, text: str) -> str | None:
+    """Why the tree of this loaded table rightly has nothing at this path or glob, if that is so."""
+    return table.absence.explains(text) if isinstance(table, Pruned) else None
+
+
+def is_partial(table: schema.Table) -> bool:
+    return isinstance(table, Pruned) and table.absence.partial
+
+
+def stand_in(absence: Absence, folder: str, why: str) -> Absent:
+    return Absent(("absent",), folder, why=why, left_out=absence.is_left_out(why))
+
+
+def pruned(root: Path, table: schema.Table, absence: Absence) -> Pruned:
+    return _Pruning(root, table, absence).table()
+
+
+class _Pruning:
+    def __init__(self, root: Path, table: schema.Table, absence: Absence) -> None:
+        self._root = root
+        self._table = table
+        self._absence = absence
+        self._why = absence.explains
+        self._tests = os.path.normpath(table.tests or self._tests_of("."))
+        self._domains = dict(table.domains)
+        self._named = list(dict.fromkeys([*self._implied(), *self._referred_to()]))
+        if self._is_one_package():  # a domain that stood for what is absent would take that package's place
+            own = domain_name(read_package(root).name or root.name)
+            self._named = [id for id in self._referred_to() if id.partition(":")[0] != own]
+        for name in (id.partition(":")[0] for id in self._named):
+            if name not in self._domains and is_name(name) and not is_selector_word(name) and self._gone(name):
+                self._domains[name] = schema.Domain()
+        self._lacking_sources = {
+            name: why for name, domain in self._domains.items() for why in map(absence.reaches, domain.sources) if why
+        }
+        self._lost_services: dict[str, str] = {}
+        self._unjudged: dict[str, str] = {}
+
+    def table(self) -> Pruned:
+        table = self._table
+        sections = dict(table.projects)
+        for id in self._named:
+            if ":" in id and id not in sections and self._gone(id):
+                sections[id] = schema.Project()
+        for name in sorted(self._domains.keys() - {id.partition(":")[0] for id in sections}):
+            if self._gone(name):
+                sections[f"{name}:unit"] = schema.Project()
+        self._find_lost_services(sections)
+        services = {name: one for name, one in table.services.items() if name not in self._lost_services}
+        projects = {id: self._project(id, section) for id, section in sections.items()}
+        projects |= {id: part for id, part in self._absent_parts(projects) if id not in projects}
+        changes: dict[str, Any] = {
+            "tests": None if table.tests and self._why(table.tests) else table.tests,
+            "exclude": self._kept(table.exclude),
+            "env": self._env(table.env),
+            "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
+            "projects": projects,
+            "impact": tuple(filter(None, (self._rule(rule, projects) for rule in table.impact))),
+            "clients": {name: self._client(client, projects) for name, client in table.clients.items()},
+            "gates": self._gates(projects),
+            "audit": structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
+            "services": services,
+        }
+        changes |= {"absence": self._absence, "unjudged": self._unjudged, "lacking_sources": self._lacking_sources}
+        return Pruned(**structs.asdict(table) | changes)
+
+    def _tests_of(self, folder: str) -> str:
+        found = paths.tests_folder(self._root / folder)
+        short = os.path.normpath(f"{folder}/test")
+        is_short = any(f"{top}/".startswith(f"{short}/") for top in self._absence.missing)
+        return relative(found, self._root) if found else short if is_short else f"{folder}/tests"
+
+    def _is_one_package(self) -> bool:
+        """Whether neither the table nor a folder, here or absent, makes a domain."""
+        if self._table.domains or self._table.projects or any(":" in id for id in self._implied()):
+            return False
+        return not any(path.name in LEVELS for path in (self._root / self._tests).glob("*/*/"))
+
+    def _implied(self) -> Iterator[str]:
+        """Domains and projects that only a missing folder under the tests folder would have told of."""
+        for top in self._absence.missing:
+            name, *rest = top.removeprefix(f"{self._tests}/").split("/")
+            is_domain = top.startswith(f"{self._tests}/") and is_name(name) and not is_selector_word(name)
+            if is_domain and (not rest or (len(rest) == 1 and rest[0] in LEVELS)) and not self._listed_by(top):
+                yield ":".join([name, *rest])
+
+    def _listed_by(self, top: str) -> str | None:
+        """The project whose `paths` hold this missing path, or lie in it.
+
+        Beside sources a missing path may be no test, so there it counts only in the tests folder.
+        """
+        sources = [os.path.normpath(text) for domain in self._table.domains.values() for text in domain.sources]
+        for id, section in self._table.projects.items():
+            for path in map(os.path.normpath, section.paths or ()):
+                prefix = "" if path == "." else f"{path}/"
+                is_mixed = not prefix or any(f"{one}/".startswith(prefix) for one in sources)
+                is_test = top.startswith(f"{self._tests}/") or not is_mixed
+                if (top.startswith(prefix) and is_test) or prefix.startswith(f"{top}/"):
+                    return id
+        return None
+
+    def _found_by(self, top: str) -> str | None:
+        """The project in whose folder, by convention, this missing path lies."""
+        first = top.removeprefix(f"{self._tests}/").partition("/")[0]
+        names = [*self._domains, *([first] if is_name(first) and not is_selector_word(first) else ())]
+        ids = [f"{name}:{level}" for name in names for level in LEVELS]
+        ids = [*(id for id in self._table.projects if id.count(":") == 2), *ids]  # an area before its level
+        own = (id for id in ids if top.startswith(f"{self._folder(id)}/"))
+        return next((id for id in own if not self._table.projects.get(id, schema.Project()).paths), None)
+
+    def _absent_parts(self, projects: dict[str, schema.Project]) -> Iterator[tuple[str, schema.Project]]:
+        """What an absent product had of a project that is here stands as an area, named as the product."""
+        absence = self._absence
+        standing = [os.path.normpath(one.delegate.cwd) for one in projects.values() if one.delegate]
+        for product, why in absence.products.items():
+            for top in (top for top in absence.missing if absence.missing[top] == why and top not in standing):
+                id = self._listed_by(top) or self._found_by(top)
+                if id and not (whole := projects.get(id, schema.Project())).delegate:
+                    part = schema.Project(skips=whole.skips, delegate=stand_in(absence, top, why))
+                    yield ":".join([*id.split(":")[:2], product]), part
+
+    def _referred_to(self) -> Iterator[str]:
+        """The domains and projects that other keys of the table name."""
+        table = self._table
+        yield from (used for domain in table.domains.values() for used in domain.uses)
+        yield from (*table.gates.domains, *(one.domain for one in table.services.values() if one.domain))
+        yield from (id.partition(":")[0] for id in table.projects)
+        suites = [report.suite or "" for client in table.clients.values() for report in client.docs.coverage]
+        for selector in (*suites, *(one for rule in table.impact for one in rule.selects)):
+            for name, *rest in (word.strip().partition("@")[0].split(":") for word in selector.split(",")):
+                is_word = is_name(name) and not is_selector_word(name) and not (name == "checks" and table.checks)
+                if is_word and len(rest) < 3 and (not rest or rest[0] in LEVELS):
+                    yield ":".join([name, *rest])
+
+    def _folder(self, id: str) -> str:
+        """Where the tests of a domain or a project are by convention."""
+        name, *rest = id.split(":")
+        home = self._domains.get(name, schema.Domain()).root
+        own = home is not None and os.path.normpath(home) != "."
+        return "/".join([self._tests_of(home or ".") if own else f"{self._tests}/{name}", *rest])
+
+    def _gone(self, id: str) -> tuple[str, str] | None:
+        """That folder and the reason, if it is absent."""
+        folder = self._folder(id)
+        return (folder, why) if (why := self._why(folder)) else None
+
+    def _lacking(self, id: str, section: schema.Project) -> tuple[str, str] | None:
+        """The same for a project, wherever its entry puts it."""
+        places = [section.delegate.cwd] if section.delegate else section.paths
+        if places:
+            return None if self._kept(places) else (places[0], str(self._why(places[0])))
+        if not section.sweep:
+            return self._gone(id)
+        events = section.sweep.events
+        return (events, why) if events and (why := self._why(events)) else None
+
+    def _find_lost_services(self, sections: dict[str, schema.Project]) -> None:
+        """Those whose folder or domain is absent, and those that require one of them."""
+
+        def why_lost(service: Service) -> str | None:
+            own = [(id, one) for id, one in sections.items() if id.partition(":")[0] == service.domain]
+            lacking = [self._lacking(id, one) for id, one in own if not one.delegate]
+            gone = self._gone(service.domain) if service.domain and all(lacking) else None
+            needed = filter(None, map(self._lost_services.get, service.requires))
+            return (service.cwd and self._why(service.cwd)) or (gone and gone[1]) or next(needed, None)
+
+        waiting = dict(self._table.services)
+        while lost := {name: why for name, service in waiting.items() if (why := why_lost(service))}:
+            self._lost_services |= lost
+            waiting = {name: service for name, service in waiting.items() if name not in lost}
+
+    def _project(self, id: str, section: schema.Project) -> schema.Project:
+        needed = (*section.requires, *([section.sweep.service] if section.sweep else ()))
+        if gone := self._lacking(id, section):
+            absent = stand_in(self._absence, *gone)
+            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
+        kept = structs.replace(
+            section,
+            paths=section.paths and self._kept(section.paths),
+            inputs=self._kept(section.inputs),
+            env=self._env(section.env),
+        )
+        if lost := next((name for name in needed if name in self._lost_services), None):
+            why = self._lost_services[lost]
+            folder = section.delegate.cwd if section.delegate else (kept.paths or [self._folder(id)])[0]
+            absent = structs.replace(
+                stand_in(self._absence, folder, why), why=f"it needs the service {lost}, and {why}"
+            )
+            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
+        return kept
+
+    def _domain(self, domain: schema.Domain) -> schema.Domain:
+        return structs.replace(
+            domain,
+            root=None if domain.root and self._why(domain.root) else domain.root,
+            sources=self._kept(domain.sources),
+            uses=() if domain.sources and not self._kept(domain.sources) else domain.uses,  # or it would measure those
+            env=self._env(domain.env),
+        )
+
+    def _env(self, env: schema.Env) -> schema.Env:
+        def is_lacking(line: str) -> bool:
+            local = _LOCAL.fullmatch(line.strip())
+            return bool(local and self._why(local[1].strip(" '\"")))
+
+        return structs.replace(
+            env,
+            pythonpath=env.pythonpath and self._kept(env.pythonpath),
+            build_inputs=env.build_inputs and self._kept(env.build_inputs),
+            requirements=env.requirements and tuple(line for line in env.requirements if not is_lacking(line)),
+            variants=env.variants and {name: self._env(variant) for name, variant in env.variants.items()},
+        )
+
+    def _rule(self, rule: Impact, projects: dict[str, schema.Project]) -> Impact | None:
+        kept = self._kept(rule.paths)
+        selects = tuple(self._selector(one, projects) for one in rule.selects)
+        return structs.replace(rule, paths=kept, selects=selects) if kept else None
+
+    def _client(self, client: Client, projects: dict[str, schema.Project]) -> Client:
+        reports = (
+            structs.replace(report, suite=report.suite and self._selector(report.suite, projects))
+            for report in client.docs.coverage
+        )
+        return structs.replace(client, docs=structs.replace(client.docs, coverage=tuple(reports)))
+
+    def _selector(self, selector: str, projects: dict[str, schema.Project]) -> str:
+        """An absent path selects nothing, and an absent project has no cells."""
+
+        def kept(word: str) -> str:
+            id = word.strip().partition("@")[0]
+            if id in projects and isinstance(projects[id].delegate, Absent):
+                return id
+            return "none" if "/" in id and self._why(id.partition("::")[0]) else word
+
+        return kept(selector) if "::" in selector else ",".join(map(kept, selector.split(",")))
+
+    def _gates(self, projects: dict[str, schema.Project]) -> Gates:
+        gates = self._table.gates
+        domains = {name: self._why_unmeasured(name, set()) for name in gates.domains}
+        patterns = {pattern: self._why(pattern) for pattern in gates.paths}
+        levels = {level: self._why_untested(level, projects) if level in LEVELS else None for level in gates.levels}
+        for kind, reasons in (("levels", levels), ("domains", domains), ("paths", patterns)):
+            self._unjudged |= {subkey(kind, name): why for name, why in reasons.items() if why}
+        if why := gates.baseline and self._why_no_baseline(gates.baseline):
+            self._unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
+        return structs.replace(
+            gates,
+            levels={level: floors for level, floors in gates.levels.items() if not levels[level]},
+            domains={name: floors for name, floors in gates.domains.items() if not domains[name]},
+            paths={pattern: floors for pattern, floors in gates.paths.items() if not patterns[pattern]},
+            not_sources=self._kept(gates.not_sources),
+            baseline=None if "baseline" in self._unjudged else gates.baseline,
+            patch=None if "patch" in self._unjudged else gates.patch,
+        )
+
+    def _why_no_baseline(self, file: str) -> str | None:
+        """A tree without an optional product is held to the record's other files. An artifact is not."""
+        artifact = self._absence.artifact
+        if artifact and not artifact.had(file) and not os.path.exists(self._root / file):
+            return f"the artifact of {artifact.name} was built without {file}"
+        left_out = filter(self._absence.is_left_out, self._lacking_sources.values())
+        return self._why(file) or next(left_out, None)
+
+    def _why_untested(self, level: str, projects: dict[str, schema.Project]) -> str | None:
+        """Why this level has no tests, if they may all be among what is absent."""
+        here = [id for id, one in projects.items() if not isinstance(one.delegate, Absent)]
+        folders = [self._root / self._folder(f"{name}:{level}") for name in self._domains]
+        folders += (self._root / self._tests).glob(f"*/{level}")
+        if any(level in id.split(":")[1:2] for id in here) or not all(map(is_absent, folders)):
+            return None
+        return next(filter(None, (self._why(self._folder(f"{name}:{level}")) for name in self._domains)), None)
+
+    def _why_unmeasured(self, name: str, seen: set[str]) -> str | None:
+        """Why all that this domain measures is absent, if it is."""
+        domain = self._domains.get(name)
+        if domain is None or name in seen:
+            return None
+        uses = (self._why_unmeasured(used, seen | {name}) for used in domain.uses)
+        reasons = list(map(self._why, domain.sources) if domain.sources else uses)
+        return reasons[0] if reasons and all(reasons) else None
+
+    def _kept(self, texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(text for text in texts if not self._why(text))

@@ -1,0 +1,123 @@
+"""Makes a record, and proves what it was taken from."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from tiercel import files, git
+from tiercel.changes.history import changed_paths, place
+from tiercel.changes.litter import lies_in_litter
+from tiercel.config.checks import owners
+from tiercel.config.model import Workspace
+from tiercel.coverage.gates.baseline.excluded import excluded
+from tiercel.coverage.gates.baseline.judge import blob_id, ignored_by_git, is_blob, patterns
+from tiercel.coverage.gates.baseline.record import FORMAT, File, Record
+from tiercel.coverage.gates.reading import Area, Reading, measured_area, own_area
+from tiercel.errors import TiercelError
+from tiercel.tree import relative
+
+_PROSE = (".md", ".rst", ".adoc")
+
+
+def take(reading: Reading, commit: str, domains: tuple[str, ...] | None) -> Record:
+    workspace, measured = reading.workspace, reading.measured
+    chosen = domains or owners(workspace)
+    return Record(
+        format=FORMAT,
+        generator="tiercel",
+        commit=commit,
+        domains=domains,
+        statements=measured.statements,
+        branches=measured.branches,
+        scope=workspace.table.coverage.scope,
+        sources=tuple(measured_area(workspace, chosen).tops),
+        exclusions=patterns(reading, chosen),
+        omitted=_blobs(workspace, commit, measured.omitted),
+        files={
+            name: File(counts.statements, counts.branches, counts.digest, tuple(excluded(reading, name).values()))
+            for name, counts in measured.files.items()
+        },
+    )
+
+
+def _blobs(workspace: Workspace, commit: str, names: Iterable[str]) -> dict[str, str]:
+    """Of the files that git does not ignore. One in a submodule, or behind a filter, gets the id of its bytes."""
+    outside = ignored_by_git(workspace.root)
+    ids = {entry.partition("\t")[2]: entry.split()[1] for entry in git.files(workspace.root, "--stage") or ()}
+    found = {}
+    for name in (name for name in names if name not in outside):
+        path = workspace.root / name
+        found[name] = ids[name] if name in ids and is_blob(path, ids[name]) else blob_id(path.read_bytes(), commit)
+    return found
+
+
+def tracked_state(workspace: Workspace) -> dict[str, str]:
+    """A digest of each tracked file, to tell whether the tests changed one."""
+    names = git.files(workspace.root, "--cached", "--recurse-submodules") or ()
+    outputs = Area(workspace.root, workspace.outputs)
+    return {name: files.digest(workspace.root / name) for name in names if name not in outputs}
+
+
+def head(workspace: Workspace) -> str:
+    place(workspace.root)
+    if commit := git.commit(workspace.root):
+        return commit
+    raise TiercelError("A baseline names the commit that it was taken on, and this repository has none. Commit first.")
+
+
+def changed_since(workspace: Workspace, commit: str) -> list[str]:
+    """In the workspace, committed or not; but for the record, and for what runs leave behind."""
+    root = workspace.root
+    record = relative(root / str(workspace.table.gates.baseline), root)
+    outputs = Area(root, workspace.outputs)
+    names = [name for name in changed_paths(root, commit) if name != record and not name.startswith("../")]
+    untracked = set(git.files(root, "--others", "--exclude-standard") or ()) if names else set()
+    litter = {name for name in untracked if name in outputs or lies_in_litter(name)}
+    return [name for name in names if name not in litter and not (name in outputs and not name.endswith(".py"))]
+
+
+def history_problems(workspace: Workspace, record: Record) -> Iterator[str]:
+    root, short = workspace.root, record.commit[:12]
+    if git.ask(root, "merge-base", "--is-ancestor", record.commit, "HEAD") is None:
+        if git.is_shallow(root):
+            raise TiercelError(f"This clone is too shallow to hold the baseline's {short}. Run: git fetch --unshallow")
+        yield f"{workspace.table.gates.baseline} is of the commit {short}, which is not an ancestor of HEAD"
+        return
+    sources = own_area(workspace, workspace.domains)
+    homes = {root, *(domain.root for domain in workspace.domains.values())}
+    folders = {workspace.tests, *(path for project in workspace.projects.values() for path in project.paths)}
+    tests = Area(root, filter(None, folders - homes))
+    docs = Area(root, (home / name for home in homes for name in ("docs", "doc")))
+    for name in changed_since(workspace, record.commit):
+        prose = name.endswith(_PROSE) or (name in docs and posixpath.splitext(name)[1] != ".py")
+        if not prose or name in tests or (name in sources and "." not in sources.tops):
+            yield f"{name} changed since {short}, where the record was taken, and is not documentation"
+
+
+def differences(stored: Record, fresh: Record) -> Iterator[str]:
+    claimed, found = msgspec.to_builtins(stored), msgspec.to_builtins(fresh)
+    for key in claimed:
+        if key in ("files", "omitted", "exclusions"):
+            for entry in sorted({*claimed[key], *found[key]}):
+                if difference := _difference(claimed[key].get(entry), found[key].get(entry)):
+                    yield f"The baseline is wrong in {key}: {entry}: {difference}"
+        elif difference := _difference(claimed[key], found[key]):
+            yield f"The baseline is wrong in {key}: {difference}"
+
+
+def _difference(claimed: object, found: object) -> str:
+    if claimed == found:
+        return ""
+    if isinstance(claimed, dict) and isinstance(found, dict) and "lines" in claimed:
+        key = next(key for key in {**claimed, **found} if claimed.get(key) != found.get(key))
+        return f"{key}: {_difference(claimed.get(key), found.get(key))}"
+    return f"it records {_brief(claimed)}, and a fresh run gives {_brief(found)}"
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{value['covered']} of {value['total']}" if "covered" in value else "this file"
+    return "nothing" if value is None else str(list(value) if isinstance(value, tuple) else value)[:200]

@@ -1,0 +1,109 @@
+"""The host's cores and memory. In a container, that is the container's share."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+from msgspec import Struct
+
+from tiercel.config.footprints import Footprint
+
+# For cgroup v2 and v1: the limit, the use, and the part of that which the kernel can take back.
+_MEMORY_FILES = (
+    ("memory.max", "memory.current", ("inactive_file", "active_file")),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file")),
+)
+
+
+class Host:
+    def __init__(self, proc: Path = Path("/proc/self")) -> None:
+        groups = list(_cgroups(proc))
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.cores = min([usable, *(quota for group in groups if (quota := _cpu_quota(group)))])
+        physical = psutil.virtual_memory().total
+        self._limits = [
+            (limit, group / use, reclaimable)
+            for group in groups
+            for name, use, reclaimable in _MEMORY_FILES
+            if 0 < (limit := _number(_text(group / name))) < physical
+        ]
+        self.memory = min([physical, *(limit for limit, _, _ in self._limits)])
+
+    def available(self) -> int:
+        # psutil would parse the whole file, four times a second.
+        said = _text(Path("/proc/meminfo")).partition("MemAvailable:")[2].split(maxsplit=1)
+        free = [int(said[0]) * 1024 if said else psutil.virtual_memory().available]
+        for limit, use, reclaimable in self._limits:
+            stat = dict(line.split()[:2] for line in _text(use.with_name("memory.stat")).splitlines())
+            free.append(limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable))
+        return min(free)
+
+
+class Budget(Struct, frozen=True):
+    """A footprint, in this host's numbers."""
+
+    footprint: str
+    batches: int
+    workers: int
+    slots: int
+    """Workers at once, over all batches."""
+    memory: int | None
+    reserve: int | None
+    threads: int | None
+    nice: int
+
+    @classmethod
+    def of(cls, footprint: Footprint, host: Host) -> Budget:
+        batches, workers = footprint.batches or host.cores, footprint.workers or host.cores
+        fixed = footprint.batches and footprint.workers
+        return cls(
+            footprint=footprint.name,
+            batches=batches,
+            workers=workers,
+            slots=batches * workers if fixed else max(batches, workers),
+            memory=footprint.memory.of(host.memory) if footprint.memory else None,
+            reserve=footprint.reserve.of(host.memory) if footprint.reserve else None,
+            threads=max(1, footprint.threads.of(host.cores)) if footprint.threads else None,
+            nice=footprint.nice,
+        )
+
+
+def size(count: int) -> str:
+    return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count / (1 << 20):.0f} MiB"
+
+
+def _cgroups(proc: Path) -> Iterator[Path]:
+    """The folder of each control group that this process is in, and of each above it."""
+    lines = (line.split(":", 2) for line in _text(proc / "cgroup").splitlines())
+    places = {name: place for _, names, place in lines for name in names.split(",")}
+    for line in _text(proc / "mountinfo").splitlines():
+        mount, _, kind = line.partition(" - ")
+        if not kind.startswith("cgroup"):
+            continue
+        top, folder = map(Path, mount.split()[3:5])
+        names = [""] if kind.startswith("cgroup2") else {"memory", "cpu"} & set(kind.split()[2].split(","))
+        for place in (Path(places[name]) for name in names if name in places):
+            below = place.relative_to(top) if place.is_relative_to(top) else Path()
+            yield from (folder / part for part in (below, *below.parents))
+
+
+def _cpu_quota(group: Path) -> int | None:
+    quota, _, period = _text(group / "cpu.max").partition(" ")
+    if not period:
+        quota, period = _text(group / "cpu.cfs_quota_us"), _text(group / "cpu.cfs_period_us")
+    return math.ceil(_number(quota) / _number(period)) if _number(quota) and _number(period) else None
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdigit() else 0

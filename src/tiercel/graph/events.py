@@ -1,0 +1,53 @@
+"""What a run tells its listeners. They show or store it, and decide nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from tiercel.evidence.results import BatchResult, Case
+from tiercel.graph.budget import Budget
+from tiercel.graph.plan import Batch, Plan
+
+
+class RunStarted(Struct, frozen=True):
+    plan: Plan
+    budget: Budget
+
+
+class Note(Struct, frozen=True):
+    kind: Literal["build", "resume", "driver", "reuse", "shard", "warning"]
+    text: str
+
+
+class BatchStarted(Struct, frozen=True):
+    batch: Batch
+    result: BatchResult
+
+
+class CasesCollected(Struct, frozen=True):
+    """A piece has found this many cases."""
+
+    batch: Batch
+    count: int
+
+
+class PiecesListed(Struct, frozen=True):
+    batch: Batch
+    count: int
+
+
+class CasesFinished(Struct, frozen=True):
+    batch: Batch
+    cases: list[Case]
+
+
+class BatchFinished(Struct, frozen=True):
+    batch: Batch
+    result: BatchResult
+
+
+Event = RunStarted | Note | BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
+Listener = Callable[[Event], None]

@@ -1,0 +1,95 @@
+"""The plan: which batches run, and after which."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from msgspec import Struct
+
+from tiercel.config.model import Project, Workspace
+from tiercel.graph.cells import without_picks
+from tiercel.graph.key import report_key
+from tiercel.graph.selectors import NONE, scope, select
+from tiercel.tree import relative
+
+_MOST_NAMED = 5
+
+
+class Batch(Struct, frozen=True):
+    number: int
+    """Its place in this plan, from 1."""
+    project: Project
+    targets: tuple[str, ...] = ()
+    """Absolute paths and node ids, where only part of the project runs."""
+
+    @property
+    def name(self) -> str:
+        return f"batch-{self.number:03}"
+
+    def targets_in(self, root: Path) -> list[str]:
+        """The targets as the ids of cases spell them."""
+        parts = (target.partition("::") for target in self.targets)
+        return [relative(file, root) + colons + case for file, colons, case in parts]
+
+
+class Plan(Struct, frozen=True):
+    workspace: Workspace
+    selectors: tuple[str, ...]
+    cwd: Path
+    """What paths among the selectors are relative to."""
+    batches: tuple[Batch, ...]
+    domains: tuple[str, ...]
+    key: str
+    whole: bool
+    """Whether it holds every test of its domains."""
+    stated: bool
+    """Whether the selectors were given, and not implied."""
+    title: str = ""
+    """What to call it, where its selectors were not typed."""
+
+    @property
+    def stages(self) -> list[list[Batch]]:
+        """The batches by order. Each waits for all of the stage before it, and for no other."""
+        return [list(stage) for _, stage in groupby(self.batches, lambda batch: batch.project.order)]
+
+    @property
+    def label(self) -> str:
+        more = f" and {len(self.selectors) - _MOST_NAMED} more" if len(self.selectors) > _MOST_NAMED else ""
+        return self.title or " ".join(self.selectors[:_MOST_NAMED]) + more
+
+    @property
+    def nothing(self) -> bool:
+        """Whether it is the plan for `none`, which runs nothing and passes."""
+        return self.key == NONE and not self.domains
+
+    @property
+    def narrowed(self) -> bool:
+        return any(batch.targets for batch in self.batches)
+
+    @property
+    def folder(self) -> str:
+        return relative(self.cwd, self.workspace.root)
+
+
+def plan(workspace: Workspace, selectors: Sequence[str] = (), cwd: Path | None = None) -> Plan:
+    """The plan for these selectors; with none, for the domain that `cwd` is in, or else for `all`."""
+    cwd = cwd or workspace.root
+    words = (selectors,) if isinstance(selectors, str) else tuple(selectors)
+    words = words if without_picks(words) else (scope(workspace, cwd), *words)
+    selection = select(workspace, words, cwd)
+    if not (selection.everywhere or selection.domains):
+        return Plan(workspace, words, cwd, (), (), NONE, False, True)
+    chosen = selection.whole | selection.targets.keys()
+    projects = [project for project in workspace.projects.values() if project.id in chosen]
+    batches = tuple(
+        Batch(number, project, () if project.id in selection.whole else tuple(selection.targets[project.id]))
+        for number, project in enumerate(projects, 1)
+    )
+    domains = tuple(name for name in workspace.domains if selection.everywhere or name in selection.domains)
+    covered = set(domains)
+    owed = (project for project in workspace.projects.values() if project.domain in covered and not project.advisory)
+    whole = all(project.id in selection.whole for project in owed)
+    key = report_key(workspace, None if selection.everywhere else domains, chosen)
+    return Plan(workspace, words, cwd, batches, domains, key, whole, bool(selectors))

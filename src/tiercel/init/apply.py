@@ -1,0 +1,62 @@
+"""`init`: proposes the changes that adopt Tiercel, says what it found, and makes them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from tiercel.errors import explained
+from tiercel.init.github import add_workflows
+from tiercel.init.proposal import FRONT_ENDS, Proposal
+from tiercel.output.terminal import Terminal, plain
+from tiercel.tree import relative
+
+
+def adopt(
+    start: Path,
+    front_ends: Mapping[str, bool | None],
+    ask: Callable[[str], bool] | None,
+    *,
+    dry_run: bool,
+    github: bool = False,
+) -> None:
+    """A front end that is neither wanted nor refused is offered along with a new table, through `ask` if it can be."""
+    terminal, offers = Terminal(sys.stdout), []
+    with explained():
+        proposal = Proposal(start)
+        proposal.add_table()
+        _tell(terminal, proposal)
+        for tool, (name, _) in FRONT_ENDS.items():
+            wanted = front_ends[tool]
+            if wanted is None and proposal.is_new:
+                wanted = not proposal.lacks(name) or bool(ask and ask(f"Write a {name}, to run the tests with {tool}?"))
+                offers += [] if wanted or ask else [(f"--{tool}", name)]
+            if wanted:
+                proposal.add_front_end(tool)
+        if github:
+            add_workflows(proposal)
+        proposal.add_ignores()
+        _tell(terminal, proposal)
+        if not dry_run:
+            proposal.apply()
+
+    for edit in proposal.edits:
+        if edit.path.suffix == ".yml" and not dry_run:  # whole workflows would push the findings off the screen
+            terminal.say("Wrote", relative(edit.path, start), "green")
+            continue
+        terminal.say("Would add" if dry_run else "Added", f"to {relative(edit.path, start)}:", "green")
+        terminal.write([f"{'':12}{plain(line)}".rstrip() for line in edit.added.splitlines()])
+    if not proposal.edits:
+        terminal.say("Unchanged", "there was nothing to add", "green")
+    terminal.say("Next", "tiercel init" if dry_run and proposal.edits else "tiercel test", "bold")
+    for advice in proposal.advice:
+        terminal.say("Then", advice, "bold")
+    for flag, name in offers:
+        terminal.say("Optional", f"tiercel init {flag}   # writes {name}")
+
+
+def _tell(terminal: Terminal, proposal: Proposal) -> None:
+    for label, text in proposal.findings:
+        terminal.say(label, text, "yellow" if label == "Warning" else "cyan")
+    proposal.findings.clear()

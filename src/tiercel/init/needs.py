@@ -1,0 +1,192 @@
+"""What a package's tests need, from wherever it says so. What is meant for tests wins over what is for development."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, structs
+
+from tiercel.agent.process import oldest
+from tiercel.config import poetry, tox
+from tiercel.config.packages import Package, canonical, hatch_environments, read_lock, section
+from tiercel.config.pins import name_of, parsed
+from tiercel.config.reading import lines, text_of
+from tiercel.environments.indexes import pip
+from tiercel.environments.indexes.declared import without_credentials
+from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS, TOOLS, ruling_lock
+from tiercel.environments.requirements import included, option
+from tiercel.init.settings import setup_arguments
+from tiercel.tree import relative
+
+_DEV_NAMES = ("dev", "develop", "development")
+_OLDEST = {name: oldest.spelt(version) for name, version in TOOLS.items()}
+
+
+class Needs(Struct, frozen=True):
+    origin: str = ""
+    """Where they were found, in words."""
+    groups: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.groups or self.extras or self.requirements)
+
+
+class Finder:
+    def __init__(self, package: Package, root: Path) -> None:
+        self._package = package
+        self._folder = package.folder
+        self._root = root
+        self._setup = setup_arguments(package.folder)
+        self._extras = self._read_extras()
+
+    def find(self) -> Needs:
+        origin, listed = tox.test_environment(self._folder)
+        groups = tuple(name for name in listed["dependency_groups"] if canonical(name) in self._package.groups)
+        from_tox = self._listed(origin, [line for line in listed["deps"] if "{" not in line], listed["extras"])
+        from_tox = structs.replace(from_tox, groups=groups)
+        found = next(filter(None, self._candidates(from_tox)), Needs())
+        # tox also names the package's own optional features, which its tests use.
+        found = structs.replace(found, extras=tuple(dict.fromkeys([*found.extras, *from_tox.extras])))
+        if not self._package.buildable and (own := self._files(("requirements.txt",))):
+            merged = tuple(dict.fromkeys([*own.requirements, *found.requirements]))
+            found = structs.replace(found, origin=found.origin or own.origin, requirements=merged)
+        found = self._with_usable_tools(found)
+        if (bare := tuple(map(_without_password, found.requirements))) != found.requirements:
+            origin = f"{found.origin}, less the credentials in a URL (put them in .netrc)"
+            found = structs.replace(found, origin=origin, requirements=bare)
+        lock = ruling_lock(self._folder, self._root) or self._folder / "poetry.lock"
+        for name in map(name_of, filter(_too_old, read_lock(lock).pins if lock.is_file() else ())):
+            origin = f"{found.origin or lock.name}, and a newer {name} than is locked"
+            found = structs.replace(
+                found, origin=origin, requirements=(*found.requirements, f"{name}>={_OLDEST[name or '']}")
+            )
+        return found
+
+    def _candidates(self, from_tox: Needs) -> Iterator[Needs]:
+        yield from self._named(TEST_NAMES)
+        yield self._files(TEST_REQUIREMENTS)
+        yield from map(self._hatch, ("hatch-test", *TEST_NAMES))
+        yield from_tox
+        yield self._listed("tests_require", lines(self._setup.get("tests_require")))
+        yield from self._named(_DEV_NAMES)
+        yield self._files(DEV_REQUIREMENTS)
+        yield self._hatch("default")
+        if "pytest" in text_of(self._folder / "requirements.txt"):
+            yield self._files(("requirements.txt",))
+
+    def _named(self, names: tuple[str, ...]) -> Iterator[Needs]:
+        for name in names:
+            if name in self._package.groups:
+                yield Needs(f'the dependency group "{name}"', groups=(name,))
+        for name in names:
+            if name in self._extras:
+                yield Needs(f'the extra "{name}"', extras=(name,))
+            pdm = section(self._package.declared, "tool", "pdm", "dev-dependencies")
+            yield self._listed(f'the PDM group "{name}"', lines(pdm.get(name)))
+
+    def _files(self, patterns: tuple[str, ...]) -> Needs:
+        path = next((path for pattern in patterns for path in sorted(self._folder.glob(pattern))), None)
+        name = relative(path, self._folder) if path else ""
+        return self._listed(name, [f"-r {name}"] if path else [])
+
+    def _hatch(self, name: str) -> Needs:
+        environments = hatch_environments(self._package)
+        own = section(environments, name)
+        if own and name != "hatch-test" and not own.get("detached"):
+            own = section(environments, own.get("template", "default")) | own
+        listed = [*lines(own.get("dependencies")), *lines(own.get("extra-dependencies"))]
+        listed = [line for line in listed if "{" not in line]
+        needs = self._listed(f'the hatch environment "{name}"', listed, lines(own.get("features")))
+        return structs.replace(needs, groups=tuple(lines(own.get("dependency-groups"))))
+
+    def _listed(self, origin: str, listed: list[str], extras: list[str] | None = None) -> Needs:
+        """From lines whose paths start at the package. Those that name the package itself only give its extras."""
+        extras, requirements = list(extras or ()), []
+        for line in listed:
+            flag, target = option(line)
+            place, bracket, named = target.partition("[")
+            if place in (".", "./") or (name_of(line) or "") == canonical(self._package.name or "?"):
+                extras += re.findall(r"[\w.-]+", named.partition("]")[0])
+            elif (flag or place.startswith(".")) and (self._folder / place).exists():
+                moved = relative(self._folder / place, self._root) + bracket + named
+                requirements.append(f"{flag} {shlex.quote(moved)}" if flag else f"./{moved}")
+            elif parsed(line):
+                requirements.append(line)
+        known = self._package.extras
+        extras = [name for name in dict.fromkeys(extras) if known is None or canonical(name) in known]
+        return Needs(origin, (), tuple(extras), tuple(requirements))
+
+    def _read_extras(self) -> dict[str, list[str]]:
+        declared = self._package.declared
+        tables: list[Any] = [section(declared, "project", "optional-dependencies")]
+        if self._package.extras is None:  # only the build backend knows for sure
+            built = re.findall(r"^Provides-Extra: (\S+)", text_of(self._folder / "PKG-INFO"), re.MULTILINE)
+            dynamic = section(declared, "tool", "setuptools", "dynamic", "optional-dependencies")
+            poetry_extras = section(declared, "tool", "poetry", "extras")
+            tables += [dict.fromkeys(built), dynamic, poetry_extras, self._setup.get("extras_require")]
+        return {canonical(str(name)): lines(one[name]) for one in tables if isinstance(one, dict) for name in one}
+
+    def _with_usable_tools(self, needs: Needs) -> Needs:
+        """Old pins of pytest or coverage would stop every run. The list is then written out, without them."""
+        spelt = [line for name in needs.groups for line in self._group(name, frozenset())]
+        spelt += [line for line in needs.requirements for line in self._spell(line)]
+        stale = [name for name in needs.extras if any(map(_too_old, self._extras.get(canonical(name), ())))]
+        spelt += [line for name in stale for line in self._extras[canonical(name)]]
+        if not (old := list(filter(_too_old, spelt))):
+            return needs
+        # Plugins that were pinned beside an old pytest do not work with a new one.
+        kept = [line for line in spelt if name_of(line) not in _OLDEST]
+        kept = [name if (name := name_of(line) or "").startswith("pytest-") else line for line in kept]
+        origin = f"{needs.origin}, less {' and '.join(old)} (too old for Tiercel)"
+        return Needs(origin, (), tuple(name for name in needs.extras if name not in stale), tuple(kept))
+
+    def _group(self, name: str, seen: frozenset[str]) -> Iterator[str]:
+        declared = self._package.declared
+        for key, entries in section(declared, "dependency-groups").items():
+            for entry in entries if canonical(key) == canonical(name) and name not in seen else ():
+                yield from [entry] if isinstance(entry, str) else self._group(entry["include-group"], seen | {name})
+        dependencies = self._package.poetry_groups.get(canonical(name), {})
+        yield from map(" ".join, poetry.requirements(dependencies, Path(relative(self._folder, self._root))))
+        yield from lines(section(declared, "tool", "uv").get("dev-dependencies")) if name == "dev" else ()
+
+    def _spell(self, line: str) -> list[str]:
+        files = included(line, self._root, ("-r",))
+        if not files:
+            return [line]
+        found = [one for lines in files.values() for one in lines if parsed(one)]
+        return [*(one for path, lines in files.items() for one in self._index_options(lines, path.parent)), *found]
+
+    def _index_options(self, listed: list[str], folder: Path) -> Iterator[str]:
+        """Without credentials, which a run finds where they are. Paths start at the workspace."""
+        for line in filter(pip.has_option, listed):
+            words = map(_without_password, shlex.split(line))
+            places = ((word, folder / word) for word in words)
+            yield shlex.join(relative(place, self._root) if os.path.exists(place) else word for word, place in places)
+
+
+def _without_password(line: str) -> str:
+    """A variable is no secret, and nor is the user in a URL for ssh."""
+    return line if "${" in line or not re.search("https?://", line) else without_credentials(line)
+
+
+def _too_old(line: str) -> bool:
+    from packaging.version import Version
+
+    requirement = parsed(line)
+    if not requirement or canonical(requirement.name) not in _OLDEST:
+        return False
+    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+        return False
+    floor = Version(_OLDEST[canonical(requirement.name)])
+    named = [Version(one.version.removesuffix(".*")) for one in requirement.specifier if one.operator != "==="]
+    return not any(
+        version in requirement.specifier
+        for version in (floor, Version("999"), *(v for v in named if v > floor), Version(f"{floor}.99"))
+    )

@@ -1,0 +1,101 @@
+"""All that `init` would change, and what it has to say. Each step adds to one proposal, which is applied whole."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from tiercel.config import tox
+from tiercel.config.load import load
+from tiercel.config.outputs import reports_folder
+from tiercel.config.packages import toml, workspace_globs
+from tiercel.config.reading import text_of
+from tiercel.errors import TiercelError
+from tiercel.init import outputs
+from tiercel.init.edits import Edit, appended, applied, with_table
+from tiercel.init.settings import coverage_floor
+from tiercel.init.survey import Survey, member_folders
+
+FRONT_ENDS = {
+    "nox": ("noxfile.py", "import tiercel.nox\n\ntiercel.nox.register()\n"),
+    "doit": ("dodo.py", "from tiercel.doit import *  # noqa: F403\n"),
+}
+
+
+class Proposal:
+    def __init__(self, start: Path) -> None:
+        self.root = _root(start.resolve())
+        self.is_new = "tiercel" not in toml(self.root / "pyproject.toml", "tool")
+        self.findings: list[tuple[str, str]] = []
+        self.advice: list[str] = []
+        """What only the user can decide."""
+        self.edits: list[Edit] = []
+        self._to_ignore: list[tuple[str, list[str]]] = []
+
+    def add_table(self) -> None:
+        if not self.is_new:
+            self.findings.append(("Kept", "the table in pyproject.toml"))
+            return
+        survey = Survey(self.root)
+        folder, why = reports_folder(survey.package)
+        self.findings += survey.findings
+        self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
+        if floor := coverage_floor(self.root):
+            self.findings.append(("Gate", f"your fail_under of {floor}% applies to each whole run"))
+        table = survey.table | ({"coverage": {"dir": folder}} if why else {})
+        self.edits.append(with_table(self.root / "pyproject.toml", table))
+        # An accepted baseline is kept among the reports, and belongs in git.
+        self._to_ignore.append((f"{folder}/lcov.info", [f"/{folder}/*", f"!/{folder}/baseline.json"]))
+        self._to_ignore.append(("__pycache__/a.pyc", ["__pycache__/"]))
+        self._to_ignore += outputs.of_builds([survey.package, *survey.members])
+        if any(project.get("parallel") is False for project in survey.table["projects"].values()):
+            self.advice.append("set parallel = true where test files are independent: an edit then reruns only a few")
+        if len(versions := tox.pythons(self.root)) > 1:
+            self.advice.append(f"set env.python = {json.dumps(versions)} to test on each Python that tox lists")
+
+    def lacks(self, name: str) -> bool:
+        return not os.path.lexists(self.root / name)
+
+    def add_file(self, name: str, text: str) -> bool:
+        """A file that is there is the user's own, and stays as it is. Returns whether this one is added."""
+        if lacking := self.lacks(name):
+            self.edits.append(appended(self.root / name, text))
+        return lacking
+
+    def add_front_end(self, tool: str) -> None:
+        name, text = FRONT_ENDS[tool]
+        if self.add_file(name, text):
+            self._to_ignore += [(".doit.db", [".doit.db*"])] if tool == "doit" else []
+        elif f"tiercel.{tool}" not in text_of(self.root / name):
+            lines = "; ".join(line.partition("  #")[0] for line in text.splitlines() if line)
+            self.findings.append(("Kept", f"your {name}. To run Tiercel from it too, add: {lines}"))
+
+    def add_ignores(self) -> None:
+        if self._to_ignore and (edit := outputs.ignoring(self.root, self._to_ignore)):
+            self.edits.append(edit)
+
+    def apply(self) -> None:
+        with applied(self.edits):
+            try:
+                load(self.root)
+            except TiercelError as error:
+                raise TiercelError(
+                    f"The table for this tree would not be valid, so nothing was changed. {error} "
+                    "Start from the one that `tiercel init --dry-run` shows."
+                ) from None
+
+
+def _root(start: Path) -> Path:
+    """As for a run, but a member of a uv workspace stands for the workspace, and bare packages for their folder."""
+    try:
+        root = load(start).root
+    except TiercelError:
+        if any((folder / "pyproject.toml").exists() for folder in (start, *start.parents)):
+            raise
+        if not (member_folders(start) or any(start.glob("*.py"))):
+            raise
+        return start
+    if "tiercel" in toml(root / "pyproject.toml", "tool"):
+        return root
+    return next((one for one in root.parents if workspace_globs(one)[0] and root in member_folders(one)), root)

@@ -1,0 +1,214 @@
+"""Works out the table for a repository: its domains, their sources, their tests, and what those need."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from tiercel.config.domains import domain_name, is_selector_word
+from tiercel.config.names import is_name
+from tiercel.config.packages import Package, canonical, find_sources, read_package, section, workspace_globs
+from tiercel.config.pins import name_of
+from tiercel.config.pytest_files import pytest_settings
+from tiercel.config.reading import lines, text_of
+from tiercel.init.needs import Finder, Needs
+from tiercel.init.settings import setup_arguments
+from tiercel.init.tests import Tests
+from tiercel.tree import relative, walk, within
+from tiercel.words import some
+
+Table = dict[str, Any]
+_NOT_MEMBERS = ("tests", "test", "testing", "examples", "example", "docs", "vendor", "third_party", "build", "dist")
+
+
+class Survey:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.package = _read(root)
+        self.members = [_read(folder) for folder in member_folders(root)]
+        self.table: Table = {"env": {}, "domains": {}, "projects": {}}
+        self.findings: list[tuple[str, str]] = []
+        """What was found, each after a label."""
+        self._names: dict[Path, str] = {}
+        for package in (*self.members, self.package):
+            name = domain_name(package.name or package.folder.name)
+            self._names[package.folder] = name if name not in self._names.values() else f"{name}-{len(self._names)}"
+        self._depends_on = _dependencies([*self.members, self.package])
+        self._unnamed = {one.folder for one in (*self.members, self.package) if not read_package(one.folder).name}
+        self._settings = pytest_settings(root) or {}
+        for member in self.members:
+            self._add_member(member)
+        self._add_root()
+        self._add_uses()
+
+    def _add_member(self, package: Package) -> None:
+        name = self._names[package.folder]
+        domain = self._domain(name, find_sources(package), root=relative(package.folder, self._root))
+        own = pytest_settings(package.folder)
+        inherited = {key: value for key, value in self._settings.items() if key != "testpaths"}
+        others = [one.folder for one in self.members if one is not package and within(one.folder, [package.folder])]
+        tests = Tests(package.folder, inherited if own is None else own, others)
+        if tests.exist:
+            self._add_projects(name, tests)
+            needs = Finder(package, self._root).find() or self._shared_needs()
+            domain["env"] = self._env(package, needs, self._unnamed_siblings(package))
+
+    def _add_root(self) -> None:
+        package, name = self.package, self._names[self._root]
+        others = [member.folder for member in self.members]
+        tests = Tests(self._root, self._settings, others)
+        sources = [one for one in find_sources(package) if not any(within(other, [one]) for other in others)]
+        if self.members and not (tests.files or (sources and package.buildable)):
+            return
+        imported = self._unnamed_siblings(package) if package.buildable else self.members
+        env = self._env(package, Finder(package, self._root).find(), imported)
+        owners = sorted({level.parent.name for level in tests.in_levels(of_domains=True)})
+        if owners and all(is_name(owner) and not is_selector_word(owner) for owner in owners):
+            self._add_conventional(name, owners, sources, env)
+            given = tests.arguments
+            for level in tests.in_levels(of_domains=True) if given else ():
+                self.table["projects"][f"{level.parent.name}:{level.name}"] = {"pytest-args": given}
+            return
+        domain = self._domain(name, sources)
+        (domain if self.members else self.table)["env"] = env
+        if not sources and self.members:
+            domain["uses"] = [self._names[folder] for folder in others]
+        if (tests.files or not self.members) and self._add_projects(name, tests):
+            domain["root"] = "."
+        if not tests.exist and not self.members:
+            self.findings.append(("Warning", "no test file was found; pytest's are named test_*.py"))
+
+    def _add_conventional(self, name: str, owners: list[str], sources: list[Path], env: Table) -> None:
+        """`tests/<domain>/<level>/`: each domain gets the folder or module of its name."""
+        self.findings.append(("Tests", "in tests/<domain>/<level>/; files of unit and contract tests run apart"))
+        places = [path for source in sources for path in (source, *source.glob("*"), *source.glob("*/*"))]
+        code = [path for path in places if path.suffix == ".py" or any(path.glob("**/*.py"))]
+        owned = {owner: [path for path in code if canonical(path.stem) == canonical(owner)][:1] for owner in owners}
+        taken = [path for paths in owned.values() for path in paths]
+        files = [Path(here, one) for source in sources for here, _, names in walk(source) for one in names]
+        if any(file.suffix == ".py" and file.stat().st_size and not within(file, taken) for file in (*files, *sources)):
+            owned[name] = sources  # or the rest would be missing from coverage
+        for owner, paths in owned.items():
+            if owner not in self.table["domains"]:
+                domain = self._domain(owner, paths)
+                if not paths:
+                    domain["uses"] = [*(other for other in owned if owned[other]), *map(self._name, self.members)]
+                if self.members:
+                    domain["env"] = env
+        if not self.members:
+            self.table["env"] = env
+
+    def _name(self, package: Package) -> str:
+        return self._names[package.folder]
+
+    def _domain(self, name: str, sources: list[Path] | tuple[Path, ...], **more: str) -> Table:
+        listed = [relative(path, self._root) for path in sources]
+        self.findings.append(("Domain", f"{name}, with {f'sources in {some(listed)}' if listed else 'no sources'}"))
+        self.table["domains"][name] = domain = {**more, "sources": listed}
+        return domain
+
+    def _add_projects(self, name: str, tests: Tests) -> bool:
+        """Returns whether they are folders `tests/<level>/`. Nothing says that their files can run apart."""
+        projects = self.table["projects"]
+        arguments = {"pytest-args": given} if (given := tests.arguments) else {}
+        if levels := [folder.name for folder in tests.in_levels(of_domains=False)]:
+            projects |= {f"{name}:{level}": {"parallel": False} for level in levels if level in ("unit", "contract")}
+            for id in (f"{name}:{level}" for level in levels if arguments):
+                projects[id] = arguments | projects.get(id, {})
+            self.findings.append(("Tests", f"in a folder for each level: {', '.join(levels)}"))
+            return True
+        paths, marked = tests.paths(self._root), [level for level in tests.marked_levels if level != "unit"]
+        others = {"markers": " and ".join(f"not {level}" for level in marked)} if marked else {}
+        projects[f"{name}:unit"] = {"paths": paths, **others, **arguments, "parallel": False}
+        for level in marked:
+            projects[f"{name}:{level}"] = {"paths": paths, "markers": level, **arguments, "parallel": False}
+        domain_root = self.table["domains"][name].get("root", ".")
+        where = "all that plain pytest collects" if paths == [domain_root] else f"in {some(paths)}"
+        self.findings.append(
+            ("Tests", where + (f"; those marked {' or '.join(marked)} at that level" if marked else ""))
+        )
+        return False
+
+    def _shared_needs(self) -> Needs:
+        """The workspace's own, for a member that declares none. Its extras are not the member's."""
+        return structs.replace(Finder(self.package, self._root).find(), extras=())
+
+    def _env(self, package: Package, needs: Needs, imported: list[Package]) -> Table:
+        self.findings.append(("Needs", needs.origin or "nothing but pytest, as no list of test requirements was found"))
+        local = [f"-e {shlex.quote(relative(one.folder, self._root))}" for one in imported if one.buildable]
+        env: Table = {"groups": needs.groups, "extras": needs.extras, "requirements": (*local, *needs.requirements)}
+        env = {key: list(value) for key, value in env.items() if value} or {"requirements": []}
+        if not package.buildable and (sources := find_sources(package)):
+            tops = (source if source.name == "src" else source.parent for source in sources)
+            env["pythonpath"] = list(dict.fromkeys(relative(top, self._root) for top in tops))
+        return env
+
+    def _unnamed_siblings(self, package: Package) -> list[Package]:
+        """The members that it depends on, also through others, whose names a run cannot read in pyproject.toml."""
+        found, seen = [package], {package.folder}
+        for one in found:
+            found += (other for other in self._depends_on[one.folder] if other.folder not in seen)
+            seen.update(other.folder for other in self._depends_on[one.folder])
+        return [one for one in found[1:] if one.folder in self._unnamed]
+
+    def _add_uses(self) -> None:
+        domains = self.table["domains"]
+        for package in (*self.members, self.package):
+            name = self._name(package)
+            for used in map(self._name, self._depends_on[package.folder]) if name in domains else ():
+                # The table allows no cycle.
+                if used in domains and used not in domains[name].get("uses", ()) and not self._reaches(used, name):
+                    domains[name].setdefault("uses", []).append(used)
+
+    def _reaches(self, start: str, goal: str) -> bool:
+        waiting, seen = [start], {start}
+        while waiting:
+            used = set(self.table["domains"].get(waiting.pop(), {}).get("uses", ())) - seen
+            waiting += used
+            seen |= used
+        return goal in seen
+
+
+def _dependencies(packages: list[Package]) -> dict[Path, list[Package]]:
+    """For the folder of each, the others that it names."""
+    named = {canonical(one.name): one for one in packages if one.name}
+    found = {}
+    for package in packages:
+        listed = lines(section(package.declared, "project").get("dependencies"))
+        listed += lines(setup_arguments(package.folder).get("install_requires"))
+        listed += section(package.declared, "tool", "poetry", "dependencies")
+        names = sorted(named.keys() & map(name_of, listed))
+        found[package.folder] = [named[name] for name in names if name and named[name] is not package]
+    return found
+
+
+def member_folders(root: Path) -> list[Path]:
+    """Those of a uv workspace; else, where the root is no package, the packages up to two folders below it."""
+    patterns, exclude = workspace_globs(root)
+    manifests = ("pyproject.toml", "setup.py")
+    if patterns:
+        left_out = {path for pattern in exclude for path in root.glob(pattern)}
+        found = {
+            path.resolve() for pattern in patterns if Path(pattern).parts for path in root.glob(pattern)
+        } - left_out
+        return sorted(path for path in found if root in path.parents and (path / "pyproject.toml").is_file())
+    if read_package(root).buildable:
+        return []
+    packages = []
+    for here, below, names in walk(root):
+        is_package = Path(here) != root and any(name in names for name in manifests) and "__init__.py" not in names
+        packages += [Path(here)] if is_package and read_package(Path(here)).buildable else []
+        deeper = not is_package and len(Path(here).relative_to(root).parts) < 2
+        below[:] = [name for name in below if deeper and name not in _NOT_MEMBERS]
+    return packages
+
+
+def _read(folder: Path) -> Package:
+    package = read_package(folder)
+    built = re.search(r"^Name: (\S+)", text_of(folder / "PKG-INFO"), re.MULTILINE)
+    name = package.name or setup_arguments(folder).get("name") or (built and built[1])
+    return structs.replace(package, name=name if isinstance(name, str) else None)

@@ -1,0 +1,116 @@
+"""GitHub Actions: annotations for failures, and a job summary."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from tiercel.coverage.formats.markdown import escaped
+from tiercel.evidence.results import Counts
+from tiercel.graph.result import Failure, Result, gate_line
+from tiercel.output.terminal import Terminal, plain
+from tiercel.tree import relative
+
+_ANNOTATIONS = 10
+_LONGEST_ANNOTATION = 4_000
+_SUMMARY_BYTES = 1024 * 1024
+"""For a whole step. GitHub drops a summary that is larger."""
+_LEFT_OUT = b"\n\nThe rest is left out, to keep within GitHub's limit. The log has it.\n"
+_MOST_ROWS = 200
+
+
+class GitHub:
+    """Between `begin` and `end` the job takes no workflow command, so nothing that a test prints can be one."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._token: str | None = None
+
+    def begin(self) -> None:
+        self._token = os.urandom(16).hex()
+        self._terminal.write([f"::stop-commands::{self._token}"])
+
+    def end(self) -> None:
+        if token := self._token:
+            self._token = None
+            self._terminal.write([f"::{token}::"])
+
+    def publish(self, result: Result) -> None:
+        failures = [*result.failures, *result.missed_gates]
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            try:
+                _append(Path(path), _summary(result, failures))
+            except OSError as error:
+                self._terminal.say("Warning", f"the job summary {path} cannot be written: {error.strerror}", "yellow")
+        self.end()
+        self._terminal.write(_annotation(result, failure) for failure in failures[:_ANNOTATIONS])
+
+
+def _annotation(result: Result, failure: Failure) -> str:
+    properties = {"title": _title(failure)[:255]}
+    if failure.file:
+        root = result.plan.workspace.root
+        checkout = os.path.realpath(os.environ.get("GITHUB_WORKSPACE") or root)
+        line = {"line": str(failure.line)} if failure.line else {}
+        properties = {"file": relative(root / failure.file, checkout), **line, **properties}
+    listed = ",".join(
+        f"{name}={_data(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()
+    )
+    level = "warning" if result.advises(failure.suite) else "error"
+    return f"::{level} {listed}::{_data(_story(failure)[:_LONGEST_ANNOTATION])}"
+
+
+def _data(text: str) -> str:
+    return "%0A".join(map(plain, text.replace("%", "%25").split("\n")))
+
+
+def _title(failure: Failure) -> str:
+    return " ".join(filter(None, (failure.suite, failure.id))) or "tiercel"
+
+
+def _story(failure: Failure) -> str:
+    return "\n\n".join(filter(None, (failure.message, failure.detail)))
+
+
+def _append(path: Path, parts: Iterator[str]) -> None:
+    with path.open("ab") as file:
+        room = _SUMMARY_BYTES - file.tell() - len(_LEFT_OUT)
+        for part in parts:
+            content = f"\n{part}\n".encode()
+            if len(content) > room:
+                file.write(_LEFT_OUT if room >= 0 else b"")
+                return
+            room -= file.write(content)
+
+
+def _summary(result: Result, failures: list[Failure]) -> Iterator[str]:
+    """Each part is whole Markdown, so that the summary may end after any."""
+    counts = result.counts
+    yield f"## Tiercel: {escaped(result.plan.label)} {result.verdict}"
+    tally = f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped"
+    yield f"{tally} ({counts.cached} reused, {counts.flaky} flaky) in {result.seconds:.1f} s."
+    if result.coverage:
+        yield f"Coverage: {result.coverage.brief}."
+    for gate in result.gates:
+        notes = (f"  - {escaped(' '.join(note).strip())}" for note in gate.notes[:_MOST_ROWS])
+        yield "\n".join([f"- Gate {escaped(gate_line(gate))}", *notes])
+    rows = ["| project | status | passed | failed | skipped | reused | flaky | seconds |", "|---|---|" + "--:|" * 6]
+    for batch in sorted(result.batches, key=lambda batch: batch.status == "passed")[:_MOST_ROWS]:
+        own = Counts.of(batch.cases)
+        figures = (own.passed, own.failed, own.skipped, own.cached, own.flaky, f"{batch.seconds:.2f}")
+        rows.append(f"| {' | '.join(map(str, (escaped(batch.project), batch.status, *figures)))} |")
+    yield "\n".join(rows)
+    if len(result.batches) > _MOST_ROWS:
+        yield f"The log has {len(result.batches) - _MOST_ROWS} more projects."
+    if flaky := [case.id for batch in result.batches for case in batch.cases if case.flaky]:
+        yield "\n".join(["### Flaky", *(f"- {escaped(id)}" for id in flaky[:_MOST_ROWS])])
+    for failure in failures:
+        body = "\n\n".join(filter(None, (_story(failure), failure.output, result.rerun_command(failure))))
+        yield f"<details><summary>{_html(_title(failure))}</summary><pre>{_html(body)}</pre></details>"
+
+
+def _html(text: str) -> str:
+    """On one line: a blank one would end the HTML, and what followed would be Markdown."""
+    return "&#10;".join(escape(plain(line)) for line in text.split("\n"))

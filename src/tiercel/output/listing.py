@@ -1,0 +1,80 @@
+"""`--list` and `--graph`: the plan, for people, as JSON or as Mermaid."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any, TextIO
+
+from tiercel.config.checks import is_check
+from tiercel.graph.plan import Batch, Plan
+from tiercel.output.terminal import Terminal, plain
+from tiercel.tree import relative
+from tiercel.words import some
+
+
+def show_plan(
+    stream: TextIO, plan: Plan, *, as_json: bool, cases: Mapping[str, list[tuple[int, str]]] | None = None
+) -> None:
+    """`cases` holds each project's cases, as numbers and ids."""
+    terminal, index = Terminal(stream), _indexes(plan)
+    if as_json:
+        entries = []
+        for batch in plan.batches:
+            id = batch.project.id
+            entry: dict[str, Any] = {"id": id, "order": batch.project.order, "index": index[id]}
+            entry |= {"advisory": True} if batch.project.advisory else {}
+            if cases is not None:
+                entry["cases"] = [{"id": case, "index": number} for number, case in cases[id]]
+            entries.append(entry)
+        terminal.write([json.dumps({"projects": entries})])
+        return
+    rows = [
+        (str(index[batch.project.id]), str(batch.project.order), batch.project.id, *_shape(plan, batch))
+        for batch in plan.batches
+    ]
+    heading, *lines = terminal.table([("index", "order", "project", "pieces", "tests"), *rows], {0, 1})
+    terminal.write([heading])
+    for batch, line in zip(plan.batches, lines, strict=True):
+        id = batch.project.id
+        numbered = cases[id] if cases else []
+        terminal.write([line, *(f"{index[id]:5} {number:<6} {plain(case)}" for number, case in numbered)])
+
+
+def show_graph(stream: TextIO, plan: Plan, *, merges: bool = True) -> None:
+    """Each project waits for the barrier of the order before its own."""
+    index, lines, barrier = _indexes(plan), ["flowchart LR"], None
+    for stage in plan.stages:
+        order = stage[0].project.order
+        lines.append(f'    order{order}(["order {order} done"])')
+        for batch in stage:
+            number = index[batch.project.id]
+            edges = [barrier, f'p{number}["{number}: {batch.project.id}"]', f"order{order}"]
+            lines.append(f"    {' --> '.join(filter(None, edges))}")
+        barrier = f"order{order}"
+    if barrier and merges:
+        lines.append(f'    {barrier} --> merge["merge and gates: {plan.key}"]')
+    Terminal(stream).write(lines)
+
+
+def _indexes(plan: Plan) -> dict[str, int]:
+    """Places in the whole table, so that each means the same project under any selector."""
+    return {id: place for place, id in enumerate(plan.workspace.projects, 1)}
+
+
+def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:
+    project, root = batch.project, plan.workspace.root
+    if project.delegate and is_check(project):
+        return "skipped" if project.skipped else "check", plain(shlex.join(project.delegate.command))
+    if project.delegate:
+        return "skipped" if project.skipped else "delegated", plain(project.delegate.cwd)
+    pieces = "each file" if project.isolation == "file" else "one, spread" if project.parallel else "one"
+    where = batch.targets_in(root) or [relative(path, root) for path in project.paths]
+    if project.sweep and not batch.targets:
+        pieces, where = (
+            f"{pieces} and a sweep" if where else "a sweep",
+            where or [f"the routes of {project.sweep.service}"],
+        )
+    pieces = "skipped" if project.skipped else pieces + ", advisory" * project.advisory
+    return pieces, plain(some(where, 1))

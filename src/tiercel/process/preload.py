@@ -1,0 +1,126 @@
+"""Imports that the warm parent can make once, in place of each piece.
+
+No piece may be able to tell. So a module is imported ahead only for the files that would import it before they
+do anything else, and in the same order: the files' imports share a prefix, and that prefix is what is loaded.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Collection, Generator, Sequence
+from functools import cache
+from pathlib import Path
+
+from tiercel.config.model import Project
+from tiercel.tree import within
+
+Import = tuple[str, str | None]
+"""A module, and where its top-level package must be found; None for one from outside the workspace."""
+
+_FIRST_OTHER_LINE = re.compile(rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE)
+_HEAD_BYTES = 16_384
+_FEWEST_FILES = 3
+_LOADED = frozenset({"pytest", "_pytest", *sys.stdlib_module_names})
+
+
+def preloads(project: Project, sources: Collection[Path], files: Sequence[str]) -> dict[str, list[Import]]:
+    """For each file, a prefix of one chain of imports. Files with shorter ones have to run first."""
+    found: dict[str, list[Import]] = {file: [] for file in files}
+    if len(files) < _FEWEST_FILES:
+        return found
+    scanner = _Scanner(project, set(sources))
+    sharing = {file: scanner.imports(Path(file)) for file in files if file.endswith(".py")}
+    depth = 0
+    while votes := Counter(chain[depth] for chain in sharing.values() if len(chain) > depth):
+        ((step, count),) = votes.most_common(1)
+        if count < max(_FEWEST_FILES, len(files) * 2 / 3):
+            break
+        sharing = {file: chain for file, chain in sharing.items() if chain[depth : depth + 1] == [step]}
+        for file in sharing:
+            found[file].append(step)
+        depth += 1
+    return found
+
+
+class _Scanner:
+    def __init__(self, project: Project, sources: set[Path]) -> None:
+        self._project = project
+        self._paths = set(project.paths)
+        self._sources = sources
+        self._head = cache(_head)
+        self._exists = cache(os.path.exists)
+        self._find = cache(self._find_beside)
+        self._before = cache(self._imported_before)
+
+    def imports(self, file: Path) -> list[Import]:
+        return list(dict.fromkeys(self._of_test(file)))
+
+    def _of_test(self, file: Path) -> Generator[Import, None, None]:
+        for path in [*self._before(file.parent), file]:
+            if not (yield from self._of_module(path, file.parent, set())):
+                return
+
+    def _imported_before(self, near: Path) -> list[Path]:
+        """pytest first imports the conftests below the project's own paths, then a file's packages."""
+        above = [folder for folder in (*reversed(near.parents), near) if within(folder, [self._project.root])]
+        conftests = [one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths]
+        packages = [one / "__init__.py" for one in above]
+        return list(filter(self._exists, [*conftests, *packages]))
+
+    def _of_module(self, path: Path, near: Path, seen: set[Path]) -> Generator[Import, None, bool]:
+        """Returns whether the module does nothing but import."""
+        if path in seen:
+            return True
+        seen.add(path)
+        names, only_imports = self._head(path)
+        for name in names:
+            parts = name.split(".")
+            if parts[0] in _LOADED:
+                continue
+            if not parts[0]:
+                return False
+            top = self._find(parts[0], near)
+            if top is None or within(top, self._sources):
+                where = None if top is None else str(top)
+                yield from ((".".join(parts[:count]), where) for count in range(1, len(parts) + 1))
+                continue
+            # A helper of the tests, which pytest has to import itself. What it starts with counts as the file's.
+            for count in range(1, len(parts) + 1):
+                stem = top.parent.joinpath(*parts[:count])
+                helper = next(filter(self._exists, (stem / "__init__.py", Path(f"{stem}.py"))), None)
+                if helper and not (yield from self._of_module(helper, near, seen)):
+                    return False
+        return only_imports
+
+    def _find_beside(self, name: str, near: Path) -> Path | None:
+        """pytest may put on the import path any folder above a test that is not itself a package."""
+        folders = (folder for folder in (near, *near.parents) if within(folder, [self._project.root, *self._paths]))
+        folders = (folder for folder in folders if not self._exists(folder / "__init__.py"))
+        places = (place for folder in folders for place in (folder / name / "__init__.py", folder / f"{name}.py"))
+        found = next(filter(self._exists, places), None)
+        return found.parent if found and found.stem == "__init__" else found
+
+
+def _head(path: Path) -> tuple[list[str], bool]:
+    """The modules that a file imports before anything else, and whether that is all it does."""
+    try:
+        with path.open("rb") as file:
+            text = file.read(_HEAD_BYTES)
+        docstring = re.match(rb'(?:\s|#.*)*+r?("""|\'\'\')(?s:.*?)\1', text)
+        rest = _FIRST_OTHER_LINE.search(text, docstring.end() if docstring else 0)
+        body = ast.parse(text[docstring.end() if docstring else 0 : rest.start() if rest else None]).body
+    except (OSError, SyntaxError, ValueError):
+        return [], False
+    names = []
+    for node in body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names.append("." * node.level + (node.module or ""))
+        else:
+            return names, False
+    return names, rest is None and len(text) < _HEAD_BYTES

@@ -1,0 +1,114 @@
+"""What the probe is told about a project: pytest's arguments, and which tests are the project's own."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tiercel.config.model import LEVELS, Project, Workspace
+from tiercel.errors import TiercelError
+from tiercel.process import variables
+from tiercel.process.context import Asking
+from tiercel.tree import within
+
+
+def settings(context: Asking, project: Project, targets: Sequence[str], *, spread: bool = False) -> dict[str, Any]:
+    workspace, options = context.workspace, context.options
+    bare = project.paths == (project.root,)  # all that plain pytest collects there
+    paths, arguments = _paths(project, targets), _options(context, project)
+    if not options.capture:
+        arguments.append("--capture=no")
+    if options.failed:
+        arguments = ["-p", "_tiercel_agent.plugin.gone", *arguments]
+    if secrets := variables.secret_names(workspace):
+        arguments = ["-p", "_tiercel_agent.plugin.secret_ids", *arguments]
+    if project.loopback:
+        arguments = ["-p", "_tiercel_agent.plugin.loopback", *arguments]
+    if wheel := project.env.install == "wheel" and options.env != "current":
+        arguments = ["-p", "_tiercel_agent.plugin.doctests", *arguments]
+    if spread:
+        arguments = ["-p", "_tiercel_agent.plugin.spread", *arguments]
+    others = [workspace.projects[id] for id in workspace.shared.get(project.id, ())]
+    return {
+        "workspace": str(workspace.root),
+        # Paths first: an option such as --cov would take one that followed it for its value.
+        "arguments": [*paths, *arguments],
+        "paths": list(paths),
+        "discovered": not (targets or project.implicit or project.name in workspace.table.projects),
+        "added": [*split_addopts(variables.inherited(options.release).get("PYTEST_ADDOPTS", "")), *options.pytest_args],
+        "typed": list(options.pytest_args),
+        "ignore": list(map(str, (*project.ignore, *(_not_the_users(workspace) if bare else ())))),
+        "markers": project.markers,
+        "shared": [
+            {
+                "id": one.id,
+                "markers": one.markers,
+                "paths": list(map(str, one.paths)),
+                "ignore": list(map(str, one.ignore)),
+            }
+            for one in others
+        ],
+        "other_levels": [] if project.implicit else [level for level in LEVELS if level != project.level],
+        "products": workspace.products,
+        "packages": _packages(context, project),
+        "wheel": wheel,
+        "skips": project.skips if isinstance(project.skips, str) else list(project.skips),
+        "xfail": project.xfail,
+        "loopback": project.loopback,
+        "secrets": secrets,  # so that nothing is reused from before they were masked
+        "grep": (options.grep or "").strip(),
+        "fail_fast": options.fail_fast,
+        "retries": options.retries,
+        "capture": options.capture,
+        "verbose": options.verbose,
+    }
+
+
+def users_arguments(context: Asking, project: Project, targets: Sequence[str]) -> list[str]:
+    """pytest's arguments, without those that load the probe."""
+    return [*_paths(project, targets), *_options(context, project)]
+
+
+def _paths(project: Project, targets: Sequence[str]) -> Sequence[str]:
+    return targets or ([] if project.paths == (project.root,) else [str(path) for path in project.paths])
+
+
+def _options(context: Asking, project: Project) -> list[str]:
+    return [*_configuration(project), *project.pytest_args, *context.options.pytest_args]
+
+
+def _not_the_users(workspace: Workspace) -> list[Path]:
+    """`--doctest-modules` would import a front end, and the tests' environment has no Tiercel."""
+    front_ends = (workspace.root / name for name in ("noxfile.py", "dodo.py"))
+    return [workspace.state, *(path for path in front_ends if path.is_file() and b"tiercel" in path.read_bytes())]
+
+
+def split_addopts(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise TiercelError(f"PYTEST_ADDOPTS cannot be read: {error}.") from None
+
+
+def _configuration(project: Project) -> list[str]:
+    """pytest looks for its settings above the tests, so it has to be told of a root that lies elsewhere."""
+    if all(within(path, [project.root]) for path in project.paths):
+        return []
+    from tiercel.config.pytest_files import settings_file
+
+    return ["-c", str(file)] if (file := settings_file(project.root)) else []
+
+
+def _packages(context: Asking, project: Project) -> dict[str, str]:
+    """The top-level packages of the project's domain, by name, to tell if the tests import another copy."""
+    found: dict[str, str] = {}
+    for source in context.workspace.domains[project.domain].sources:
+        top = source.parent == project.root or source.parent.name in ("src", "lib")
+        candidates: list[Path] = [source] if top and (source / "__init__.py").exists() else []
+        if source.name in ("src", "lib") and not candidates:
+            candidates = [marker.parent for marker in source.glob("*/__init__.py")]
+        found |= {path.name: os.path.realpath(path) for path in candidates}
+    return found

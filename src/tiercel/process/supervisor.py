@@ -1,0 +1,152 @@
+"""Watches one batch's workers, and stops them for memory, time or a signal."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from tiercel.evidence.ledger import Ledger, Stop
+from tiercel.graph.budget import size
+from tiercel.process.context import Context
+from tiercel.process.worker import Worker
+
+POLL = 0.25
+TEARDOWN_GRACE = 10.0
+"""For fixtures to be torn down after Ctrl+C."""
+TIMEOUT_GRACE = 2.0
+LINGER = 30.0
+"""How long a process may stay after pytest has ended in it."""
+
+
+def has_given_up(context: Context) -> bool:
+    """Whether nothing more is to start, because of `--fail-fast` or because the person quit the debugger."""
+    return context.allowance.quit or (context.options.fail_fast and context.allowance.has_failure)
+
+
+class Supervisor:
+    def __init__(self, context: Context, minutes: float | None) -> None:
+        self._context = context
+        self._minutes = minutes
+        self._began = time.monotonic()
+        self._kill_at: float | None = None
+        self._idle = threading.Event()
+        self._working = 0
+        self._lock = threading.Lock()
+        self.workers: dict[Worker, Ledger | None] = {}
+        """Each worker that was started, with the ledger of the piece that it is running."""
+        self.stop: Stop | None = None
+        self.objection: Callable[[], Stop | None] = lambda: None
+        """Asked at each poll, for a reason to stop that lies outside the batch."""
+        self.lingering: set[Ledger] = set()
+        self.peak_memory = 0
+        self.cpu_seconds = 0.0
+        """Of the threads that it started."""
+
+    def start(self, work: Callable[[], None]) -> None:
+        """Runs `work` in a thread, which `watch` waits for."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._context.fault = self._context.fault or error
+            finally:
+                with self._lock:
+                    self.cpu_seconds += time.thread_time()
+                    self._working -= 1
+                    if not self._working:
+                        self._idle.set()
+
+        with self._lock:
+            self._working += 1
+            self._idle.clear()
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def watch(self) -> None:
+        pause = POLL / 2
+        while not self._idle.wait(pause):
+            pause = POLL
+            self._check()
+            if self._kill_at is not None and time.monotonic() >= self._kill_at:
+                for worker in list(self.workers):
+                    # A keeper that has not answered by now is stopped or stuck itself.
+                    worker.kill(keeper_too=time.monotonic() > self._kill_at + 2 * TIMEOUT_GRACE)
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.stop or self._context.signals.count or self._context.fault)
+
+    @property
+    def starts_nothing(self) -> bool:
+        return self.stopping or has_given_up(self._context)
+
+    def _check(self) -> None:
+        now, context = time.monotonic(), self._context
+        if excess := self._memory_excess():
+            self._halt(Stop("over-budget", excess), 0)
+        if context.signals.count or context.fault:
+            self._halt(Stop("interrupted", ""), TEARDOWN_GRACE if context.signals.count < 2 else 0)
+        if stop := self.objection():
+            self._halt(stop, TIMEOUT_GRACE)
+        if has_given_up(context):
+            for worker in list(self.workers):
+                worker.halt()
+        if self._minutes and now - self._began > self._minutes * 60 and not self.stop:
+            self.stop = Stop("timeout", f"The batch passed its limit of {self._minutes * 60:g} s")
+            self._dump_stacks(dict(self.workers))
+            self._halt(self.stop, TIMEOUT_GRACE)
+        for worker, ledger in list(self.workers.items()):
+            if ledger and ledger.ended_at and now - ledger.ended_at > LINGER and ledger not in self.lingering:
+                self.lingering.add(ledger)
+                self._dump_stacks({worker: ledger})
+                worker.kill()
+
+    def _halt(self, stop: Stop, grace: float) -> None:
+        self.stop = self.stop or stop
+        if self._kill_at is None and grace:
+            for worker in list(self.workers):
+                worker.interrupt()
+        self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace)
+
+    def _dump_stacks(self, workers: dict[Worker, Ledger | None]) -> None:
+        for worker, ledger in workers.items():
+            if ledger:
+                ledger.freeze()
+                worker.ask_for_stacks({begin.pid for begin in list(ledger.begins.values())})
+        time.sleep(0.1)
+
+    def _memory_excess(self) -> str | None:
+        budget = self._context.budget
+        tree = [process for worker in list(self.workers) for process in worker.processes()]
+        if not (budget.memory or budget.reserve or self._context.options.diagnose):
+            return None
+        # Resident sizes are cheap to read and an upper bound. The exact figure, with each shared page counted
+        # once, costs a walk through page tables, so it is read only when it could matter.
+        used = memory_of(tree, exact=False)
+        if used > (budget.memory or used) or (self._context.options.diagnose and used > self.peak_memory):
+            used = memory_of(tree, exact=True)
+            self.peak_memory = max(self.peak_memory, used)
+        if budget.memory and used > budget.memory:
+            return f"The batch was stopped at {size(used)}, over its share of {size(budget.memory)},"
+        if budget.reserve and tree and (free := self._context.host.available()) < budget.reserve:
+            self.peak_memory = max(self.peak_memory, used := memory_of(tree, exact=True))
+            reserve = f"the host had {size(free)} free, under its reserve of {size(budget.reserve)},"
+            return f"The batch was stopped at {size(used)}, as {reserve}"
+        return None
+
+
+def memory_of(tree: list[psutil.Process], *, exact: bool) -> int:
+    total = 0
+    for process in tree:
+        with suppress(psutil.Error):
+            resident = process.memory_info().rss
+            if exact:
+                with suppress(psutil.AccessDenied):
+                    full = process.memory_full_info()
+                    resident = getattr(full, "pss", full.uss)
+            total += resident
+    return total

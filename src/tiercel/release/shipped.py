@@ -1,0 +1,180 @@
+"""The part of a workspace that a deploy ships: the tests and checks that it owes, and the gates that can judge it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from tiercel.config import globs
+from tiercel.config.cells import counts
+from tiercel.config.checks import Check, is_check
+from tiercel.config.leftovers import is_absent
+from tiercel.config.model import Domain, Project, Workspace
+from tiercel.config.pruning import Absent
+from tiercel.config.reading import subkey
+from tiercel.config.schema.gates import Gates
+from tiercel.coverage.gates.baseline.record import Record, load
+from tiercel.coverage.gates.reading import NOUNS, measured_area
+from tiercel.errors import TiercelError
+from tiercel.graph.plan import Batch, Plan
+from tiercel.release.withheld import Withheld
+from tiercel.tree import above, relative, within
+
+
+class Shipped:
+    def __init__(self, workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
+        self.deploy = deploy
+        self._workspace = workspace
+        self._root = root = workspace.root
+        self._withheld = withheld = Withheld(workspace, [deploy])
+        self._owned = {root / top for top in withheld.owners}
+        names = (name for name in tracked if name in withheld) if withheld else ()
+        tops = {next(top for top in reversed([name, *above(name)]) if top in withheld) for name in names}
+        self.left_out = tuple(sorted(root / top for top in tops))
+        """The outermost files and folders that do not ship."""
+        sources = {name: tuple(filter(self._ships, one.sources)) for name, one in workspace.domains.items()}
+        own: dict[str, list[Project]] = {name: [] for name in workspace.domains}
+        for project in workspace.projects.values():
+            own[project.domain].append(project)
+        owed = {one.id: one for name in own for one in self._owed(name, own[name], sources)}
+        projects = {id: owed[id] for id in workspace.projects if id in owed}
+        kept = {name for name in sources if sources[name]} | {project.domain for project in projects.values()}
+        domains = {name: _narrowed(one, sources[name], kept) for name, one in workspace.domains.items() if name in kept}
+        part = structs.replace(workspace, domains=domains, projects=projects)
+        part = structs.replace(part, table=structs.replace(workspace.table, gates=self._gates(part)))
+        self.plan = plan_of(part, projects.values(), f"{deploy}.shipped", f"what {deploy} ships", domains)
+        """Its workspace has only what ships, so that the gates see it as a whole one."""
+        self.baseline: Record | None = None
+        """The accepted counts of the files that ship."""
+        self.baseline_tests: list[Project] = []
+        """The projects whose tests gave those counts."""
+        if workspace.table.gates.baseline and part.sources:
+            record = load(workspace)
+            recorded = set(record.selection(workspace))
+            self.baseline = self._share_of(record, part)
+            self.baseline_tests = [one for one in workspace.projects.values() if one.domain in recorded and counts(one)]
+
+    def refuse_skipped(self) -> None:
+        """A project may have cells for other platforms, but one cell must run. What is absent does not ship."""
+        projects = [one for one in self.plan.workspace.projects.values() if not one.advisory]
+        running = {one.name for one in projects if not why_skipped(one)}
+        for project in projects:
+            if project.name not in running and self._is_present(project):
+                raise TiercelError(
+                    f"{self.deploy} ships what {project.id} tests, and that would be skipped: {why_skipped(project)}. "
+                    "Publish where it can run, or test it there and publish with --no-coverage."
+                )
+
+    def gate_names(self) -> list[str]:
+        """Those of the table that will judge it."""
+        gates = self.plan.workspace.table.gates
+        names = [noun for noun in NOUNS if getattr(gates, noun) is not None]
+        names += [subkey(kind, name) for kind in ("levels", "domains", "paths") for name in getattr(gates, kind)]
+        return names + [
+            name for name, on in (("baseline", self.baseline), ("forbid-pragmas", gates.forbid_pragmas)) if on
+        ]
+
+    def _ships(self, path: Path) -> bool:
+        return relative(path, self._root) not in self._withheld
+
+    def _places(self, project: Project) -> tuple[Path, ...]:
+        if project.delegate is None:
+            return project.paths
+        folder = project.delegate.folder if isinstance(project.delegate, Check) else project.delegate.cwd
+        return (Path(os.path.normpath(self._root / folder)),)
+
+    def _is_present(self, project: Project) -> bool:
+        return not all(map(is_absent, self._places(project)))
+
+    def _owed(self, domain: str, projects: list[Project], sources: dict[str, tuple[Path, ...]]) -> list[Project]:
+        """Tests speak for the code that they test, so they are owed even where `ships` leaves them behind."""
+        common = [project for one in projects if (project := self._without_products(one))]
+        if sources[domain]:
+            return common if any(map(counts, common)) else list(filter(self._is_present, projects))
+        measured = self._workspace.measured([domain])
+        if any(sources[one.name] for one in measured):
+            return common
+        unplaced = (one for one in common if is_check(one) or not (measured or one.delegate))  # they may test anything
+        return [*unplaced, *(one for one in common if any(map(self._ships, self._places(one))))]
+
+    def _without_products(self, project: Project) -> Project | None:
+        """Less what a withheld product owns of it; None if that is all."""
+        places = self._places(project)
+        kept = tuple(place for place in places if not within(place, self._owned))
+        if places and not kept:
+            return None
+        if project.delegate:
+            return project
+        inside = sorted(top for top in self._owned if within(top, kept) and not within(top, project.ignore))
+        return structs.replace(project, paths=kept, ignore=(*project.ignore, *inside))
+
+    def _gates(self, part: Workspace) -> Gates:
+        """Those that have something to judge in what ships. The baseline is judged apart."""
+        whole, gates = self._workspace, self._workspace.table.gates
+        if whole.sources and not part.sources:
+            return Gates()
+        levels = [{one.level for one in each.projects.values() if counts(one)} for each in (whole, part)]
+        gone = (name for name in gates.domains if name not in part.domains or not part.measured([name]))
+        unshipped = {name for name in gone if name not in part.domains or whole.measured([name])}
+        return structs.replace(
+            gates,
+            baseline=None,
+            levels={level: floors for level, floors in gates.levels.items() if level not in levels[0] - levels[1]},
+            domains={name: floors for name, floors in gates.domains.items() if name not in unshipped},
+            paths={pattern: floors for pattern, floors in gates.paths.items() if not self._is_withheld(pattern)},
+        )
+
+    def _is_withheld(self, pattern: str) -> bool:
+        """Whether all the sources that a glob names are left out."""
+        every, found = self._workspace.sources, [self._root / one for one in globs.find(self._root, pattern)]
+        named = [path for path in found if within(path, every)] + [top for top in every if within(top, found)]
+        return bool(named) and not any(map(self._ships, named))
+
+    def _share_of(self, record: Record, part: Workspace) -> Record | None:
+        whole = self._workspace
+        before = record.selection(whole)
+        if not (domains := [name for name in before if name in part.domains and part.measured([name])]):
+            return None
+        recorded, judged = measured_area(whole, before), measured_area(part, domains)
+
+        def ships(name: str) -> bool:
+            return name not in self._withheld and (name in judged or name not in recorded)
+
+        sources = tuple(filter(ships, record.sources))
+        return structs.replace(record.of_files(ships), domains=tuple(domains), sources=sources)
+
+
+def why_skipped(project: Project) -> str | None:
+    return project.delegate.why if isinstance(project.delegate, Absent) else project.skipped
+
+
+def _narrowed(domain: Domain, sources: tuple[Path, ...], kept: Collection[str]) -> Domain:
+    """One that has lost all its sources must not come to stand for those that it uses."""
+    uses = () if domain.sources and not sources else tuple(name for name in domain.uses if name in kept)
+    return structs.replace(domain, sources=sources, uses=uses)
+
+
+def plan_of(
+    workspace: Workspace, projects: Iterable[Project], key: str, title: str, domains: Iterable[str] = ()
+) -> Plan:
+    """Of exactly these projects, as they are given, which no selector can say."""
+    chosen = {project.id: project for project in projects}
+    workspace = structs.replace(workspace, projects=workspace.projects | chosen)
+    ids = tuple(id for id in workspace.projects if id in chosen)
+    batches = tuple(Batch(number, chosen[id]) for number, id in enumerate(ids, 1))
+    named = {*domains, *(project.domain for project in chosen.values())}
+    ordered = tuple(name for name in workspace.domains if name in named)
+    return Plan(workspace, ids, workspace.root, batches, ordered, key, whole=True, stated=True, title=title)
+
+
+def not_run(projects: Iterable[Project], ran: Plan) -> Iterator[Project]:
+    """The Python tests of these projects that a plan left out."""
+    done = {batch.project.id: batch.project for batch in ran.batches}
+    for project in (one for one in projects if not (one.delegate or one.skipped)):
+        if (part := done.get(project.id)) is None:
+            yield project
+        elif rest := {*project.paths, *part.ignore} - {*part.paths, *project.ignore}:
+            yield structs.replace(project, paths=tuple(sorted(filter(os.path.exists, rest))))

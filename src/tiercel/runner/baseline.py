@@ -1,0 +1,227 @@
+"""`baseline accept` and `baseline verify`: each takes a record from a fresh run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from tiercel import files, git
+from tiercel.config.checks import owners
+from tiercel.config.model import Workspace
+from tiercel.config.options import Options
+from tiercel.config.pruning import Pruned
+from tiercel.coverage.gates.baseline import evidence, record, taking
+from tiercel.coverage.gates.baseline.evidence import Evidence
+from tiercel.coverage.gates.baseline.judge import breaches
+from tiercel.coverage.gates.baseline.record import Record
+from tiercel.coverage.gates.gate import counted
+from tiercel.coverage.gates.reading import NOUNS, Reading
+from tiercel.coverage.gates.scope import Scope
+from tiercel.errors import EvidenceError, TiercelError, explained
+from tiercel.evidence.results import Problem
+from tiercel.graph.cancellation import Interrupted
+from tiercel.graph.plan import Plan, plan
+from tiercel.graph.result import Result
+from tiercel.output import folders
+from tiercel.output.audience import for_people
+from tiercel.output.display import ShownRun
+from tiercel.output.terminal import Terminal
+from tiercel.tree import relative
+from tiercel.versioned import NewerFormat
+from tiercel.words import plural
+
+_MOST_LISTED = 30
+
+
+def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> int:
+    """Without selectors it is of the domains of the record that it replaces, else of all."""
+    path, terminal = _path(workspace), for_people()
+    commit = taking.head(workspace)
+    try:
+        earlier = record.read(workspace)
+    except NewerFormat:
+        raise
+    except TiercelError:
+        earlier = None
+    planned = _plan(workspace, selectors or (earlier and earlier.domains) or ["all"])
+    if dirty := taking.changed_since(workspace, commit):
+        raise TiercelError(f"A baseline is of a commit, and {_some(dirty)} is not committed. Commit or stash it.")
+    with explained():
+        evidence.remove(workspace)
+        run = _Measuring(planned, options, earlier)
+        run.take()
+        if (fresh := run.record) is None:
+            raise EvidenceError(f"{run.problems[0]}. The stored baseline is as it was.")
+        Evidence("accept", fresh, [], run.looser).write(workspace)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write(path, fresh.encoded())
+    _list(terminal, "Looser", run.looser, "yellow")
+    terminal.say("Accepted", f"{_figures(fresh)}, at {fresh.commit[:12]}", "green")
+    terminal.say("Evidence", os.path.relpath(workspace.coverage_dir / evidence.NAMES[1]))
+    ignored = git.ignored(workspace.root, [relative(path, workspace.root)])
+    terminal.say("Next", f"commit it: git add {'--force ' * bool(ignored)}{shlex.quote(os.path.relpath(path))}")
+    return 0
+
+
+def verify(workspace: Workspace, options: Options) -> int:
+    name, terminal = relative(_path(workspace), workspace.root), for_people()
+    taking.head(workspace)
+    stored = record.read(workspace)
+    looser: list[str] = []
+    with explained():
+        evidence.remove(workspace)
+        problems = list(taking.history_problems(workspace, stored))
+        if not problems:
+            planned = _plan(workspace, stored.domains or ["all"])
+            run = _Measuring(planned, options, _before(workspace, stored, name), stored)
+            run.take()
+            problems, looser = run.problems, run.looser
+        Evidence("verify", stored, problems, looser).write(workspace)
+    _list(terminal, "Looser", looser, "yellow")
+    _list(terminal, "Problem", problems, "red")
+    terminal.say("Evidence", os.path.relpath(workspace.coverage_dir / evidence.NAMES[1]))
+    if problems:
+        terminal.say("Failed", f"{name} is not proved. Commit all else, then run `tiercel baseline accept`", "red")
+    else:
+        terminal.say("Verified", f"{name} is what a fresh run gives: {_figures(stored)}", "green")
+    return int(bool(problems))
+
+
+def _path(workspace: Workspace) -> Path:
+    table = workspace.table
+    if isinstance(table, Pruned) and (why := table.unjudged.get("baseline")):
+        raise TiercelError(f"This tree can have no baseline: {why}.")
+    name = table.gates.baseline
+    if name is None:
+        raise TiercelError(
+            f'The table names no baseline. Add baseline = "{workspace.table.coverage.dir}/baseline.json" '
+            "under [tool.tiercel.gates], "
+            "and commit that."
+        )
+    path, home = workspace.root / name, workspace.coverage_dir
+    in_report = (path.parent / folders.RECORD).exists() or path.is_relative_to(home / "all")
+    if (
+        in_report
+        or path.is_relative_to(workspace.state)
+        or path in (home / one for one in (*folders.SHARED, *evidence.NAMES))
+    ):
+        raise TiercelError(f'pyproject.toml: gates.baseline names "{name}", which runs overwrite. Choose another path.')
+    return path
+
+
+def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
+    """Under the table's other gates. The record that is being replaced or proved has no say."""
+    gates = structs.replace(workspace.table.gates, baseline=None, patch=None)
+    planned = plan(
+        structs.replace(workspace, table=structs.replace(workspace.table, gates=gates)), selectors, Path.cwd()
+    )
+    scope = Scope(planned)
+    if scope.why_not() or not scope.whole:
+        raise TiercelError(f'A baseline is of whole domains, and "{planned.label}" is not. Name domains, or all.')
+    if why := _why_partial(planned):
+        raise TiercelError(
+            f'A baseline is of whole domains, and "{planned.label}" is not all here: {why}. '
+            "Use a tree that has it, or name the domains that are here."
+        )
+    return planned
+
+
+def _why_partial(planned: Plan) -> str | None:
+    """A record from a tree without some sources would never hold them to anything."""
+    table = planned.workspace.table
+    if not isinstance(table, Pruned):
+        return None
+    reasons = map(table.lacking_sources.get, planned.domains)
+    return next((why for why in reasons if why in table.absence.products.values()), None)
+
+
+class _Measuring(ShownRun):
+    """A run that takes a record, and whose own verdict says whether it could, and whether that equals `stored`."""
+
+    def __init__(self, planned: Plan, options: Options, earlier: Record | None, stored: Record | None = None) -> None:
+        super().__init__(planned, structs.replace(options, release=True, fresh=True))
+        self._earlier, self._stored = earlier, stored
+        self._head = taking.head(planned.workspace)
+        self._before = taking.tracked_state(planned.workspace)
+        self.record: Record | None = None
+        self.problems: list[str] = []
+        self.looser: list[str] = []
+
+    def take(self) -> None:
+        with self:
+            if signal := self.finish().signal:
+                raise Interrupted(signal)
+
+    def _conclude(self) -> None:
+        super()._conclude()
+        result, reading, stored = self._result, self._gating.reading, self._stored
+        if cause := _unfit(result, self._head, self._before):
+            self.problems = [f"No record can be taken from this run: {cause}"]
+        elif reading:
+            domains = None if self._plan.key == "all" else tuple(Scope(self._plan).whole)
+            self.record = taking.take(reading, stored.commit if stored else self._head, domains)
+            self.looser = list(_looser(self._earlier, self.record, reading)) if self._earlier else []
+            self.problems = list(taking.differences(stored, self.record)) if stored else []
+        if self.problems and result.passed:
+            result.problems.append(Problem(f"{_some(self.problems)}."))
+
+
+def _unfit(result: Result, head: str, before: dict[str, str]) -> str | None:
+    workspace, coverage = result.plan.workspace, result.coverage
+    pieces = [piece for batch in result.batches for piece in batch.pieces]
+    if not result.passed:
+        return "it failed"
+    if coverage is None or not coverage.statements.total:
+        return "it measured no statement"
+    if partial := [batch.project for batch in result.batches if not (batch.whole or result.advises(batch.project))]:
+        return f"some tests of {_some(partial)} were filtered or not reached"
+    if coverage.lower_bound:
+        lost = _some([piece.name for piece in pieces if piece.lost])
+        return f"its coverage is only a lower bound, since a process of {lost} left no data"
+    if flaky := [case.id for piece in pieces for case in piece.cases if case.flaky]:
+        return f"{_some(flaky)} passed only on a retry"
+    if ignored := sorted({file for piece in pieces for file in piece.modules} - before.keys()):
+        return f"the test file {_some(ignored)} is not in the commit"
+    now = taking.tracked_state(workspace)
+    if edited := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+        return f"{_some(edited)} changed while the tests ran"
+    return None if git.commit(workspace.root) == head else "HEAD moved while the tests ran"
+
+
+def _before(workspace: Workspace, stored: Record, name: str) -> Record | None:
+    """The record that this one replaced."""
+    with suppress(TiercelError):
+        if text := git.ask(workspace.root, "cat-file", "blob", f"{stored.commit}:./{name}"):
+            return record.decode(os.fsencode(text), name)
+    return None
+
+
+def _looser(earlier: Record, fresh: Record, reading: Reading) -> Iterator[str]:
+    workspace = reading.workspace
+    before = [name for name in earlier.selection(workspace) if name in owners(workspace)]
+    kept = [name for name in before if name in fresh.selection(workspace)]
+    yield from (f"the domain {name} is no longer in the baseline" for name in before if name not in kept)
+    for noun in NOUNS:
+        if getattr(fresh, noun).total and fresh.floor(noun) < earlier.floor(noun):
+            yield f"{counted(getattr(fresh, noun), noun)}, down from {counted(getattr(earlier, noun), noun)}"
+    yield from breaches(structs.replace(earlier, domains=tuple(before)), reading, kept)
+
+
+def _figures(one: Record) -> str:
+    return f"{counted(one.statements, 'statements')}, {counted(one.branches, 'branches')}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return names[0] + (f" (with {plural(len(names) - 1, 'other')})" if len(names) > 1 else "")
+
+
+def _list(terminal: Terminal, label: str, lines: Sequence[str], colour: str) -> None:
+    for line in lines[:_MOST_LISTED]:
+        terminal.say(label, line, colour)
+    if len(lines) > _MOST_LISTED:
+        terminal.say(label, f"and {len(lines) - _MOST_LISTED} more, in the evidence", colour)

@@ -1,0 +1,77 @@
+"""`audit`, and `preflight`, which is the audit with every check, test and gate."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from msgspec import structs
+
+from tiercel.audit.findings import Finding
+from tiercel.audit.imports import imports
+from tiercel.audit.layout import Layout
+from tiercel.audit.mirrors import mirrors
+from tiercel.config.model import Workspace
+from tiercel.config.options import Options
+from tiercel.config.releases import with_present_products
+from tiercel.coverage.sources import Inventory, Tree
+from tiercel.errors import explained
+from tiercel.evidence.results import Problem
+from tiercel.graph.plan import plan
+from tiercel.graph.result import Result
+from tiercel.graph.run_folder import prepare_state
+from tiercel.output import document
+from tiercel.output.display import ShownRun
+from tiercel.output.terminal import Terminal
+from tiercel.tasks.measured_files import not_sources
+from tiercel.words import plural
+
+SCHEMA = 1
+
+
+def audit(workspace: Workspace, *, strays: bool = True) -> list[Finding]:
+    """It starts no test, and imports none of the workspace's code."""
+    with explained():
+        prepare_state(workspace.state)
+        layout = Layout(workspace)
+        found = [*layout.uncollected(strays=strays), *imports(workspace)]
+        if workspace.table.audit.mirror:
+            every = Inventory(Path(sys.executable), workspace.root, workspace.sources, not_sources(workspace))
+            sources = sorted(source.name for source in Tree(workspace.root, [every]).scan().values())
+            found += mirrors(workspace, layout.tests, sources)
+    return found
+
+
+def show_audit(workspace: Workspace, *, as_json: bool) -> int:
+    found, terminal = audit(workspace), Terminal(sys.stdout)
+    if as_json:
+        result = "failed" if found else "passed"
+        terminal.write(
+            [document.line({"schema": SCHEMA, "result": result, "findings": [one._asdict() for one in found]})]
+        )
+        return int(bool(found))
+    for one in found:
+        terminal.say(one.rule, str(one), "red")
+    if found:
+        terminal.say("Failed", f"the audit has {plural(len(found), 'finding')}", "red")
+    else:
+        mirrored = ", and each test file mirrors a source" * workspace.table.audit.mirror
+        terminal.say("Passed", f"every test is collected, imports follow `uses`{mirrored}", "green")
+    return int(bool(found))
+
+
+class _Preflight(ShownRun):
+    def _prepare(self) -> None:
+        found = audit(self._plan.workspace, strays=False)  # the run asks pytest itself for those
+        super()._prepare()
+        self._result.problems += [Problem(f"Audit: {one}", one.file) for one in found]
+
+
+def preflight(workspace: Workspace, options: Options, *, as_json: bool = False) -> Result:
+    """One run and one verdict, which no variable can weaken and no stored result stands in for."""
+    with _Preflight(
+        plan(with_present_products(workspace), ["all"], Path.cwd()),
+        structs.replace(options, release=True),
+        as_json=as_json,
+    ) as run:
+        return run.finish()

@@ -1,0 +1,113 @@
+"""Stored arcs that follow an edit are those that the edited program leaves, or the piece runs again."""
+
+import random
+import sys
+from itertools import pairwise
+
+import msgspec
+import pytest
+
+from tiercel.agent.outline import compare
+from tiercel.agent.tracer.packing import pack, unpack
+from tiercel.cache.moves import Move, Stale, _Comparison
+from tiercel.cache.placeholders import Placeholders
+
+BODIES = (
+    ["return x + {n}"],
+    ["if x > {n}:", "    return 1", "return 2"],
+    ["total = 0", "for i in range(x):", "    total += i * {n}", "return total"],
+    ["try:", "    return {n} // x", "except ZeroDivisionError:", "    return -1"],
+    ["def inner(y):", "    return y + x + {n}", "return inner(1) if x else 0"],
+    ["return sum(", "    i + {n}", "    for i in range(x)", ")"],
+    ["return (lambda: x * {n})()"],
+)
+
+
+def program(chance):
+    """Each function is a list of lines."""
+    return [[f"def f{at}(x):", *(f"    {line}".format(n=at) for line in chance.choice(BODIES))] for at in range(6)]
+
+
+def text(functions):
+    in_a_class = [f"    {line}" for function in functions[4:] for line in function]
+    return "\n".join([*(line for function in functions[:4] for line in function), "class A:", *in_a_class, ""]).encode()
+
+
+def run(source, calls):
+    """The results, and the arcs as coverage.py's tracer notes them."""
+    arcs, names = set(), {}
+
+    def entered(frame, event, argument):
+        lines = [-frame.f_code.co_firstlineno]
+
+        def step(frame, event, argument):
+            if event == "line":
+                lines.append(frame.f_lineno)
+            elif event == "return":
+                arcs.update(pairwise([*lines, lines[0]]))
+            return step
+
+        return step if frame.f_code.co_filename == "subject" else None
+
+    code, before = compile(source, "subject", "exec"), sys.gettrace()
+    sys.settrace(entered)
+    try:
+        exec(code, names)
+        results = [(names | vars(names["A"]))[f"f{at}"](x) for at, x in calls]
+    finally:
+        sys.settrace(before)
+    return results, arcs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_followed_arcs_are_the_true_ones_and_only_edits_of_what_ran_are_stale(seed):
+    chance = random.Random(seed)
+    for _ in range(60):
+        old = program(chance)
+        new, edited = [list(function) for function in old], chance.sample(range(6), chance.randrange(3))
+        for at in edited:
+            new[at][1:] = [f"    {line}".format(n=at + 7) for line in chance.choice(BODIES)]
+        for function in chance.choices(new, k=chance.randrange(4)):
+            function.insert(chance.randrange(len(function) + 1), chance.choice(["", "# note"]))
+        calls = [(at, chance.randrange(4)) for at in chance.sample(range(6), 2)]
+        results, arcs = run(text(old), calls)
+        move = Move(msgspec.convert(compare(text(old), text(new)), _Comparison), "subject")
+        move.check(())
+
+        try:
+            followed = set(unpack(move.follow(pack(arcs))))
+        except Stale:
+            assert set(edited) & {at for at, _ in calls}
+        else:
+            assert (results, followed) == run(text(new), calls)
+
+
+def test_line_0_of_an_empty_module_is_no_entry():
+    moved = {"lines": {0: 0}, "codes": [{"first": 1, "new_first": 2, "lines": [0]}]}
+
+    followed = Move(msgspec.convert(moved, _Comparison), "empty").follow(pack({(-1, 0), (0, -1)}))
+
+    assert set(unpack(followed)) == {(-2, 0), (0, -2)}
+
+
+def test_a_new_warning_from_the_compiler_bears_on_all_who_import():
+    assert "warning" in compare(b"def f(x):\n    return x\n", b"def f(x):\n    return x is 1\n")["whole"]
+
+
+def test_a_user_whose_home_is_the_root_can_read_anothers_entry():
+    hidden = Placeholders({"home": "/home/one"}).hide(b'"/home/one/.netrc"')
+    assert Placeholders({"home": "/"}).reveal(hidden, {}) == b'"/.netrc"'
+
+
+def test_placeholders_come_back_as_they_were_or_as_the_new_checkouts():
+    chance = random.Random(1)
+    here, there = (Placeholders({"workspace": root, "environment": f"{root}/env"}) for root in ("/a/b", '/c "d"'))
+    for _ in range(300):
+        variables = {name: "".join(chance.choices('ab"\\é/ws', k=chance.randrange(8))) for name in ("A", "B", "$")}
+        words = chance.choices([*variables.values(), "/a/bc", "workspace", "\0", "src/a/b/x"], k=5)
+        hidden = here.hide(msgspec.json.encode([*words, "in\n/a/b/x", "/a/b/env"]), variables)
+
+        assert msgspec.json.decode(there.reveal(hidden, variables)) == [*words, 'in\n/c "d"/x', '/c "d"/env']
+        assert not any(
+            len(value) > 3 and value.encode() in b"".join(hidden.split(b"\0")[:1]) for value in variables.values()
+        )

@@ -1,0 +1,130 @@
+"""The store, and the shelves of entries that reuse keeps in it."""
+
+import os
+import time
+
+import pytest
+
+from tiercel.cache.conditions import ARGUMENTS
+from tiercel.cache.entries import Entry, Shelf, Shelves
+from tiercel.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+def put(store, key, value=b"value", age=0):
+    """Returns the value's file."""
+    before = {*store.home.glob("*/*")}
+    store.put(key, value=value)
+    (path,) = (one for one in store.home.glob("*/*") if one not in before and one.name.isalnum())
+    os.utime(path, (time.time() - age,) * 2)
+    return path
+
+
+def test_a_value_comes_back_under_its_key_alone(store):
+    store.put("a", "b", value=b"one")
+    store.put("ab", value=b"")
+    Store(store.home).put("a", "\udcff", value=b"two")
+
+    assert [store.get(*key) for key in (("a", "b"), ("ab",), ("a", "\udcff"), ("a",))] == [b"one", b"", b"two", None]
+    store.delete("a", "b")
+    assert (store.has("a", "b"), store.has("ab")) == (False, True)
+
+
+def test_another_tiercel_finds_only_the_values_that_were_stored_for_any(store, monkeypatch):
+    shared = Store(store.home, any_tiercel=True)
+    store.put("pass", value=b"value")
+    shared.put("hint", value=b"value")
+
+    monkeypatch.setattr("tiercel.files.own_code", lambda: "another")
+
+    assert (store.get("pass"), shared.get("hint")) == (None, b"value")
+
+
+def test_a_store_that_does_not_read_still_takes_values(store):
+    blind = Store(store.home, reads=False)
+    blind.put("key", value=b"value")
+
+    assert (blind.get("key"), store.get("key")) == (None, b"value")
+
+
+@pytest.mark.parametrize("damage", ["emptied", "cut", "altered", "another's"])
+def test_a_damaged_value_is_absent_and_makes_room(store, damage):
+    path, other = put(store, "key"), put(store, "other").read_bytes()
+    own = path.read_bytes()
+    path.write_bytes({"emptied": b"", "cut": own[:-1], "altered": own[:-1] + b"?", "another's": other}[damage])
+
+    assert (store.get("key"), store.has("key")) == (None, False)
+
+
+def test_git_and_backups_are_told_to_pass_over_it(store):
+    folder = put(store, "key").parent
+    store.shrink(0)
+
+    assert sorted(os.listdir(folder)) == [".gitignore", "CACHEDIR.TAG"]
+
+
+def test_a_store_that_cannot_be_written_only_misses(store):
+    store.home.write_text("a file")
+    store.put("key", value=b"value")
+
+    assert store.get("key") is None
+
+
+def test_reading_a_value_that_was_used_lately_writes_nothing(store):
+    path = put(store, "key", age=60)
+    before = path.stat().st_mtime_ns
+
+    assert (store.get("key"), path.stat().st_mtime_ns) == (b"value", before)
+
+
+def test_shrinking_keeps_what_was_used_last(store):
+    size = put(store, "read", age=30_000).stat().st_size
+    put(store, "unread", age=20_000)
+    put(store, "new")
+    store.get("read")
+
+    store.shrink(2 * size)
+
+    assert [store.has(key) for key in ("read", "unread", "new")] == [True, False, True]
+
+
+@pytest.fixture
+def shelves(store, tmp_path):
+    return Shelves(store, Store(tmp_path / "local"), "shop:unit")
+
+
+def add(shelves, made, command="plain"):
+    shelves.add("piece", {ARGUMENTS: command}, Entry(made, "", {}, False, b"", b""), 1.5, ["file"])
+    return shelves.shelf("piece").slots[0]
+
+
+def held(shelves, slots):
+    return [entry.made for slot in slots if (entry := shelves.entry(slot))]
+
+
+def test_a_shelf_keeps_the_four_newest_passes_of_a_command_and_ten_in_all(shelves):
+    slots = [add(shelves, made) for made in range(6)]
+    assert held(shelves, slots) == [2, 3, 4, 5]
+
+    slots += [add(shelves, made, str(made)) for made in range(6, 13)]
+    assert held(shelves, slots) == list(range(3, 13))
+    assert held(shelves, shelves.shelf("piece").slots) == list(range(12, 2, -1))
+
+
+def test_a_refusal_keeps_the_earlier_passes_and_a_failure_evicts_them(shelves):
+    slot = add(shelves, 1)
+
+    shelves.refuse("piece", "it used the network", 2.0, ["other"])
+    assert shelves.shelf("piece") == Shelf([slot], "it used the network", 2.0, ["other"])
+    shelves.evict("piece", "it failed", 3.0)
+    assert (shelves.shelf("piece"), shelves.entry(slot)) == (Shelf([], "it failed", 3.0), None)
+
+
+def test_projects_and_pieces_have_a_shelf_each(shelves, store):
+    add(shelves, 1)
+
+    assert shelves.shelf("other") == Shelves(store, store, "shop:e2e").shelf("piece") == Shelf()

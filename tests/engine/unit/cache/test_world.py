@@ -1,0 +1,345 @@
+"""A pass is kept and looked for again, in this process, with what the piece saw written out here."""
+
+import marshal
+import os
+import sys
+import time
+import zlib
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+from support.workspace import Workspace
+from tiercel import files
+from tiercel.agent.observer.look import look
+from tiercel.agent.tracer.packing import pack, unpack
+from tiercel.api import load
+from tiercel.cache.conditions import Conditions
+from tiercel.cache.digests import Digests
+from tiercel.cache.entries import PieceOutcome, Shelves
+from tiercel.cache.finding import Finder, Hit, Miss
+from tiercel.cache.keeping import Admission
+from tiercel.cache.moves import Moves
+from tiercel.cache.observed import Observed, Start, Unfit
+from tiercel.cache.present import Present
+from tiercel.evidence.arcs import Arcs
+from tiercel.evidence.results import Asked, PieceResult
+from tiercel.store import Store
+
+SOURCE = "src/shop/__init__.py"
+ENVIRON = {"MODE": "first", "LANG": "C", "OTHER": "first"}
+
+
+class Shop(Workspace):
+    def __init__(self, folder):
+        super().__init__(folder / "work")
+        self.as_shop().add_test("shop:unit", "pass")
+        self.table('[tool.tiercel.projects."shop:unit"]\ninputs = ["listed/*"]')
+        for name in ("data/one.txt", "listed/a", "listed/deep/one.txt", "site/six-1.dist-info/RECORD", "site/own.pth"):
+            self.write(name, "1")
+        self.loaded, self.store, self.record = load(self.root), Store(folder / "store"), folder / "seen"
+        self.shelves = Shelves(self.store, self.store, "shop:unit")
+
+    def now(self, environ=ENVIRON, driver="native", settings=(), sources=".py"):
+        digests = Digests(self.root, self.store)
+        outputs = [str(self.root / "coverage")]
+        present = Present(
+            self.loaded,
+            self.store,
+            digests,
+            outputs,
+            lambda name, _: "data" in name,
+            lambda path: path.endswith(sources),
+        )
+        how = {"environ": environ, "settings": settings, "driver": driver, "digest": lambda _: ""}
+        return Conditions(self.root, self.loaded.projects["shop:unit"], Path(sys.executable), **how), present
+
+    def keep(self, *looks, notes=(), pinned=(), during=None, age=0, digests=(), **conditions):
+        """A piece that ran `checkout`, read MODE, sought `helper` and looked at these paths."""
+        facts = [(how, str(self.root / name)) for how, name in (("load", SOURCE), *looks)]
+        paths = {fact: look(*fact, ()) for fact in facts}
+        pins = {(str(self.root / SOURCE), *pin) for pin in pinned}
+        seen = marshal.dumps((paths, {str(self.root / "src"): {"helper"}}, {"MODE"}, pins, dict(notes)))
+        self.record.write_bytes(zlib.crc32(seen).to_bytes(4, "big") + seen)
+        written = self.record.stat().st_ctime_ns
+        while self.record.stat().st_ctime_ns == written:  # until the file system's clock has ticked
+            self.record.touch()
+        start = Start(self.record.stat().st_ctime_ns, dict(digests), ())
+        if during:
+            during()
+        conditions, present = self.now(**conditions)
+        outcome = PieceOutcome(PieceResult("piece", "passed"), Asked())
+        arcs = Arcs({SOURCE: [pack({(-1, 2), (2, -1)})]})
+        admission = Admission(conditions, present, Moves(self.store), start)
+        entry = admission.entry(outcome, Observed([self.record]), arcs, collects=False)
+        self.shelves.add("piece", conditions.variant, structs.replace(entry, made=entry.made - age), 1.0, [])
+
+    def find(self, **conditions):
+        conditions, present = self.now(**conditions)
+        return Finder(conditions, self.shelves, present, Moves(self.store), 1000).find("piece")
+
+    def why(self, **conditions):
+        found = self.find(**conditions)
+        return "reused" if isinstance(found, Hit) else found.reason
+
+    def change(self, name):
+        """Removes the file after a minus sign, and else writes it."""
+        if name[0] == "-":
+            (self.root / name[1:]).unlink()
+        else:
+            self.write(name, "changed")
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path)
+
+
+INPUT, NATIVE = ", and it is among the project's inputs", ", and native code (fast) may read it"
+
+
+@pytest.mark.parametrize(
+    ("looked", "changed", "why"),
+    [
+        ("read data/one.txt", "data/one.txt", "data/one.txt changed"),
+        ("read data/one.txt", "-data/one.txt", "data/one.txt is gone"),
+        ("read data/two.txt", "data/two.txt", "data/two.txt appeared"),
+        ("read data/one.txt", "data/two.txt", "reused"),
+        ("read data/one.txt", f"-{SOURCE}", f"{SOURCE} is gone"),
+        ("kind data/one.txt", "data/one.txt", "reused"),
+        ("stat data/one.txt", "data/one.txt", "data/one.txt changed"),
+        ("list data", "data/two.txt", "data/two.txt appeared"),
+        ("list data", "-data/one.txt", "data/one.txt is gone"),
+        ("list data", "data/one.txt", "reused"),
+        ("list .", "new.txt", "new.txt appeared"),
+        ("list .", "coverage/index.html", "reused"),
+        ("sizes data", "data/one.txt", "data/one.txt changed"),
+        ("sizes data", "data/two.txt", "data/two.txt appeared"),
+        ("collect tests/shop/unit", "tests/shop/unit/test_new.py", "reused"),
+        ("site site", "site/six-2.dist-info/RECORD", "the environment's packages changed (six-2"),
+        ("site site", "site/own.pth", "the environment's packages changed (its .pth files"),
+        ("site site", "site/notes.txt", "reused"),
+        ("kind .", "src/helper.py", "src/helper.py appeared, and the piece imports helper"),
+        ("kind .", "src/helper/__init__.py", "src/helper appeared, and the piece imports helper"),
+        ("kind .", "src/helper", "reused"),
+        ("kind .", "src/helper.txt", "reused"),
+        ("kind .", "listed/deep/one.txt", f"listed/deep/one.txt changed{INPUT}"),
+        ("kind .", "listed/.hidden", f"listed/.hidden appeared{INPUT}"),
+        ("kind .", "-listed/deep/one.txt", f"listed/deep/one.txt is gone{INPUT}"),
+        ("kind .", "listed/__pycache__/x.pyc", "reused"),
+        ("kind .", "listed/deep/node_modules/x.js", "reused"),
+    ],
+)
+def test_a_pass_holds_until_what_it_looked_at_differs(shop, looked, changed, why):
+    shop.keep(looked.split())
+    assert shop.why() == "reused"
+
+    shop.change(changed)
+
+    assert shop.why().startswith(why)
+
+
+def test_native_code_may_have_read_any_data_of_its_domain(shop):
+    shop.keep(notes={"native": "fast"})
+    for name in ("data/code.py", "other.txt", "coverage/data.txt"):
+        shop.change(name)
+    assert shop.why() == "reused"
+
+    shop.change("data/one.txt")
+
+    assert shop.why() == f"data/one.txt changed{NATIVE}"
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "why"),
+    [
+        ({}, {"environ": ENVIRON | {"MODE": "second"}}, "the variable MODE changed"),
+        ({}, {"environ": ENVIRON | {"LANG": "de"}}, "the variable LANG changed"),
+        ({}, {"environ": ENVIRON | {"LC_ALL": "C"}}, "the variable LC_ALL was set"),
+        ({}, {"environ": {"LANG": "C"}}, "the variable MODE was unset"),
+        ({}, {"environ": ENVIRON | {"OTHER": "second"}}, "reused"),
+        ({"notes": {"walked": ""}}, {"environ": ENVIRON | {"OTHER": "second"}}, "the variable OTHER changed"),
+        ({"notes": {"walked": ""}}, {"environ": ENVIRON | {"NEW": "1"}}, "the variable NEW was set"),
+        ({"notes": {"walked": ""}}, {"environ": ENVIRON | {"OLDPWD": "/"}}, "reused"),
+        ({"settings": {"a": 1, "b": 2}}, {"settings": {"b": 2, "a": 1}}, "reused"),
+        ({}, {"settings": {"a": 1}}, "pytest's arguments or the project's settings changed"),
+        ({}, {"driver": "ctrace"}, "the coverage driver changed"),
+        ({}, {"driver": None}, "reused"),
+        ({"driver": None}, {}, "it was stored without coverage"),
+        ({}, {"sources": ".other"}, f"whether {SOURCE} is among the sources changed"),
+        ({}, {"sources": ".other", "driver": None}, "reused"),
+        ({"age": 900}, {}, "reused"),
+        ({"age": 1001}, {}, "its result is older than cache-max-age"),
+        ({"age": -1000}, {}, "its result is older than cache-max-age"),
+    ],
+)
+def test_a_pass_holds_under_the_conditions_that_it_was_made_in(shop, before, now, why):
+    assert shop.why() == "nothing is stored for it"
+    shop.keep(**before)
+
+    assert shop.why(**now) == why
+
+
+def test_a_piece_that_was_refused_is_missed_for_that_alone(shop):
+    shop.shelves.refuse("piece", "it uses a socket", 2.0, [])
+
+    assert shop.find() == Miss(None, "it uses a socket", 2.0)
+
+
+def test_a_dollar_sign_in_a_value_is_harmless_unless_the_piece_expanded_it(shop):
+    conditions, _ = shop.now(environ={"KEY": "secret$REST_OF_IT"})
+
+    assert conditions.spelled_in({"KEY", "OTHER_NAME"}) is None
+    assert conditions.spelled_in({"KEY", "REST_OF_IT"}) == "KEY"
+
+
+def test_the_words_of_a_value_are_hidden_but_not_those_of_a_path(shop):
+    conditions, _ = shop.now(environ={"URL": "db://user:password1@host", "TOOLS": "/opt/compilers/bin"})
+
+    assert conditions.without_values("password1 for compilers") == "$URL for compilers"
+
+
+def test_the_reason_is_that_of_the_newest_pass_of_the_same_command(shop):
+    shop.keep(("read", "data/one.txt"))
+    shop.keep(("read", "data/two.txt"))
+    shop.keep(settings={"other": "command"})
+    shop.change("data/one.txt")
+    shop.change("data/two.txt")
+
+    assert shop.why() == "data/two.txt appeared"
+
+
+@pytest.mark.parametrize(
+    ("looked", "notes", "changed"),
+    [
+        ("read data/one.txt", {}, "data/one.txt"),
+        ("read data/one.txt", {}, "-data/one.txt"),
+        ("list data", {}, "data/two.txt"),
+        ("kind .", {}, SOURCE),
+        ("kind .", {}, "src/helper.py"),
+        ("kind .", {}, "listed/deep/one.txt"),
+        ("kind .", {"native": "fast"}, "data/one.txt"),
+        ("kind .", {"native": "fast"}, "-data/one.txt"),
+    ],
+)
+def test_nothing_is_kept_if_an_input_changed_during_the_run(shop, looked, notes, changed):
+    with pytest.raises(Unfit, match="changed during the run"):
+        shop.keep(looked.split(), notes=notes, during=lambda: shop.change(changed))
+
+
+def test_nothing_is_kept_of_a_piece_that_was_not_seen_whole(shop):
+    with pytest.raises(Unfit, match="it uses a socket"):
+        shop.keep(notes={"unseen": "it uses a socket"})
+    with pytest.raises(Unfit, match="can change unseen"):
+        shop.keep(("read", os.devnull))
+    with pytest.raises(Unfit, match="damaged"):
+        shop.keep(during=lambda: shop.record.write_bytes(shop.record.read_bytes()[:-1]))
+    with pytest.raises(Unfit, match="not observed"):
+        Observed([])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "seen", "why"),
+    [
+        ("paid", "sent", {}, f"checkout in {SOURCE} changed"),
+        ("10", "11", {}, "reused"),
+        ("10", "11", {"notes": {"untraced": ""}}, f"{SOURCE} changed"),
+        ("10", "11", {"pinned": [(5, "code")]}, f"discount in {SOURCE} changed, and the piece looks at its code"),
+        ("10", "11", {"pinned": [(1, "place")]}, "reused"),
+        ("def checkout", "\ndef checkout", {"pinned": [(1, "code")]}, "reused"),
+        ("def checkout", "\ndef checkout", {"pinned": [(1, "place")]}, f"lines moved in {SOURCE}, and the piece looks"),
+        ('    return "', '\n    return "', {"pinned": [(1, "place")]}, f"lines moved in {SOURCE}, and the piece looks"),
+        ("def checkout", "import os\ndef checkout", {}, SOURCE),
+    ],
+)
+def test_a_source_counts_function_by_function(shop, old, new, seen, why):
+    shop.keep(**seen)
+
+    shop.write(SOURCE, shop.read(SOURCE).replace(old, new))
+
+    assert shop.why().startswith(why)
+
+
+def test_coverage_follows_lines_that_moved_unless_a_test_reads_line_numbers(shop):
+    test = "tests/shop/unit/test_1.py"
+    shop.keep(("load", test))
+    shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
+    (packed,) = shop.find().arcs.files[SOURCE]
+    assert set(unpack(packed)) == {(-2, 3), (3, -2)}
+
+    shop.write(test, "assert error.lineno == 3")
+    shop.keep(("load", test), sources=SOURCE)
+    shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
+    assert shop.why(sources=SOURCE) == f"lines moved in {SOURCE}, and {test} reads line numbers"
+
+
+def test_a_source_reads_line_numbers_only_where_it_names_those_of_code(shop):
+    source = shop.read(SOURCE)
+    for word, why in (("lineno", "reused"), ("f_lineno", f"lines moved in {SOURCE}, and {SOURCE} reads line numbers")):
+        shop.write(SOURCE, source.replace("paid", word))
+        shop.keep()
+        shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
+
+        assert shop.why() == why
+
+
+def test_a_module_that_is_loaded_from_elsewhere_or_through_a_link_counts_whole(shop, tmp_path):
+    (tmp_path / "library.py").touch()
+    for name in ("one", "two"):
+        shop.write(f"{name}/inner/module.txt")
+    (shop.root / "current").symlink_to("one")
+    shop.keep(("load", tmp_path / "library.py"), ("load", "current/inner/module.txt"), sources=SOURCE)
+    assert shop.why() == "reused"
+
+    (shop.root / "current").unlink()
+    (shop.root / "current").symlink_to("two")
+
+    assert shop.why() == "current/inner/module.txt changed"
+
+
+def test_a_file_that_was_written_during_the_run_is_not_excused_by_having_its_old_content(shop):
+    digests = {"data/one.txt": files.digest(shop.root / "data/one.txt")[:32]}
+
+    with pytest.raises(Unfit, match="changed during the run"):
+        shop.keep(("read", "data/one.txt"), during=lambda: shop.write("data/one.txt", "1"), digests=digests)
+
+
+def test_the_file_that_takes_tiercels_own_output_is_no_input(shop):
+    def redirected(act):
+        kept = os.dup(1)
+        with (shop.root / "listed/deep/log").open("a") as log:
+            os.dup2(log.fileno(), 1)
+            try:
+                os.write(1, b"more")
+                return act()
+            finally:
+                os.dup2(kept, 1)
+                os.close(kept)
+
+    redirected(shop.keep)
+
+    assert redirected(shop.why) == "reused"
+
+
+def test_only_settled_files_that_are_large_or_installed_are_not_read_again(tmp_path, monkeypatch):
+    names = ["work/small", "work/large", "work/site-packages/small", "outside"]
+    for name in names:
+        Workspace(tmp_path).write(name, "x" * (2 << 20 if "large" in name else 1))
+    opened, digest = [], files.digest
+    monkeypatch.setattr(files, "digest", lambda path: opened.append(os.path.relpath(path, tmp_path)) or digest(path))
+
+    def read_at(moment):
+        monkeypatch.setattr(time, "time_ns", lambda: moment)
+        opened.clear()
+        digests = Digests(tmp_path / "work", Store(tmp_path / "store"))
+        assert all(digests.of(str(tmp_path / name))[1] == digest(tmp_path / name)[:32] for name in names)
+        digests.save()
+        return opened
+
+    written = (tmp_path / names[0]).stat().st_ctime_ns
+    assert read_at(written + 10**9) == names
+    assert read_at(written + 10**11) == names
+    assert read_at(written + 10**11) == ["work/small"]
+    (tmp_path / "outside").write_text("longer")
+    assert read_at(written + 10**11) == ["work/small", "outside"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from .compat.pytest_frames import is_pytest
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def tolerate() -> None:
-    """To any other caller, as to the code under test, the parser stays as strict as it was."""
+    """Patches the parser for those two. To any other caller, such as the code under test, it stays as strict."""
     for name in ("tomllib", "tomli"):  # pytest 7.0 takes tomli on every Python
         try:
             parser = __import__(name)
@@ -22,7 +24,9 @@ def tolerate() -> None:
 
 def _tolerant(strict: Callable[..., Any]) -> Callable[..., Any]:
     def loads(text: str, /, **options: Any) -> Any:
-        ours = sys._getframe(1).f_globals.get("__name__") in ("_pytest.config.findpaths", "coverage.tomlconfig")
-        return strict(text.removeprefix("\ufeff") if ours else text, **options)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if is_pytest(caller) or caller.partition(".")[0] == "coverage":
+            text = text.removeprefix("\ufeff")
+        return strict(text, **options)
 
     return loads

@@ -33,7 +33,7 @@ COLLECTOR = "_pytest.pathlib"
 """The module that lists folders for test files."""
 _CONFIG = "_pytest.config"
 _MAIN = "_pytest.main"
-_CONFTEST_SEARCH = ("_set_initial_conftests", "_try_load_conftest")
+_CONFTEST_SEARCH = ("_set_initial_conftests", "_try_load_conftest", "<genexpr>")  # the second is in older releases
 
 
 def are_known() -> bool:
@@ -43,7 +43,7 @@ def are_known() -> bool:
     return (
         all(find(module) for module in (CACHE, COLLECTOR, _CONFIG))
         and bool(find(REWRITER, "_read_pyc") and find(_MAIN, "wrap_session"))
-        and has(pytest.PytestPluginManager, *_CONFTEST_SEARCH)
+        and has(pytest.PytestPluginManager, "_set_initial_conftests")
     )
 
 
@@ -73,7 +73,7 @@ def is_rewriting(frame: FrameType | None, module: str, path: str) -> bool:
 
 
 def seeks_conftests(frame: FrameType | None, module: str) -> bool:
-    return bool(frame and module == _CONFIG and frame.f_code.co_name in (*_CONFTEST_SEARCH, "<genexpr>"))
+    return bool(frame and module == _CONFIG and frame.f_code.co_name in _CONFTEST_SEARCH)
 
 
 def runs_session(frame: FrameType, module: str) -> bool:

@@ -25,7 +25,7 @@ from tiercel.errors import TiercelError, did_you_mean, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.run_folder import prepare_state, tail
 from tiercel.locks import Lock
-from tiercel.output.pasting import Shell
+from tiercel.output.shell import Shell
 from tiercel.output.terminal import Terminal
 
 

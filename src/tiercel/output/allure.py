@@ -14,11 +14,11 @@ from typing import Any
 
 from tiercel import files
 from tiercel.config.outputs import ALLURE_MARKER, ALLURE_RESULT
+from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import Case
 from tiercel.graph.result import Result
 from tiercel.locks import Lock
-from tiercel.output.folders import guard
 from tiercel.output.junit import names, suites
 
 _STATUSES = {"passed": "passed", "xpassed": "passed", "failed": "failed", "error": "broken"}
@@ -46,7 +46,7 @@ class Allure:
         result, folder, shard = self._result, self.folder, self._result.options.shard
         prefix = f"shard{shard[0]}of{shard[1]}-" if shard else ""
         starts = {batch.project: batch.started for batch in result.batches}
-        with Lock(guard(result.plan.workspace)):
+        with Lock(outputs_lock(result.plan.workspace)):
             self._clear()  # another run may have ended meanwhile
             for suite, cases, _ in suites(result):
                 start = round((starts.get(suite) or time.time()) * 1000)

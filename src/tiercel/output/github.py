@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tiercel.coverage.formats.markdown import escaped
 from tiercel.evidence.results import Counts
-from tiercel.graph.result import Failure, Result, gate_line
+from tiercel.graph.result import Failure, Result
+from tiercel.output.shell import rerun_command
 from tiercel.output.terminal import Terminal, plain
 from tiercel.tree import relative
 
@@ -95,7 +96,7 @@ def _summary(result: Result, failures: list[Failure]) -> Iterator[str]:
         yield f"Coverage: {result.coverage.brief}."
     for gate in result.gates:
         notes = (f"  - {escaped(' '.join(note).strip())}" for note in gate.notes[:_MOST_ROWS])
-        yield "\n".join([f"- Gate {escaped(gate_line(gate))}", *notes])
+        yield "\n".join([f"- Gate {escaped(gate.summary)}", *notes])
     rows = ["| project | status | passed | failed | skipped | reused | flaky | seconds |", "|---|---|" + "--:|" * 6]
     for batch in sorted(result.batches, key=lambda batch: batch.status == "passed")[:_MOST_ROWS]:
         own = Counts.of(batch.cases)
@@ -107,7 +108,7 @@ def _summary(result: Result, failures: list[Failure]) -> Iterator[str]:
     if flaky := [case.id for batch in result.batches for case in batch.cases if case.flaky]:
         yield "\n".join(["### Flaky", *(f"- {escaped(id)}" for id in flaky[:_MOST_ROWS])])
     for failure in failures:
-        body = "\n\n".join(filter(None, (_story(failure), failure.output, result.rerun_command(failure))))
+        body = "\n\n".join(filter(None, (_story(failure), failure.output, rerun_command(result, failure))))
         yield f"<details><summary>{_html(_title(failure))}</summary><pre>{_html(body)}</pre></details>"
 
 

@@ -8,10 +8,10 @@ from functools import partial
 
 from tiercel.evidence.results import SETTLED
 from tiercel.graph.budget import size
-from tiercel.graph.result import Failure, Result, gate_line
+from tiercel.graph.result import Failure, Result
 from tiercel.graph.run_folder import tail
-from tiercel.output.pasting import Shell
 from tiercel.output.remarks import remarks
+from tiercel.output.shell import Shell, rerun_command
 from tiercel.output.terminal import Terminal, colour_of, plain
 
 _LIMITS = ((25, 60, 30, 400), (100, 200, 100, 2_000), (sys.maxsize,) * 4)
@@ -108,7 +108,7 @@ class _Summary:
         if in_full:
             yield from self._quoted(failure.detail or "\n".join(message[1:]), self._detail_lines)
             yield from self._quoted(failure.output, self._output_lines)
-        if command := self._result.rerun_command(failure):
+        if command := rerun_command(self._result, failure):
             yield self._row("rerun", command, "dim")
 
     def _quoted(self, text: str, most: int) -> Iterator[str]:
@@ -141,7 +141,7 @@ class _Summary:
             yield self._terminal.prose("Coverage", coverage.brief)
             yield self._row("Report", self._shell.path(coverage.folder / "index.html"))
         for gate in self._result.gates:
-            yield self._terminal.prose("Gate", gate_line(gate), {True: "green", False: "red", None: "dim"}[gate.passed])
+            yield self._terminal.prose("Gate", gate.summary, {True: "green", False: "red", None: "dim"}[gate.passed])
             yield from (self._row(label, text, "dim") for label, text in gate.notes)
 
 

@@ -4,25 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from msgspec import Struct
-
+from tiercel.evidence.gate import Gate as Gate
+from tiercel.evidence.gate import Note as Note
 from tiercel.ratio import Ratio
-
-Note = tuple[str, str]
-
-
-class Gate(Struct, frozen=True):
-    name: str
-    passed: bool | None
-    """None where the gate was not applied."""
-    text: str
-    notes: tuple[Note, ...] = ()
-    """Further rows, each a label and a text: a changed file, a breach, where to start."""
-    enforced: bool = True
-
-    @property
-    def blocks(self) -> bool:
-        return self.enforced and self.passed is False
 
 
 def counted(ratio: Ratio, noun: str, places: int = 2) -> str:

@@ -8,7 +8,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -37,6 +37,23 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a device, a pipe or a descriptor. These can be written once, and must not be replaced."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
+
+
+def open_output(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Opens a path that the user chose for a report.
+
+    A file is replaced whole, at the end of any link to it. A stream is appended to.
+    """
+    if is_stream(path):
+        return path.open("ab")
+    real = Path(os.path.realpath(path))
+    real.parent.mkdir(parents=True, exist_ok=True)
+    return replacing(real)
 
 
 def digest(path: Path | str) -> str:

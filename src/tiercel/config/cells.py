@@ -11,7 +11,6 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.config import schema
-from tiercel.config.checks import is_check
 from tiercel.config.domains import overlay
 from tiercel.config.model import MAX_PROJECTS, Cell, Project, Workspace
 from tiercel.config.names import check_known, check_name
@@ -24,9 +23,8 @@ _PLATFORMS = {"linux": "linux", "macos": "darwin", "darwin": "darwin", "windows"
 _PLATFORMS |= {name: name for name in ("freebsd", "openbsd", "netbsd", "sunos", "aix", "cygwin")}
 
 
-def counts(project: Project) -> bool:
-    """Whether it is among the tests that a report and its gates stand on."""
-    return not (project.advisory or is_check(project))
+def counts(project: Project) -> bool:  # TEMPORARY: read `project.counts`
+    return project.counts
 
 
 def off_platform(env: schema.Env) -> str | None:

@@ -5,27 +5,25 @@ from __future__ import annotations
 from msgspec import structs
 
 from tiercel.config import paths, schema
+from tiercel.config.model import CHECKS as CHECKS
 from tiercel.config.model import Domain, Project, Workspace
 from tiercel.config.names import check_name
 from tiercel.config.pruning import why_absent
 from tiercel.config.reading import TableError, subkey
 
-CHECKS = "checks"
-
 
 class Check(schema.Delegate, frozen=True):
-    """Its exit code is its one case. It keeps `cwd` at the root, since a delegate's folder holds no stray tests."""
+    # TEMPORARY: read `project.check` and `project.runs_pytest`; then `delegate` is None for a check.
 
     folder: str = "."
 
 
-def is_check(project: Project) -> bool:
-    return isinstance(project.delegate, Check)
+def is_check(project: Project) -> bool:  # TEMPORARY: read `project.check`
+    return bool(project.check)
 
 
-def owners(workspace: Workspace) -> list[str]:
-    """The domains, less the one that stands for the checks."""
-    return [name for name in workspace.domains if name != CHECKS or not workspace.table.checks]
+def owners(workspace: Workspace) -> list[str]:  # TEMPORARY: read `workspace.code_domains`
+    return workspace.code_domains
 
 
 def with_checks(workspace: Workspace) -> Workspace:
@@ -42,7 +40,7 @@ def with_checks(workspace: Workspace) -> Workspace:
         command = Check(check.command, folder=check.cwd)
         id = f"{CHECKS}:audit:{name}"
         project = Project(id, CHECKS, "audit", 1, root, (), schema.Env(), timeout=check.timeout, delegate=command)
-        found.append(structs.replace(project, skipped=why))
+        found.append(structs.replace(project, check=check, skipped=why))
     return structs.replace(
         workspace,
         domains=workspace.domains | {CHECKS: Domain(CHECKS, root, None, (), (), schema.Env())},

@@ -15,6 +15,8 @@ from tiercel.config.outputs import Outputs
 from tiercel.config.schema.services import Sweep
 
 LEVELS = ("audit", "unit", "contract", "integration", "e2e")
+CHECKS = "checks"
+"""The selector of all checks, and the domain of each."""
 MAX_PROJECTS = 5_000
 
 
@@ -55,6 +57,9 @@ class Project(Struct, frozen=True):
     pytest_args: tuple[str, ...] = ()
     timeout: float | None = None
     delegate: schema.Delegate | None = None
+    """Another test runner, which runs in place of pytest and reports in JUnit XML."""
+    check: schema.Check | None = None
+    """A command, such as a linter, whose exit code is the project's only case."""
     implicit: bool = False
     """Stands for a workspace with no table: it runs what plain `pytest` collects."""
     cache: bool = False
@@ -72,6 +77,16 @@ class Project(Struct, frozen=True):
     cell: Cell | None = None
     advisory: bool = False
     """Its outcome is shown, but decides nothing, and its coverage is not measured."""
+
+    @property
+    def runs_pytest(self) -> bool:
+        """Whether it has Python tests, and so a virtualenv. Delegates and checks run a command instead."""
+        return not (self.delegate or self.check)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is among the tests that a coverage report and its gates stand on."""
+        return not (self.advisory or self.check)
 
     @property
     def name(self) -> str:
@@ -104,6 +119,11 @@ class Workspace(Struct, frozen=True):
     products: dict[str, str] = {}
     """For each product, why it is not active; empty if it is."""
     sites_folder: str = "public"
+
+    @property
+    def code_domains(self) -> list[str]:
+        """The names of the domains, without the one that only groups the checks."""
+        return [name for name in self.domains if name != CHECKS or not self.table.checks]
 
     @property
     def state(self) -> Path:

@@ -8,7 +8,8 @@ from msgspec import Meta, field
 
 from tiercel.config.schema.base import Command, Count, Section, Strings
 from tiercel.config.schema.bench import Benchmark
-from tiercel.config.schema.gates import Audit, Check, Gates
+from tiercel.config.schema.gates import Audit, Gates
+from tiercel.config.schema.gates import Check as Check
 from tiercel.config.schema.impact import Impact
 from tiercel.config.schema.release import Client, Deploy, Product
 from tiercel.config.schema.services import Service, Sweep

@@ -7,7 +7,7 @@ import os
 import msgspec
 
 from tiercel.config.model import Workspace
-from tiercel.config.options import Options
+from tiercel.config.options import Options, check_combination, check_values
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.plan import Plan, plan
@@ -28,21 +28,15 @@ def run(plan: Plan, options: Options | None = None) -> Result:
 
 
 def _checked(options: Options) -> Options:
-    """What click does for the command line. A struct checks nothing when it is made."""
-    given = msgspec.structs.asdict(options)
-    given |= {name: os.fspath(value) for name, value in given.items() if isinstance(value, os.PathLike)}
+    """A struct checks nothing when it is made. This converts the types as click does, then applies the CLI's checks."""
+    fields = msgspec.structs.asdict(options)
+    fields |= {name: os.fspath(value) for name, value in fields.items() if isinstance(value, os.PathLike)}
     try:
-        options = msgspec.convert(given, Options)
+        options = msgspec.convert(fields, Options)
+        check_values(options, spell=str)
+        check_combination(options, spell=lambda name: "coverage=False" if name == "coverage" else name)
     except msgspec.ValidationError as error:
         raise TiercelError(f"The options are not valid: {str(error).replace('$.', '')}.") from None
-    faults = {
-        "retries must be 0 or more": options.retries < 0,
-        "batch_timeout must be above 0": options.batch_timeout is not None and not options.batch_timeout > 0,
-        "base needs coverage": options.base is not None and not options.measures,
-        "coverage_driver needs coverage": options.coverage_driver not in ("auto", "nothing") and not options.coverage,
-        "durations needs a shard": options.durations and not (options.shard or options.resume),
-        "resume keeps the last run's selection, so it cannot go with failed": options.resume and options.failed,
-    }
-    if fault := next(filter(faults.get, faults), None):
-        raise TiercelError(f"The options are not valid: {fault}.")
+    except TiercelError as error:
+        raise TiercelError(f"The options are not valid: {error}") from None
     return options

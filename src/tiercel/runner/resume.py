@@ -10,7 +10,7 @@ import msgspec
 from tiercel import files, snapshot
 from tiercel.config.caching import max_age
 from tiercel.config.model import Workspace
-from tiercel.config.options import Options
+from tiercel.config.options import Options, check_shard, names
 from tiercel.errors import TiercelError, explained
 from tiercel.evidence.results import BatchResult
 from tiercel.git import GitError
@@ -18,21 +18,19 @@ from tiercel.graph.plan import Plan, plan
 from tiercel.graph.run_folder import CODE, Manifest, RunFolder, prepare_state
 from tiercel.words import some
 
-_KEPT = ("coverage", "coverage_driver", "env", "pytest_args", "grep", "retries", "shard", "durations")
-
 
 def check_typed(workspace: Workspace, options: Options, typed: Collection[str]) -> None:
     """`Options` cannot tell a default from the same value typed, as in `--resume --coverage`."""
-    if names := [name for name in _KEPT if f"--{name.replace('_', '-')}" in typed]:
+    if fixed := [name for name in names(resume="fixed") if f"--{name.replace('_', '-')}" in typed]:
         with explained():
             prepare_state(workspace.state)
             folder, manifest = RunFolder.last(workspace.state)
         folder.close()
-        _refuse_changes(options, manifest.options, names)
+        _refuse_changes(options, manifest.options, fixed)
 
 
-def _refuse_changes(options: Options, last: Options, names: list[str]) -> None:
-    for name in names:
+def _refuse_changes(options: Options, last: Options, fixed: list[str]) -> None:
+    for name in fixed:
         if getattr(options, name) != getattr(last, name):
             raise TiercelError(f"--resume cannot change the last run's {name.replace('_', ' ')}. Run afresh instead.")
 
@@ -45,24 +43,11 @@ def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, 
         raise TiercelError(
             f'The last run was of "{earlier.label}", not of "{asked.label}". Resume that, or run afresh.'
         )
-    _refuse_changes(options, last, [name for name in _KEPT if getattr(options, name) != getattr(Options(), name)])
-    return earlier, msgspec.structs.replace(
-        last,
-        footprint=options.footprint or manifest.footprint,
-        batch_timeout=options.batch_timeout,
-        diagnose=options.diagnose or last.diagnose,
-        junit=options.junit or last.junit,
-        allure=options.allure or last.allure,
-        allure_dir=options.allure_dir or last.allure_dir,
-        fresh=options.fresh or last.fresh,
-        base=options.base or last.base,
-        coverage_report=options.coverage_report or last.coverage_report,
-        coverage_diff=last.coverage_diff if options.coverage_diff is None else options.coverage_diff,
-        fail_fast=options.fail_fast,
-        capture=options.capture,
-        verbose=options.verbose,
-        resume=True,
-    )
+    _refuse_changes(options, last, options.given(resume="fixed"))
+    chosen = {name: getattr(options, name) for name in (*names(resume="new"), *options.given(resume="inherited"))}
+    resumed = msgspec.structs.replace(last, **{"footprint": manifest.footprint, **chosen})
+    check_shard(resumed)
+    return earlier, resumed
 
 
 def standing(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[str, BatchResult], str]:

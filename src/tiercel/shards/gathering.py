@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from tiercel.config.model import Workspace
-from tiercel.config.options import Options
+from tiercel.config.options import Options, names
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.arcs import SUFFIX
 from tiercel.evidence.results import BatchResult
@@ -23,7 +23,6 @@ from tiercel.shards.split import only
 from tiercel.tree import within
 from tiercel.words import sentence
 
-_DECIDE_RESULTS = ("coverage", "coverage_driver", "pytest_args", "grep", "retries")
 _EXCUSE = " If no test needs what it lacks, say so in an `impact` rule with selects = []."
 
 
@@ -53,11 +52,6 @@ class Gathered:
         self._jobs, flaws = sort_into_jobs(parts, {error.shard for error in unusable if error.shard})
         self.flaws += flaws
         self.flaws += [f"{sentence(part)}: {one.message}" for part in parts if part.seal for one in part.seal.problems]
-        self.flaws += [
-            f"{sentence(part)} was made by an older Tiercel, which did not record where it ran. Run it again."
-            for part in parts
-            if not part.manifest.root and part.origin != str(workspace.root)
-        ]
         plans = [plan_of(workspace, job[0]) for job in self._jobs]
         self._targeted = [{batch.project.id for batch in one.batches if batch.targets} for one in plans]
         self._expected = bool(expect)
@@ -84,7 +78,7 @@ class Gathered:
     def options(self, own: Options) -> Options:
         """What decided the results is the runs'. What reports them is the merge's own."""
         theirs = [job[0].manifest.options for job in self._jobs]
-        values = {name: {getattr(one, name) for one in theirs} for name in _DECIDE_RESULTS}
+        values = {name: {getattr(one, name) for one in theirs} for name in names(merge="runs")}
         agreed = {name: found.pop() if len(found) == 1 else getattr(Options(), name) for name, found in values.items()}
         agreed["coverage"] = any(one.measures for one in theirs)
         bases = sorted({one.base for one in theirs if one.base})
@@ -102,9 +96,9 @@ class Gathered:
         for job in self._jobs:
             for part in list(job):
                 large, commit = (part.seal.large, part.seal.commit) if part.seal else ({}, None)
-                if names := checkout.differences(code := part.code(), large, commit):
-                    which = f"{listing(names)} {'differ' if names[1:] else 'differs'}"
-                    hint = _EXCUSE * all(name not in code and checkout.is_data(name) for name in names)
+                if differing := checkout.differences(code := part.code(), large, commit):
+                    which = f"{listing(differing)} {'differ' if differing[1:] else 'differs'}"
+                    hint = _EXCUSE * all(name not in code and checkout.is_data(name) for name in differing)
                     self.flaws.append(f"{sentence(part)} was made from other code than this checkout: {which}.{hint}")
                     job.remove(part)
 

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from tiercel.config.model import Workspace
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.graph.cells import in_cell, without_picks
@@ -81,11 +83,8 @@ def _disagreements(jobs: list[Job]) -> Iterator[str]:
 def _terms(part: Part) -> _Terms:
     manifest, options, seal = part.manifest, part.manifest.options, part.seal
     words = [f"PYTEST_ADDOPTS:{seal.addopts}"] if seal and seal.addopts else []
-    words += [] if options.measures else ["--no-coverage"]
-    words += ["--env", "current"] if options.env == "current" else []
-    for flag, value in (("--grep", options.grep), ("--retries", options.retries), ("--base", options.base)):
-        words += [flag, str(value)] if value else []
-    words += ["--", *options.pytest_args] if options.pytest_args else []
+    options = structs.replace(options, coverage=options.measures)
+    words += options.arguments(options.given(shards="same"))
     return _Terms(
         selection=f'"{shlex.join(_selectors(part, ""))}"' + f" in {manifest.folder}" * (manifest.folder != "."),
         projects=",".join(part.projects) or "none",

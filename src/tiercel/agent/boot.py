@@ -1,7 +1,7 @@
-"""Loads the probe by path.
+"""Loads the agent by path.
 
-`python boot.py MODULE [ARG ...]` calls that probe module's `main(args)`. Run under the name "child", as
-`STARTUP_LINE` does, it joins the piece whose test started this interpreter.
+`python boot.py MODULE [ARG ...]` calls that agent module's `main(args)`. Run under the name "child", as
+`STARTUP_LINE` does, it joins the pytest session whose test started this interpreter.
 """
 
 import os
@@ -22,17 +22,23 @@ def load() -> bool:
     return True
 
 
+def _module(name: str):  # type: ignore[no-untyped-def]
+    return __import__(f"{PACKAGE}.{name}", fromlist=["main"])
+
+
 def _allow_bom(always: bool = False) -> None:
     if always or BOM in os.environ:
-        __import__(f"{PACKAGE}.bom", fromlist=["tolerate"]).tolerate()
+        _module("bom").tolerate()
 
 
 if __name__ == "__main__":
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
         del sys.path[0]
     load()
+    log = _module("log")
+    log.write_to(os.environ.pop(log.FILE_VARIABLE, None))
     _allow_bom(always=sys.argv[1] == "analyst")
-    sys.exit(__import__(f"{PACKAGE}.{sys.argv[1]}", fromlist=["main"]).main(sys.argv[2:]))
+    sys.exit(_module(sys.argv[1]).main(sys.argv[2:]))
 elif __name__ == "child" and load():
     _allow_bom()
-    __import__(f"{PACKAGE}.process.children", fromlist=["join"]).join()
+    _module("process.children").join()

@@ -1,37 +1,147 @@
 """The debug log, which `TIERCEL_LOG=debug` turns on: each decision, and each error that was suppressed.
 
-It is here because the runner and the agent share it. It does without `logging`, which the tests may configure.
+The runner prints its lines on stderr. An agent process must leave the tests' streams alone, so it appends its
+lines to a file, which the runner prints with a `Relay`. Tests may configure `logging`, so it is not used here.
 """
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-import time
-from types import TracebackType
+from os import O_APPEND, O_WRONLY, close, getpid, write
+from os import open as open_descriptor
+from time import localtime, strftime, time
 
-_ENABLED = os.environ.get("TIERCEL_LOG") == "debug"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import TracebackType
+
+VARIABLE = "TIERCEL_LOG"
+FILE_VARIABLE = "_TIERCEL_LOG_FILE"
+"""Tells `boot.py` where an agent process is to write."""
+_SECRET_NAME = r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|CREDENTIAL|KEY|AUTH)S?(_|$)"
+
+# The agent's copy of this module has another name. The runner turns that one on.
+enabled = __name__.startswith("tiercel.") and os.environ.get(VARIABLE) == "debug"
+file: str | None = None
+"""In an agent process, the file that it logs to."""
+_secrets: set[str] = set()
+_mask: Callable[[str], str] | None = None
 
 
 def debug(message: str, *arguments: object) -> None:
     """Logs `message % arguments`, under the name of the calling module."""
-    if _ENABLED:
-        _write(message % arguments if arguments else message)
+    if enabled:
+        _log(message % arguments if arguments else message)
 
 
-class suppress(contextlib.suppress):
+class suppress:
     """Like `contextlib.suppress`, and logs the error that it suppresses."""
+
+    def __init__(self, *kinds: type[BaseException]) -> None:
+        self._kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
-        is_suppressed = bool(super().__exit__(kind, error, traceback))
-        if _ENABLED and is_suppressed and kind:
-            _write(f"suppressed {kind.__name__}: {error}")
-        return is_suppressed
+        if kind is None or not issubclass(kind, self._kinds):
+            return False
+        if enabled:
+            _log(f"suppressed {kind.__name__}: {error}")
+        return True
 
 
-def _write(text: str) -> None:
-    module = sys._getframe(2).f_globals["__name__"].partition(".")[2]
-    print(f"{time.strftime('%H:%M:%S')} debug {module}: {text}", file=sys.stderr)
+def hide(secrets: Iterable[str]) -> None:
+    """Masks these values in all later lines."""
+    global _mask
+    if enabled:
+        _secrets.update(secrets)
+        _mask = None
+
+
+def invalid_setting() -> str | None:
+    """What is wrong with the value of TIERCEL_LOG, if anything."""
+    if os.environ.get(VARIABLE, "") in ("", "debug"):
+        return None
+    return f'{VARIABLE} is "{os.environ[VARIABLE]}", but its only value is "debug". Set it to that, or unset it.'
+
+
+def write_to(path: str | None) -> None:
+    """Turns the log on in an agent process, if the runner gave it a file. Call it before the observer starts."""
+    global enabled, file
+    if path:
+        enabled, file = True, path
+        _masked("")  # its imports and its reading of variables must not be taken for a test's
+
+
+def beside(inbox: str) -> str:
+    """The file for the processes of the keeper that has this inbox. It exists only while the log is on."""
+    return f"{inbox}.debug"
+
+
+class Relay:
+    """A file that agent processes write their lines to, and from which the runner prints them."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._offset = 0
+        close(open_descriptor(path, O_WRONLY | os.O_CREAT, 0o600))
+
+    def forward(self) -> None:
+        """Prints the lines that are new. They are masked again, since the runner knows more secrets."""
+        with suppress(OSError), open(self.path, "rb") as written:
+            written.seek(self._offset)
+            lines, newline, _ = written.read().rpartition(b"\n")
+            self._offset += len(lines + newline)
+            for line in lines.splitlines():
+                moment, _, text = line.decode(errors="replace").partition(" ")
+                with suppress(ValueError):
+                    _print(float(moment), text)
+
+
+def _log(text: str) -> None:
+    module = sys._getframe(2).f_globals["__name__"].partition(".")[2].removeprefix("agent.")
+    try:
+        if file is None:
+            _print(time(), f"{module}: {text}")
+            return
+        line = f"{time()} agent[{getpid()}] {module}: {_masked(text)}\n"
+        descriptor = open_descriptor(file, O_WRONLY | O_APPEND)
+        try:
+            write(descriptor, line.encode())
+        finally:
+            close(descriptor)
+    except (OSError, ValueError):
+        pass  # the log must not change what happens, and has nowhere to report its own failure
+
+
+def _print(moment: float, text: str) -> None:
+    # A live view is drawn below the cursor. It is erased here, and its next frame comes below this line.
+    erase = "\x1b[J" if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else ""
+    clock = f"{strftime('%H:%M:%S', localtime(moment))}.{int(moment % 1 * 1000):03}"
+    sys.stderr.write(f"{erase}{clock} debug {_masked(text)}\n")
+
+
+def _masked(text: str) -> str:
+    """The text as one printable line, without secrets."""
+    global _mask
+    if (mask := _mask) is None:
+        mask = _mask = _make_mask()
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in mask(text))
+
+
+def _make_mask() -> Callable[[str], str]:
+    import re
+
+    from .masking import Mask, without_url_secrets
+    from .record import SECRETS
+
+    names = [name for name in os.environ if name != SECRETS and re.search(_SECRET_NAME, name)]
+    likely = [os.environ[name] for name in names if not os.path.exists(os.environ[name])]
+    declared = [os.environ.get(name, "") for name in os.environ.get(SECRETS, "").split()]
+    mask = Mask([*_secrets, *declared, *likely])
+    return lambda text: mask(without_url_secrets(text))

@@ -1,4 +1,4 @@
-"""What the probe is told about a project: pytest's arguments, and which tests are the project's own."""
+"""What the agent is told about a project: pytest's arguments, and which tests are the project's own."""
 
 from __future__ import annotations
 
@@ -6,24 +6,35 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tiercel.config.model import LEVELS, Project, Workspace
+from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.process import variables
-from tiercel.process.context import Asking
+from tiercel.process.secrets import secret_names
 from tiercel.tree import within
 
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import PytestSettings
 
-def settings(context: Asking, project: Project, targets: Sequence[str], *, spread: bool = False) -> dict[str, Any]:
-    workspace, options = context.workspace, context.options
+
+def settings(context: Any, project: Project, targets: Sequence[str], *, spread: bool = False) -> Any:
+    # TEMPORARY: call `for_project`
+    return for_project(context.workspace, context.options, project, targets, spread=spread)
+
+
+def for_project(
+    workspace: Workspace, options: Options, project: Project, targets: Sequence[str], *, spread: bool = False
+) -> PytestSettings:
+    """`spread` says that pytest-xdist will run it. The caller then fills in `workers`."""
     bare = project.paths == (project.root,)  # all that plain pytest collects there
-    paths, arguments = _paths(project, targets), _options(context, project)
+    paths, arguments = _paths(project, targets), _options(options, project)
     if not options.capture:
         arguments.append("--capture=no")
     if options.failed:
         arguments = ["-p", "_tiercel_agent.plugin.gone", *arguments]
-    if secrets := variables.secret_names(workspace):
+    if secrets := secret_names(workspace):
         arguments = ["-p", "_tiercel_agent.plugin.secret_ids", *arguments]
     if project.loopback:
         arguments = ["-p", "_tiercel_agent.plugin.loopback", *arguments]
@@ -44,40 +55,43 @@ def settings(context: Asking, project: Project, targets: Sequence[str], *, sprea
         "markers": project.markers,
         "shared": [
             {
-                "id": one.id,
-                "markers": one.markers,
-                "paths": list(map(str, one.paths)),
-                "ignore": list(map(str, one.ignore)),
+                "id": other.id,
+                "markers": other.markers,
+                "paths": list(map(str, other.paths)),
+                "ignore": list(map(str, other.ignore)),
             }
-            for one in others
+            for other in others
         ],
         "other_levels": [] if project.implicit else [level for level in LEVELS if level != project.level],
         "products": workspace.products,
-        "packages": _packages(context, project),
+        "packages": _packages(workspace, project),
         "wheel": wheel,
         "skips": project.skips if isinstance(project.skips, str) else list(project.skips),
         "xfail": project.xfail,
         "loopback": project.loopback,
         "secrets": secrets,  # so that nothing is reused from before they were masked
         "grep": (options.grep or "").strip(),
+        "failed": options.failed,
+        "collect_only": options.census,
         "fail_fast": options.fail_fast,
         "retries": options.retries,
         "capture": options.capture,
         "verbose": options.verbose,
+        "workers": [],
     }
 
 
-def users_arguments(context: Asking, project: Project, targets: Sequence[str]) -> list[str]:
-    """pytest's arguments, without those that load the probe."""
-    return [*_paths(project, targets), *_options(context, project)]
+def users_arguments(context: Any, project: Project, targets: Sequence[str]) -> list[str]:
+    """pytest's arguments, without those that load the agent."""
+    return [*_paths(project, targets), *_options(context.options, project)]
 
 
 def _paths(project: Project, targets: Sequence[str]) -> Sequence[str]:
     return targets or ([] if project.paths == (project.root,) else [str(path) for path in project.paths])
 
 
-def _options(context: Asking, project: Project) -> list[str]:
-    return [*_configuration(project), *project.pytest_args, *context.options.pytest_args]
+def _options(options: Options, project: Project) -> list[str]:
+    return [*_configuration(project), *project.pytest_args, *options.pytest_args]
 
 
 def _not_the_users(workspace: Workspace) -> list[Path]:
@@ -102,10 +116,10 @@ def _configuration(project: Project) -> list[str]:
     return ["-c", str(file)] if (file := settings_file(project.root)) else []
 
 
-def _packages(context: Asking, project: Project) -> dict[str, str]:
+def _packages(workspace: Workspace, project: Project) -> dict[str, str]:
     """The top-level packages of the project's domain, by name, to tell if the tests import another copy."""
     found: dict[str, str] = {}
-    for source in context.workspace.domains[project.domain].sources:
+    for source in workspace.domains[project.domain].sources:
         top = source.parent == project.root or source.parent.name in ("src", "lib")
         candidates: list[Path] = [source] if top and (source / "__init__.py").exists() else []
         if source.name in ("src", "lib") and not candidates:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import structs
 
 from tiercel import agent, files, git
+from tiercel.agent import log
 from tiercel.agent.boot import BOM
 from tiercel.agent.record import SECRETS, VARIABLE
 from tiercel.config.model import Project, Workspace
 from tiercel.config.reading import has_bom
 from tiercel.environments.pool import Environment
-from tiercel.errors import TiercelError
+from tiercel.process import secrets
 from tiercel.process.context import Asking, Context
 from tiercel.tree import within
 
@@ -23,9 +24,8 @@ _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON
 # These belong to a run around this one, or would turn off `assert` outside test files.
 _NEVER = (
     VARIABLE, "PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_", "PYTHONOPTIMIZE",
-    "PYTHONINSPECT", SECRETS, BOM,
+    "PYTHONINSPECT", SECRETS, BOM, log.VARIABLE,
 )  # fmt: skip
-_MAY_BE_A_WORD = len("postgres")
 _PROXY = re.compile("(?i)(https?|ftp|wss?|all)_proxy")
 _NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "__PYVENV_LAUNCHER__")
 _SITECUSTOMIZE = f"""\
@@ -38,6 +38,11 @@ spec = PathFinder.find_spec(__name__, [path for path in sys.path if path != os.p
 if spec:
     spec.loader.exec_module(sys.modules[__name__])
 """
+
+
+secret_names = secrets.secret_names  # TEMPORARY: import these three from process.secrets
+refuse_typed_secrets = secrets.refuse_typed_secrets
+with_secrets_named = secrets.with_secrets_named
 
 
 def inherited(release: bool) -> dict[str, str]:
@@ -77,23 +82,6 @@ def for_batch(context: Asking, project: Project, environment: Environment | None
         environ[BOM] = "1"
     environ["PWD"] = str(project.root)
     return environ
-
-
-def secret_names(workspace: Workspace) -> list[str]:
-    return sorted({name for service in workspace.table.services.values() for name in service.secrets})
-
-
-def refuse_typed_secrets(workspace: Workspace, words: Sequence[str]) -> None:
-    """A run keeps its arguments, to be resumed, and shows them in each command that reruns a test."""
-    for name in secret_names(workspace):
-        if len(value := os.environ.get(name, "")) > _MAY_BE_A_WORD and any(value in word for word in words):
-            raise TiercelError(f"An argument holds the secret {name}, and would be stored. Read it from the variable.")
-
-
-def with_secrets_named(environ: dict[str, str], workspace: Workspace) -> dict[str, str]:
-    """Any process that has a secret gets its output masked, whether or not it needs that service."""
-    names = [name for name in secret_names(workspace) if environ.get(name)]
-    return environ | {SECRETS: " ".join(names)} if names else environ
 
 
 def for_service(context: Context, home: tuple[Project, Environment] | None, own: Mapping[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Coverage and observations from every process of a piece, and a trace of each one that hands in none.
+"""Coverage and observations from every process of a pytest session, and a trace of each one that saves none.
 
 A process announces itself in the record when it starts, and names its data file there once it is written.
 """
@@ -6,18 +6,18 @@ A process announces itself in the record when it starts, and names its data file
 from __future__ import annotations
 
 import atexit
-import marshal
 import os
 import signal
 import sys
 from _thread import get_ident
+from json import loads
 from os import getpid, urandom
 from zlib import crc32
 
-from .. import audit, tracer
+from .. import audit, log, tracer
 from ..observer.standins import stand_in
 from ..observer.untouched import os as untouched
-from ..record import VARIABLE, Record, mask
+from ..record import VARIABLE, Record, encode, mask
 from .programs import SPAWNS, is_python
 
 TYPE_CHECKING = False
@@ -26,33 +26,39 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..observer.seen import Seen
+    from ..protocol import ChildConfig, ObserverConfig, ProcessEvent
 
 NUDGE: int = getattr(signal, "SIGURG", 0)
 """Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
 that call, which in a multiprocessing pool is for ever. The runner then interrupts the call with this signal,
 which any other process ignores."""
 _PAUSED = "_TIERCEL_NO_COVER"
-"""Holds the piece's inbox while its coverage is paused, so that the children started meanwhile are paused too."""
+"""Holds the session's inbox while its coverage is paused, so that the children started meanwhile are paused too."""
 _CAN_BLOCK = hasattr(signal, "pthread_sigmask")
 _open = open
 
 
-def settings_path(inbox: str) -> str:
-    return f"{inbox}.settings"
+def write_config(inbox: str, config: ChildConfig) -> None:
+    with _open(f"{inbox}.json", "wb") as file:
+        file.write(encode(config))
 
 
-def read_settings(inbox: str) -> dict[str, Any]:
-    with _open(settings_path(inbox), "rb") as file:
-        settings: dict[str, Any] = marshal.load(file)
-    return settings
+def read_config(inbox: str) -> ChildConfig:
+    with _open(f"{inbox}.json", "rb") as file:
+        config: ChildConfig = loads(file.read())
+    return config
 
 
-def observer(settings: dict[str, Any]) -> Seen | None:
-    if settings["observer"] is None:
+def read_settings(inbox: str) -> Any:  # TEMPORARY: call `read_config`
+    return read_config(inbox)
+
+
+def start_observer(config: ObserverConfig | None) -> Seen | None:
+    if config is None:
         return None
     from ..observer import start
 
-    return start(settings["observer"])
+    return start(config)  # type: ignore[arg-type,unused-ignore]
 
 
 def _forget_secrets(seen: Seen) -> None:
@@ -70,39 +76,39 @@ def _forget_secrets(seen: Seen) -> None:
 
 
 class Measurement:
-    """This process's collector and observer, where it has them, and its duty to hand in what they saw."""
+    """This process's tracer and observer, where it has them, which saves what they saw however the process ends."""
 
     current: Measurement | None = None
 
-    def __init__(self, inbox: str, settings: dict[str, Any], seen: Seen | None) -> None:
+    def __init__(self, inbox: str, config: ChildConfig, seen: Seen | None) -> None:
         self._seen = seen
         self._record = Record(inbox)
-        self._run = settings["run"]
-        self._through_path = settings["through_path"]
+        self._run = config["run"]
+        self._startup_folder = config["startup_folder"]
         self._folder = os.path.dirname(sys.executable)
         self._name: str | None = None
         self._pid = getpid()
         self._masks: dict[int, set[Any]] = {}
-        self._collector = tracer.start(settings["collector"]) if settings["collector"] else None
+        self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
         self.own_fork = False
-        """Set while the probe itself forks, which makes no child to account for."""
+        """Set while the agent itself forks, which makes no child to account for."""
         Measurement.current = self
 
     def pause(self) -> None:
         """Coverage will not show which functions run, so reuse has to go by the whole files that were loaded."""
-        if self._collector:
+        if self._tracer:
             if self._seen:
                 self._seen.note("untraced", "no_cover")
             os.environ[_PAUSED] = self._record.inbox
-            self._collector.pause()
+            self._tracer.pause()
 
     def resume(self) -> None:
-        if self._collector:
-            self._collector.resume()
+        if self._tracer:
+            self._tracer.resume()
             os.environ.pop(_PAUSED, None)
 
     def follow_children(self) -> None:
-        """From here on, forked children hand in their data too, and so does this process however it exits."""
+        """From here on, forked children save their data too, and so does this process however it exits."""
         stand_in("_exit", self._exiting)
         audit.listen(SPAWNS, self._spawning)
         audit.listen(("os.kill", "os.killpg"), self._signalling)
@@ -112,7 +118,7 @@ class Measurement:
     def announce(self, command: str) -> None:
         self._pid = getpid()
         self._name = f"{self._pid}-{urandom(4).hex()}"
-        self._record.add("process", name=self._name, pid=self._pid, command=command[:200])
+        self._record.write({"event": "process", "name": self._name, "pid": self._pid, "command": command[:200]})
 
     def announce_child(self, command: str) -> None:
         self._block()
@@ -122,12 +128,13 @@ class Measurement:
                 signal.signal(signal.SIGTERM, self._terminated)
                 if NUDGE and signal.getsignal(NUDGE) == signal.SIG_DFL:
                     signal.signal(NUDGE, lambda *_: None)
-        except OSError:
-            self._name = None  # it runs as another user, or its piece is over
+        except OSError as error:
+            log.debug("a child cannot announce itself: %s", error)
+            self._name = None  # it runs as another user, or its session is over
         finally:
             self._unblock()
 
-    def hand_in(self) -> None:
+    def save(self) -> None:
         """Each call writes a new file, so that a kill midway cannot spoil one that the record names."""
         if self._name is None or self._pid != getpid():
             return
@@ -136,29 +143,36 @@ class Measurement:
         self._block()
         try:
             checksum, doubt = 0, None
-            if self._collector:
-                self._collector.save(path)
+            if self._tracer:
+                self._tracer.save(path)
                 with _open(path, "rb") as data:
                     checksum = crc32(data.read())
-                doubt = self._collector.doubt()
+                doubt = self._tracer.doubt()
             if self._seen:
                 _forget_secrets(self._seen)
                 self._seen.save(path)
-            self._record.add("data", name=self._name, run=self._run, file=file, checksum=checksum, doubt=doubt)
+            self._record.write(
+                {
+                    "event": "data",
+                    "name": self._name,
+                    "run": self._run,
+                    "file": file,
+                    "checksum": checksum,
+                    "doubt": doubt,
+                }
+            )
         except Exception as error:
-            self._note("unsaved", name=self._name, reason=str(error))
+            self._note({"event": "unsaved", "name": self._name, "reason": str(error)})
         finally:
             self._unblock()
 
     def _exiting(self, *_: object) -> None:
-        try:  # noqa: SIM105 (contextlib would be imported into every child)
-            self.hand_in()
-        except BaseException:
-            pass  # not even Ctrl+C may make `os._exit` return
+        with log.suppress(BaseException):  # not even Ctrl+C may make `os._exit` return
+            self.save()
 
     def _terminated(self, number: int, frame: FrameType | None) -> None:
         try:
-            self.hand_in()
+            self.save()
         finally:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
@@ -182,19 +196,17 @@ class Measurement:
 
     def _signalling(self, event: str, arguments: tuple[Any, ...]) -> None:
         if arguments[1] == signal.SIGTERM:
-            self._note("terminated", pid=arguments[0] if event == "os.kill" else 0)
+            self._note({"event": "terminated", "pid": arguments[0] if event == "os.kill" else 0})
 
-    def _note(self, event: str, **fields: object) -> None:
-        try:  # noqa: SIM105 (contextlib would be imported into every child)
-            self._record.add(event, **fields)
-        except OSError:
-            pass  # its piece is over, or the disk is full, which the record's other gaps will show
+    def _note(self, event: ProcessEvent) -> None:
+        with log.suppress(OSError):  # its session is over, or the disk is full, which the record's other gaps will show
+            self._record.write(event)
 
     def _spawning(self, event: str, arguments: tuple[Any, ...]) -> None:
         """A Python child that the start-up line cannot reach is noted here, as it cannot announce itself."""
         program, argv, environ = arguments[0], arguments[1], arguments[-1]
         if event == "os.exec":
-            self.hand_in()
+            self.save()
         elif event == "os.posix_spawn" and sys._getframe(2).f_globals.get("__name__") == "subprocess":
             return
         if not is_python(program) or isinstance(argv, (str, bytes)):
@@ -202,7 +214,7 @@ class Measurement:
         program = untouched.fsdecode(program)
         words = [untouched.fsdecode(word) for word in argv]
         if reason := self._unreachable(program, words[1:], os.environ if environ is None else environ):
-            self._note("unreached", command=" ".join(words)[:200], reason=reason)
+            self._note(_unreached(" ".join(words), reason))
 
     def _unreachable(self, program: str, words: list[str], environ: Any) -> str | None:
         flags = ""
@@ -214,11 +226,11 @@ class Measurement:
             return None
         if VARIABLE not in environ and VARIABLE.encode() not in list(environ):
             return f"its environment lacks {VARIABLE}"
-        if "S" in flags or (self._through_path and ("I" in flags or "E" in flags)):
+        if "S" in flags or (self._startup_folder and ("I" in flags or "E" in flags)):
             return "its options turn off start-up code"
-        if self._through_path:
+        if self._startup_folder:
             given = environ.get("PYTHONPATH", "")
-            return None if self._through_path in given else "its PYTHONPATH was replaced"
+            return None if self._startup_folder in given else "its PYTHONPATH was replaced"
         path = untouched.path
         if not path.dirname(program):
             folders = untouched.get_exec_path(environ)
@@ -228,30 +240,36 @@ class Measurement:
         return None
 
 
+def _unreached(command: str, reason: str) -> ProcessEvent:
+    log.debug("a Python child is not measured: %s", reason)
+    return {"event": "unreached", "command": command[:200], "reason": reason}
+
+
 def join() -> None:
     """Runs at the start of each Python child of a test."""
     inbox = os.environ[VARIABLE]
     try:
-        settings = read_settings(inbox)
+        config = read_config(inbox)
     except OSError:
         return  # its run is over
-    if settings["pytest"]["loopback"]:
+    log.write_to(config["debug_log"])
+    if config["pytest"]["loopback"]:
         from .network import guard
 
         guard(inbox)
-    if settings["collector"] is None and settings["observer"] is None:
+    if config["tracer"] is None and config["observer"] is None:
         return
     command = " ".join(["python", *sys.orig_argv[1:]])
-    if settings["python"] != sys.hexversion:
-        Record(inbox).add("unreached", command=command[:200], reason="it is another version of Python")
+    if config["python"] != sys.hexversion:
+        Record(inbox).write(_unreached(command, "it is another version of Python"))
         return
     try:
-        measurement = Measurement(inbox, settings, observer(settings))
+        measurement = Measurement(inbox, config, start_observer(config["observer"]))
     except Exception as error:
-        Record(inbox).add("unreached", command=command[:200], reason=f"it cannot be measured: {error}")
+        Record(inbox).write(_unreached(command, f"it cannot be measured: {error}"))
         return
     if os.environ.get(_PAUSED) == inbox:
         measurement.pause()
-    atexit.register(measurement.hand_in)
+    atexit.register(measurement.save)
     measurement.follow_children()
     measurement.announce_child(command)

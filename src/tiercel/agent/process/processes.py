@@ -28,18 +28,18 @@ class Descendants:
         self._root = root
         self._strangers: set[int] = set()
 
-    def parents(self, spare: int | None = None) -> dict[int, int]:
-        """Each living descendant, with its parent; but for `spare`, a child of the root."""
+    def parents(self, keep: int | None = None) -> dict[int, int]:
+        """The parent of each living descendant, except `keep`, which is a child of the root."""
         alive = set(map(int, filter(str.isdigit, os.listdir("/proc"))))
         self._strangers &= alive
         parents, dead = {}, set()
-        for pid in alive - self._strangers - {self._root, spare}:
+        for pid in alive - self._strangers - {self._root, keep}:
             with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(1024).rpartition(b")")[2].split()
                 parents[pid] = int(fields[1]) if fields else 0
                 if fields[:1] == [b"Z"] and fields[17] == b"1":
                     dead.add(pid)
-        ours, strangers = {self._root, spare or self._root}, self._strangers | {0}
+        ours, strangers = {self._root, keep or self._root}, self._strangers | {0}
         for pid in parents:
             line = [pid]
             while line[-1] in parents and line[-1] not in ours and line[-1] not in strangers:
@@ -50,23 +50,23 @@ class Descendants:
             elif line[-1] in strangers:
                 strangers.update(line)
         self._strangers = strangers - {0}
-        return {pid: parents[pid] for pid in ours - dead - {self._root, spare}}
+        return {pid: parents[pid] for pid in ours - dead - {self._root, keep}}
 
-    def send(self, number: int, spare: int | None = None) -> int:
-        """Signals all but `spare`, and returns how many there were."""
-        pids = self.parents(spare)
+    def send(self, number: int, keep: int | None = None) -> int:
+        """Signals all but `keep`, and returns how many there were."""
+        pids = self.parents(keep)
         for pid in pids:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, number)
         return len(pids)
 
-    def end(self, grace: float, spare: int | None = None) -> None:
-        """SIGTERM, so that they can hand in their coverage; then SIGKILL, until none is left to fork another."""
-        if grace and not self.send(signal.SIGTERM, spare):
+    def end(self, grace: float, keep: int | None = None) -> None:
+        """SIGTERM, so that they can save their coverage; then SIGKILL, until none is left to fork another."""
+        if grace and not self.send(signal.SIGTERM, keep):
             return
         deadline = time.monotonic() + grace
-        while time.monotonic() < deadline and self.parents(spare):
+        while time.monotonic() < deadline and self.parents(keep):
             time.sleep(0.003)
         # One that changed its user, or is stuck in the kernel, cannot be waited for without end.
-        while self.send(signal.SIGKILL, spare) and time.monotonic() < deadline + 5:
+        while self.send(signal.SIGKILL, keep) and time.monotonic() < deadline + 5:
             time.sleep(0.003)

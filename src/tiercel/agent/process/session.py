@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import faulthandler
 import gc
-import marshal
 import os
 import signal
 import sys
@@ -13,72 +12,83 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from os import _exit
-from typing import Any
+from typing import TYPE_CHECKING
 
-from .. import tracer
+from .. import log, tracer
+from ..channel import Channel
 from ..record import VARIABLE
-from .channel import Channel
-from .children import Measurement, observer, settings_path
+from .children import Measurement, start_observer, write_config
 from .oldest import PYTEST, PYTHON, spelt
 
+if TYPE_CHECKING:
+    from ..protocol import ChildConfig, Exited, KeeperConfig, PytestJob, Ready, SessionConfig
 
-class Refused(Exception):
-    """This environment cannot run the batch."""
+
+class Unusable(Exception):
+    """This environment cannot run the tests."""
 
 
-def prepare(spec: dict[str, Any]) -> tuple[Callable[[Channel, bool], int], dict[str, Any]]:
+def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Channel[PytestJob, Exited]], int], Ready]:
     """Runs in the keeper: starts measuring, and only then imports pytest, which may import the user's code."""
     if sys.version_info < PYTHON:
-        raise Refused(f"{sys.executable} is older than Python {spelt(PYTHON)}.")
-    measuring, observing = spec["collector"], spec["observer"]
+        raise Unusable(f"{sys.executable} is older than Python {spelt(PYTHON)}.")
+    tracing, observing = session["tracer"], session["observer"]
     if observing:
-        observing["temp"] = spec["temp"]
-    seen = observer(spec)
+        observing["temp"] = keeper["temp"]
+    seen = start_observer(observing)
     if seen:
-        seen.stock = bool(measuring)  # choosing a driver may load coverage.py
-    for needed in ("pytest", "coverage") if measuring else ("pytest",):
+        seen.stock = bool(tracing)  # choosing a driver may load coverage.py
+    for needed in ("pytest", "coverage") if tracing else ("pytest",):
         if getattr(find_spec(needed), "origin", None) is None:
-            raise Refused(f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`.")
-    ready = {}
-    if measuring:
-        try:
-            measuring["driver"], ready["why"] = tracer.choose(
-                measuring["driver"], measuring["root"], measuring["layers"]
-            )
-        except tracer.Inexact as error:
-            raise Refused(str(error)) from None
-        ready["driver"] = measuring["driver"]
-        if seen:
-            seen.stock = observing["stock"] = measuring["driver"] != "native"
-    if measuring or seen or spec["pytest"]["loopback"] or len(spec["pytest"]["workers"]) > 1:
-        os.environ[VARIABLE] = spec["inbox"]
-
+            raise Unusable(f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`.")
+    ready: Ready = {"kind": "ready", "driver": "", "why": ""}
     try:
-        ending = _Ending(Measurement(spec["inbox"], spec, seen) if measuring or seen else None)
+        if tracing:
+            ready["driver"], ready["why"] = tracer.choose(tracing["driver"], tracing["root"], tracing["layers"])
+            tracing["driver"] = ready["driver"]
+            if seen and observing:
+                seen.stock = observing["stock"] = tracing["driver"] != "native"
+        if tracing or seen or session["pytest"]["loopback"] or len(session["pytest"]["workers"]) > 1:
+            os.environ[VARIABLE] = keeper["inbox"]
+        ending = _Ending(
+            Measurement(keeper["inbox"], _child_config(keeper, session), seen) if tracing or seen else None
+        )
     except tracer.Inexact as error:
-        raise Refused(str(error)) from None
+        raise Unusable(str(error)) from None
     atexit.register(ending.leave)  # before any of the user's handlers, so that it runs after them
 
     gc.disable()  # importing makes many objects and no garbage
     import pytest
 
     if tuple(map(int, pytest.__version__.split(".")[:2])) < PYTEST:
-        raise Refused(f"pytest {pytest.__version__} is too old: Tiercel needs {spelt(PYTEST)} or later. Raise its pin.")
+        raise Unusable(
+            f"pytest {pytest.__version__} is too old: Tiercel needs {spelt(PYTEST)} or later. Raise its pin."
+        )
     from . import warm  # noqa: F401 (imported once, here, for all forks)
 
     gc.freeze()
     gc.enable()
-    return partial(_serve, spec, ending), ready
+    return partial(_serve, keeper, session, ending), ready
 
 
-def dump_stacks_on_signal(settings: dict[str, Any]) -> None:
-    path, number = settings["stacks"]
+def _child_config(keeper: KeeperConfig, session: SessionConfig) -> ChildConfig:
+    return {
+        **session,
+        "run": keeper["run"],
+        "python": sys.hexversion,
+        "stacks": keeper["stacks"],
+        "debug_log": log.file,
+    }
+
+
+def dump_stacks_on_signal(config: ChildConfig) -> None:
+    path, number = config["stacks"]
     if number:
         faulthandler.register(number, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), all_threads=True)
 
 
 class _Ending:
-    """Ends a piece's process after its threads and exit handlers, without the slow teardown of its modules."""
+    """Ends pytest's process after its threads and exit handlers, without the slow teardown of its modules."""
 
     def __init__(self, measurement: Measurement | None) -> None:
         self.measurement = measurement
@@ -87,7 +97,7 @@ class _Ending:
 
     def leave(self) -> None:
         if self.measurement:
-            self.measurement.hand_in()
+            self.measurement.save()
         if self.code is not None and self.pid == os.getpid():
             try:
                 for stream in (sys.stdout, sys.stderr):
@@ -96,23 +106,24 @@ class _Ending:
                 _exit(self.code)
 
 
-def _serve(spec: dict[str, Any], ending: _Ending, channel: Channel, may_fork: bool) -> int:
+def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channel: Channel[PytestJob, Exited]) -> int:
     import pytest
 
     from ..plugin.main import Piece
     from .forking import Watch
     from .warm import Warm
 
-    settings = {key: spec[key] for key in ("run", "collector", "observer", "through_path", "pytest", "stacks")}
-    with open(settings_path(spec["inbox"]), "wb") as file:  # for its Python children
-        marshal.dump(settings | {"python": sys.hexversion}, file)
-    dump_stacks_on_signal(spec)
+    config, settings = _child_config(keeper, session), session["pytest"]
+    write_config(keeper["inbox"], config)
+    dump_stacks_on_signal(config)
     if ending.measurement:
         ending.measurement.follow_children()
-    piece = Piece(spec["inbox"], spec["run"], spec["pytest"])
-    watch = Watch(spec["pytest"]["workspace"], spec["scratch"]) if may_fork else None
+    piece = Piece(keeper["inbox"], keeper["run"], settings)  # type: ignore[arg-type,unused-ignore]
+    # A warm parent empties the files behind its streams, so it must not have the runner's.
+    may_fork = session["fork"] and sys.platform == "linux" and not keeper["streams"]
+    watch = Watch(settings["workspace"], keeper["scratch"]) if may_fork else None
     warm = Warm(channel, piece, ending.measurement, watch)
-    arguments = spec["pytest"]["arguments"]
+    arguments = settings["arguments"]
     sys.argv = [os.path.join(os.path.dirname(sys.executable), "pytest"), *arguments]
     try:
         code = int(pytest.main(arguments, plugins=[warm, piece]))

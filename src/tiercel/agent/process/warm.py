@@ -9,14 +9,18 @@ import time
 from collections.abc import Generator
 from importlib.util import find_spec
 from os import _exit
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .. import log
+from ..channel import Channel
 from ..plugin.main import Piece
-from .channel import Channel
 from .children import Measurement
 from .forking import Watch
+
+if TYPE_CHECKING:
+    from ..protocol import Exited, Import, PytestJob
 
 _SPILLED = 1 << 16
 _BEFORE_IMPORT = {
@@ -26,7 +30,9 @@ _BEFORE_IMPORT = {
 
 
 class Warm:
-    def __init__(self, channel: Channel, piece: Piece, measurement: Measurement | None, watch: Watch | None) -> None:
+    def __init__(
+        self, channel: Channel[PytestJob, Exited], piece: Piece, measurement: Measurement | None, watch: Watch | None
+    ) -> None:
         """With no `watch` it never forks: this process runs one job."""
         self._channel = channel
         self._piece = piece
@@ -66,8 +72,8 @@ class Warm:
         self._asked = True
         seconds = time.monotonic() - self._began
         objection = self._objection(config)
-        while (message := self._channel.receive()) is not None:
-            if objection is None and config and self._preload(config, message["job"].get("preload", ())):
+        for job in self._channel:
+            if objection is None and config and job["kind"] == "run" and self._preload(config, job["preload"]):
                 objection = self._objection(config)
             if objection is None and self._watch and self._fork(self._watch):
                 continue
@@ -76,13 +82,15 @@ class Warm:
             self.pid = os.getpid()
             if self._measurement:
                 self._measurement.announce("pytest")
-            self._piece.begin(message["job"], config, seconds, objection)
+            how = "in a fork" if objection is None else f"unforked ({objection or 'no fork was wanted'})"
+            log.debug("running %s %s", job["name"], how)
+            self._piece.begin(job, config, seconds, objection)  # type: ignore[arg-type,unused-ignore]
             return True
         if objection is None:
             _exit(0)
         return False
 
-    def _preload(self, config: pytest.Config, imports: list[tuple[str, str | None]]) -> bool:
+    def _preload(self, config: pytest.Config, imports: list[Import]) -> bool:
         """Makes the imports that this job starts with, as all later ones do. Returns whether there were any."""
         before = len(sys.modules)
         wanted = [(name, top) for name, top in imports if name not in sys.modules]
@@ -95,7 +103,8 @@ class Warm:
                 if not origin or (top and top not in (origin, os.path.dirname(origin))):
                     break  # only the path that pytest adds for the test leads to it
                 __import__(name)
-        except BaseException:
+        except BaseException as error:
+            log.debug("preloading %s failed: %r", name, error)
             _exit(1)  # half an import cannot be undone; the runner gives the job to a new process, without these
         return len(sys.modules) != before
 
@@ -125,7 +134,7 @@ class Warm:
             return False
         code = -signal.SIGINT if interrupted else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         self._spill_capture()
-        self._channel.send({"exit": code})
+        self._channel.send({"kind": "exited", "code": code})
         return True
 
     def _spill_capture(self) -> None:

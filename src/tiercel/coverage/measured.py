@@ -1,4 +1,4 @@
-"""What a merge found."""
+"""The result of a merge: each file's counts and lines, which gates and reports read."""
 
 from __future__ import annotations
 
@@ -10,25 +10,28 @@ import msgspec
 
 from tiercel.ratio import Ratio
 
+Arc = tuple[int, int]
+"""A jump from one line to another. A line below 0 stands for entering or leaving a function."""
+
 
 class Region(NamedTuple):
     kind: str  # "function" or "class", or a plugin's own
     name: str
     start: int  # the line of its `def` or `class`
-    lines: set[int]  # of its body, less those of the regions of its kind inside it
+    lines: set[int]  # of its body, without those of the regions of its kind inside it
 
 
 class Lines(msgspec.Struct, frozen=True):
-    """One file, line by line. A statement goes by its first line, and a branch that ends below 0 leaves a function."""
+    """One file, line by line. A statement is known by its first line."""
 
     statements: set[int]  # none is excluded
     executed: set[int]
     excluded: set[int]
     no_branch: set[int]  # lines whose branches need not be taken
     first_lines: dict[int, int]  # from each line of a statement that spans several, to its first
-    branches: set[tuple[int, int]]  # the possible ones
-    taken: set[tuple[int, int]]
-    missed: set[tuple[int, int]]  # those that count as missing: neither taken, nor excused by a pragma
+    branches: set[Arc]  # the possible ones
+    taken: set[Arc]
+    missed: set[Arc]  # those that count as missing: neither taken, nor excused by a pragma
     regions: list[Region]
 
 
@@ -41,7 +44,7 @@ class FileCounts:
 
 @dataclass(frozen=True)
 class Exclusions:
-    """What one root's coverage.py settings leave out, with that coverage.py's defaults."""
+    """What one root's coverage.py settings leave out, including that coverage.py's defaults."""
 
     exclude: tuple[str, ...]  # regular expressions
     partial: tuple[str, ...]

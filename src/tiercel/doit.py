@@ -26,10 +26,10 @@ from tiercel.graph.load import load
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.selectors import describe, named
 from tiercel.output.audience import wants_json
-from tiercel.output.pasting import started_in
+from tiercel.output.shell import started_in
 
 if TYPE_CHECKING:
-    from tiercel.runner.run import Run
+    from tiercel.runner.run import Runner
 
 __all__ = ["DOIT_CONFIG", "task_build", "task_coverage", "task_test"]
 
@@ -181,7 +181,7 @@ class _Target:
         self._flags = flags
         self._group = group
         self._pid = os.getpid()
-        self._run: Run | None = None
+        self._run: Runner | None = None
 
     @property
     def _words(self) -> list[str]:
@@ -190,7 +190,7 @@ class _Target:
     def batch(self, project: str) -> None:
         # Under `doit -n`, tasks do not share one main thread, so the verdict's task runs every batch itself.
         if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
-            _or_exit(lambda: self._started().through(project))
+            _or_exit(lambda: self._started().advance(project))
 
     def verdict(self) -> TaskFailed | None:
         if plan(_workspace(), [self._selector]).nothing:
@@ -200,7 +200,7 @@ class _Target:
         finally:
             self._close()
 
-    def _started(self) -> Run:
+    def _started(self) -> Runner:
         from tiercel.commands.testing import run_of
 
         if self._run is None:

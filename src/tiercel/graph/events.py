@@ -11,14 +11,22 @@ from tiercel.evidence.results import BatchResult, Case
 from tiercel.graph.budget import Budget
 from tiercel.graph.plan import Batch, Plan
 
+NoteKind = Literal["build", "resume", "driver", "reuse", "shard", "warning"]
+
 
 class RunStarted(Struct, frozen=True):
     plan: Plan
     budget: Budget
 
 
+class RunPrepared(Struct, frozen=True):
+    """The run has its folder. Batches that are not pending stand from the run that is resumed, and have no events."""
+
+    batches: list[BatchResult]
+
+
 class Note(Struct, frozen=True):
-    kind: Literal["build", "resume", "driver", "reuse", "shard", "warning"]
+    kind: NoteKind
     text: str
 
 
@@ -49,5 +57,5 @@ class BatchFinished(Struct, frozen=True):
     result: BatchResult
 
 
-Event = RunStarted | Note | BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
+Event = RunStarted | RunPrepared | Note | BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
 Listener = Callable[[Event], None]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -10,12 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from tiercel.config.options import Options
-from tiercel.coverage.gates.gate import Gate
+from tiercel.evidence.gate import Gate
 from tiercel.evidence.results import BatchResult, Counts, Problem, Status
-from tiercel.graph.cells import in_cell
 from tiercel.graph.plan import Plan
-from tiercel.graph.selectors import holds
-from tiercel.output.pasting import Shell
 from tiercel.ratio import Ratio
 
 
@@ -108,30 +104,6 @@ class Result(Struct):
             for gate in self.gates
             if gate.blocks
         ]
-
-    def rerun_command(self, failure: Failure) -> str | None:
-        """For the shell from which the run was started."""
-        if failure.suite is None:
-            return None
-        workspace, options = self.plan.workspace, self.options
-        shell, project = Shell(workspace.root), workspace.projects[failure.suite]
-        target = next((one for one in (failure.id, failure.file) if one and _selects(one)), "")
-        file = workspace.root / target.partition("::")[0]
-        selects = target and holds(project, file) and file.is_file()
-        words = [in_cell(project, shell.selector(target)) if selects else project.id]
-        words += ["--env", "current"] if options.env == "current" else []
-        return shell.test([*words, "--", *options.pytest_args] if options.pytest_args else words)
-
-
-def gate_line(gate: Gate) -> str:
-    state = {True: " passed", False: " failed", None: ""}[gate.passed]
-    return f"{gate.name}{state}: {gate.text}"
-
-
-def _selects(target: str) -> bool:
-    """Whether it can be shown as it is, and pytest takes it for an argument."""
-    file = target.partition("::")[0]
-    return target.isprintable() and "[" not in file and os.path.basename(file) != "conftest.py"
 
 
 def _failures(batch: BatchResult) -> Iterator[Failure]:

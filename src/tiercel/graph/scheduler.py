@@ -7,7 +7,7 @@ import threading
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
@@ -135,6 +135,13 @@ class Scheduler:
             work = self._perform(Job(self, task, []))
         if self._cancellation.fault:
             raise self._cancellation.fault
+
+    def cancel(self, reason: BaseException) -> None:
+        """Stops whatever `run(until)` has left running, and waits for the tasks that clean up."""
+        if len(self.outcomes) < len(self._places):
+            self._cancellation.abort(reason)
+            with suppress(type(reason)):
+                self.run()
 
     def _may_return(self) -> bool:
         has_reached = self._until in self.outcomes and not self._cancellation.fault

@@ -106,6 +106,19 @@ class Graph:
         for id in needed_by:
             self._tasks[id] = structs.replace(self[id], needs=(*self[id].needs, task.id))
 
+    def without_groups(self, ids: Collection[str]) -> Graph:
+        """The rest of the graph, as if the tasks of these groups had passed."""
+        gone = {task.id for task in self if task.resources.group and task.resources.group.id in ids}
+        return Graph(
+            structs.replace(
+                task,
+                needs=[id for id in task.needs if id not in gone],
+                after=[id for id in task.after if id not in gone],
+            )
+            for task in self
+            if task.id not in gone
+        )
+
     def in_order(self) -> list[Task]:
         """The tasks, each after all of its predecessors. Refuses a cycle, and an edge from no task."""
         for task in self:

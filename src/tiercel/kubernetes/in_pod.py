@@ -20,7 +20,7 @@ from tiercel.kubernetes.outbox import Outbox, end_with_input
 from tiercel.output.summary import last_line
 from tiercel.output.terminal import Terminal
 from tiercel.output.views import View
-from tiercel.runner.run import Run
+from tiercel.runner.run import Runner
 from tiercel.shards.seal import essentials
 
 
@@ -40,7 +40,7 @@ def run_inside(planned: Plan, options: Options, folder: Path, index: str | None,
             path.write_bytes(durations)
             options = structs.replace(options, durations=str(path))
         view = stack.enter_context(closing(View(terminal, "list", options, lambda: False)))
-        result = stack.enter_context(Run(planned, options, [partial(_show, view, options)])).finish()
+        result = stack.enter_context(Runner(planned, options, listeners=[partial(_show, view, options)])).finish()
         if not result.signal:
             parcel.pack(result.folder, essentials(result.folder), outbox.parcel)
         terminal.write([last_line(result)])

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, TextIO
 
-from tiercel.config.checks import is_check
 from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.task import Graph
 from tiercel.output.terminal import Terminal, plain
 from tiercel.tree import relative
 from tiercel.words import some
@@ -42,19 +43,27 @@ def show_plan(
         terminal.write([line, *(f"{index[id]:5} {number:<6} {plain(case)}" for number, case in numbered)])
 
 
-def show_graph(stream: TextIO, plan: Plan, *, merges: bool = True) -> None:
-    """Each project waits for the barrier of the order before its own."""
-    index, lines, barrier = _indexes(plan), ["flowchart LR"], None
-    for stage in plan.stages:
-        order = stage[0].project.order
-        lines.append(f'    order{order}(["order {order} done"])')
-        for batch in stage:
-            number = index[batch.project.id]
-            edges = [barrier, f'p{number}["{number}: {batch.project.id}"]', f"order{order}"]
-            lines.append(f"    {' --> '.join(filter(None, edges))}")
-        barrier = f"order{order}"
-    if barrier and merges:
-        lines.append(f'    {barrier} --> merge["merge and gates: {plan.key}"]')
+def show_graph(stream: TextIO, plan: Plan, *, merges: bool) -> None:  # TEMPORARY: call draw_graph
+    from tiercel.config.options import Options
+    from tiercel.tasks.graphs import test_graph
+
+    draw_graph(stream, test_graph(plan, Options(coverage=merges)))
+
+
+def draw_graph(stream: TextIO, graph: Graph) -> None:
+    """A solid arrow is a `needs` edge, and a dotted one an `after` edge. A box holds the tasks of one batch."""
+    nodes = {task.id: f"t{number}" for number, task in enumerate(graph, 1)}
+    lines = ["flowchart LR"]
+    for group, grouped in groupby(graph, lambda task: task.resources.group):
+        tasks = list(grouped)
+        declared = [f'    {nodes[task.id]}["{task.id}"]' for task in tasks]
+        if group and len(tasks) > 1:
+            box = f'    subgraph {nodes[tasks[0].id]}box["{group.id}"]'
+            declared = [box, *(f"    {line}" for line in declared), "    end"]
+        lines += declared
+    for task in graph:
+        for id in task.predecessors:
+            lines.append(f"    {nodes[id]} {'-->' if id in task.needs else '-.->'} {nodes[task.id]}")
     Terminal(stream).write(lines)
 
 
@@ -65,8 +74,8 @@ def _indexes(plan: Plan) -> dict[str, int]:
 
 def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:
     project, root = batch.project, plan.workspace.root
-    if project.delegate and is_check(project):
-        return "skipped" if project.skipped else "check", plain(shlex.join(project.delegate.command))
+    if project.check:
+        return "skipped" if project.skipped else "check", plain(shlex.join(project.check.command))
     if project.delegate:
         return "skipped" if project.skipped else "delegated", plain(project.delegate.cwd)
     pieces = "each file" if project.isolation == "file" else "one, spread" if project.parallel else "one"

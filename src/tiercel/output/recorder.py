@@ -1,4 +1,4 @@
-"""Keeps the manifest, `junit.xml` and the last failures true while a run goes on, so that a kill leaves them valid."""
+"""Keeps the manifest and `junit.xml` true while a run goes on, so that a kill leaves them valid."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import Manifest, RunFolder
 from tiercel.output.delivering import delivering, is_stream
 from tiercel.output.document import batch_row
-from tiercel.output.failed import LastFailures
 from tiercel.output.junit import write_junit
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class Recorder:
         self._junit_rows = len(result.batches)
         self._writing = threading.RLock()
         self._put_off: threading.Timer | None = None
-        self._last_failures = None if result.options.census else LastFailures(result.plan.workspace)
+        self.supervision_cpu = 0.0
         plan = result.plan
         self._manifest = Manifest(
             run=folder.id,
@@ -54,8 +53,6 @@ class Recorder:
             self._allure = allure.Allure(result)
 
     def __call__(self, event: events.Event) -> None:
-        if self._last_failures:
-            self._last_failures.note(event, self._result.options)
         if isinstance(event, events.BatchStarted | events.BatchFinished):
             place = self._places[event.result.project]
             self._manifest.batches[place] = self._row(place)
@@ -86,7 +83,7 @@ class Recorder:
                 self._put_off.daemon = True
                 self._put_off.start()
 
-    def finish(self, supervision_cpu: float) -> None:
+    def finish(self) -> None:
         with self._writing:
             self._put_off = None
         self._write_junit(_paths([self._result.options.junit, *(batch.asked.junit for batch in self._result.batches)]))
@@ -96,7 +93,7 @@ class Recorder:
         self._manifest.merge = {"status": self._result.merge}
         self._manifest.runner = {
             "cpu_seconds": round(time.process_time(), 3),
-            "supervision_cpu_seconds": round(supervision_cpu, 3),
+            "supervision_cpu_seconds": round(self.supervision_cpu, 3),
             "peak_memory_bytes": _peak_memory(),
         }
         self._folder.write_manifest(self._manifest)

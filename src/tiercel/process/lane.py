@@ -27,7 +27,6 @@ _FRAMEWORK_FRAME = re.compile(r'\s+File ".*[/\\](_pytest|pluggy|xdist|execnet|ti
 
 class Lane:
     def __init__(self, context: Context, supervisor: Supervisor, project: Project, log: Path) -> None:
-        context.before_running()
         self._context = context
         self._supervisor = supervisor
         self._project = project
@@ -77,8 +76,8 @@ class Lane:
         slots: Sequence[int],
         settings: dict[str, Any],
         *,
-        measured: bool,
-        observed: bool,
+        tracer: dict[str, Any] | None,
+        observer: dict[str, Any] | None,
         forks: bool,
     ) -> None:
         """With several slots, pytest-xdist spreads each job over them."""
@@ -91,24 +90,10 @@ class Lane:
             workers.append(variables.for_worker(context, project, slot, temp))
         if variables.in_company(context, project) and not workers:
             environ |= variables.as_xdist_worker(context, slots[0])
-        collector = {
-            "driver": context.options.coverage_driver,
-            "root": str(project.root),
-            "layers": context.cov_layers.get(project.domain, ()),
-            "sources": list(map(str, context.workspace.sources)),
-            "skip": list(map(str, context.unmeasured)),
-            "also": list(map(str, context.reuse.also_measured.get(project.domain, ()))),
-            "scratch": str(context.folder.scratch / "collector"),
-        }
-        observer = {
-            "workspace": str(context.workspace.root),
-            "own": str(context.folder.path),
-            "outputs": list(context.reuse.outputs),
-        }
         spec = {
-            "observer": observer if observed else None,
+            "observer": observer,
             "pytest": settings | {"workers": workers},
-            "collector": collector if measured else None,
+            "collector": tracer,
             "through_path": startup,
             "scratch": str(context.folder.scratch),
             "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
@@ -121,7 +106,7 @@ class Lane:
             if spare := context.spares.take(slot, self._made_for):
                 self._temp.cleanup()
                 self._worker, self._temp = spare.worker, spare.temp
-                self._supervisor.workers[spare.worker] = None
+                self._supervisor.watch(spare.worker)
                 spare.worker.wake(own, self._log)
                 environ["TMPDIR"] = self._temp.name
         self._configure(environment.python, spec, project.root, environ)
@@ -142,7 +127,7 @@ class Lane:
         if self._worker is None or self._worker.gone:
             assert self._launch
             self._worker = self._launch()
-            self._supervisor.workers[self._worker] = None
+            self._supervisor.watch(self._worker)
         return self._worker
 
     def run_command(self, command: Sequence[str]) -> int:

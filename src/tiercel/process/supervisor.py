@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from tiercel.agent import log
 from tiercel.evidence.ledger import Ledger, Stop
 from tiercel.graph.budget import size
 from tiercel.process.context import Context
@@ -22,81 +23,88 @@ LINGER = 30.0
 """How long a process may stay after pytest has ended in it."""
 
 
-def has_given_up(context: Context) -> bool:
-    """Whether nothing more is to start, because of `--fail-fast` or because the person quit the debugger."""
-    return context.allowance.quit or (context.options.fail_fast and context.allowance.has_failure)
-
-
 class Supervisor:
-    def __init__(self, context: Context, minutes: float | None) -> None:
+    """It polls from a thread of its own, from the first keeper that it is given until it is closed."""
+
+    def __init__(self, context: Context, group: str, minutes: float | None) -> None:
         self._context = context
+        self._cancellation = context.cancellation
+        self._group = group
         self._minutes = minutes
         self._began = time.monotonic()
         self._kill_at: float | None = None
-        self._idle = threading.Event()
-        self._working = 0
-        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._own_cpu_seconds = 0.0
         self.workers: dict[Worker, Ledger | None] = {}
-        """Each worker that was started, with the ledger of the piece that it is running."""
+        """Each keeper that was started, with the ledger of the session that it is running."""
         self.stop: Stop | None = None
         self.objection: Callable[[], Stop | None] = lambda: None
         """Asked at each poll, for a reason to stop that lies outside the batch."""
         self.lingering: set[Ledger] = set()
         self.peak_memory = 0
-        self.cpu_seconds = 0.0
-        """Of the threads that it started."""
 
-    def start(self, work: Callable[[], None]) -> None:
-        """Runs `work` in a thread, which `watch` waits for."""
+    def __enter__(self) -> Supervisor:
+        return self
 
-        def guarded() -> None:
-            try:
-                work()
-            except BaseException as error:
-                self._context.fault = self._context.fault or error
-            finally:
-                with self._lock:
-                    self.cpu_seconds += time.thread_time()
-                    self._working -= 1
-                    if not self._working:
-                        self._idle.set()
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-        with self._lock:
-            self._working += 1
-            self._idle.clear()
-        threading.Thread(target=guarded, daemon=True).start()
+    def watch(self, keeper: Worker) -> None:
+        self.workers[keeper] = None
+        with self._starting:
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._poll, daemon=True)
+                self._thread.start()
 
-    def watch(self) -> None:
+    def close(self) -> None:
+        self._closed.set()
+        if self._thread:
+            self._thread.join()
+
+    @property
+    def cpu_seconds(self) -> float:
+        """What supervision has cost, here and in the keepers."""
+        return self._own_cpu_seconds + sum(keeper.own_cpu_seconds for keeper in self.workers)
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.stop) or self._cancellation.is_stopping
+
+    @property
+    def starts_nothing(self) -> bool:
+        return self.stopping or self._cancellation.has_given_up
+
+    def _poll(self) -> None:
         pause = POLL / 2
-        while not self._idle.wait(pause):
+        while not self._closed.wait(pause):
             pause = POLL
-            self._check()
+            try:
+                self._check()
+            except Exception as error:
+                self._cancellation.abort(error)
+                self._halt(Stop("interrupted", ""), 0)
             if self._kill_at is not None and time.monotonic() >= self._kill_at:
                 for worker in list(self.workers):
                     # A keeper that has not answered by now is stopped or stuck itself.
                     worker.kill(keeper_too=time.monotonic() > self._kill_at + 2 * TIMEOUT_GRACE)
-
-    @property
-    def stopping(self) -> bool:
-        return bool(self.stop or self._context.signals.count or self._context.fault)
-
-    @property
-    def starts_nothing(self) -> bool:
-        return self.stopping or has_given_up(self._context)
+        self._own_cpu_seconds = time.thread_time()
 
     def _check(self) -> None:
-        now, context = time.monotonic(), self._context
+        now, cancellation = time.monotonic(), self._cancellation
         if excess := self._memory_excess():
             self._halt(Stop("over-budget", excess), 0)
-        if context.signals.count or context.fault:
-            self._halt(Stop("interrupted", ""), TEARDOWN_GRACE if context.signals.count < 2 else 0)
+        if cancellation.is_stopping:
+            self._halt(Stop("interrupted", ""), TEARDOWN_GRACE if cancellation.signals.count < 2 else 0)
         if stop := self.objection():
             self._halt(stop, TIMEOUT_GRACE)
-        if has_given_up(context):
+        if cancellation.has_given_up:
             for worker in list(self.workers):
                 worker.halt()
         if self._minutes and now - self._began > self._minutes * 60 and not self.stop:
             self.stop = Stop("timeout", f"The batch passed its limit of {self._minutes * 60:g} s")
+            cancellation.end_group(self._group)
             self._dump_stacks(dict(self.workers))
             self._halt(self.stop, TIMEOUT_GRACE)
         for worker, ledger in list(self.workers.items()):
@@ -106,7 +114,10 @@ class Supervisor:
                 worker.kill()
 
     def _halt(self, stop: Stop, grace: float) -> None:
+        if not self.stop:
+            log.debug("stopping %s as %s: %s", self._group, stop.status, stop.message)
         self.stop = self.stop or stop
+        self._cancellation.end_group(self._group)
         if self._kill_at is None and grace:
             for worker in list(self.workers):
                 worker.interrupt()

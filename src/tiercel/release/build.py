@@ -15,6 +15,7 @@ from tiercel import files, git
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.releases import with_products
+from tiercel.coverage.report_folder import outputs_lock, read_metadata
 from tiercel.errors import BuildStopped, explained
 from tiercel.graph.cancellation import Interrupted, Signals
 from tiercel.graph.plan import Plan, plan
@@ -22,7 +23,6 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
 from tiercel.locks import Lock
 from tiercel.output.audience import for_people
-from tiercel.output.folders import guard, read_record
 from tiercel.output.terminal import Terminal
 from tiercel.release import leaks, telling, trust
 from tiercel.release.artifact import Artifact
@@ -127,7 +127,8 @@ class _Build:
 
     def test(self, options: Options, *, dry_run: bool) -> None:
         """Without publishing, only the clients' suites run."""
-        from tiercel.output.display import ShownRun
+        from tiercel.output.display import Display
+        from tiercel.runner.run import run
 
         for name in self._names:
             if not any(report.suite for report in reports_of(self._workspace, name)):
@@ -139,8 +140,7 @@ class _Build:
             if dry_run:
                 self._terminal.say("Would test", f"{suite.label}; until then, the reports that there are stand in")
                 continue
-            with ShownRun(suite, options) as run:
-                result = run.finish()
+            result = run(suite, options, display=Display(options))
             if result.signal:
                 raise Interrupted(result.signal)
             self._accept(result, selectors)
@@ -176,7 +176,7 @@ class _Build:
         if result.coverage and result.coverage.key != suite.key:
             raise BuildStopped(_STOPPED.format(f'only part of "{suite.label}" ran; name whole projects in "suite"'))
         trust.refuse_ignored(result, self._tested or {})
-        self._records |= dict.fromkeys(selectors, read_record(result.coverage.folder) if result.coverage else None)
+        self._records |= dict.fromkeys(selectors, read_metadata(result.coverage.folder) if result.coverage else None)
 
     def _suites(self) -> list[tuple[Plan, list[str]]]:
         """Each once, however it is spelt, with the products of all the deploys that name it."""
@@ -195,7 +195,7 @@ class _Build:
         workspace, artifacts = self._workspace, []
         if not workspace.dist_dir.exists():
             self._stack.callback(self._settle_new_dist)
-        staged = self._stack.enter_context(files.staging(workspace.dist_dir, guard(workspace)))
+        staged = self._stack.enter_context(files.staging(workspace.dist_dir, outputs_lock(workspace)))
         umask = os.umask(0o022)  # the same modes, whoever builds
         try:
             for name in self._names:
@@ -215,7 +215,7 @@ class _Build:
     def _settle_new_dist(self) -> None:
         """It ignores itself, or the next `git add` would take a copy of the tree."""
         dist = self._workspace.dist_dir
-        with suppress(OSError), Lock(guard(self._workspace)):
+        with suppress(OSError), Lock(outputs_lock(self._workspace)):
             (dist / ".gitignore").write_text("*\n") if any(dist.iterdir()) else dist.rmdir()
 
     def prepare(self, artifacts: list[Artifact]) -> list[list[Publication]]:
@@ -254,7 +254,9 @@ class _Build:
 
         workspace = self._workspace
         if self._scratch is None:
-            self._scratch = self._stack.enter_context(files.staging(workspace.state / "publish", guard(workspace)))
+            self._scratch = self._stack.enter_context(
+                files.staging(workspace.state / "publish", outputs_lock(workspace))
+            )
         return Path(mkdtemp(dir=self._scratch))
 
     def put_in_place(self, artifact: Artifact, publications: list[Publication]) -> None:
@@ -265,7 +267,7 @@ class _Build:
             publication.deliver()
             self._tell_losses(publication, "Overwrote")
             telling.published(self._terminal, publication)
-        with Lock(guard(workspace)):
+        with Lock(outputs_lock(workspace)):
             trust.check_replaceable(workspace, target, MANIFEST)
             files.swap_in(artifact.copier.top, target)
         telling.built(self._terminal, artifact, target, "Built")

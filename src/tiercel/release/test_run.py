@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from tiercel import snapshot
 from tiercel.config import pins
-from tiercel.config.cells import counts
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
+from tiercel.config.outputs import RECORD
+from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import Gating
 from tiercel.coverage.gates.baseline.judge import baseline_gate
 from tiercel.coverage.gates.gate import Gate
 from tiercel.coverage.gates.reading import Reading
 from tiercel.coverage.gates.scope import Scope
+from tiercel.coverage.measured_files import has_coverage
 from tiercel.environments.pool import Environment
 from tiercel.errors import TiercelError
-from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import BatchResult, Problem
 from tiercel.graph.cancellation import Interrupted
 from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
-from tiercel.output import folders
-from tiercel.output.display import ShownRun
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import FAILED, PASSED, Graph, Outcome, Task
+from tiercel.output.display import Display
 from tiercel.output.terminal import Terminal
 from tiercel.release.shipped import Shipped, not_run, plan_of, why_skipped
-from tiercel.tasks.coverage import Merging
-from tiercel.tasks.coverage_settings import find_layers
-from tiercel.tasks.measured_files import has_coverage, inventories, not_sources, widen
-from tiercel.tasks.no_tests import emptiness
-from tiercel.tasks.shard import packer_for
+from tiercel.runner.run import run
+from tiercel.tasks.completeness import no_test_ran
+from tiercel.tasks.coverage import Report
+from tiercel.tasks.graphs import CHECKED, DONE, PREPARE, READY, add_search_for_unclaimed_tests, projects_graph
+from tiercel.tasks.run import Keep, Kind, Run
+from tiercel.tasks.shard import find_coverage_settings, new_packer
 from tiercel.words import some
 
 
@@ -78,16 +80,16 @@ class Proof:
     def run(self, terminal: Terminal, options: Options) -> tuple[bool, list[Result]]:
         """Whether all is green; and if so, a result for each deploy and then for each suite."""
         deploys = [_Deploy(one, options) for one in self._shipped]
-        first = _Shared(self.plan, options, [*deploys, *(_Suite(suite, options) for suite in self._suites)])
-        if not first.take().passed:
+        first = _SharedRun(self.plan, options, [*deploys, *(_Suite(suite, options) for suite in self._suites)])
+        if not first.run().passed:
             return False, []
         if not (waiting := [deploy for deploy in deploys if deploy.waits]):
             return True, first.results
         rest = [project for deploy in waiting for project in not_run(deploy.shipped.baseline_tests, self.plan)]
         title = "what is withheld, only for the coverage that the baseline counts on"
         plan = plan_of(self._workspace, rest, waiting[0].plan.key, title)
-        second = _Shared(plan, options, [_Baseline(one.shipped, options) for one in waiting], first.ran)
-        second.take()
+        second = _SharedRun(plan, options, [_Baseline(one.shipped, options) for one in waiting], first.ran)
+        second.run()
         if met := all(one.passed for one in second.results):
             terminal.say("Gate", "the baseline is met, and what became of the withheld tests decides nothing", "green")
         return met, first.results
@@ -161,93 +163,116 @@ class _Ran(NamedTuple):
     """The paths of its data files are absolute."""
 
 
-class _Shared(ShownRun):
-    """The first part is merged while the tests run. The others follow one by one, until one fails."""
+class _SharedRun:
+    """One run for several parts. The first is merged while the tests run; the others follow, until one fails."""
 
     def __init__(self, plan: Plan, options: Options, parts: Sequence[_Part], earlier: Sequence[_Ran] = ()) -> None:
-        super().__init__(plan, options)
-        self._parts = parts
+        self._plan = plan
+        self._options = options
+        self.parts = parts
         self._earlier = earlier
+        self._first_report: Report | None = None
         self.ran: list[_Ran] = []
         self.results: list[Result] = []
+        """One for each part that was judged."""
 
-    def take(self) -> Result:
-        with self:
-            result = self.finish()
+    def run(self) -> Result:
+        result = run(self._plan, self._options, shape=self._graph, display=Display(self._options))
         if result.signal:
             raise Interrupted(result.signal)
         return result
 
-    def _prepare(self) -> None:
-        workspace = self._plan.workspace
-        for part in (one for one in self._parts if one.measures):
-            folders.check_ours(workspace, workspace.coverage_dir / part.plan.key, folders.RECORD)
-        super()._prepare()
+    def _graph(self, plan: Plan, options: Options) -> Graph:
+        graph = projects_graph(plan, options)
+        add_search_for_unclaimed_tests(graph)
+        graph.add(Task("start-merge", StartFirstMerge(self), needs=[PREPARE]), needed_by=[READY])
+        last = CHECKED
+        for number, part in enumerate(self.parts, 1):
+            graph.add(Task(f"part-{number}", JudgePart(self, part), needs=[last]), before=[DONE])
+            last = f"part-{number}"
+        return graph
 
-    def _start_merging(self) -> None:
-        find_layers(self._plan, self._context)  # for the tests; each merge finds those of its own domains
-        with closing(packer_for(self._context)) as packer:
-            widen(self._context, inventories(self._plan, self._context), packer.surveyed)
-        if self._parts[0].measures:
-            self._merging = self._started(self._parts[0], self._earlier)
-        folders.remove_shared(self._plan.workspace)
+    def start(self, run: Run) -> None:
+        if run.options.measures and has_coverage(run.plan):
+            with closing(new_packer(run)) as packer:
+                find_coverage_settings(run, packer)  # for the tests; each merge finds those of its own domains
+            if self.parts[0].measures:
+                self._first_report = self._start_report(run, self.parts[0], self._earlier)
+                run.coverage = self
+            report_folder.remove_shared_files(run.workspace)
 
-    def _hand_over(self, project: Project, data: Sequence[Path], keep: Callable[[Arcs], None] | None) -> None:
-        if project.id in self._parts[0].counted:
-            super()._hand_over(project, data, keep)
+    def add(self, project: Project, data_files: Sequence[Path], keep: Keep | None = None) -> None:
+        if self._first_report and project.id in self.parts[0].counted:
+            self._first_report.add_from(self._environments[project.id].python, project, data_files, keep)
 
-    def _started(self, part: _Part, ran: Sequence[_Ran]) -> Merging:
+    def _start_report(self, run: Run, part: _Part, ran: Sequence[_Ran]) -> Report:
         """A merge that has been given what has run so far."""
-        known = self._context.environments | {one.project.id: one.environment for one in ran if one.environment}
-        context = structs.replace(
-            self._context,
-            environments={
-                one.project.id: known[one.project.id] for one in part.plan.batches if one.project.id in known
-            },
-            unmeasured=(*not_sources(self._plan.workspace), *part.left_out),
-            cov_layers={},
-        )
-        merging = self._stack.enter_context(closing(Merging(part.plan, context)))
-        merging.start()
+        self._environments = run.environments | {done.project.id: done.environment for done in ran if done.environment}
+        ids = (batch.project.id for batch in part.plan.batches)
+        report = Report(part.plan)
+        report.gating = part
+        report.start(run, {id: self._environments[id] for id in ids if id in self._environments}, part.left_out)
         for project, environment, result in ran:
             if environment and project.id in part.counted:
-                data = [Path(file.path) for piece in result.pieces for file in piece.data]
-                merging.add(environment.python, data, project=project)
-        return merging
+                data_files = [Path(file.path) for piece in result.pieces for file in piece.data]
+                report.add_from(environment.python, project, data_files)
+        return report
 
-    def _conclude(self) -> None:
-        result, environments = self._result, self._context.environments
-        self.ran = [*self._earlier]
-        for planned, batch in zip(self._plan.batches, result.batches, strict=True):
-            self.ran.append(_Ran(planned.project, environments.get(batch.project), _anchored(batch, result.folder)))
-        result.merge, problems = "running", [] if self._earlier else list(result.problems)
-        self._recorder.save()
-        for part in self._parts:
-            own = self._judged(part, problems)
-            self.results.append(own)
-            result.coverage = result.coverage or own.coverage
-            result.problems += own.problems[len(problems) :]
-            subject = f" (in {part.plan.label})" if part is not self._parts[0] else ""
-            result.gates += [structs.replace(gate, text=gate.text + subject) for gate in own.gates]
-            if not own.passed:
-                break
+    def judge(self, run: Run, part: _Part) -> bool:
+        """Merges and gates one part, adds what came of that to the run's result, and says whether it passed."""
+        result, is_first = run.result, part is self.parts[0]
+        if is_first:
+            self.ran = [*self._earlier]
+            for id, state in run.projects.items():
+                self.ran.append(_Ran(state.project, run.environments.get(id), _anchored(state.result, result.folder)))
+            result.merge = "running"
+            run.recorder.save()
+        known_problems = [] if self._earlier else list(result.problems)
+        own = self._result_of(run, part, known_problems)
+        self.results.append(own)
+        result.coverage = result.coverage or own.coverage
+        result.problems += own.problems[len(known_problems) :]
+        subject = "" if is_first else f" (in {part.plan.label})"
+        result.gates += [structs.replace(gate, text=gate.text + subject) for gate in own.gates]
         merges = [own.merge for own in self.results]
         result.merge = "error" if "error" in merges else "passed" if "passed" in merges else "skipped"
+        return own.passed
 
-    def _judged(self, part: _Part, problems: list[Problem]) -> Result:
-        plan, results = part.plan, {one.project.id: one.result for one in reversed(self.ran)}
-        own = Result(plan, self._options, self._result.folder, [results[one.project.id] for one in plan.batches])
-        own.problems = [*problems, *(emptiness(own) if plan.batches or plan.workspace.sources else ())]
+    def _result_of(self, run: Run, part: _Part, problems: list[Problem]) -> Result:
+        plan, results = part.plan, {done.project.id: done.result for done in reversed(self.ran)}
+        own = Result(plan, run.options, run.folder.path, [results[batch.project.id] for batch in plan.batches])
+        own.problems = [*problems, *(no_test_ran(own) if plan.batches or plan.workspace.sources else ())]
         if not part.measures:
             own.merge = "skipped"
             part.unmeasured(own)
             return own
-        with closing((part is self._parts[0] and self._merging) or self._started(part, self.ran)) as merging:
-            merging.finish(own, part, snapshot.sources_digest(plan.workspace, self._code, plan.domains))
-        partial = [one.project for one in own.batches if counts(plan.workspace.projects[one.project]) and not one.whole]
-        if own.passed and partial:
+        report = (part is self.parts[0] and self._first_report) or self._start_report(run, part, self.ran)
+        if report.merge(own) and report.apply_gates(own):
+            report.publish(own)
+        counted = (batch for batch in own.batches if plan.workspace.projects[batch.project].counts)
+        if own.passed and (partial := [batch.project for batch in counted if not batch.whole]):
             own.problems.append(Problem(f"Only part of {some(partial)} ran, so its gates cannot be judged."))
         return own
+
+
+class StartFirstMerge(Kind, frozen=True):
+    shared: _SharedRun
+
+    def validate(self, run: Run) -> None:
+        for part in (part for part in self.shared.parts if part.measures):
+            report_folder.check_replaceable(run.workspace, run.workspace.coverage_dir / part.plan.key, RECORD)
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        self.shared.start(run)
+        return PASSED
+
+
+class JudgePart(Kind, frozen=True):
+    shared: _SharedRun
+    part: _Part
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        return PASSED if self.shared.judge(run, self.part) else FAILED
 
 
 def _anchored(batch: BatchResult, folder: Path) -> BatchResult:

@@ -1,1 +1,1 @@
-"""The few verbs that string the stages together. The CLI, nox, doit and the API are thin over these."""
+"""Runs a graph. Each command that runs tests has a file here, which gives the graph its shape."""

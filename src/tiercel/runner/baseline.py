@@ -14,6 +14,7 @@ from tiercel import files, git
 from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
+from tiercel.config.outputs import RECORD, SHARED
 from tiercel.config.pruning import Pruned
 from tiercel.coverage.gates.baseline import evidence, record, taking
 from tiercel.coverage.gates.baseline.evidence import Evidence
@@ -27,10 +28,14 @@ from tiercel.evidence.results import Problem
 from tiercel.graph.cancellation import Interrupted
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.result import Result
-from tiercel.output import folders
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import Graph, Outcome, Task
 from tiercel.output.audience import for_people
-from tiercel.output.display import ShownRun
+from tiercel.output.display import Display
 from tiercel.output.terminal import Terminal
+from tiercel.runner.run import run
+from tiercel.tasks.graphs import DONE, test_graph
+from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative
 from tiercel.versioned import NewerFormat
 from tiercel.words import plural
@@ -53,14 +58,14 @@ def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> 
         raise TiercelError(f"A baseline is of a commit, and {_some(dirty)} is not committed. Commit or stash it.")
     with explained():
         evidence.remove(workspace)
-        run = _Measuring(planned, options, earlier)
-        run.take()
-        if (fresh := run.record) is None:
-            raise EvidenceError(f"{run.problems[0]}. The stored baseline is as it was.")
-        Evidence("accept", fresh, [], run.looser).write(workspace)
+        measurement = _Measurement(planned, earlier)
+        measurement.run(options)
+        if (fresh := measurement.record) is None:
+            raise EvidenceError(f"{measurement.problems[0]}. The stored baseline is as it was.")
+        Evidence("accept", fresh, [], measurement.looser).write(workspace)
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write(path, fresh.encoded())
-    _list(terminal, "Looser", run.looser, "yellow")
+    _list(terminal, "Looser", measurement.looser, "yellow")
     terminal.say("Accepted", f"{_figures(fresh)}, at {fresh.commit[:12]}", "green")
     terminal.say("Evidence", os.path.relpath(workspace.coverage_dir / evidence.NAMES[1]))
     ignored = git.ignored(workspace.root, [relative(path, workspace.root)])
@@ -78,9 +83,9 @@ def verify(workspace: Workspace, options: Options) -> int:
         problems = list(taking.history_problems(workspace, stored))
         if not problems:
             planned = _plan(workspace, stored.domains or ["all"])
-            run = _Measuring(planned, options, _before(workspace, stored, name), stored)
-            run.take()
-            problems, looser = run.problems, run.looser
+            measurement = _Measurement(planned, _before(workspace, stored, name), stored)
+            measurement.run(options)
+            problems, looser = measurement.problems, measurement.looser
         Evidence("verify", stored, problems, looser).write(workspace)
     _list(terminal, "Looser", looser, "yellow")
     _list(terminal, "Problem", problems, "red")
@@ -104,12 +109,8 @@ def _path(workspace: Workspace) -> Path:
             "and commit that."
         )
     path, home = workspace.root / name, workspace.coverage_dir
-    in_report = (path.parent / folders.RECORD).exists() or path.is_relative_to(home / "all")
-    if (
-        in_report
-        or path.is_relative_to(workspace.state)
-        or path in (home / one for one in (*folders.SHARED, *evidence.NAMES))
-    ):
+    in_report = (path.parent / RECORD).exists() or path.is_relative_to(home / "all")
+    if in_report or path.is_relative_to(workspace.state) or path in (home / one for one in (*SHARED, *evidence.NAMES)):
         raise TiercelError(f'pyproject.toml: gates.baseline names "{name}", which runs overwrite. Choose another path.')
     return path
 
@@ -140,26 +141,29 @@ def _why_partial(planned: Plan) -> str | None:
     return next((why for why in reasons if why in table.absence.products.values()), None)
 
 
-class _Measuring(ShownRun):
-    """A run that takes a record, and whose own verdict says whether it could, and whether that equals `stored`."""
+class _Measurement:
+    """The record that a fresh run gives, how it is looser than the `earlier` one, and how it differs from `stored`."""
 
-    def __init__(self, planned: Plan, options: Options, earlier: Record | None, stored: Record | None = None) -> None:
-        super().__init__(planned, structs.replace(options, release=True, fresh=True))
-        self._earlier, self._stored = earlier, stored
+    def __init__(self, planned: Plan, earlier: Record | None, stored: Record | None = None) -> None:
+        self._plan, self._earlier, self._stored = planned, earlier, stored
         self._head = taking.head(planned.workspace)
         self._before = taking.tracked_state(planned.workspace)
         self.record: Record | None = None
         self.problems: list[str] = []
         self.looser: list[str] = []
 
-    def take(self) -> None:
-        with self:
-            if signal := self.finish().signal:
-                raise Interrupted(signal)
+    def run(self, options: Options) -> None:
+        options = structs.replace(options, release=True, fresh=True)
+        if signal := run(self._plan, options, shape=self._graph, display=Display(options)).signal:
+            raise Interrupted(signal)
 
-    def _conclude(self) -> None:
-        super()._conclude()
-        result, reading, stored = self._result, self._gating.reading, self._stored
+    def _graph(self, planned: Plan, options: Options) -> Graph:
+        graph = test_graph(planned, options)
+        graph.add(Task("baseline", TakeBaseline(self), after=[DONE]))
+        return graph
+
+    def take(self, result: Result, reading: Reading | None) -> None:
+        stored = self._stored
         if cause := _unfit(result, self._head, self._before):
             self.problems = [f"No record can be taken from this run: {cause}"]
         elif reading:
@@ -167,8 +171,17 @@ class _Measuring(ShownRun):
             self.record = taking.take(reading, stored.commit if stored else self._head, domains)
             self.looser = list(_looser(self._earlier, self.record, reading)) if self._earlier else []
             self.problems = list(taking.differences(stored, self.record)) if stored else []
-        if self.problems and result.passed:
-            result.problems.append(Problem(f"{_some(self.problems)}."))
+
+
+class TakeBaseline(Kind, frozen=True):
+    """Fails the run if no record can be taken from it, or if that is not the one to be verified."""
+
+    measurement: _Measurement
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        self.measurement.take(run.result, run.reading)
+        problems = self.measurement.problems
+        return Outcome.of([Problem(f"{_some(problems)}.")] if problems and run.result.passed else [])
 
 
 def _unfit(result: Result, head: str, before: dict[str, str]) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -14,14 +13,14 @@ from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import BatchResult
 from tiercel.graph import events
-from tiercel.graph.cancellation import Interrupted
 from tiercel.graph.cells import in_cell
 from tiercel.graph.plan import Batch, Plan, plan
 from tiercel.graph.selectors import NONE, covers, holds
 from tiercel.graph.share import Share
-from tiercel.output.failed import WHOLE, LastFailures
 from tiercel.output.terminal import Terminal
-from tiercel.runner.run import Run
+from tiercel.runner.last_failures import WHOLE_PROJECT, LastFailures
+from tiercel.runner.run import Runner
+from tiercel.tasks.graphs import projects_graph
 from tiercel.words import plural
 
 _MOST_IDS = 1_000
@@ -41,7 +40,7 @@ def failed_plan(asked: Plan) -> Plan:
             targets = list(dict.fromkeys(target.partition("::")[0] for target in targets))
         gone |= {file for target in targets if not os.path.exists(root / (file := target.partition("::")[0]))}
         targets = [target for target in targets if target.partition("::")[0] not in gone]
-        if any(target == WHOLE or not holds(project, root / target.partition("::")[0]) for target in targets):
+        if any(target == WHOLE_PROJECT or not holds(project, root / target.partition("::")[0]) for target in targets):
             selectors += [in_cell(project, f"./{target}") for target in chosen] or [project.id]
             continue
         if chosen:
@@ -90,7 +89,7 @@ def _unfiltered(options: Options) -> Options:
 
 def _case_ids(planned: Plan, options: Options) -> dict[str, list[str]]:
     """By project, in the order in which a whole run of it reports them."""
-    projects = [batch.project for batch in planned.batches if not (batch.project.delegate or batch.project.skipped)]
+    projects = [batch.project for batch in planned.batches if batch.project.runs_pytest and not batch.project.skipped]
     if not projects:
         return {}
     unspread = (structs.replace(one, parallel=one.parallel and one.isolation == "file") for one in projects)
@@ -105,21 +104,11 @@ def _case_ids(planned: Plan, options: Options) -> dict[str, list[str]]:
         grep=options.grep,
         pytest_args=("-p", "_tiercel_agent.plugin.census", *options.pytest_args),
     )
-    census = _Census(structs.replace(planned, batches=batches), listing, [_tell_builds])
-    with census:
-        return census.ids()
-
-
-class _Census(Run):
-    """Collects, runs no test, and leaves no run in the history."""
-
-    def ids(self) -> dict[str, list[str]]:
-        self._stack.callback(shutil.rmtree, self._result.folder, ignore_errors=True)
-        for batch in self._result.batches:
-            self.through(batch.project)
-        if self._signals.first:
-            raise Interrupted(self._signals.first)
-        return {batch.project: _collected(batch) for batch in self._result.batches}
+    unspread_plan = structs.replace(planned, batches=batches)
+    with Runner(unspread_plan, listing, shape=projects_graph, listeners=[_tell_builds]) as runner:
+        runner.advance()
+        runner.raise_if_interrupted()
+        return {batch.project: _collected(batch) for batch in runner.run.result.batches}
 
 
 def _collected(batch: BatchResult) -> list[str]:

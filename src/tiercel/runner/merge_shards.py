@@ -1,9 +1,10 @@
-"""`tiercel merge`: a run whose batches ran elsewhere. From there on it is like any other."""
+"""`tiercel merge`: a run that loads its batches from shards. From there on it is like any other."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -11,28 +12,40 @@ import msgspec
 
 from tiercel import files
 from tiercel.changes.reach import Affected, Reach
-from tiercel.config.model import Workspace
+from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
+from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import reports_of
-from tiercel.environments.pool import Environment
+from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, explained
-from tiercel.evidence.results import BatchResult, Problem
+from tiercel.evidence.results import Problem
 from tiercel.graph import events
-from tiercel.graph.budget import Budget
-from tiercel.graph.plan import Batch
+from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.result import Result
-from tiercel.output import folders
-from tiercel.output.display import ShownRun
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import PASSED, Graph, Outcome, Task
+from tiercel.output.display import Display
 from tiercel.output.views import ViewName
+from tiercel.runner.run import run
 from tiercel.shards import durations
 from tiercel.shards.code import Checkout
 from tiercel.shards.gathering import Gathered, Joined
 from tiercel.shards.parts import JOINED
 from tiercel.shards.split import by_file, likely_files
-from tiercel.tasks.coverage_settings import find_layers
-from tiercel.tasks.measured_files import has_coverage
-from tiercel.tasks.pytest import SURVEY
-from tiercel.tasks.shard import packer_for
+from tiercel.tasks.environment import ProvideEnvironment
+from tiercel.tasks.graphs import (
+    CHECKED,
+    PREPARE,
+    READY,
+    TESTED,
+    add_completeness,
+    add_coverage,
+    add_ending,
+    add_preparation,
+)
+from tiercel.tasks.project import COLLECTION
+from tiercel.tasks.run import Kind, Run
+from tiercel.tasks.shard import new_packer
 from tiercel.words import plural
 
 
@@ -52,131 +65,127 @@ def join(
     `replicas` are more run folders, by the names of places that each ran the whole selection.
     """
     with explained():
-        run = _Joining(
-            Gathered(workspace, named, expect, replicas or {}), options, problems, as_json, view or "summary"
-        )
-    with run:
-        return run.finish()
+        shards = Gathered(workspace, named, expect, replicas or {})
+        durations_file = durations.path_of(shards.plan.workspace, options)
+        load = LoadShards(shards, tuple(problems), durations_file, bool(options.grep or options.pytest_args))
+        record = RecordDurations(durations_file, durations.read(durations_file))
+        options = shards.options(options)
+
+    def merge_graph(plan: Plan, options: Options) -> Graph:
+        graph = Graph(() if shards.flaws else _environment_tasks(shards))
+        add_preparation(graph)
+        graph.add(Task("load-shards", load, needs=[PREPARE]), needed_by=[READY])
+        add_ending(graph, READY)
+        add_completeness(graph)
+        graph.add(Task("durations", record, needs=[TESTED]), before=[CHECKED])
+        add_coverage(graph, plan, options, start_needs=["load-shards"])
+        return graph
+
+    display = Display(options, as_json=as_json, view=view or "summary")
+    return run(shards.plan, options, shape=merge_graph, display=display)
 
 
-class _Joining(ShownRun):
-    _runs_batches = False
-
-    def __init__(
-        self, gathered: Gathered, options: Options, problems: Sequence[Problem], as_json: bool, view: ViewName
-    ) -> None:
-        super().__init__(gathered.plan, gathered.options(options), as_json=as_json, view=view)
-        self._gathered = gathered
-        self._given = problems
-        self._filtered = bool(options.grep or options.pytest_args)
-        self._durations_file = durations.path_of(gathered.plan.workspace, options)
-        self._durations = durations.read(self._durations_file)
-
-    def _environments(self, budget: Budget, batches: list[BatchResult]) -> dict[str, Environment]:
-        """They only analyse sources, so one serves all the projects of a domain that run on its Python."""
-        if self._gathered.flaws:
-            return {}
+def _environment_tasks(shards: Gathered) -> Iterator[Task]:
+    """They only analyse sources, so one serves all the projects of a domain that run on its Python."""
+    alike: dict[tuple[str, object], list[Project]] = defaultdict(list)
+    for project in (batch.project for batch in shards.plan.batches):
+        if project.runs_pytest and not (project.skipped or project.advisory):
+            alike[project.id if project.id in shards.wheels else project.domain, project.env.python].append(project)
+    for projects in alike.values():
         # One that is bound to a platform is the likeliest not to install here.
-        projects = sorted((batch.project for batch in self._plan.batches), key=lambda one: bool(one.env.platforms))
-        wheels = self._gathered.wheels
-        kinds = {
-            one.id: (one.id if one.id in wheels else one.domain, one.env.python)
-            for one in projects
-            if not (one.delegate or one.skipped or one.advisory)
-        }
-        firsts = {kind: id for id, kind in reversed(kinds.items())}
-        wanted = set(firsts.values())
-        made = super()._environments(budget, [one for one in batches if one.project in wanted])
-        return {id: made[firsts[kind]] for id, kind in kinds.items()}
+        chosen = min(projects, key=lambda project: bool(project.env.platforms))
+        yield Task(f"environment:{chosen.id}", ProvideEnvironment(chosen, tuple(project.id for project in projects)))
 
-    def _start_merging(self) -> None:
-        """Put off until the runs are known to be whole."""
 
-    def _prepare(self) -> None:
-        super()._prepare()
-        gathered, context, plan = self._gathered, self._context, self._plan
-        self._emit(events.Note("shard", f"joining {plural(len(gathered.folders), 'run')}"))
-        record = {"format": 1, "runs": [part.manifest.run for part in gathered.parts]}
-        files.write(context.folder.path / JOINED, msgspec.json.encode(record))
-        unrelated = [Path(os.path.realpath(path)) for path in (*gathered.folders, self._durations_file)]
-        reach = Reach(plan.workspace, context.store)
-        gathered.compare(Checkout(plan.workspace, self._code, unrelated, lambda name: reach.of([name]) != Affected()))
-        gathered.check_pythons({id: one.python for id, one in context.environments.items()})
-        joined = gathered.join(filtered=self._filtered)
+class LoadShards(Kind, frozen=True):
+    """Takes the place of the projects' tasks. It fails unless the shards add up to one whole run of this code."""
+
+    shards: Gathered
+    given_problems: tuple[Problem, ...]
+    durations_file: Path
+    is_filtered: bool
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        shards, plan = self.shards, run.plan
+        run.note("shard", f"joining {plural(len(shards.folders), 'run')}")
+        record = {"format": 1, "runs": [part.manifest.run for part in shards.parts]}
+        files.write(run.folder.path / JOINED, msgspec.json.encode(record))
+        unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
+        reach = Reach(run.workspace, run.store)
+        shards.compare(Checkout(run.workspace, run.code, unrelated, lambda name: reach.of([name]) != Affected()))
+        shards.check_pythons({id: environment.python for id, environment in run.environments.items()})
+        joined = shards.join(filtered=self.is_filtered)
         batches = [(batch, joined[batch.project.id]) for batch in plan.batches if batch.project.id in joined]
-        self._attempted = set(self._results)
         try:
-            if not gathered.flaws:
-                self._take_data(batches)
+            if not shards.flaws:
+                _copy_coverage(run, batches)
         except EvidenceError as error:
-            gathered.flaws.append(str(error))
-        for batch, one in batches:
-            self._take(batch, one)
-        self._result.problems += [*self._given, *map(Problem, gathered.flaws)]
-        if self._options.measures and has_coverage(plan):
-            if gathered.flaws:
-                self._leave_nothing_stale()
-            else:
-                find_layers(plan, context, self._result.batches)
-                super()._start_merging()
+            shards.flaws.append(str(error))
+        for batch, parts in batches:
+            _add_result(run, batch, parts, has_coverage=not shards.flaws)
+        run.problems += self.given_problems
+        if shards.flaws:
+            run.result.merge = "error"
+            if run.options.measures and has_coverage(plan):
+                _remove_stale_reports(run)
+        return Outcome.of(map(Problem, shards.flaws))
 
-    def _take_data(self, batches: list[tuple[Batch, Joined]]) -> None:
-        """Copies the coverage into this run, as one portable file for each batch."""
-        context, folder = self._context, self._context.folder
-        with closing(packer_for(context)) as packer:
-            for batch, one in batches:
-                id = batch.project.id
-                for number, held in enumerate(one.sources if id in context.environments else ()):
-                    names = (f"{batch.name}-{number}-{place}{suffix}" for place, (suffix, _) in enumerate(held.data))
-                    copies = [folder.scratch / name for name in names]
-                    for copy, (_, content) in zip(copies, held.data, strict=True):
-                        copy.write_bytes(content)
-                    held.data = []
-                    if copies:
-                        packer.add(id, context.environments[id].python, copies, origin=held.origin)
-            packed = packer.finish(context.host.cores)
-        for batch, one in batches:
-            if one.result.pieces and (arcs := packed.get(batch.project.id)):
-                one.result.pieces[0].data = [folder.write_arcs(batch, "joined.arcs", arcs)]
 
-    def _take(self, batch: Batch, joined: Joined) -> None:
-        folder, result = self._context.folder, joined.result
-        result.order = batch.project.order
-        self._result.batches[batch.number - 1] = self._results[batch.project.id] = result
-        if log := "".join(held.log for held in joined.sources):
-            folder.log(batch.name).write_text(log, encoding="utf-8", errors="backslashreplace")
-        if not self._gathered.flaws:  # otherwise it has no coverage, and `--resume` must not build on it
-            folder.write_result(batch, result)
-        self._emit(events.CasesFinished(batch, list(result.cases)))
-        self._emit(events.BatchFinished(batch, result))
+class RecordDurations(Kind, frozen=True):
+    """Notes how long the files of each project that ran whole took, to balance the next shards."""
 
-    def _leave_nothing_stale(self) -> None:
-        folders.remove_shared(self._plan.workspace)
-        if reports := reports_of(self._plan, self._options):
-            reports.remove_stale()
+    path: Path
+    recorded: durations.Durations
 
-    def _strays(self) -> list[Problem]:
-        return [] if self._gathered.flaws else super()._strays()
-
-    def _conclude(self) -> None:
-        if self._gathered.flaws:
-            self._result.merge = "error"
-            return
-        self._record_durations()
-        super()._conclude()
-
-    def _record_durations(self) -> None:
-        """Only of projects that ran whole: part of a file says nothing of how long the file takes."""
-        workspace, recorded = self._plan.workspace, self._durations.milliseconds
-        now = {id: pieces for id, pieces in recorded.items() if id in workspace.projects}
-        for batch, result in zip(self._plan.batches, self._result.batches, strict=True):
+    def run(self, run: Run, job: Job) -> Outcome:
+        workspace, before = run.workspace, self.recorded.milliseconds
+        now = {id: pieces for id, pieces in before.items() if id in workspace.projects}
+        for batch, result in zip(run.plan.batches, run.result.batches, strict=True):
             if result.whole and result.pieces and result.status != "skipped" and not batch.targets:
                 # A file that only has a test's name must not weigh on a shard.
                 idle = dict.fromkeys(likely_files(workspace, batch) if by_file(batch.project) else (), 0)
-                now[result.project] = idle | durations.measured(result, recorded.get(result.project, {}))
-                now[result.project].pop(SURVEY, None)
+                now[result.project] = idle | durations.measured(result, before.get(result.project, {}))
+                now[result.project].pop(COLLECTION, None)
         try:
-            if now != recorded:
-                durations.write(self._durations_file, durations.Durations(durations.FORMAT, now))
+            if now != before:
+                durations.write(self.path, durations.Durations(durations.FORMAT, now))
         except OSError as error:
-            self._emit(events.Note("warning", f"{self._durations_file} was not updated: {error.strerror}"))
+            run.note("warning", f"{self.path} was not updated: {error.strerror}")
+        return PASSED
+
+
+def _copy_coverage(run: Run, batches: list[tuple[Batch, Joined]]) -> None:
+    """Copies the shards' coverage into this run, as one portable file for each batch."""
+    with closing(new_packer(run)) as packer:
+        for batch, joined in batches:
+            id = batch.project.id
+            for number, source in enumerate(joined.sources if id in run.environments else ()):
+                names = (f"{batch.name}-{number}-{place}{suffix}" for place, (suffix, _) in enumerate(source.data))
+                copies = [run.folder.scratch / name for name in names]
+                for copy, (_, content) in zip(copies, source.data, strict=True):
+                    copy.write_bytes(content)
+                source.data = []
+                if copies:
+                    packer.add(id, run.environments[id].python, copies, origin=source.origin)
+        packed = packer.finish(run.host.cores)
+    for batch, joined in batches:
+        if joined.result.pieces and (arcs := packed.get(batch.project.id)):
+            joined.result.pieces[0].data = [run.folder.write_arcs(batch, "joined.arcs", arcs)]
+
+
+def _add_result(run: Run, batch: Batch, joined: Joined, *, has_coverage: bool) -> None:
+    result = joined.result
+    result.order = batch.project.order
+    run.result.batches[batch.number - 1] = run.projects[batch.project.id].result = result
+    if log := "".join(source.log for source in joined.sources):
+        run.folder.log(batch.name).write_text(log, encoding="utf-8", errors="backslashreplace")
+    if has_coverage:  # otherwise `--resume` must not build on it
+        run.folder.write_result(batch, result)
+    run.emit(events.CasesFinished(batch, list(result.cases)))
+    run.emit(events.BatchFinished(batch, result))
+
+
+def _remove_stale_reports(run: Run) -> None:
+    report_folder.remove_shared_files(run.workspace)
+    if reports := reports_of(run.plan, run.options):
+        reports.remove_stale()

@@ -14,16 +14,21 @@ from tiercel.audit.mirrors import mirrors
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.releases import with_present_products
+from tiercel.coverage.measured_files import not_sources
 from tiercel.coverage.sources import Inventory, Tree
 from tiercel.errors import explained
 from tiercel.evidence.results import Problem
-from tiercel.graph.plan import plan
+from tiercel.graph.plan import Plan, plan
 from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import Graph, Outcome, Task
 from tiercel.output import document
-from tiercel.output.display import ShownRun
+from tiercel.output.display import Display
 from tiercel.output.terminal import Terminal
-from tiercel.tasks.measured_files import not_sources
+from tiercel.runner.run import run
+from tiercel.tasks.graphs import PREPARE, test_graph
+from tiercel.tasks.run import Kind, Run
 from tiercel.words import plural
 
 SCHEMA = 1
@@ -60,18 +65,20 @@ def show_audit(workspace: Workspace, *, as_json: bool) -> int:
     return int(bool(found))
 
 
-class _Preflight(ShownRun):
-    def _prepare(self) -> None:
-        found = audit(self._plan.workspace, strays=False)  # the run asks pytest itself for those
-        super()._prepare()
-        self._result.problems += [Problem(f"Audit: {one}", one.file) for one in found]
+class Audit(Kind, frozen=True):
+    def run(self, run: Run, job: Job) -> Outcome:
+        findings = audit(run.workspace, strays=False)  # the run asks pytest itself for those
+        return Outcome.of(Problem(f"Audit: {finding}", finding.file) for finding in findings)
+
+
+def preflight_graph(plan: Plan, options: Options) -> Graph:
+    graph = test_graph(plan, options)
+    graph.add(Task("audit", Audit()), before=[PREPARE])
+    return graph
 
 
 def preflight(workspace: Workspace, options: Options, *, as_json: bool = False) -> Result:
-    """One run and one verdict, which no variable can weaken and no stored result stands in for."""
-    with _Preflight(
-        plan(with_present_products(workspace), ["all"], Path.cwd()),
-        structs.replace(options, release=True),
-        as_json=as_json,
-    ) as run:
-        return run.finish()
+    """One run and one verdict, which no variable can weaken and no cached result stands in for."""
+    everything = plan(with_present_products(workspace), ["all"], Path.cwd())
+    options = structs.replace(options, release=True)
+    return run(everything, options, shape=preflight_graph, display=Display(options, as_json=as_json))

@@ -1,301 +1,189 @@
-"""One run of a plan, from its environments to its verdict."""
+"""One run, from a plan and options to a result. Every command and front end goes through `Runner`."""
 
 from __future__ import annotations
 
 import os
 import sys
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cache, partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Self, cast
 
-import msgspec
+from msgspec import structs
 
-from tiercel import snapshot
-from tiercel.cache.reusing import Reuse
 from tiercel.config.footprint import choose_footprint
-from tiercel.config.model import Project
 from tiercel.config.options import Options
-from tiercel.coverage.gates.apply import Gating
-from tiercel.environments.pool import Environment
-from tiercel.errors import explained
-from tiercel.evidence.allowance import Allowance
-from tiercel.evidence.arcs import Arcs
-from tiercel.evidence.results import BatchResult, Problem
+from tiercel.errors import TiercelError, explained
+from tiercel.evidence.results import Problem
 from tiercel.graph import events
 from tiercel.graph.budget import Budget, Host
 from tiercel.graph.cancellation import Interrupted, Signals
-from tiercel.graph.key import PARTIAL
 from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
-from tiercel.graph.run_folder import Manifest, RunFolder, prepare_state
-from tiercel.graph.slots import Slots
-from tiercel.output import folders
-from tiercel.output.recorder import Recorder
-from tiercel.process.context import Asking, Context
-from tiercel.process.spares import Spares
+from tiercel.graph.run_folder import RunFolder, prepare_state
+from tiercel.graph.scheduler import Job, Scheduler
+from tiercel.graph.task import Outcome, Task
+from tiercel.output.display import Display
 from tiercel.process.variables import refuse_typed_secrets
-from tiercel.runner import resume as resuming
-from tiercel.store import Store
-from tiercel.tasks.coverage import Merging
-from tiercel.tasks.environment import Providing
-from tiercel.tasks.executor import run_batches
-from tiercel.tasks.measured_files import has_coverage, not_sources
-from tiercel.tasks.no_tests import emptiness
-from tiercel.tasks.unclaimed import strays
-
-if TYPE_CHECKING:
-    from tiercel.services.services import Services
-    from tiercel.tasks.shard import Sharding
+from tiercel.runner import resume
+from tiercel.runner.last_failures import LastFailures
+from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
+from tiercel.tasks.run import Kind, Run
 
 
-def run(plan: Plan, options: Options | None = None, listeners: Sequence[events.Listener] = ()) -> Result:
+def run(
+    plan: Plan,
+    options: Options,
+    *,
+    shape: Shape = test_graph,
+    display: Display | None = None,
+    listeners: Sequence[events.Listener] = (),
+) -> Result:
     """Runs a plan whole. Raises `TiercelError` if it cannot start, or cannot go on."""
-    with Run(plan, options or Options(), listeners) as started:
-        return started.finish()
+    with Runner(plan, options, shape=shape, display=display, listeners=listeners) as runner:
+        return runner.finish()
 
 
-class Run:
-    """Entering prepares everything. `through` runs batches one at a time, for doit; `finish` runs the rest."""
+def install(plan: Plan, options: Options) -> None:
+    """Makes the plan's virtualenvs, and runs nothing."""
 
-    _runs_batches = True
+    def show_builds(event: events.Event) -> None:
+        if isinstance(event, events.Note) and event.kind == "build":
+            print(event.text, file=sys.stderr)
 
-    def __init__(self, plan: Plan, options: Options, listeners: Sequence[events.Listener] = ()) -> None:
+    with Runner(plan, options, shape=environments_graph, listeners=[show_builds]) as runner:
+        runner.advance()
+        runner.raise_if_interrupted()
+
+
+class Runner:
+    """Entering refuses what cannot work, and starts no task. `advance` runs tasks, and `finish` gives the result."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        options: Options,
+        *,
+        shape: Shape = test_graph,
+        display: Display | None = None,
+        listeners: Sequence[events.Listener] = (),
+    ) -> None:
         self._plan = plan
-        self._options = msgspec.structs.replace(options, junit=options.junit and os.path.abspath(options.junit))
-        self._listeners = list(listeners)
-        self._telling = threading.Lock()
-        self._preparing, self._prepared = threading.Lock(), False
+        self._options = structs.replace(options, junit=options.junit and os.path.abspath(options.junit))
+        self._shape = shape
+        self._display = display
+        self._listeners: Sequence[events.Listener] = [display, *listeners] if display else listeners
         self._signals = Signals()
         self._began = time.monotonic()
-        self._merging: Merging | None = None
-        self._sharding: Sharding | None = None
-        self._services: Services | None = None
-        self._attempted: set[str] = set()
 
-    def __enter__(self) -> Run:
-        with ExitStack() as self._stack, explained():
-            self._stack.enter_context(self._signals.handled())
+    def __enter__(self) -> Self:
+        with ExitStack() as self._exit, explained():
+            self._exit.enter_context(self._signals.handled())
+            cleanup = self._exit.enter_context(ExitStack())
+            if self._display:
+                self._exit.enter_context(self._display.showing(self._signals))
             with self._signals.raising():
-                self._prepare()
-            self._stack = self._stack.pop_all()
+                self._open(cleanup)
+            self._exit.callback(self._scheduler.cancel, TiercelError("The run was abandoned."))
+            self._exit = self._exit.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self._exit.close()
 
-    def install(self) -> None:
-        """In place of entering: makes the environments, and runs nothing."""
-        with ExitStack() as self._stack, explained():
-            prepare_state(self._plan.workspace.state)
-            providing = Providing(self._plan, self._options, lambda text: print(text, file=sys.stderr))
-            self._stack.callback(providing.release)
-            providing.each(BatchResult(batch.project.id, batch.project.order) for batch in self._plan.batches)
+    def advance(self, until: str | None = None) -> None:
+        """Runs the whole graph, or returns once the task `until` has ended. One that is not in it needs no wait."""
+        if until is None or until in self._scheduler.graph:
+            with explained():
+                self._scheduler.run(until)
 
-    def through(self, project: str) -> None:
-        """Runs this project's batch, if it has one; where batches run at once, with the others of its order."""
-        if project in self._results and project not in self._attempted:
-            order = self._results[project].order
-            beside = (id for id, batch in self._results.items() if batch.order == order)
-            self._run(list(beside) if self._context.budget.batches > 1 else [project])
+    def install(self) -> None:  # TEMPORARY: call the function install
+        install(self._plan, self._options)
+
+    def raise_if_interrupted(self) -> None:
+        if self._signals.first:
+            raise Interrupted(self._signals.first)
 
     def finish(self) -> Result:
-        result, context = self._result, self._context
-        for stage in self._plan.stages:
-            self._run([batch.project.id for batch in stage])
+        """Runs what is left of the graph, and stores and shows the result."""
+        self.advance()
+        if not self._scheduler.outcomes[PREPARE].passed:
+            self.raise_if_interrupted()
+            raise TiercelError(f"The run could not start. {self._unexplained()[0].message}")
+        result = self.run.result
+        result.signal = self._signals.first
+        if result.signal and result.merge == "running":
+            result.merge = "interrupted"
+        if result.passed:
+            result.problems += self._unexplained()
+        result.seconds = time.monotonic() - self._began
         with explained():
-            if not self._signals.count:
-                result.problems += self._strays()
-            context.spares.close()
-            try:
-                with context.reuse.keeping(self._file_time, self._code), self._signals.raising():
-                    self._conclude()
-            except Interrupted:
-                result.signal = self._signals.first
-                result.merge = "interrupted" if result.merge == "running" else result.merge
-            for why in context.reuse.unobserved:
-                self._emit(events.Note("reuse", f"reuse is off: {why}"))
-            result.seconds = time.monotonic() - self._began
-            self._recorder.finish(context.supervision_cpu)
-            if self._sharding:
-                self._sharding.finish()
-            self._plan.workspace.written.remember(self._requested())
+            self.run.recorder.finish()
+            for callback in self.run.on_finish:
+                callback()
+            self.run.workspace.written.remember(self.run.requested_outputs)
+        if self._display:
+            self._display.finish(result)
         return result
 
-    def _strays(self) -> list[Problem]:
-        """Shards leave them to the merge."""
-        return [] if self._sharding else strays(self._context, self._plan, self._result.batches)
-
-    def _emit(self, event: events.Event) -> None:
-        with self._telling:
-            for listener in self._listeners:
-                listener(event)
-
-    def _prepare(self) -> None:
-        workspace = self._plan.workspace
-        refuse_typed_secrets(workspace, self._options.pytest_args)
+    def _open(self, cleanup: ExitStack) -> None:
+        plan, options, workspace = self._plan, self._options, self._plan.workspace
+        refuse_typed_secrets(workspace, options.pytest_args)
         prepare_state(workspace.state)
-        resumed = self._resume() if self._options.resume else None
-        if self._options.shard:
-            from tiercel.tasks.shard import Sharding
+        if options.resume:
+            folder, manifest = RunFolder.last(workspace.state)
+            cleanup.callback(folder.close)
+            plan, options = resume.continued(plan, options, manifest)
+            code = resume.same_code(workspace, folder, options)
+        shard = None
+        if options.shard:
+            from tiercel.shards.shard import Shard
 
-            self._sharding = Sharding(self._plan, self._options)
-            self._plan = self._sharding.plan
-        plan, options, host = self._plan, self._options, Host()
+            shard = Shard(plan, options)
+            plan = shard.plan
+        host = Host()
         budget = Budget.of(choose_footprint(workspace, options.footprint), host)
         if not options.capture:
-            budget = msgspec.structs.replace(budget, batches=1, workers=1, slots=1)
-        if not self._sharding:
-            self._gating = Gating(plan, options)
-        measures = options.measures and has_coverage(plan)
-        self._announce(budget, reports=measures and not self._sharding)
-        batches = self._first_results(resumed)
-        environments = self._environments(budget, batches)
-        folder = resumed[0] if resumed else self._new_folder()
-        self._results = {batch.project: batch for batch in batches}
-        self._result = Result(plan, options, folder.path, batches)
-        self._recorder = Recorder(folder, self._result, budget.footprint)
-        self._listeners.insert(0, self._recorder)
-        self._context = self._new_context(folder, host, budget, environments, measures=measures)
-        self._stack.callback(self._context.spares.close)
-        if self._services:
-            self._stack.callback(self._services.close)
-        self._recorder.save()
-        if self._sharding:
-            self._stack.enter_context(self._sharding.started(self._context, self._result, self._code))
-        elif measures:
-            self._start_merging()
+            budget = structs.replace(budget, batches=1, workers=1, slots=1)
+        self.run = run = Run(plan, options, budget, host, self._signals, self._listeners, cleanup)
+        run.shard = shard
+        if not options.census:
+            run.listeners.insert(0, partial(LastFailures(workspace).note, options=options))
+        graph = self._shape(plan, options)
+        for task in graph:
+            _kind(task).validate(run)
+        run.emit(events.RunStarted(plan, budget))
+        if self._options.resume:
+            run.folder, run.code = folder, code
+            standing, note = resume.standing(plan, folder, manifest)
+            for id, result in standing.items():
+                run.projects[id].result = result
+            graph = graph.without_groups(standing)
+            run.note("resume", note)
+        slot_locks = workspace.state / "workers"
+        self._scheduler = Scheduler(graph, budget, run.cancellation, slot_locks, self._execute, self._estimate)
 
-    def _resume(self) -> tuple[RunFolder, Manifest]:
-        workspace = self._plan.workspace
-        folder, manifest = RunFolder.last(workspace.state)
-        self._stack.callback(folder.close)
-        self._plan, self._options = resuming.continued(self._plan, self._options, manifest)
-        self._code = resuming.same_code(workspace, folder, self._options)
-        return folder, manifest
+    def _estimate(self, task: Task) -> float:
+        return _kind(task).estimate(self.run)
 
-    def _new_folder(self) -> RunFolder:
-        folder = RunFolder.create(self._plan.workspace.state)
-        self._stack.callback(folder.close)
-        self._code = resuming.remember_code(self._plan.workspace, folder, self._warn)
-        return folder
-
-    def _announce(self, budget: Budget, *, reports: bool) -> None:
-        """A run that could not put its report in place is refused before it is announced."""
-        plan, workspace = self._plan, self._plan.workspace
-        for key in (plan.key, plan.key + PARTIAL) if reports else ():
-            folders.check_ours(workspace, workspace.coverage_dir / key, folders.RECORD)
-        self._emit(events.RunStarted(plan, budget))
-        if reports and (warning := folders.name_warning(workspace)):
-            self._warn(warning)
-
-    def _warn(self, text: str) -> None:
-        self._emit(events.Note("warning", text))
-
-    def _requested(self) -> list[Path]:
-        """The files and folders that the options ask for."""
-        options = self._options
-        reports = (os.path.expanduser(one.partition(":")[2]) for one in options.coverage_report)
-        return [Path(os.path.realpath(self._plan.cwd / text)) for text in (options.junit, *reports) if text]
-
-    def _first_results(self, resumed: tuple[RunFolder, Manifest] | None) -> list[BatchResult]:
-        """Pending, but for those that stand from the run that is resumed."""
-        batches = [BatchResult(batch.project.id, batch.project.order) for batch in self._plan.batches]
-        if resumed:
-            standing, note = resuming.standing(self._plan, *resumed)
-            batches = [standing.get(batch.project, batch) for batch in batches]
-            self._attempted = set(standing)
-            self._emit(events.Note("resume", note))
-        return batches
-
-    def _new_context(
-        self, folder: RunFolder, host: Host, budget: Budget, environments: dict[str, Environment], *, measures: bool
-    ) -> Context:
-        workspace, options = self._plan.workspace, self._options
-        store = Store(workspace.store_dir, reads=not (options.fresh or options.release))
-        unmeasured = cache(partial(not_sources, workspace))
-        coming = [*self._requested(), *(workspace.coverage_dir / (self._plan.key + end) for end in ("", PARTIAL))]
-        # Before bytecode is checked, so that no edit can fall between that and this.
-        self._file_time = folder.scratch.stat().st_ctime_ns
-        return Context(
-            workspace=workspace,
-            options=options,
-            folder=folder,
-            host=host,
-            budget=budget,
-            slots=Slots(workspace.state / "workers", budget.slots),
-            spares=Spares(),
-            signals=self._signals,
-            allowance=Allowance(),
-            environments=environments,
-            unmeasured=unmeasured() if measures else (),
-            store=store,
-            reuse=Reuse(Asking(workspace, options, budget), store, unmeasured, coming),
-            emit=self._emit,
-            hand_over=self._hand_over,
-            before_running=self._before_running,
-            services=self._services,
-        )
-
-    def _environments(self, budget: Budget, batches: list[BatchResult]) -> dict[str, Environment]:
-        """All of them before any test, so that a bad one costs no run and no report."""
-        providing = Providing(self._plan, self._options, lambda text: self._emit(events.Note("build", text)))
-        self._stack.callback(providing.release)
-        found = providing.each(batches)
-        if self._runs_batches and any(batch.project.requires for batch in self._plan.batches):
-            from tiercel.services.services import Services
-
-            self._services = Services(self._plan, providing.one)
-        return found
-
-    def _start_merging(self) -> None:
-        context = self._context
-        self._merging = Merging(self._plan, context)
-        self._stack.callback(self._merging.close)
-        self._merging.start()
-        for batch in self._result.batches:
-            if data := [context.folder.path / one.path for piece in batch.pieces for one in piece.data]:
-                self._hand_over(context.workspace.projects[batch.project], data, None)
-        folders.remove_shared(self._plan.workspace)
-
-    def _hand_over(self, project: Project, data: Sequence[Path], keep: Callable[[Arcs], None] | None) -> None:
-        if self._merging:
-            self._merging.add(self._context.environments[project.id].python, data, project=project, keep=keep)
-        elif self._sharding:
-            self._sharding.add(project, data, keep)
-
-    def _before_running(self) -> None:
-        self._context.reuse.forget()
-        with self._preparing:
-            if not self._prepared:
-                snapshot.drop_stale_bytecode(self._plan.workspace)
-                self._prepared = True
-
-    def _run(self, projects: list[str]) -> None:
-        due = set(projects) - self._attempted
-        self._attempted |= due
-        with explained():
-            run_batches(
-                self._context,
-                [batch for batch in self._plan.batches if batch.project.id in due],
-                self._results,
-            )
-
-    def _conclude(self) -> None:
-        result, plan = self._result, self._plan
-        if self._sharding:
-            self._sharding.conclude(result)
-            return
-        result.problems += emptiness(result)
-        if self._merging:
-            result.merge = "running"
-            self._recorder.save()
-            self._merging.finish(
-                result, self._gating, snapshot.sources_digest(plan.workspace, self._code, plan.domains)
-            )
+    def _execute(self, job: Job) -> Outcome:
+        run, group, began = self.run, job.task.resources.group, time.thread_time()
+        outcome = _kind(job.task).run(run, job)
+        project = group and run.projects.get(group.id)
+        if project:
+            project.result.problems += outcome.problems
+            run.recorder.supervision_cpu += time.thread_time() - began
         else:
-            result.merge = "skipped"
-            self._gating.unmeasured(result)
+            run.problems += outcome.problems
+        return outcome
+
+    def _unexplained(self) -> list[Problem]:
+        """A run passes only if all its tasks did, even where one failed without saying why."""
+        graph, outcomes = self._scheduler.graph, self._scheduler.outcomes
+        failed = [id for id, outcome in outcomes.items() if not (outcome.passed or graph[id].advisory)]
+        return self.run.problems[:1] or [Problem(f"The task {id} ended as {outcomes[id].status}.") for id in failed[:1]]
+
+
+def _kind(task: Task) -> Kind:
+    return cast(Kind, task.spec)

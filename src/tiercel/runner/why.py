@@ -10,6 +10,7 @@ from tiercel.cache.recall import Recall, seconds_of
 from tiercel.cache.reusing import Reuse
 from tiercel.config.footprint import choose_footprint
 from tiercel.config.options import Options
+from tiercel.coverage.measured_files import not_sources
 from tiercel.environments import interpreters
 from tiercel.environments.pool import Environment, Environments
 from tiercel.graph.budget import Budget, Host
@@ -17,8 +18,8 @@ from tiercel.graph.plan import Batch, Plan
 from tiercel.output.reasons import PieceReason, ProjectReasons
 from tiercel.process.context import Asking
 from tiercel.store import Store
-from tiercel.tasks.measured_files import not_sources
-from tiercel.tasks.pytest import SURVEY, named_files
+from tiercel.tasks.project import COLLECTION
+from tiercel.tasks.pytest import named_files
 from tiercel.tree import relative
 
 
@@ -30,7 +31,7 @@ def explain(plan: Plan, options: Options) -> Iterator[ProjectReasons]:
     environments = Environments(workspace, budget.footprint, print)
     for batch in plan.batches:
         project = batch.project
-        if project.skipped or project.delegate:
+        if project.skipped or not project.runs_pytest:
             yield ProjectReasons(
                 project.id, f"skipped: {project.skipped}" if project.skipped else "its own runner runs it each time"
             )
@@ -49,13 +50,13 @@ def _pieces(plan: Plan, batch: Batch, recall: Recall) -> Iterator[PieceReason]:
         names = [batch.project.id]
     elif files := named_files(batch):
         names = [relative(file, root) for file in files]
-    elif isinstance(survey := recall.find(SURVEY), Hit):
+    elif isinstance(survey := recall.find(COLLECTION), Hit):
         files = survey.outcome.files
         as_one = len(files) > 1 and survey.outcome.asked.session_report
-        names = [SURVEY, *([batch.project.id] if as_one else files)]
+        names = [COLLECTION, *([batch.project.id] if as_one else files)]
     else:
         # Only pytest can say which files there are now, so those that it last listed stand in.
-        names = [SURVEY, *(name for name in recall.last_listed(SURVEY) if os.path.exists(root / name))]
+        names = [COLLECTION, *(name for name in recall.last_listed(COLLECTION) if os.path.exists(root / name))]
     for name in names:
         found = recall.find(name)
         if isinstance(found, Miss):

@@ -89,7 +89,7 @@ class Service:
         if self._process and (keeper := self._keeper):
             with suppress(psutil.Error):
                 self._process.terminate()
-                deadline, signals = time.monotonic() + _GRACE, self._context.signals
+                deadline, signals = time.monotonic() + _GRACE, self._context.cancellation.signals
                 while (
                     not keeper.gone and keeper.wait(0.1) is None and time.monotonic() < deadline and signals.count < 2
                 ):
@@ -121,7 +121,6 @@ class Service:
 
     def _start(self, home: Home | None, inherited: Mapping[str, str]) -> None:
         context, table = self._context, self.table
-        context.before_running()
         self._keepers = keepers = Keepers(context, table.user)
         self.settings = settings = Settings(table, context.folder.id, keepers.folder, inherited, context.ports)
         root, environ = context.workspace.root, variables.for_service(context, home, settings.env)
@@ -154,7 +153,7 @@ class Service:
                 raise Unavailable(f"did not start: `{program}` {ending(code)}.{hints.get(code, '')}")
             if why is None and (keeper is None or self._find(keeper)):
                 return
-            if self._context.signals.count or self._context.fault:
+            if self._context.cancellation.is_stopping:
                 raise Abandoned
             if time.monotonic() > deadline:
                 raise Unavailable(f"was not ready after {self.table.timeout:g} s: {why or 'it has no process'}.")
@@ -182,7 +181,7 @@ class Service:
         """What went wrong, if anything. The command is shown as the table has it, so with no secret."""
         keeper = self._submit(log, command)
         while (code := keeper.wait(0.1)) is None:
-            if self._context.signals.count or self._context.fault:
+            if self._context.cancellation.is_stopping:
                 raise Abandoned
             if time.monotonic() > deadline:
                 return f"`{shlex.join(command)}` did not end in {self.table.timeout:g} s"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -15,6 +15,7 @@ from tiercel.environments.pool import Environment
 from tiercel.evidence.ledger import Stop
 from tiercel.evidence.results import BatchResult, Problem
 from tiercel.graph import events
+from tiercel.graph.cancellation import Cancellation
 from tiercel.graph.plan import Plan
 from tiercel.locks import Lock
 from tiercel.process.context import Context
@@ -25,71 +26,57 @@ _PAUSE = 0.02
 
 
 class Services:
-    def __init__(self, plan: Plan, provide: Callable[[Project], Environment]) -> None:
-        """Starts nothing. It has the virtualenvs made that services ask for by `domain`."""
+    def __init__(self, plan: Plan, environments: Mapping[str, Environment]) -> None:
+        """`environments` are by project, and need be complete only when the first service starts."""
+        self._environments = environments
         self._table = plan.workspace.table.services
         self._folder = plan.workspace.state / "services"
-        self._projects = projects = [batch.project for batch in plan.batches if not batch.project.skipped]
-        self._users = Counter(name for project in projects for name in project.requires)
-        self._turns = {name: threading.Lock() for name in self._users}
+        self._projects = [batch.project for batch in plan.batches if not batch.project.skipped]
+        self._users = Counter(name for project in self._projects for name in project.requires)
         self._known: dict[str, Service] = {}
         self._stopping: list[threading.Thread] = []
         self._fixed_ports, self._has_fixed_ports = Lock(self._folder / "fixed-ports"), False
         self._asking = threading.Lock()
-        self._homes: dict[str, Home] = {}
-        for name in self._users:
-            if domain := self._table[name].domain:
-                own = [one for one in plan.workspace.projects.values() if one.domain == domain and not one.delegate]
-                lender = min(own, key=lambda one: (bool(one.skipped), one.advisory, name not in one.requires))
-                self._homes[name] = lender, provide(lender)
-        if any(project.sweep for project in projects):
-            from tiercel.tasks.sweep import check_installed
-
-            check_installed()
+        self.homes: dict[str, Home] = {}
+        """By service, for those that ask for a domain's virtualenv."""
 
     @contextmanager
-    def turn(self, context: Context, project: Project, worth_waiting: Callable[[], bool]) -> Iterator[bool]:
-        """Waits until no other project uses its services, in this run or another. False if it gave up."""
-        names = sorted(project.requires)  # one order for all, so that no two wait for each other
-        told: set[str] = set()
+    def turn(self, project: Project, cancellation: Cancellation, emit: events.Listener) -> Iterator[bool]:
+        """Waits until no other run uses the project's external services or fixed ports. False if it was cancelled.
 
-        def wait(take: Callable[[], bool], what: str = "") -> bool:
-            while not take():
-                if what and what not in told:
-                    told.add(what)
-                    context.emit(events.Note("warning", f"{project.id} waits for another run to finish with {what}."))
-                if not worth_waiting():
-                    return False
+        Within one run, the scheduler lets one project at a time have a service.
+        """
+        names = sorted(project.requires)  # one order for all, so that no two wait for each other
+
+        def wait(take: Callable[[], bool], what: str) -> bool:
+            if take():
+                return True
+            emit(events.Note("warning", f"{project.id} waits for another run to finish with {what}."))
+            while not cancellation.starts_nothing(project.id):
                 time.sleep(_PAUSE)
-            return True
+                if take():
+                    return True
+            return False
 
         with ExitStack() as held:
             fixed = [name for name in names if self._table[name].command and not uses(self._table[name], "port")]
-            ours = not fixed or wait(self._take_fixed_ports, f"the fixed port of {fixed[0]}")
+            is_ours = not fixed or wait(self._take_fixed_ports, f"the fixed port of {fixed[0]}")
             for name in names:
-                turn, shared = self._turns[name], Lock(self._folder / f"{name}.lock")
-                if ours := ours and wait(partial(turn.acquire, timeout=_PAUSE)):
-                    held.callback(turn.release)
-                if ours and not self._table[name].command:
-                    ours = wait(partial(shared.acquire, wait=False), name)
-                    held.callback(shared.release)
-            yield ours
-            if ours:
+                if is_ours and not self._table[name].command:
+                    lock = Lock(self._folder / f"{name}.lock")
+                    is_ours = wait(partial(lock.acquire, wait=False), name)
+                    held.callback(lock.release)
+            yield is_ours
+            if is_ours:
                 self._retire(project)
 
-    def provide(self, context: Context, project: Project, result: BatchResult) -> bool:
-        """In the project's turn. Whether all its services are ready for it."""
-        began = time.monotonic()
-        for name in project.requires:
-            if name not in self._known:
-                self._known[name] = Service(context, name)
-            home = self._homes.get(name) or self._home(context, name)
-            self._known[name].provide(home, self.variables(self._table[name].requires))
-            if self._known[name].failure:
-                return False
-        if context.options.diagnose:
-            result.phases["services"] = round(time.monotonic() - began, 3)
-        return True
+    def provide(self, context: Context, name: str) -> bool:
+        """Makes a service ready for the project whose turn it is, and says whether it could."""
+        if name not in self._known:
+            self._known[name] = Service(context, name)
+        service = self._known[name]
+        service.provide(self.homes.get(name) or self._home(name), self.variables(self._table[name].requires))
+        return not service.failure
 
     def guard(self, project: Project, supervisor: Supervisor) -> None:
         """Has the batch stopped if a service ends, since its tests might wait for that without end."""
@@ -122,11 +109,11 @@ class Services:
         _stop(list(self._known.values()))
         self._fixed_ports.release()
 
-    def _home(self, context: Context, name: str) -> Home | None:
+    def _home(self, name: str) -> Home | None:
         """An advisory cell lends its virtualenv last, since its faults must not reach other projects."""
-        users = [one for one in self._projects if name in one.requires and one.id in context.environments]
+        users = [one for one in self._projects if name in one.requires and one.id in self._environments]
         lender = min(users, key=lambda one: one.advisory, default=None)
-        return (lender, context.environments[lender.id]) if lender else None
+        return (lender, self._environments[lender.id]) if lender else None
 
     def _failures(self, project: Project, *, closely: bool = False) -> list[Problem]:
         known = [self._known[name] for name in project.requires if name in self._known]

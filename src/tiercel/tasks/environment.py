@@ -1,50 +1,62 @@
-"""The environments of a plan's projects."""
+"""Tasks that provide virtualenvs. All end before any test starts, so a bad one costs no run and no report."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
 
-from tiercel.config.footprint import choose_footprint
 from tiercel.config.model import Project
-from tiercel.config.options import Options
 from tiercel.environments import interpreters
-from tiercel.environments.pool import Environment, Environments
+from tiercel.environments.pool import Environment
 from tiercel.errors import TiercelError
-from tiercel.evidence.results import BatchResult, Problem
-from tiercel.graph.plan import Plan
+from tiercel.evidence.results import Problem
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import FAILED, PASSED, Outcome
+from tiercel.tasks.run import Kind, Run
 
 
-class Providing:
-    """No one else changes what it has provided until `release`."""
+class ProvideEnvironment(Kind, frozen=True):
+    """Checks or builds a project's virtualenv. Only an advisory project can fail at it without ending the run."""
 
-    def __init__(self, plan: Plan, options: Options, tell: Callable[[str], None]) -> None:
-        self._workspace = plan.workspace
-        self._times = options.diagnose
-        self._store = Environments(plan.workspace, choose_footprint(plan.workspace, options.footprint).name, tell)
-        self._active = Environment(interpreters.active(), None) if options.env == "current" else None
-        if self._active:
-            interpreters.check_cells([batch.project for batch in plan.batches], self._active.python)
+    project: Project
+    also_for: tuple[str, ...] = ()
+    """Other projects that it serves, in a merge of shards."""
 
-    def one(self, project: Project) -> Environment:
-        return self._active or self._store.provide(project)
+    def validate(self, run: Run) -> None:
+        if run.options.env == "current":
+            interpreters.check_cells([self.project], interpreters.active())
 
-    def each(self, batches: Iterable[BatchResult]) -> dict[str, Environment]:
-        """By project. An advisory one that can have none gets the reason as its problem."""
-        found = {}
-        for batch in batches:
-            project = self._workspace.projects[batch.project]
-            if not (project.delegate or project.skipped):
-                began = time.monotonic()
-                try:
-                    found[project.id] = self.one(project)
-                except TiercelError as error:
-                    if not project.advisory:
-                        raise
-                    batch.problems = [Problem(str(error))]
-                if self._times:
-                    batch.phases.setdefault("environment", round(time.monotonic() - began, 3))
-        return found
+    def run(self, run: Run, job: Job) -> Outcome:
+        result, began = run.projects[self.project.id].result, time.monotonic()
+        try:
+            run.environments |= dict.fromkeys((self.project.id, *self.also_for), _provide(run, self.project))
+        except TiercelError as error:
+            if not self.project.advisory:
+                raise
+            result.problems = [Problem(str(error))]
+            return FAILED
+        finally:
+            if run.options.diagnose:
+                result.phases.setdefault("environment", round(time.monotonic() - began, 3))
+        return PASSED
 
-    def release(self) -> None:
-        self._store.release()
+
+class LendEnvironment(Kind, frozen=True):
+    """Provides the virtualenv that a service asks for by `domain`."""
+
+    service: str
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        domain = run.workspace.table.services[self.service].domain
+        projects = (project for project in run.workspace.projects.values() if project.domain == domain)
+        lender = min(
+            (project for project in projects if project.runs_pytest),
+            key=lambda project: (bool(project.skipped), project.advisory, self.service not in project.requires),
+        )
+        run.services.homes[self.service] = lender, _provide(run, lender)
+        return PASSED
+
+
+def _provide(run: Run, project: Project) -> Environment:
+    if run.options.env == "current":
+        return Environment(interpreters.active(), None)
+    return run.virtualenvs.provide(project)

@@ -1,13 +1,13 @@
-"""Runs a pytest project: finds its pieces, reuses those that it can, and shares the others out among its lanes."""
+"""The tasks of a pytest project: one session for all of it, or one that lists its files and one for each file.
+
+Each looks in the cache first. Collecting adds a task for each file that has to run.
+"""
 
 from __future__ import annotations
 
 import os
-import threading
-from collections import deque
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,23 +15,263 @@ from typing import Any
 import msgspec
 
 from tiercel.cache.entries import PieceOutcome
-from tiercel.cache.reused import Reused
+from tiercel.cache.finding import Miss
+from tiercel.config.model import Project
 from tiercel.errors import TiercelError
+from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
-from tiercel.evidence.results import Asked, BatchResult, Case, PieceResult
+from tiercel.evidence.results import Asked, PieceResult
 from tiercel.graph import events
 from tiercel.graph.plan import Batch
+from tiercel.graph.scheduler import Job
 from tiercel.graph.share import LISTED
-from tiercel.process.context import Context
+from tiercel.graph.task import FAILED, PASSED, Outcome, Task
 from tiercel.process.lane import Lane
 from tiercel.process.preload import Import, preloads
 from tiercel.process.pytest_settings import settings
-from tiercel.process.supervisor import Supervisor
-from tiercel.tasks.not_run import unrun_case
+from tiercel.tasks.project import COLLECTION, skipped_project_case
+from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
 
-SURVEY = "(collection)"
-"""The name of the piece that lists a project's files."""
+SURVEY = COLLECTION  # RENAMED
+
+
+class RunProject(Kind, frozen=True):
+    """Runs a project in one session, which pytest-xdist spreads over the free slots if the project is parallel."""
+
+    project: Project
+
+    def estimate(self, run: Run) -> float:
+        return 0.0
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        sessions, id = Sessions(run, self.project), self.project.id
+        run.emit(events.PiecesListed(sessions.batch, 1))
+        if sessions.restore(1, id):
+            sessions.report_restored_coverage()
+            return PASSED
+        targets = sessions.batch.targets
+        if not (len(targets) == 1 and "::" in targets[0]):
+            job.take_more_slots()
+        return _outcome(sessions.run(job, 1, id, {"kind": "run"}, forks=False))
+
+
+class Collect(Kind, frozen=True):
+    """Lists a project's test files, restores those that the cache holds, and adds a task for each of the others."""
+
+    project: Project
+
+    def estimate(self, run: Run) -> float:
+        return 0.0
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        sessions, outcome = Sessions(run, self.project), PASSED
+        paths = named_files(sessions.batch)
+        if paths is None:
+            listing = sessions.restore(0, COLLECTION) or self._ask_pytest(run, job, sessions)
+            paths = [os.path.normpath(run.workspace.root / file) for file in listing.files]
+            outcome = _outcome(listing)
+        files = self._files_to_run(run, sessions, paths)
+        run.emit(events.PiecesListed(sessions.batch, len(files)))
+        due = {path: place for place, path in enumerate(files, 1) if not sessions.restore(place, sessions.name(path))}
+        sessions.report_restored_coverage()
+        if due:
+            job.add(self._tasks(run, job.task, sessions, due))
+        return outcome
+
+    def _ask_pytest(self, run: Run, job: Job, sessions: Sessions) -> PieceOutcome:
+        sessions.worker(job, forks=True)
+        if _may_spread(run, self.project) and _has_several_files(self.project.paths):
+            spec = WarmUp(sessions)
+            job.add([Task(f"warm-up:{self.project.id}", spec, resources=job.task.resources, advisory=True)])
+        return sessions.run(job, 0, COLLECTION, {"kind": "files"}, forks=True)
+
+    def _files_to_run(self, run: Run, sessions: Sessions, paths: list[str]) -> list[str]:
+        """The empty path stands for the whole project."""
+        state = run.projects[self.project.id]
+        if len(paths) > 1 and (option := state.result.asked.session_report):
+            reason = f"since {option} writes one file for the whole session"
+            state.result.warnings.append(f"{self.project.id} ran as one piece, {reason}.")
+            paths = [""]
+        if run.shard:
+            share = run.shard.shares[self.project.id]
+            names = list(map(sessions.name, paths))
+            (run.folder.blobs(state.batch.name) / LISTED).write_bytes(msgspec.json.encode(names))
+            paths = [path for path, name in zip(paths, names, strict=True) if share.holds(name)]
+        return paths
+
+    def _tasks(self, run: Run, collect: Task, sessions: Sessions, due: dict[str, int]) -> list[Task]:
+        """A warm pytest can import more but not less, so files that share fewer imports are of a lower tier.
+
+        With several workers, long files go first; and of those that have never run, large ones.
+        """
+        imports, is_spread = preloads(self.project, run.workspace.sources, list(due)), _may_spread(run, self.project)
+        tasks = []
+        for path in sorted(due, key=_size, reverse=True) if is_spread else due:
+            name = sessions.name(path)
+            seconds = (sessions.last_seconds.get(name) or float("inf")) if is_spread else 0.0
+            spec = RunFile(sessions, due[path], path, imports[path], seconds, forks=len(due) > 1)
+            id = f"test:{self.project.id}:{name}"
+            tasks.append(Task(id, spec, after=[collect.id], resources=collect.resources, tier=len(imports[path])))
+        return tasks
+
+
+class WarmUp(Kind, frozen=True):
+    """Starts a second worker while the first lists the files."""
+
+    sessions: Sessions
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        if not self.sessions.is_listed:
+            self.sessions.worker(job, forks=True)
+        return PASSED
+
+
+class RunFile(Kind, frozen=True):
+    """Runs one test file in a session of its own."""
+
+    sessions: Sessions
+    place: int
+    path: str
+    imports: list[Import]
+    """What the warm pytest may import before it forks for this file."""
+    seconds: float
+    forks: bool
+
+    def estimate(self, run: Run) -> float:
+        return self.seconds
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        request = {"kind": "run", "file": self.path, "preload": self.imports} if self.path else {"kind": "run"}
+        session = self.sessions.run(job, self.place, self.sessions.name(self.path), request, forks=self.forks)
+        if session.result.stopped:  # at pytest's --maxfail
+            run.cancellation.end_group(self.sessions.batch.project.id)
+        return _outcome(session)
+
+
+class Sessions:
+    """Runs one project's pytest sessions on workers, or restores them from the cache."""
+
+    def __init__(self, run: Run, project: Project) -> None:
+        self._run = run
+        self._project = project
+        self._state = run.projects[project.id]
+        self._environment = run.environments[project.id]
+        self.batch = self._state.batch
+        self._cache = self._state.cache = run.cache.recall(project, self._environment, self.batch.targets)
+        self._restored: list[PieceResult] = []
+        self._restored_arcs: dict[str, dict[bytes, None]] = defaultdict(dict)
+        self._restored_plugins: dict[str, str] = {}
+        self.last_seconds: dict[str, float] = {}
+        """What each file that has to run took before."""
+
+    @property
+    def is_listed(self) -> bool:
+        return 0 in self._state.pieces
+
+    def name(self, path: str) -> str:
+        return relative(path, self._run.workspace.root) if path else self._project.id
+
+    def restore(self, place: int, name: str) -> PieceOutcome | None:
+        """Takes a session's pass from the cache, if it holds one that is still valid."""
+        if self._state.supervisor.stopping:
+            return None
+        found = self._cache.find(name)
+        if isinstance(found, Miss):
+            self.last_seconds[name] = found.seconds
+            return None
+        piece = found.outcome.result
+        self._state.context.allowance.expect(len(piece.cases))
+        piece.cached, piece.phases, piece.unforked = True, {}, None
+        for case in piece.cases:
+            case.cached = True
+        for file, sets in found.arcs.files.items():
+            self._restored_arcs[file].update(dict.fromkeys(sets))
+        self._restored_plugins |= found.arcs.plugins
+        self._restored.append(piece)
+        self._add_result(place, found.outcome)
+        if name != COLLECTION:
+            self._state.report_count(len(piece.cases))
+        self._state.report_cases(piece.cases)
+        return found.outcome
+
+    def report_restored_coverage(self) -> None:
+        """Once, after the last `restore`. Sessions have most of their arcs in common, so the first holds them all."""
+        run = self._run
+        if self._restored and self._state.context.options.measures:
+            files = {file: list(sets) for file, sets in self._restored_arcs.items()}
+            restored = arcs.Arcs(files, self._restored_plugins)
+            self._restored[0].data = [data := run.folder.write_arcs(self.batch, f"reused{arcs.SUFFIX}", restored)]
+            if run.coverage:
+                run.coverage.add(self._project, [run.folder.path / data.path])
+        self._restored_arcs.clear()
+
+    def worker(self, job: Job, *, forks: bool) -> Lane:
+        """The worker in the job's slot, which is started if the slot is new."""
+        slot, context = job.slots[0], self._state.context
+        if slot.worker is None:
+            numbers = [slot.number for slot in job.slots]
+            slot.worker = slot.cleanup.enter_context(self._state.new_worker())
+            slot.worker.for_pytest(
+                self._environment,
+                numbers,
+                settings(context, self._project, self.batch.targets, spread=len(numbers) > 1),
+                tracer=self._run.tracer_settings(self._project) if context.options.measures else None,
+                observer=None if self._cache.off else self._run.observer_settings(),
+                forks=forks,
+            )
+        worker: Lane = slot.worker
+        return worker
+
+    def run(self, job: Job, place: int, name: str, request: dict[str, Any], *, forks: bool) -> PieceOutcome:
+        run, state, worker = self._run, self._state, self.worker(job, forks=forks)
+        file = name if "file" in request else None
+        is_strict = run.workspace.table.coverage.children == "strict"
+        measures = state.context.options.measures
+        expected = Expectation(run.folder.id, run.folder.path, name, self._owns, file, measures, is_strict)
+        folder = run.folder.blobs(self.batch.name) / f"piece-{place:04}"
+        report_count = state.report_count if name != COLLECTION else lambda count: None
+        piece, ledger = worker.run_piece(request, expected, folder, state.report_cases, report_count)
+        state.report_cases(ledger.unreported)
+        session = self._session(piece, ledger)
+        self._add_result(place, session)
+        if ledger.refusal and ledger.refusal.usage and piece.status == "error":
+            self._refuse(ledger.refusal.message)
+        if reason := worker.ready.get("why"):
+            run.note("driver", f"coverage is measured with {worker.ready['driver']}: {reason}")
+        passed = self._cache.ran(session, ledger.processes.observations(folder), collects=file is None)
+        if run.coverage:
+            data_files = [run.folder.path / data.path for data in piece.data]
+            run.coverage.add(self._project, data_files, passed.take if passed else None)
+        return session
+
+    def _add_result(self, place: int, session: PieceOutcome) -> None:
+        self._state.pieces[place] = session.result
+        self._state.result.warnings += session.warnings
+        if session.asked != Asked():
+            self._state.result.asked = session.asked
+
+    def _owns(self, file: str) -> bool:
+        path, project = Path(os.path.normpath(self._run.workspace.root / file)), self._project
+        return project.implicit or (within(path, project.paths) and not within(path, project.ignore))
+
+    def _session(self, piece: PieceResult, ledger: Ledger) -> PieceOutcome:
+        begin, collected = ledger.begins.get(""), ledger.collected
+        session = PieceOutcome(piece, begin.asked if begin else Asked())
+        if piece.name == COLLECTION:
+            piece.empty, piece.modules = [], []
+            session.files = list(collected.files) if collected and piece.status in ("passed", "failed") else []
+        if collected and collected.ignored and not collected.filtered:
+            fix = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.name}"].'
+            piece.cases.append(skipped_project_case(self._project, f"pytest's settings ignore the folder. {fix}"))
+            self._state.report_cases(piece.cases[-1:])
+        return session
+
+    def _refuse(self, message: str) -> None:
+        """What was typed for this run is a usage error. What the project's own settings ask for only fails it."""
+        if self.batch.targets or self._run.options.pytest_args or self._run.options.grep:
+            message = message.replace(f"{self._run.workspace.root}{os.sep}", "")
+            raise TiercelError(f"pytest refused to run {self._project.id}: {message}")
 
 
 def named_files(batch: Batch) -> list[str] | None:
@@ -40,207 +280,20 @@ def named_files(batch: Batch) -> list[str] | None:
     return files if files and all(map(os.path.isfile, files)) else None
 
 
-class Pieces:
-    def __init__(self, context: Context, batch: Batch, supervisor: Supervisor, result: BatchResult) -> None:
-        self._context = context
-        self._root = context.workspace.root
-        self._batch = batch
-        self._project = batch.project
-        self._supervisor = supervisor
-        self._result = result
-        self._environment = context.environments[batch.project.id]
-        self._workers = context.budget.workers if batch.project.parallel else 1
-        self._waiting: deque[tuple[int, str]] = deque()
-        self._listed = threading.Event()
-        self._done: dict[int, PieceResult] = {}
-        self._given_up = False
-        self._preloads: dict[str, list[Import]] = {}
-        self._recall = context.reuse.recall(batch.project, self._environment, batch.targets)
-        self._reused = Reused(context, batch, self._recall)
-
-    def run(self, slot: int) -> None:
-        if not self._project.paths:
-            return
-        self._supervisor.start(partial(self._by_file if self._project.isolation == "file" else self._whole, slot))
-        self._supervisor.watch()
-        self._result.pieces = [self._done[number] for number in sorted(self._done)]
-        self._result.unstarted = len(self._waiting)
-        broken = any(
-            piece.status not in ("passed", "failed", "pending", "interrupted") for piece in self._result.pieces
-        )
-        stop = self._supervisor.stop
-        self._recall.conclude(sound=not broken and (stop is None or stop.status == "interrupted"))
-
-    def _whole(self, slot: int) -> None:
-        self._context.emit(events.PiecesListed(self._batch, 1))
-        if self._reuse(1, self._project.id):
-            self._reused.hand_over()
-            return
-        with ExitStack() as stack:
-            one_case = len(self._batch.targets) == 1 and "::" in self._batch.targets[0]
-            wanted = range(0 if one_case else self._workers - 1)
-            more = (stack.enter_context(self._context.slots.take(lambda: False)) for _ in wanted)
-            slots = [slot, *(another for another in more if another is not None)]
-            lane = stack.enter_context(self._lane(slots, forks=False))
-            self._run(lane, 1, self._project.id, {"kind": "run"})
-
-    def _by_file(self, slot: int) -> None:
-        files = named_files(self._batch)
-        if files is None and (survey := self._reuse(0, SURVEY)):
-            files = [os.path.normpath(self._root / file) for file in survey.files]
-        if files is not None and not self._share_out(files):
-            return
-        early = self._workers > 1 and files is None and _has_several(self._project.paths)
-        try:
-            with self._lane([slot], forks=files is None or len(self._waiting) > 1) as lane:
-                if early:  # it warms up while the first lane lists the files
-                    self._supervisor.start(self._help)
-                if files is None:
-                    listed = self._run(lane, 0, SURVEY, {"kind": "files"}).files
-                    self._share_out([os.path.normpath(self._root / file) for file in listed])
-                self._listed.set()
-                for _ in range(min(self._workers, len(self._waiting)) - 1 - early):
-                    self._supervisor.start(self._help)
-                self._drain(lane)
-        finally:
-            self._listed.set()
-
-    def _share_out(self, files: list[str]) -> bool:
-        """Whether any of them has to run."""
-        if len(files) > 1 and (option := self._result.asked.session_report):
-            why = f"since {option} writes one file for the whole session"
-            self._result.warnings.append(f"{self._project.id} ran as one piece, {why}.")
-            files = [""]
-        if share := self._context.shares.get(self._project.id):
-            names = list(map(self._name, files))
-            (self._context.folder.blobs(self._batch.name) / LISTED).write_bytes(msgspec.json.encode(names))
-            files = [path for path, name in zip(files, names, strict=True) if share.holds(name)]
-        self._context.emit(events.PiecesListed(self._batch, len(files)))
-        due = {path: number for number, path in enumerate(files, 1) if not self._reuse(number, self._name(path))}
-        self._reused.hand_over()
-        self._preloads = preloads(self._project, self._context.workspace.sources, list(due))
-        self._waiting.extend((due[path], path) for path in sorted(due, key=self._rank))
-        return bool(due)
-
-    def _name(self, path: str) -> str:
-        """No path stands for the whole project."""
-        return relative(path, self._root) if path else self._project.id
-
-    def _rank(self, path: str) -> tuple[int, float, int]:
-        """A warm parent can import more but not less. Within that, long files go first to even out the lanes."""
-        if self._workers == 1:
-            return len(self._preloads[path]), 0, 0
-        seconds = self._reused.last_seconds.get(self._name(path)) or float("inf")
-        return len(self._preloads[path]), -seconds, -_size(path)
-
-    def _reuse(self, number: int, name: str) -> PieceOutcome | None:
-        if outcome := not self._supervisor.stopping and self._reused.take(name):
-            self._take(number, outcome)
-            self._count(name, len(outcome.result.cases))
-            self._tell(outcome.result.cases)
-            return outcome
-        return None
-
-    def _take(self, number: int, outcome: PieceOutcome) -> None:
-        self._done[number] = outcome.result
-        self._result.warnings += outcome.warnings
-        if outcome.asked != Asked():
-            self._result.asked = outcome.asked
-
-    def _help(self) -> None:
-        with self._context.slots.take(self._has_work) as slot:
-            if slot is not None and self._has_work():
-                with self._lane([slot], forks=True) as lane:
-                    self._listed.wait()
-                    self._drain(lane)
-
-    def _has_work(self) -> bool:
-        stopped = self._given_up or self._supervisor.starts_nothing
-        return not stopped and bool(self._waiting or not self._listed.is_set())
-
-    def _drain(self, lane: Lane) -> None:
-        while self._has_work():
-            try:
-                number, path = self._waiting.popleft()
-            except IndexError:
-                return
-            job = {"kind": "run", "file": path, "preload": self._preloads[path]} if path else {"kind": "run"}
-            self._given_up |= self._run(lane, number, self._name(path), job).result.stopped
-
-    def _lane(self, slots: Sequence[int], *, forks: bool) -> Lane:
-        context = self._context
-        told = settings(context, self._project, self._batch.targets, spread=len(slots) > 1)
-        lane = Lane(context, self._supervisor, self._project, context.folder.log(self._batch.name))
-        lane.for_pytest(
-            self._environment,
-            slots,
-            told,
-            measured=context.options.measures,
-            observed=not self._recall.off,
-            forks=forks,
-        )
-        return lane
-
-    def _owns(self, file: str) -> bool:
-        path = Path(os.path.normpath(self._root / file))
-        return self._project.implicit or (within(path, self._project.paths) and not within(path, self._project.ignore))
-
-    def _run(self, lane: Lane, number: int, name: str, job: dict[str, Any]) -> PieceOutcome:
-        context, file = self._context, name if "file" in job else None
-        strict = context.workspace.table.coverage.children == "strict"
-        expected = Expectation(
-            context.folder.id, context.folder.path, name, self._owns, file, context.options.measures, strict
-        )
-        folder = context.folder.blobs(self._batch.name) / f"piece-{number:04}"
-        piece, ledger = lane.run_piece(job, expected, folder, self._tell, partial(self._count, name))
-        self._tell(ledger.unreported)
-        outcome = self._outcome(piece, ledger)
-        self._take(number, outcome)
-        if ledger.refusal and ledger.refusal.usage and piece.status == "error":
-            self._refuse(ledger.refusal.message)
-        if why := lane.ready.get("why"):
-            context.emit(events.Note("driver", f"coverage is measured with {lane.ready['driver']}: {why}"))
-        passed = self._recall.ran(outcome, ledger.processes.observations(folder), collects=file is None)
-        context.hand_over(
-            self._project, [context.folder.path / data.path for data in piece.data], passed.take if passed else None
-        )
-        return outcome
-
-    def _outcome(self, piece: PieceResult, ledger: Ledger) -> PieceOutcome:
-        begin, collected = ledger.begins.get(""), ledger.collected
-        outcome = PieceOutcome(piece, begin.asked if begin else Asked())
-        if piece.name == SURVEY:
-            piece.empty, piece.modules = [], []
-            outcome.files = list(collected.files) if collected and piece.status in ("passed", "failed") else []
-        if collected and collected.ignored and not collected.filtered:
-            mend = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.name}"].'
-            piece.cases.append(unrun_case(self._project, f"pytest's settings ignore the folder. {mend}"))
-            self._tell(piece.cases[-1:])
-        return outcome
-
-    def _refuse(self, message: str) -> None:
-        """What was typed for this run is a usage error. What the project's own settings ask for only fails it."""
-        if self._batch.targets or self._context.options.pytest_args or self._context.options.grep:
-            message = message.replace(f"{self._root}{os.sep}", "")
-            raise TiercelError(f"pytest refused to run {self._project.id}: {message}")
-
-    def _count(self, piece: str, cases: int) -> None:
-        if piece != SURVEY:
-            self._context.emit(events.CasesCollected(self._batch, cases))
-
-    def _tell(self, cases: list[Case]) -> None:
-        if cases:
-            self._context.emit(events.CasesFinished(self._batch, cases))
+def _outcome(session: PieceOutcome) -> Outcome:
+    return PASSED if session.result.status == "passed" else FAILED
 
 
-def _has_several(paths: Sequence[Path]) -> bool:
-    """Whether a second lane is likely to find work, by the usual names of test files."""
-    names = (name for top in paths for _, _, names in walk(top) for name in names if "test" in name != "conftest.py")
-    return len(paths) > 1 or len(list(islice(names, 2))) > 1
+def _may_spread(run: Run, project: Project) -> bool:
+    return project.parallel and run.budget.workers > 1
+
+
+def _has_several_files(paths: Sequence[Path]) -> bool:
+    """Whether a second worker is likely to find work, by the usual names of test files."""
+    names = (name for top in paths for _, _, names in walk(top) for name in names)
+    test_files = (name for name in names if "test" in name and name != "conftest.py")
+    return len(paths) > 1 or len(list(islice(test_files, 2))) > 1
 
 
 def _size(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except OSError:
-        return 0
+    return os.path.getsize(path) if os.path.isfile(path) else 0

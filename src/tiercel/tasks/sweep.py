@@ -1,4 +1,4 @@
-"""Runs a project's route sweep as its last piece, in Tiercel's own interpreter, which has the extra."""
+"""The task that runs a project's route sweep, in Tiercel's own interpreter, which has the extra."""
 
 from __future__ import annotations
 
@@ -7,76 +7,65 @@ import sys
 
 import msgspec
 
+from tiercel.config.model import Project
+from tiercel.config.options import flag
+from tiercel.config.schema.services import Sweep
 from tiercel.environments import extras
 from tiercel.evidence.ledger import Expectation
-from tiercel.evidence.results import BatchResult, Case
-from tiercel.graph import events
-from tiercel.graph.plan import Batch
-from tiercel.process.context import Context
-from tiercel.process.lane import Lane
-from tiercel.process.supervisor import Supervisor
+from tiercel.evidence.results import Case
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import FAILED, PASSED, Outcome
 from tiercel.services.job import SweepJob
+from tiercel.tasks.run import Kind, Run
 
 SWEEP = "(sweep)"
 _HTTP_ONLY = 'sweeps HTTP only, as it has no "events" file. If that is all there is, say transport = "http".'
 
 
-def check_installed() -> None:
-    extras.require("sweep", ("schemathesis", "socketio", "websocket"), "The route sweep")
+class RunSweep(Kind, frozen=True):
+    project: Project
+    sweep: Sweep
 
+    def validate(self, run: Run) -> None:
+        extras.require("sweep", ("schemathesis", "socketio", "websocket"), "The route sweep")
 
-def run_sweep(context: Context, batch: Batch, supervisor: Supervisor, result: BatchResult, slot: int) -> None:
-    sweep, options = batch.project.sweep, context.options
-    if sweep is None or batch.targets or options.census:
-        return  # paths and node ids select pytest's cases alone
-    if supervisor.starts_nothing:
-        result.unstarted += 1
-        return
-    if sweep.events is None and sweep.transport is None:
-        result.warnings.append(f"{batch.project.id} {_HTTP_ONLY}")
-    given = {"--retries": options.retries, "pytest's arguments": options.pytest_args}
-    if flags := ", ".join(flag for flag, value in given.items() if value):
-        result.warnings.append(f"The sweep of {batch.project.id} ran as usual: {flags} cannot reach it.")
-
-    def tell(cases: list[Case]) -> None:
-        if cases:
-            context.emit(events.CasesFinished(batch, _fileless(cases)))
-
-    def run() -> None:
-        assert context.services
-        folder, file = context.folder, context.folder.scratch / f"{batch.name}-sweep.json"
-        with Lane(context, supervisor, batch.project, folder.log(batch.name)) as lane:
+    def run(self, run: Run, job: Job) -> Outcome:
+        state, sweep, options, folder = run.projects[self.project.id], self.sweep, run.options, run.folder
+        if sweep.events is None and sweep.transport is None:
+            state.result.warnings.append(f"{self.project.id} {_HTTP_ONLY}")
+        if flags := ", ".join(map(flag, options.given(misses="sweep"))):
+            state.result.warnings.append(f"The sweep of {self.project.id} ran as usual: {flags} cannot reach it.")
+        number, request = job.slots[0].number, folder.scratch / f"{state.batch.name}-sweep.json"
+        with state.new_worker() as worker:
             # Neither the workspace's modules nor a proxy may come between the sweep and its service.
             own = {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "no_proxy": "*", "PYTHONHASHSEED": "0"}
-            lane.for_commands(slot, lane.temp, own)
-            job = SweepJob(
+            worker.for_commands(number, worker.temp, own)
+            sweep_job = SweepJob(
                 run=folder.id,
                 piece=SWEEP,
-                inbox=str(lane.inbox),
-                origin=context.services.origin(sweep.service),
-                logs=context.services.logs(sweep.service),
+                inbox=str(worker.inbox),
+                origin=run.services.origin(sweep.service),
+                logs=run.services.logs(sweep.service),
                 sweep=sweep,
-                events=sweep.events and str(context.workspace.root / sweep.events),
-                skips=batch.project.skips,
+                events=sweep.events and str(run.workspace.root / sweep.events),
+                skips=self.project.skips,
                 grep=(options.grep or "").strip(),
                 fail_fast=options.fail_fast,
             )
-            file.write_bytes(msgspec.json.encode(job))
-            piece, _ = lane.run_piece(
-                {"command": [sys.executable, "-m", "tiercel.sweep", str(file)]},
+            request.write_bytes(msgspec.json.encode(sweep_job))
+            piece, _ = worker.run_piece(
+                {"command": [sys.executable, "-m", "tiercel.sweep", str(request)]},
                 Expectation(folder.id, folder.path, SWEEP, lambda _: True, measured=False),
-                folder.blobs(batch.name) / "sweep",
-                tell,
-                lambda count: context.emit(events.CasesCollected(batch, count)),
+                folder.blobs(state.batch.name) / "sweep",
+                lambda cases: state.report_cases(_without_files(cases)),
+                state.report_count,
             )
-        _fileless(piece.cases)
-        result.pieces.append(piece)
-
-    supervisor.start(run)
-    supervisor.watch()
+        _without_files(piece.cases)
+        state.pieces[max(state.pieces, default=0) + 1] = piece
+        return PASSED if piece.status == "passed" else FAILED
 
 
-def _fileless(cases: list[Case]) -> list[Case]:
+def _without_files(cases: list[Case]) -> list[Case]:
     for case in cases:
         case.source = ""
     return cases

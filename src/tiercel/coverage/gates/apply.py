@@ -18,7 +18,6 @@ from tiercel.coverage.gates.switches import Switches
 from tiercel.evidence.results import Asked, Problem
 from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
-from tiercel.output.terminal import Terminal
 
 if TYPE_CHECKING:
     from tiercel.coverage.gates.baseline.record import Record
@@ -45,7 +44,6 @@ class Gating:
             from tiercel.coverage.gates.baseline.record import load
 
             self._record = load(plan.workspace)
-        self.reading: Reading | None = None
 
     def _change(self, ref: str | None) -> Change:
         from tiercel.coverage.gates.patch import Change
@@ -69,7 +67,6 @@ class Gating:
         settings: CovSettings | None,
     ) -> None:
         """`tests` are the test files and folders that lie among the sources."""
-        self.reading = reading
         scope = Scope(self._plan, {batch.project for batch in result.batches if batch.whole})
         floors = FloorGates(self._plan.workspace, scope, reading)
         gates = list(floors.top_level(self._switches))
@@ -132,11 +129,6 @@ def reports_of(plan: Plan, options: Options) -> Reports | None:
     from tiercel.coverage.requested import Reports
 
     return Reports(plan, options)
-
-
-def show_reports(terminal: Terminal, result: Result) -> None:
-    """Prints the reports that were asked for without a path."""
-    terminal.write(report.removesuffix("\n") for report in result.printed if report)
 
 
 def takes_stdout(options: Options) -> bool:

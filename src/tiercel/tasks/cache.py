@@ -1,0 +1,27 @@
+"""The tasks that store a run's passes in the cache while its coverage is merged."""
+
+from __future__ import annotations
+
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import PASSED, Outcome
+from tiercel.tasks.run import Kind, Run
+
+
+class SaveCache(Kind, frozen=True):
+    """Stores each pass as soon as the merge has read its coverage. It also keeps what an interrupted run had done."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        if not (run.cancellation.fault or run.options.census):
+            with run.cache.keeping(run.file_time, run.code):
+                run.coverage_ended.wait()
+            for reason in run.cache.unobserved:
+                run.note("reuse", f"reuse is off: {reason}")
+        return PASSED
+
+
+class EndCoverage(Kind, frozen=True):
+    """Tells the cache that no more coverage will be read, whatever became of the merge."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        run.coverage_ended.set()
+        return PASSED

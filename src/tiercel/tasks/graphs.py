@@ -1,0 +1,177 @@
+"""The graph of `tiercel test`, and the parts of it from which other commands make theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+
+from tiercel.config.options import Options
+from tiercel.coverage.measured_files import has_coverage
+from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import PASSED, Graph, Group, Outcome, Resources, Task
+from tiercel.tasks.cache import EndCoverage, SaveCache
+from tiercel.tasks.completeness import FindUnclaimedTests, RequireTests
+from tiercel.tasks.coverage import ApplyGates, Merge, Publish, Report, StartMerge
+from tiercel.tasks.environment import LendEnvironment, ProvideEnvironment
+from tiercel.tasks.prepare import Prepare
+from tiercel.tasks.project import FinishProject, SkipProject, StartProject
+from tiercel.tasks.pytest import Collect, RunProject
+from tiercel.tasks.run import Kind, Run
+
+Shape = Callable[[Plan, Options], Graph]
+"""Makes a command's graph. It starts nothing and reads no file."""
+
+# The tasks to which a command ties its own, in the order in which they run.
+PREPARE = "prepare"
+"""The run has its environments, its folder and its result."""
+READY = "ready"
+"""The first tests start once this has passed."""
+TESTED = "tested"
+"""Every project has ended."""
+CHECKED = "checked"
+"""All is known that does not depend on coverage. The report, which records the verdict, comes after this."""
+DONE = "done"
+"""The gates are applied and the report is in place, as far as that could be done."""
+
+
+class Milestone(Kind, frozen=True):
+    """Does nothing, and joins many edges into one."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        return PASSED
+
+
+class EndTests(Kind, frozen=True):
+    """Ends the workers that were kept for a next project, before the merge needs their memory."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        run.context.spares.close()
+        return PASSED
+
+
+def test_graph(plan: Plan, options: Options) -> Graph:
+    """The graph of `tiercel test`, and of one shard of it."""
+    graph = projects_graph(plan, options)
+    if options.shard:
+        from tiercel.tasks.shard import Pack, Packing, StartPacking
+
+        packing = Packing()
+        graph.add(Task("start-packing", StartPacking(packing), needs=[PREPARE]), needed_by=[READY])
+        graph.add(Task("pack", Pack(packing), needs=[CHECKED]), before=[DONE])
+    else:
+        add_completeness(graph)
+        add_coverage(graph, plan, options)
+    return graph
+
+
+def environments_graph(plan: Plan, options: Options) -> Graph:
+    """Only the virtualenvs."""
+    projects = (batch.project for batch in plan.batches if batch.project.runs_pytest and not batch.project.skipped)
+    return Graph(
+        Task(f"environment:{project.id}", ProvideEnvironment(project), advisory=project.advisory)
+        for project in projects
+    )
+
+
+def projects_graph(plan: Plan, options: Options) -> Graph:
+    """The environments, then the projects in their order, and the cache. It neither merges nor gates."""
+    graph = environments_graph(plan, options)
+    services = (name for batch in plan.batches if not batch.project.skipped for name in batch.project.requires)
+    for name in dict.fromkeys(services):
+        if plan.workspace.table.services[name].domain:
+            graph.add(Task(f"environment:service:{name}", LendEnvironment(name)))
+    add_preparation(graph)
+    barrier = READY
+    for stage in plan.stages:
+        for batch in stage:
+            for task in _project_tasks(batch, options, barrier):
+                graph.add(task)
+        ended = [batch.project.id for batch in stage]
+        graph.add(order := Task(f"order-{stage[0].project.order}", Milestone(), needs=[barrier], after=ended))
+        barrier = order.id
+    add_ending(graph, barrier)
+    return graph
+
+
+def add_preparation(graph: Graph) -> None:
+    """Adds `PREPARE`, after the environments that the graph has so far, and `READY`."""
+    required, advisory = ([task.id for task in graph if task.advisory == wanted] for wanted in (False, True))
+    graph.add(Task(PREPARE, Prepare(), needs=required, after=advisory))
+    graph.add(Task(READY, Milestone(), needs=[PREPARE]))
+
+
+def add_ending(graph: Graph, last: str) -> None:
+    """Adds `TESTED`, `CHECKED` and `DONE` after the task `last`, and the saving of the cache."""
+    graph.add(Task(TESTED, Milestone(), needs=[last]))
+    graph.add(Task(CHECKED, EndTests(), needs=[TESTED]))
+    background = Resources(background=True)
+    graph.add(Task("cache", SaveCache(), needs=[PREPARE], after=[CHECKED], resources=background, always=True))
+    graph.add(Task(DONE, EndCoverage(), after=[CHECKED], always=True))
+
+
+def add_completeness(graph: Graph) -> None:
+    add_search_for_unclaimed_tests(graph)
+    graph.add(Task("some-test-ran", RequireTests(), needs=[TESTED], after=["unclaimed-tests"]), before=[CHECKED])
+
+
+def add_search_for_unclaimed_tests(graph: Graph) -> None:
+    worker = Resources(Group("unclaimed-tests"), worker=True)
+    graph.add(Task("unclaimed-tests", FindUnclaimedTests(), needs=[TESTED], resources=worker), before=[CHECKED])
+
+
+def add_coverage(graph: Graph, plan: Plan, options: Options, *, start_needs: Collection[str] = (PREPARE,)) -> None:
+    """The merge begins before the tests, so that it can work while they run."""
+    report = Report(plan)
+    if not (options.measures and has_coverage(plan)):
+        graph.add(Task("gates", ApplyGates(report), needs=[CHECKED]), before=[DONE])
+        return
+    graph.add(Task("start-merge", StartMerge(report), needs=start_needs), needed_by=[READY])
+    graph.add(Task("merge", Merge(report), needs=[CHECKED]))
+    graph.add(Task("gates", ApplyGates(report), needs=["merge"]))
+    graph.add(Task("report", Publish(report), needs=["merge"], after=["gates"]), before=[DONE])
+
+
+def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Task]:
+    """A chain from `start:<project>` to the task that has the project's own id, and passes if its batch does."""
+    project, id = batch.project, batch.project.id
+    services = () if project.skipped else project.requires
+    # Tests that cannot run beside each other cannot run beside themselves in another cell either.
+    locks = {f"service:{name}" for name in services} | (set() if project.parallel else {project.name})
+    group = Group(id, project.parallel, frozenset(locks))
+    plain, worker, advisory = Resources(group), Resources(group, worker=True), project.advisory
+    start = last = f"start:{id}"
+    yield Task(start, StartProject(project), needs=[barrier], resources=plain, advisory=advisory)
+    steps: list[str] = []
+    for name in services:
+        from tiercel.tasks.service import ProvideService
+
+        steps.append(f"service:{name}:{id}")
+        yield Task(steps[-1], ProvideService(name, project), needs=[last], resources=plain, advisory=advisory)
+        last = steps[-1]
+    needs = [last, f"environment:{id}"] if project.runs_pytest and not project.skipped else [last]
+    for name, spec in _work(batch, options):
+        after, steps = steps[-1:], [*steps, f"{name}:{id}"]
+        yield Task(steps[-1], spec, needs=needs, after=after, resources=worker, advisory=advisory)
+    yield Task(id, FinishProject(project), needs=[start], after=steps, resources=plain, always=True, advisory=advisory)
+
+
+def _work(batch: Batch, options: Options) -> Iterator[tuple[str, Kind]]:
+    """What a project does between its start and its end, each with the first word of its task's id."""
+    project = batch.project
+    if project.skipped:
+        yield "skip", SkipProject(project, project.skipped)
+    elif project.check:
+        from tiercel.tasks.command import RunCheck
+
+        yield "check", RunCheck(project, project.check)
+    elif project.delegate:
+        from tiercel.tasks.command import RunDelegate
+
+        yield "delegate", RunDelegate(project, project.delegate)
+    else:
+        if project.paths:
+            yield ("collect", Collect(project)) if project.isolation == "file" else ("test", RunProject(project))
+        if project.sweep and not (batch.targets or options.census):  # these are about pytest's cases alone
+            from tiercel.tasks.sweep import RunSweep
+
+            yield "sweep", RunSweep(project, project.sweep)

@@ -1,0 +1,159 @@
+"""The tasks that start a project's batch, skip it, and give it its status."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+
+from tiercel.agent.policy import objection
+from tiercel.config.model import Project
+from tiercel.config.pruning import Absent
+from tiercel.evidence.ledger import NO_TESTS
+from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem, worst
+from tiercel.graph import events
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import CANCELLED, FAILED, PASSED, Outcome
+from tiercel.processes import signal_name
+from tiercel.tasks.run import Kind, ProjectRun, Run
+
+COLLECTION = "(collection)"
+_WHOLE_PROJECT = "(the whole project)"
+
+
+class StartProject(Kind, frozen=True):
+    """Waits until no other run uses the project's services, and begins its batch."""
+
+    project: Project
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        state = run.projects[self.project.id]
+        if _uses_services(self.project):
+            turn = run.services.turn(self.project, run.cancellation, run.emit)
+            if not state.cleanup.enter_context(turn):
+                state.cleanup.close()
+                return CANCELLED
+        run.folder.clear(state.batch.name)
+        state.result.status, state.result.started = "running", time.time()
+        run.emit(events.BatchStarted(state.batch, state.result))
+        return PASSED
+
+
+class SkipProject(Kind, frozen=True):
+    """Counts a project that does not run as one case, so that every tally and report shows it."""
+
+    project: Project
+    reason: str
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        state = run.projects[self.project.id]
+        run.allowance.expect(1)
+        case = run.allowance.admit(skipped_project_case(self.project, self.reason))
+        state.result.status = "failed" if case.failed else "skipped"
+        state.pieces[0] = PieceResult(self.project.id, state.result.status, cases=[case])
+        state.report_cases([case])
+        return FAILED if case.failed else PASSED
+
+
+class FinishProject(Kind, frozen=True):
+    """Gives a batch its status from how its tasks ended, and stores its result."""
+
+    project: Project
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        state = run.projects[self.project.id]
+        result = state.result
+        with state.cleanup:
+            state.supervisor.close()
+            result.ended = time.time()
+            result.pieces = [state.pieces[place] for place in sorted(state.pieces)]
+            outcomes = [outcome.status for task, outcome in job.predecessors() if not task.advisory]
+            result.unstarted = outcomes.count("cancelled")
+            _tell_cache(state)
+            if result.status == "running":
+                _set_status(run, state, is_complete=set(outcomes) <= {"passed"})
+            if _uses_services(self.project) and not run.cancellation.is_stopping:
+                run.services.judge(self.project, result)
+            has_passed = result.status in ("passed", "skipped")
+            run.allowance.has_failure |= not (has_passed or self.project.advisory)
+            run.folder.write_result(state.batch, result)
+            run.emit(events.BatchFinished(state.batch, result))
+        run.recorder.supervision_cpu += state.supervisor.cpu_seconds
+        return PASSED if has_passed else FAILED
+
+
+def skipped_project_case(project: Project, reason: str) -> Case:
+    """Skipped, or failed if the project's `skips` does not allow that. An artifact may lack what was left out of it."""
+    is_left_out = isinstance(project.delegate, Absent) and project.delegate.left_out
+    fault = None if is_left_out else objection("skipped", reason, project.skips, project.xfail)
+    id, message = f"{project.id}::{_WHOLE_PROJECT}", fault or f"{project.id} was skipped: {reason}"
+    return Case(id, "failed" if fault else "skipped", message=message, collected=False, source="")
+
+
+def _uses_services(project: Project) -> bool:
+    return bool(project.requires and not project.skipped)
+
+
+def _tell_cache(state: ProjectRun) -> None:
+    """Nothing is cached of a batch in which something broke, since that may have touched its other files."""
+    if state.cache:
+        stop, statuses = state.supervisor.stop, {piece.status for piece in state.pieces.values()}
+        is_broken = statuses - {"passed", "failed", "pending", "interrupted"} or (stop and stop.status != "interrupted")
+        state.cache.conclude(sound=not is_broken)
+
+
+def _set_status(run: Run, state: ProjectRun, *, is_complete: bool) -> None:
+    """`is_complete` says whether all its tasks passed. Without that it cannot pass, whatever its pieces say."""
+    result, supervisor = state.result, state.supervisor
+    statuses, stop = [piece.status for piece in result.pieces], supervisor.stop
+    was_cut_short = result.unstarted or "interrupted" in statuses or (stop and stop.status in statuses)
+    if run.cancellation.fault:
+        result.status = "interrupted"
+    elif was_cut_short and supervisor.stopping:
+        result.status = stop.status if stop else "interrupted"
+        is_explained = any(case.outcome == "error" for case in result.cases) or result.every_problem
+        if stop and stop.message and not is_explained:
+            result.problems.append(Problem(f"{stop.message.rstrip(',')}."))
+    else:
+        result.status = worst([*statuses, "pending" if result.unstarted else "passed"])
+    if result.status == "passed" and not is_complete:
+        result.status = "error"
+
+    codes = (piece.exit_code for piece in result.pieces if piece.status == result.status != "pending")
+    code = next((code for code in codes if code and code != NO_TESTS), 0)
+    if result.pieces or is_complete:
+        result.exit_code, result.signal = (None, signal_name(code)) if code < 0 else (code, None)
+    first_case = next(result.cases, None)
+    if result.status == "passed" and first_case and first_case.id == f"{result.project}::{_WHOLE_PROJECT}":
+        result.status = "skipped"
+    empty_files = (file for piece in result.pieces for file in piece.empty)
+    result.warnings += [f"{file} is a test file, but yields no case." for file in empty_files]
+    if run.options.capture and (hint := _repeated_set_up(result)):
+        result.warnings.append(hint)
+    result.peak_memory_bytes = supervisor.peak_memory or None
+    if run.options.diagnose:
+        result.cpu_seconds = round(sum(keeper.cpu_seconds for keeper in supervisor.workers), 3)
+        result.phases |= _phases(result.pieces)
+
+
+def _phases(pieces: list[PieceResult]) -> dict[str, float]:
+    """A forked session shares the start-up of the first."""
+    seconds: Counter[str] = Counter()
+    for place, piece in enumerate(pieces):
+        is_forked = place > 0 and piece.unforked is None
+        seconds.update(piece.phases | {"start-up": 0.0} if is_forked else piece.phases)
+    return {name: round(float(seconds[name]), 3) for name in ("start-up", "collection", "tests")}
+
+
+def _repeated_set_up(result: BatchResult) -> str | None:
+    """Each test file has a session of its own. Says so when setting those up took most of the time."""
+    pieces = [piece for piece in result.pieces if piece.phases and piece.name != COLLECTION]
+    starts = [piece.phases["start-up"] if piece.unforked is not None else 0.0 for piece in pieces]
+    repeats = sorted(start + piece.phases["first set-up"] for start, piece in zip(starts, pieces, strict=True))[:-1]
+    spent = sum(starts) + sum(piece.phases["collection"] + piece.phases["tests"] for piece in pieces)
+    if sum(repeats) < max(2.0, spent / 2):
+        return None
+    cause = f" (its start-up cannot be shared: {pieces[0].unforked})" if pieces[0].unforked else ""
+    return (
+        f"{result.project} spent {sum(repeats):.0f} of {spent:.0f} s setting up again for each file{cause}. "
+        'With isolation = "project" in the table it would set up once.'
+    )

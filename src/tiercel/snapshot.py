@@ -1,85 +1,266 @@
-"""The state of the code as a run starts: fresh bytecode, and digests that `--resume` can compare."""
+"""The one view of the files: their digests, and whether they changed since a run began."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-import stat
-from collections.abc import Iterable
-from contextlib import suppress
+import time
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from tiercel import files, git
+from tiercel.agent import log
 from tiercel.agent.observer.bytecode import drop_if_stale
-from tiercel.changes.litter import lies_in_litter
+from tiercel.agent.observer.look import is_installed, signature
+from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
+from tiercel.store import Store
 from tiercel.tree import relative, walk, within
 
-_HASHED = 1 << 20
+Change = Literal["added", "removed", "edited", "touched"]
+_LARGE = 1 << 20
+_MOST_SAVED = 100_000
+_UNSTEADY = "unsteady"
 
 
-def _outputs(workspace: Workspace) -> set[str]:
-    return set(map(str, workspace.outputs))
+class Content(NamedTuple):
+    """A file at one moment."""
+
+    signature: str
+    """Its size, modification time, inode and change time. For what is no file, one word or none."""
+    digest: str
+    """Empty if it was not read."""
+
+    @property
+    def is_file(self) -> bool:
+        return " " in self.signature
+
+    @property
+    def size(self) -> int:
+        return int(self.signature.partition(" ")[0])
+
+    @property
+    def change_time(self) -> int:
+        """The inode's, in nanoseconds. Every write moves it, and no program can set it."""
+        return int(self.signature.rpartition(" ")[2])
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is so old that another write would have to change the signature."""
+        return self.change_time < time.time_ns() - files.SETTLED_NS
+
+
+_settled: dict[str, Content] = {}
+"""By path, the files that this process has read and need not read again while their signature holds."""
+
+
+def digest(path: Path | str) -> str:
+    """The SHA-256 of a file's content; empty if it cannot be read."""
+    return _content(str(path), signature(str(path))).digest
+
+
+def same_except_links(first: str, second: str) -> bool:
+    """Compares the signatures of an installed file. uv links it from its cache, and each link moves its change time."""
+    return first.split()[:3] == second.split()[:3]
+
+
+def _content(path: str, current: str) -> Content:
+    known = _settled.get(path)
+    return known if known and known.signature == current else _read(path, current)
+
+
+def _read(path: str, before: str) -> Content:
+    """Hashes a file that was just seen to have the signature `before`."""
+    if not (unread := Content(before, "")).is_file:
+        return unread
+    is_settled = unread.is_settled
+    content = Content(before, files.digest(path))
+    if (after := signature(path)) != before:
+        is_only_linked = is_installed(path) and same_except_links(before, after)
+        return content if is_only_linked else Content(_UNSTEADY, _UNSTEADY)
+    if is_settled and content.digest:
+        _settled[path] = content
+    return content
+
+
+class SavedDigests:
+    """Keeps the digests of installed packages and large files from run to run. Other files are read in every run."""
+
+    def __init__(self, root: Path, folder: Path) -> None:
+        """`folder` is never the one that CI restores, since signatures are of this machine's inodes."""
+        self._prefix = os.path.join(root, "")
+        # One value, which names its Tiercel, since nothing would remove those that other versions left.
+        self._store = Store(folder, any_tiercel=True)
+        self._version = files.own_code().encode()
+        self._saved: dict[str, Content] = {}
+        self._used: dict[str, Content] = {}
+        self._has_news = False
+        if (saved := self._store.get("digests")) and saved.startswith(self._version):
+            self._saved = msgspec.msgpack.decode(saved[len(self._version) :], type=dict[str, Content])
+
+    def content(self, path: str) -> Content:
+        current = signature(path)
+        if (saved := self._saved.get(path)) and saved.signature == current:
+            self._used[path] = saved
+            return saved
+        content = _content(path, current)
+        if _settled.get(path) is content and path.isprintable() and self._is_worth_saving(path, content):
+            self._saved[path] = self._used[path] = content
+            self._has_news = True
+        return content
+
+    def _is_worth_saving(self, path: str, content: Content) -> bool:
+        return not path.startswith(self._prefix) or is_installed(path) or content.size > _LARGE
+
+    def save(self) -> None:
+        if self._has_news:
+            kept = self._saved if len(self._saved) <= _MOST_SAVED else self._used
+            self._store.put("digests", value=self._version + msgspec.msgpack.encode(kept))
+
+
+class Snapshot:
+    """The files as they were when a run began."""
+
+    def __init__(self, root: Path, names: Iterable[str] = (), started_ns: int | None = None) -> None:
+        """Reads the named files. `take` makes the snapshot of a whole workspace."""
+        self._prefix = os.path.join(root, "")
+        self.started_ns = time.time_ns() if started_ns is None else started_ns
+        """The run's start, by the file system's clock if that was given."""
+        self._at_start: dict[str, Content] = {}
+        self.include(self._prefix + name for name in names)
+        self.files = {path.removeprefix(self._prefix): content.digest[:32] for path, content in self._at_start.items()}
+        """A digest for each name, as a run's `code.json` has it. For a large file, its size and time stand in."""
+
+    @classmethod
+    def take(
+        cls, workspace: Workspace, scratch: Path | None = None, *, asks_git: bool = True, python_only: bool = False
+    ) -> Snapshot:
+        """Reads all Python files, and the other files that git does not ignore.
+
+        `scratch` is a folder of the run's own, from which the file system's clock is read.
+        """
+        if scratch:
+            os.utime(scratch)
+        snapshot = cls(workspace.root, started_ns=scratch.stat().st_ctime_ns if scratch else None)
+        for name in _names(workspace, asks_git, python_only):
+            path = snapshot._prefix + name
+            if (content := Content(signature(path), "")).is_file:
+                if content.size > _LARGE and not name.endswith(".py"):
+                    recorded = f"{content.size} {content.change_time}"
+                else:
+                    content = _read(path, content.signature)
+                    recorded = content.digest[:32]
+                snapshot._at_start[path] = content
+                snapshot.files[_printable(name)] = recorded
+        return snapshot
+
+    def include(self, paths: Iterable[str]) -> None:
+        """Reads those of these files that it does not hold yet. Call it before any test starts."""
+        for path in paths:
+            if path not in self._at_start:
+                self._at_start[path] = _read(path, signature(path))
+
+    def change(self, path: Path | str) -> Change | None:
+        """What happened to a file since the run began.
+
+        "edited" includes an edit that was undone. "touched" means that only the inode changed, as by `chmod` or a new
+        link. Of a file that the snapshot does not hold, only the change time can tell.
+        """
+        path = str(path)
+        before, now = self._at_start.get(path), Content(signature(path), "")
+        if not now.is_file:
+            return "removed" if before and (before.is_file or before.digest) else None
+        is_recent = now.change_time >= self.started_ns
+        if before is None:
+            # A time in the future comes from another clock, and proves no edit.
+            return None if not is_recent else "edited" if now.change_time <= time.time_ns() else "touched"
+        if not before.is_file:
+            return "edited" if before.digest else "added"
+        if not before.digest:
+            is_edited = now.signature != before.signature
+        else:
+            is_written = now.signature.split()[:2] != before.signature.split()[:2]
+            is_edited = is_written or _content(path, now.signature).digest != before.digest
+        return "edited" if is_edited else "touched" if is_recent or now.signature != before.signature else None
+
+    def changed(self, names: Iterable[str]) -> list[str]:
+        """Those of the named files that were added, removed or edited since the run began, sorted."""
+        return sorted(name for name in names if self.change(self._prefix + name) not in (None, "touched"))
+
+    def had_digest(self, path: str, expected: str) -> bool:
+        """Whether a file is known to have had this digest when the run began."""
+        return self.files.get(path.removeprefix(self._prefix)) == expected[:32]
+
+    def differences(self, workspace: Workspace, earlier: Mapping[str, str], written: Collection[str]) -> list[str]:
+        """The files that differ from an earlier snapshot's `files`, except the paths in `written`.
+
+        A new file counts if it is code or lies among sources or tests. Any other is taken for output.
+        """
+        root = workspace.root
+        code = {*workspace.sources, *(path for project in workspace.projects.values() for path in project.paths)}
+        code.discard(root)
+        added = [name for name in self.files.keys() - earlier if name.endswith(".py") or within(root / name, code)]
+        edited = [name for name, recorded in earlier.items() if self.files.get(name) != recorded]
+        return sorted(name for name in (*added, *edited) if str(root / name) not in written)
+
+
+def _names(workspace: Workspace, asks_git: bool, python_only: bool) -> list[str]:
+    """The names of the files that a snapshot of the workspace holds."""
+    root, of_runs, of_builds = workspace.root, workspace.written.of_runs(), workspace.written.of_builds()
+    names = set()
+    if asks_git and not python_only:
+        built = tuple(f"{relative(path, root)}/" for path in of_builds)
+        tagged = git.files(root, "-t", "--cached", "--others", "--exclude-standard") or ()
+        # What is tracked in an artifact or a site is the user's.
+        names = {line[2:] for line in tagged if not (line[0] == "?" and line.startswith(built, 2))}
+    takes_all = not names and not python_only
+    # git lists neither ignored code nor what is inside a submodule.
+    for folder, _, listed in walk(root, set(map(str, (*of_runs, *of_builds)))):
+        prefix = f"{relative(folder, root)}/".removeprefix("./")
+        names.update(prefix + name for name in listed if takes_all or name.endswith(".py"))
+    outputs = tuple(f"{relative(output, root)}/" for output in of_runs)
+    return [name for name in names if not f"{name}/".startswith(outputs) and not is_tool_path(name)]
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def sources_digest(workspace: Workspace, digests: Mapping[str, str], domains: Iterable[str]) -> str:
+    """One digest of the Python files that a report on these domains measures, from a snapshot's `files`."""
+    tops = [relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources]
+    prefixes = tuple("" if top == "." else f"{top}/" for top in tops)
+    names = sorted(name for name in digests if name.endswith(".py") and f"{name}/".startswith(prefixes))
+    return hashlib.sha256("".join(f"{name}\0{digests[name]}\n" for name in names).encode()).hexdigest()
 
 
 def drop_stale_bytecode(workspace: Workspace) -> None:
-    """That of the workspace. The observer sees to modules from elsewhere, as each is imported."""
-    prefixes = [
-        one for one in (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir) if one and os.path.isdir(one)
-    ]
-    for here, _, _ in walk(workspace.root, _outputs(workspace)):
-        _drop_stale(here, os.path.join(here, "__pycache__"))
+    """Removes the workspace's bytecode that may be older than its source. The observer does so for other modules."""
+    candidates = (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
+    prefixes = [prefix for prefix in candidates if prefix and os.path.isdir(prefix)]
+    for folder, _, _ in walk(workspace.root, set(map(str, workspace.outputs))):
+        _drop_stale(folder, os.path.join(folder, "__pycache__"))
         for prefix in prefixes:
-            _drop_stale(here, os.path.join(prefix, os.path.splitdrive(here)[1].lstrip(os.sep)))
+            _drop_stale(folder, os.path.join(prefix, os.path.splitdrive(folder)[1].lstrip(os.sep)))
 
 
-def _drop_stale(sources: str, cache: str) -> None:
-    with suppress(OSError):
-        for entry in os.scandir(cache):
-            # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
-            stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
-            drop_if_stale(os.path.join(sources, f"{stem}.py"), entry.path)
+def _drop_stale(sources: str, bytecode: str) -> None:
+    if os.path.isdir(bytecode):
+        with log.suppress(OSError):
+            for entry in os.scandir(bytecode):
+                # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
+                stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
+                drop_if_stale(os.path.join(sources, f"{stem}.py"), entry.path)
 
 
+# TEMPORARY: use Snapshot.take(workspace, ...).files
 def snapshot(workspace: Workspace, *, code_only: bool = False, asks_git: bool = True) -> dict[str, str]:
-    """A digest of each file that git does not ignore. For a large file, its size and times stand in."""
-    root, of_runs, of_builds = workspace.root, workspace.written.of_runs(), workspace.written.of_builds()
-    outputs = set(map(str, (*of_runs, *of_builds)))
-    built = tuple(f"{relative(path, root)}/" for path in of_builds)
-    tagged = git.files(root, "-t", "--cached", "--others", "--exclude-standard") if asks_git and not code_only else None
-    # What is tracked in an artifact or a site is the user's.
-    names = [line[2:] for line in tagged or () if not (line[0] == "?" and line.startswith(built, 2))]
-    everything = not names and not code_only
-    # git lists neither ignored code nor what is inside a submodule.
-    for here, _, listed in walk(root, outputs):
-        folder = f"{relative(here, root)}/".removeprefix("./")
-        names += [folder + name for name in listed if everything or name.endswith(".py")]
-    skipped = tuple(f"{relative(output, root)}/" for output in of_runs)
-    found, top = {}, os.path.join(root, "")
-    for name in set(names):
-        with suppress(OSError):
-            info = os.stat(path := top + name)
-            if stat.S_ISREG(info.st_mode) and not f"{name}/".startswith(skipped) and not lies_in_litter(name):
-                large = info.st_size > _HASHED and not name.endswith(".py")
-                found[name] = f"{info.st_size} {info.st_ctime_ns}" if large else files.digest(path)[:32]
-    return {name.encode(errors="backslashreplace").decode(): digest for name, digest in found.items()}
+    return Snapshot.take(workspace, asks_git=asks_git, python_only=code_only).files
 
 
+# TEMPORARY: use snapshot.differences(workspace, before, written)
 def changed(workspace: Workspace, before: dict[str, str], written: set[str]) -> list[str]:
-    """Files that differ now. A new one counts if it is code or lies among sources or tests; else it is output."""
-    now = snapshot(workspace)
-    code = {*workspace.sources, *(path for project in workspace.projects.values() for path in project.paths)}
-    code -= {workspace.root}
-    added = [name for name in now.keys() - before.keys() if name.endswith(".py") or within(workspace.root / name, code)]
-    differing = [*added, *(name for name, digest in before.items() if now.get(name) != digest)]
-    return sorted(name for name in differing if str(workspace.root / Path(name)) not in written)
-
-
-def sources_digest(workspace: Workspace, state: dict[str, str], domains: Iterable[str]) -> str:
-    """One digest of the Python files that a report on these domains measures."""
-    tops = [relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources]
-    prefixes = tuple("" if top == "." else f"{top}/" for top in tops)
-    lines = (
-        f"{name}\0{state[name]}\n" for name in sorted(state) if name.endswith(".py") and f"{name}/".startswith(prefixes)
-    )
-    return hashlib.sha256("".join(lines).encode()).hexdigest()
+    return Snapshot.take(workspace).differences(workspace, before, written)

@@ -1,1 +1,4 @@
-"""Stores passed pieces with what they depend on, and finds those for which none of that changed."""
+"""The cache of passed tests. `cache.Cache` is the way in.
+
+What is cached is a pytest session: the run of one test file, or of a whole project, or a listing of its test files.
+"""

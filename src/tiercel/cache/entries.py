@@ -1,53 +1,62 @@
-"""What the store holds for a piece: a shelf, which lists an entry for each of its last few passes."""
+"""What the cache holds: an immutable entry for each pass, and for each pytest session an index of its last passes."""
 
 from __future__ import annotations
 
-import os
+import hashlib
 from collections import Counter
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from tiercel.cache.conditions import ARGUMENTS
+from tiercel.agent import log
+from tiercel.cache.keys import ARGUMENTS
 from tiercel.evidence.results import Asked, PieceResult
 from tiercel.store import Store
 
-_FOR_ONE_COMMAND, _IN_ALL = 4, 10
+_MOST_PER_COMMAND = 4
+_MOST_PER_SESSION = 10
 
 
-class PieceOutcome(Struct):
-    """What a piece gave."""
+class SessionOutcome(Struct):
+    """What a pytest session gave."""
 
     result: PieceResult
     asked: Asked
     files: list[str] = []
-    """Those that it was to list."""
+    """The test files that it listed, if that was its job."""
     warnings: list[str] = []
     """For its batch."""
 
 
+PieceOutcome = SessionOutcome  # RENAMED
+
+
 class Body(Struct):
-    outcome: PieceOutcome
+    """A pass, and the inputs that it depends on."""
+
+    outcome: SessionOutcome
     paths: dict[str, dict[str, str]]
-    """By the way of looking, then by path, what that showed. "code" is a source that counts function by function."""
+    """By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
     imports: dict[str, tuple[list[str], dict[str, str]]]
-    """For a folder, the modules that were sought in it, and what was found."""
-    wide: dict[str, str]
-    """The digest of each whole set of files that counts; see `wide.py`."""
-    native: str
-    """A native module that it used."""
-    pinned: dict[str, list[tuple[int, str]]]
+    """For each folder, the modules that were sought in it, and what was found."""
+    file_sets: dict[str, str]
+    """The digest of each whole set of files that counts; see `FileStates.file_set`."""
+    native_module: str
+    """An extension module that it used, if any."""
+    inspected: dict[str, list[tuple[int, str]]]
+    """For each source, the first line of each function that it looked at, and whether at its "code" or its "place"."""
     unmeasured: list[str]
     """Modules of the workspace that were not among the sources."""
 
 
 class Entry(Struct):
-    made: float
+    """A stored pass. Its id is the digest of its content."""
+
+    created: float
     salt: str
     variables: dict[str, str]
-    """Sealed."""
-    walked: bool
+    """A salted digest of each variable that counts."""
+    read_all_variables: bool
     body: bytes
     """A `Body` as JSON, with placeholders."""
     arcs: bytes
@@ -55,67 +64,86 @@ class Entry(Struct):
     """For "UTC" and "local", the times between which the date is the one on which it ran from start to end."""
 
 
-class Slot(Struct):
+class EntryRef(Struct):
     id: str
-    variant: dict[str, str]
+    key: dict[str, str]
 
 
-class Shelf(Struct):
-    slots: list[Slot] = []
+class Index(Struct):
+    """What is known of one session of one project."""
+
+    entries: list[EntryRef] = []
     """The newest first."""
-    note: str = ""
-    """Why the last run of the piece was not stored."""
+    unstored: str = ""
+    """Why its last run was not stored."""
     seconds: float = 0.0
     files: list[str] = []
-    """Those that it last listed."""
+    """The test files that it last listed."""
 
 
-class Shelves:
+def seconds_of(result: PieceResult) -> float:
+    return result.phases.get("collection", 0.0) + result.phases.get("tests", 0.0)
+
+
+class Entries:
+    """The entries and indexes of one project."""
+
     def __init__(self, store: Store, local: Store, project: str) -> None:
         """`local` is this checkout's own. It names the evicted entries that a read-only store still holds."""
         self._store = store
         self._local = local
         self._project = project
-        # A fresh run reuses nothing, but keeps the shelves in order. Those of another Tiercel tell `why` what changed.
-        self._own = Store(store.home, any_tiercel=True)
+        # Even a fresh run keeps the indexes in order. Those of another Tiercel tell `why` what changed.
+        self._indexes = Store(store.home, any_tiercel=True)
 
-    def shelf(self, piece: str) -> Shelf:
-        with suppress(msgspec.DecodeError):
-            return msgspec.msgpack.decode(self._own.get("shelf", self._project, piece) or b"", type=Shelf)
-        return Shelf()
+    def index(self, session: str) -> Index:
+        if saved := self._indexes.get("index", self._project, session):
+            with log.suppress(msgspec.DecodeError):
+                return msgspec.msgpack.decode(saved, type=Index)
+        return Index()
 
-    def entry(self, slot: Slot) -> Entry | None:
-        if self._local.has("evicted", slot.id):
-            return None
-        with suppress(msgspec.DecodeError):
-            return msgspec.msgpack.decode(self._store.get("entry", slot.id) or b"", type=Entry)
+    def get(self, id: str) -> Entry | None:
+        if not self._local.has("evicted", id) and (saved := self._store.get("entry", id)):
+            with log.suppress(msgspec.DecodeError):
+                return msgspec.msgpack.decode(saved, type=Entry)
         return None
 
-    def add(self, piece: str, variant: dict[str, str], entry: Entry, seconds: float, files: list[str]) -> None:
-        new = Slot(os.urandom(12).hex(), variant)
-        self._store.put("entry", new.id, value=msgspec.msgpack.encode(entry))
-        kept: list[Slot] = []
-        commands: Counter[str | None] = Counter()
-        for slot in (new, *self.shelf(piece).slots):
-            commands[command := slot.variant.get(ARGUMENTS)] += 1
-            if commands[command] <= _FOR_ONE_COMMAND and len(kept) < _IN_ALL:
-                kept.append(slot)
+    def add(self, outcome: SessionOutcome, key: dict[str, str], entry: Entry) -> None:
+        """Stores a pass, and removes the oldest ones where there are too many."""
+        encoded = msgspec.msgpack.encode(entry)
+        new = EntryRef(hashlib.sha256(encoded).hexdigest()[:32], key)
+        self._store.put("entry", new.id, value=encoded)
+        session = outcome.result.name
+        kept: list[EntryRef] = []
+        per_command: Counter[str | None] = Counter()
+        for ref in (new, *self.index(session).entries):
+            command = ref.key.get(ARGUMENTS)
+            per_command[command] += 1
+            if per_command[command] <= _MOST_PER_COMMAND and len(kept) < _MOST_PER_SESSION:
+                kept.append(ref)
             else:
-                with suppress(OSError):
-                    self._store.delete("entry", slot.id)
-        self._write(piece, Shelf(kept, "", seconds, files))
+                log.debug("dropping an old pass of %s in %s: it has enough newer ones", session, self._project)
+                with log.suppress(OSError):
+                    self._store.delete("entry", ref.id)
+        log.debug("stored %s of %s as %s", session, self._project, new.id)
+        self._write(session, Index(kept, "", seconds_of(outcome.result), outcome.files))
 
-    def refuse(self, piece: str, note: str, seconds: float, files: list[str]) -> None:
-        self._write(piece, Shelf(self.shelf(piece).slots, note, seconds, files))
+    def refuse(self, outcome: SessionOutcome, reason: str) -> None:
+        """Notes why a pass was not stored. The earlier passes stay."""
+        session = outcome.result.name
+        log.debug("not storing %s of %s: %s", session, self._project, reason)
+        self._write(session, Index(self.index(session).entries, reason, seconds_of(outcome.result), outcome.files))
 
-    def evict(self, piece: str, note: str, seconds: float) -> None:
-        """The entries go too, so that a run which writes the shelf at the same moment cannot bring them back."""
-        for slot in self.shelf(piece).slots:
+    def evict(self, result: PieceResult, reason: str) -> None:
+        """Removes a session's passes. The entries go too, or a run that writes the index now could bring them back."""
+        log.debug("evicting %s of %s: %s", result.name, self._project, reason)
+        for ref in self.index(result.name).entries:
             try:
-                self._store.delete("entry", slot.id)
-            except OSError:
-                self._local.put("evicted", slot.id, value=b"")
-        self._write(piece, Shelf([], note, seconds))
+                self._store.delete("entry", ref.id)
+            except OSError as error:
+                log.debug("marking the entry %s as evicted, since it cannot be removed: %s", ref.id, error)
+                self._local.put("evicted", ref.id, value=b"")
+        self._write(result.name, Index([], reason, seconds_of(result)))
 
-    def _write(self, piece: str, shelf: Shelf) -> None:
-        self._own.put("shelf", self._project, piece, value=msgspec.msgpack.encode(shelf))
+    def _write(self, session: str, index: Index) -> None:
+        self._indexes.put("index", self._project, session, value=msgspec.msgpack.encode(index))

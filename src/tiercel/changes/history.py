@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tiercel import git
-from tiercel.changes.litter import lies_in_litter
+from tiercel.changes.tool_files import is_tool_path
 from tiercel.errors import TiercelError, did_you_mean
 
 _SETTINGS = [
@@ -92,7 +92,7 @@ def changed_paths(root: Path, since: str) -> list[str]:
     top, prefix = place(root)
     tracked = os.fsdecode(answer(top, *_DIFF, since, "--") + answer(top, *_DIFF, "--cached", since, "--"))
     others = os.fsdecode(answer(top, "ls-files", "-z", "--others", "--exclude-standard"))
-    new = (name for name in others.split("\0") if not lies_in_litter(name))
+    new = (name for name in others.split("\0") if not is_tool_path(name))
     names = {*tracked.split("\0"), *new, *_unwatched(top)} - {""}
     return sorted({posixpath.relpath(f"/{name}", f"/{prefix}") for name in names})
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tiercel import git
-from tiercel.changes.litter import lies_in_litter
+from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.checks import CHECKS
 from tiercel.config.model import Workspace
 from tiercel.tree import above, relative
@@ -71,7 +71,7 @@ class Places:
 
     def is_output(self, name: str) -> bool:
         """Whether Tiercel or another tool wrote it. What is tracked in an artifact or a site is the user's."""
-        if lies_in_litter(name):
+        if is_tool_path(name):
             return True
         tops = [name, *above(name)]
         if not self._of_builds.isdisjoint(tops):
@@ -83,7 +83,7 @@ class Places:
 
     def may_be_a_fixture(self, name: str) -> bool:
         """Tests can keep samples of what tools write, such as an `.egg-info` folder."""
-        return lies_in_litter(name) and self.of(name).kind == "tests" and "__pycache__" not in name
+        return is_tool_path(name) and self.of(name).kind == "tests" and "__pycache__" not in name
 
     def _is_committed_build(self, name: str) -> bool:
         if self._tracked is None:

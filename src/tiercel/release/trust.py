@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from tiercel import files, git
-from tiercel.changes.litter import lies_in_litter
+from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
 from tiercel.config.code import SETTINGS, code_folders
 from tiercel.config.model import Workspace
@@ -149,5 +149,5 @@ def _untracked(workspace: Workspace) -> Iterator[str]:
     others = (report.path for client in table.clients.values() for report in client.docs.coverage if report.path)
     outputs = {*workspace.outputs, *(Path(os.path.normpath(root / path / "coverage")) for path in others)}
     for name in git.files(root, "--others", "--exclude-standard") or ():
-        if not lies_in_litter(name) and not within(root / name, outputs):
+        if not is_tool_path(name) and not within(root / name, outputs):
             yield name

@@ -9,7 +9,7 @@ import msgspec
 
 from tiercel import files, git
 from tiercel.changes.history import changed_paths, place
-from tiercel.changes.litter import lies_in_litter
+from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.coverage.gates.baseline.excluded import excluded
@@ -75,7 +75,7 @@ def changed_since(workspace: Workspace, commit: str) -> list[str]:
     outputs = Area(root, workspace.outputs)
     names = [name for name in changed_paths(root, commit) if name != record and not name.startswith("../")]
     untracked = set(git.files(root, "--others", "--exclude-standard") or ()) if names else set()
-    litter = {name for name in untracked if name in outputs or lies_in_litter(name)}
+    litter = {name for name in untracked if name in outputs or is_tool_path(name)}
     return [name for name in names if name not in litter and not (name in outputs and not name.endswith(".py"))]
 
 

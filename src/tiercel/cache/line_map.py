@@ -1,4 +1,4 @@
-"""What an edit of a source means for a piece that loaded it: a rerun, or the same coverage on other lines."""
+"""What an edit of a source means for a test that loaded it: a rerun, or the same coverage on other lines."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from tiercel import agent
+from tiercel.agent import log
 from tiercel.agent.tracer import packing
+from tiercel.cache.explanations import Stale
 from tiercel.store import Store
 
 _Key = tuple[str, str, str, str]
@@ -34,8 +36,8 @@ class _Function(Struct):
     """The first lines of it, of the functions around it and of the code inside it."""
 
 
-class _Comparison(Struct):
-    """As `agent/outline.py` gives it. Lines are those of the old version."""
+class Comparison(Struct):
+    """How two versions of a source differ, as `agent/outline.py` gives it. Lines are those of the old version."""
 
     whole: str = ""
     """What happened, if it bears on all who load the file."""
@@ -45,18 +47,16 @@ class _Comparison(Struct):
     changed: list[_Function] = []
 
 
-class Stale(Exception):
-    """Its text says what changed."""
+class LineMap:
+    """Maps the lines of one version of a source to those of the next."""
 
-
-class Move:
-    def __init__(self, comparison: _Comparison, name: str) -> None:
+    def __init__(self, comparison: Comparison, name: str) -> None:
         self._comparison = comparison
         self._name = name
         self._codes: dict[int, list[_Code]] = defaultdict(list)
         for code in comparison.codes:
             self._codes[code.first].append(code)
-        self.moves = any(old != new for old, new in comparison.lines.items())
+        self._moves_lines = any(old != new for old, new in comparison.lines.items())
         self._followed = cache(self._follow)
 
     def follow(self, packed: bytes) -> bytes:
@@ -65,12 +65,12 @@ class Move:
             raise Stale(followed)
         return followed
 
-    def check(self, pinned: Iterable[tuple[int, str]]) -> None:
-        """Raises `Stale` if the edit bears on all, or on one who looked at this code."""
+    def check(self, inspected: Iterable[tuple[int, str]]) -> None:
+        """Raises `Stale` if the edit bears on all that load the source, or on a test that looked at this code."""
         comparison = self._comparison
         if comparison.whole:
             raise Stale(f"{self._name} {comparison.whole}")
-        for first, aspect in pinned:
+        for first, aspect in inspected:
             for function in comparison.changed:
                 if first in function.firsts:
                     raise Stale(f"{function.name} in {self._name} changed, and the piece looks at its code")
@@ -84,7 +84,7 @@ class Move:
         ran = set(chain.from_iterable(old))
         if names := [function.name for function in self._comparison.changed if not ran.isdisjoint(function.lines)]:
             return f"{', '.join(dict.fromkeys(names))} in {self._name} changed"
-        if not self.moves and all(code.first == code.new_first for code in self._comparison.codes):
+        if not self._moves_lines and all(code.first == code.new_first for code in self._comparison.codes):
             return packed
         lines = self._comparison.lines
         new: set[tuple[int, int]] = set()
@@ -109,48 +109,51 @@ class Move:
         return {-code.new_first for code in codes}
 
 
-class Moves:
+class LineMaps:
+    """Makes line maps, in the tests' interpreter, and stores them."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known: dict[_Key, Move] = {}
+        self._known: dict[_Key, LineMap] = {}
 
     def remember(self, path: str, digest: str) -> None:
         """Keeps a source's text, so that a later version can be compared with it."""
         if not self._store.has("source", digest) and (text := _text(path, digest)) is not None:
             self._store.put("source", digest, value=text)
 
-    def between(self, python: Path, by: str, edits: Mapping[str, tuple[str, str, str]]) -> dict[str, Move]:
-        """For each path, from its name and its old and new digest. `by` tells the interpreter and Tiercel's code."""
+    def between(self, python: Path, compiler: str, edits: Mapping[str, tuple[str, str, str]]) -> dict[str, LineMap]:
+        """A map for each path in `edits`, which gives the source's name, old digest and new digest."""
         asked: dict[_Key, tuple[bytes, bytes]] = {}
         for path, (name, old, new) in edits.items():
-            if (key := (by, name, old, new)) in self._known:
+            if (key := (compiler, name, old, new)) in self._known:
                 continue
-            if saved := self._store.get("move", *key):
-                self._known[key] = Move(msgspec.msgpack.decode(saved, type=_Comparison), name)
+            if saved := self._store.get("line map", *key):
+                self._known[key] = LineMap(msgspec.msgpack.decode(saved, type=Comparison), name)
             elif (before := self._store.get("source", old)) is not None and (after := _text(path, new)) is not None:
                 asked[key] = before, after
             else:
-                self._known[key] = Move(_Comparison("changed"), name)
+                self._known[key] = LineMap(Comparison("changed"), name)
         for key, comparison in zip(asked, _compare(python, list(asked.values())), strict=True):
-            self._known[key] = Move(comparison or _Comparison("changed"), key[1])
+            self._known[key] = LineMap(comparison or Comparison("changed"), key[1])
             if comparison:
-                self._store.put("move", *key, value=msgspec.msgpack.encode(comparison))
-        return {path: self._known[(by, *edit)] for path, edit in edits.items()}
+                self._store.put("line map", *key, value=msgspec.msgpack.encode(comparison))
+        return {path: self._known[(compiler, *edit)] for path, edit in edits.items()}
 
 
-def _compare(python: Path, pairs: list[tuple[bytes, bytes]]) -> list[_Comparison | None]:
+def _compare(python: Path, pairs: list[tuple[bytes, bytes]]) -> list[Comparison | None]:
     if not pairs:
         return []
     command = [str(python), "-I", "-S", "-B", agent.BOOT, "outline"]
     done = subprocess.run(command, input=marshal.dumps(pairs, 2), capture_output=True, check=False)
     if done.returncode:
+        log.debug("%s could not compare sources, so each counts as changed: %r", python, done.stderr[-500:])
         return [None] * len(pairs)
-    return msgspec.convert(marshal.loads(done.stdout), list[_Comparison | None])
+    return msgspec.convert(marshal.loads(done.stdout), list[Comparison | None])
 
 
 def _text(path: str, digest: str) -> bytes | None:
-    try:
+    """A file's content, if it still has this digest."""
+    with log.suppress(OSError):
         text = Path(path).read_bytes()
-    except OSError:
-        return None
-    return text if hashlib.sha256(text).hexdigest().startswith(digest) else None
+        return text if hashlib.sha256(text).hexdigest().startswith(digest) else None
+    return None

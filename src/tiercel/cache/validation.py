@@ -1,0 +1,152 @@
+"""Checks a session's stored passes against the files and variables as they are now."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from tiercel.agent.tracer.packing import unpack
+from tiercel.cache.entries import Body, Entries, Entry
+from tiercel.cache.explanations import Hit, Miss, Stale, import_change, packages_change, path_change
+from tiercel.cache.inputs import NATIVE, FileSet, FileStates
+from tiercel.cache.keys import ARGUMENTS, Key
+from tiercel.cache.line_map import LineMaps
+from tiercel.evidence import arcs
+from tiercel.evidence.arcs import Arcs
+from tiercel.store import Store
+
+_decode_body = msgspec.json.Decoder(Body).decode
+_CLOCK_SKEW = 300
+
+
+class Validator:
+    """Finds the passes of one project that still hold."""
+
+    def __init__(self, key: Key, files: FileStates, store: Store, line_maps: LineMaps, max_age: float | None) -> None:
+        """`max_age` is in seconds. With none, an entry holds until the date changes."""
+        self._key = key
+        self._files = files
+        self._store = store
+        self._line_maps = line_maps
+        self._max_age = max_age
+
+    def find(self, entries: Entries, session: str) -> Hit | Miss:
+        """Prefers a pass whose sources are unchanged, since an edited source has to be compiled."""
+        index = entries.index(session)
+        reasons: dict[tuple[bool, int], str] = {}  # the newest entry of the same command tells the most
+        edited: list[tuple[int, Entry, Body, dict[str, str]]] = []
+        for position, ref in enumerate(index.entries):
+            if parts := self._key.differences(ref.key):
+                reason = f"{parts[0]} changed" if ref.key.get(parts[0]) else "it was stored without coverage"
+                reasons[ARGUMENTS in parts, position] = reason
+            elif entry := entries.get(ref.id):
+                try:
+                    body = self._check(entry)
+                except Stale as stale:
+                    reasons[False, position] = str(stale)
+                    continue
+                if not (edits := self._edited_sources(body)):
+                    return Hit(body.outcome, arcs.decode(entry.arcs) if self._key.measured else Arcs())
+                edited.append((position, entry, body, edits))
+        for position, entry, body, edits in edited:
+            try:
+                return Hit(body.outcome, self._follow_edits(entry, body, edits))
+            except Stale as stale:
+                reasons[False, position] = str(stale)
+        if reasons:
+            return Miss(reasons[min(reasons)], index.unstored, index.seconds)
+        return Miss(None if index.unstored else "nothing is stored for it", index.unstored, index.seconds)
+
+    def _check(self, entry: Entry) -> Body:
+        """Raises `Stale` unless all is as it was, except for edits of the sources."""
+        self._check_time(entry)
+        self._check_variables(entry)
+        values = self._key.variables.values(entry.variables)
+        body = _decode_body(self._key.runtime.placeholders.reveal(entry.body, values))
+        if reason := next(self._differences(body), None):
+            raise Stale(reason)
+        return body
+
+    def _check_time(self, entry: Entry) -> None:
+        now = time.time()
+        if self._max_age is not None:
+            if not -_CLOCK_SKEW < now - entry.created < self._max_age:
+                raise Stale("its result is older than cache-max-age")
+            return
+        for zone, (start, end) in entry.days.items():
+            if not start <= now < end:
+                raise Stale(f"the {zone} date has changed since it began")
+        if now - entry.created <= -_CLOCK_SKEW:
+            raise Stale("the clock was set back since it ran")
+
+    def _check_variables(self, entry: Entry) -> None:
+        variables = self._key.variables
+        for name in sorted(variables.that_count(entry.variables, read_all=entry.read_all_variables)):
+            before, now = entry.variables.get(name, ""), variables.digest(name, entry.salt)
+            if before != now:
+                raise Stale(f"the variable {name} {'was set' if not before else 'changed' if now else 'was unset'}")
+
+    def _differences(self, body: Body) -> Iterator[str]:
+        files, key = self._files, self._key
+        for folder, before in body.paths.get("site", {}).items():
+            if (now := files.packages(folder, key.runtime.placeholders)) != before:
+                yield packages_change(before, now)
+        for access, stored in body.paths.items():
+            states = files.states(access)
+            for path, before in stored.items() if access != "site" else ():
+                if (now := states[path]) != before and (access != "code" or not now):
+                    yield path_change(files.name(path), before, now)
+        for folder, (sought, found) in body.imports.items():
+            if (modules := files.modules(folder, sought)) != found:
+                yield import_change(files.name(folder), found, modules)
+        for kind, before in body.file_sets.items():
+            if (file_set := files.file_set(kind, key.project)).digest != before:
+                native = f"native code ({body.native_module}) may read it"
+                why = native if kind == NATIVE else "it is among the project's inputs"
+                yield f"{self._file_set_change(before, file_set)}, and {why}"
+        if key.measured:
+            no_longer = (path for path in body.paths.get("code", ()) if not files.is_source(path))
+            for path in (*no_longer, *filter(files.is_source, body.unmeasured)):
+                yield f"whether {files.name(path)} is among the sources changed"
+
+    def _file_set_change(self, old_digest: str, now: FileSet) -> str:
+        if not (saved := self._store.get("file set", old_digest)):
+            return "a file changed"
+        old, new = msgspec.msgpack.decode(saved, type=dict[str, str]), now.digests
+        name = min(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+        return path_change(name, old.get(name, ""), new.get(name, ""))
+
+    def _edited_sources(self, body: Body) -> dict[str, str]:
+        """The old digest of each source that differs now, by path."""
+        states = self._files.states("code")
+        return {path: digest for path, digest in body.paths.get("code", {}).items() if states[path] != digest}
+
+    def _follow_edits(self, entry: Entry, body: Body, old_digests: dict[str, str]) -> Arcs:
+        """The entry's coverage on the edited sources' lines. Raises `Stale` if the tests may run otherwise now."""
+        files, runtime = self._files, self._key.runtime
+        edits = {path: (files.name(path), old, files.digest(path)) for path, old in old_digests.items()}
+        coverage = arcs.decode(entry.arcs)
+        moved = None
+        for path, line_map in self._line_maps.between(runtime.python, runtime.compiler, edits).items():
+            line_map.check(body.inspected.get(path, ()))
+            name = files.name(path)
+            if (followed := list(map(line_map.follow, coverage.files[name]))) != coverage.files[name]:
+                coverage.files[name], moved = followed, name
+        if moved and (reader := self._line_number_reader(body, coverage)):
+            raise Stale(f"lines moved in {moved}, and {files.name(reader)} reads line numbers")
+        return coverage
+
+    def _line_number_reader(self, body: Body, coverage: Arcs) -> str | None:
+        """A file of the workspace in which the session may have read a line number."""
+        files = self._files
+        for path in filter(files.is_own, body.paths.get("load", ())):
+            if files.line_number_uses(path, files.is_source(path)):
+                return path
+        for path in body.paths.get("code", ()):
+            if lines := files.line_number_uses(path, True):
+                ran = (line for packed in coverage.files[files.name(path)] for arc in unpack(packed) for line in arc)
+                if not lines.isdisjoint(ran):
+                    return path
+        return None

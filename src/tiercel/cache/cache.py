@@ -22,7 +22,7 @@ from tiercel.cache.line_map import LineMaps
 from tiercel.cache.validation import Validator
 from tiercel.config.caching import max_age, max_size
 from tiercel.config.model import Project, Workspace
-from tiercel.config.options import Options
+from tiercel.config.options import Options, names
 from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
@@ -36,7 +36,7 @@ from tiercel.store import Store
 if TYPE_CHECKING:
     from tiercel.cache.observed import EntryBuilder
 
-_NOTHING_TO_A_PASS = ("fail_fast", "retries", "verbose")
+_IGNORED = frozenset(names(cache="ignored"))
 
 
 class Cache:
@@ -271,11 +271,12 @@ class ProjectCache:
     def _key(self) -> Key:
         cache, project, options = self._cache, self._project, self._options
         is_spread = project.isolation == "project" and project.parallel and cache.budget.workers > 1
+        relevant = {name: value for name, value in self._settings.items() if name not in _IGNORED}
         return Key(
             cache._runtime(self._environment.python),
             project,
             environ=variables.declared(self._asking, project, self._environment),
-            settings=self._settings | dict.fromkeys(_NOTHING_TO_A_PASS) | {"spread": is_spread},
+            settings=relevant | {"spread": is_spread},
             driver=options.coverage_driver if options.measures and not project.advisory else None,
             also_measured=cache.also_measured.get(project.domain, ()),
         )

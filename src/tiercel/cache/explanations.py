@@ -47,10 +47,8 @@ def why_disabled(project: Project, options: Options, pytest_arguments: Iterable[
         return f"{project.id} requires a service, whose state cannot be seen"
     if not project.cache:
         return f"{project.id} is not cached; cache = true in the table would change that"
-    if options.release:
-        return "a release runs everything"
-    if not options.capture:
-        return "--no-capture is for watching tests run"
+    if reason := options.why_uncached:
+        return reason
     for argument in pytest_arguments:
         if argument.startswith(_CHOOSE_BY_HISTORY):
             return f"{argument} chooses by an earlier run"

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from tiercel import git
 from tiercel.changes.tool_files import is_tool_path
-from tiercel.config.checks import CHECKS
 from tiercel.config.model import Workspace
 from tiercel.tree import above, relative
 
@@ -39,7 +38,7 @@ class Places:
                 self._claim(path, "tests", project.domain)
             for path in project.ignore:
                 self._ignored[self.name(path)].add(project.id)
-            if project.delegate and project.domain != CHECKS and self.name(workspace.root / project.delegate.cwd):
+            if project.delegate and not project.check and self.name(workspace.root / project.delegate.cwd):
                 self._claim(workspace.root / project.delegate.cwd, "root", project.domain)
         for domain in workspace.domains.values():
             if domain.tests and domain.tests != workspace.tests:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tiercel import files, git
+from tiercel import git
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
 from tiercel.config.code import SETTINGS, code_folders
@@ -19,6 +19,7 @@ from tiercel.output.folders import check_ours
 from tiercel.release.copier import Copier
 from tiercel.release.deploys import products_of, reports_of
 from tiercel.release.withheld import Withheld
+from tiercel.snapshot import Snapshot
 from tiercel.tree import relative, within
 from tiercel.words import some
 
@@ -128,15 +129,26 @@ def refuse_ignored(result: Result, tracked: Collection[str]) -> None:
         )
 
 
-def digests(workspace: Workspace, names: Collection[str]) -> dict[str, str]:
-    """Of the tree as the tests find it. A file that is not there has an empty one."""
-    return {name: files.digest(f"{workspace.root}/{name}") for name in names}
+def refuse_changed(tested: Snapshot, copier: Copier) -> None:
+    """Stops the build if a file differs from what was tested. Call it after the files were copied."""
+    if changed := tested.changed(tested.files.keys() - copier.links):
+        raise BuildStopped(f"The build stopped, since {changed[0]} changed while the tests ran. Build again.")
 
 
+# TEMPORARY: use Snapshot(workspace.root, names), whose `files` has the names
+class Tested(dict[str, str]):
+    def __init__(self, workspace: Workspace, names: Collection[str]) -> None:
+        self.snapshot = Snapshot(workspace.root, names)
+        super().__init__(self.snapshot.files)
+
+
+digests = Tested  # TEMPORARY
+
+
+# TEMPORARY: use refuse_changed
 def refuse_edited(workspace: Workspace, tested: dict[str, str], copier: Copier) -> None:
-    for name in (name for name in tested if name not in copier.links):
-        if tested[name] != (copier.digests.get(name) or files.digest(f"{workspace.root}/{name}")):
-            raise BuildStopped(f"The build stopped, since {name} changed while the tests ran. Build again.")
+    assert isinstance(tested, Tested)
+    refuse_changed(tested.snapshot, copier)
 
 
 def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:

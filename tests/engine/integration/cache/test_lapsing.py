@@ -15,7 +15,7 @@ from support.midnight import DAY
 from support.reuse import edit, ran, reasons
 from tiercel.agent.observer import TESTED
 from tiercel.api import load
-from tiercel.cache.conditions import Conditions
+from tiercel.cache.keys import Key, Runtime
 
 CURRENT = ("--env", "current", "--no-coverage")
 CLOCK = """\
@@ -138,12 +138,11 @@ def test_the_hosts_time_zone_counts(workspace):
     workspace.add_test("shop:unit", "pass")
     project = load(workspace.root).projects["shop:unit"]
 
-    def conditions(zone):
-        digest = defaultdict(str, {"/etc/localtime": zone}).__getitem__
-        given = {"environ": {}, "settings": {}, "driver": None, "digest": digest}
-        return Conditions(workspace.root, project, Path(sys.executable), **given)
+    def key(zone):
+        runtime = Runtime(workspace.root, Path(sys.executable), defaultdict(str, {"/etc/localtime": zone}).__getitem__)
+        return Key(runtime, project, environ={}, settings={}, driver=None)
 
-    assert conditions("Tokyo").differences(conditions("Lima").variant) == ["the host's time zone"]
+    assert key("Tokyo").differences(key("Lima").parts) == ["the host's time zone"]
 
 
 def test_any_file_of_tiercel_and_its_version_count(workspace, tmp_path):

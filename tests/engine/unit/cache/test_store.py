@@ -1,12 +1,10 @@
-"""The store, and the shelves of entries that reuse keeps in it."""
+"""The key-value store under the cache."""
 
 import os
 import time
 
 import pytest
 
-from tiercel.cache.conditions import ARGUMENTS
-from tiercel.cache.entries import Entry, Shelf, Shelves
 from tiercel.store import Store
 
 
@@ -19,7 +17,7 @@ def put(store, key, value=b"value", age=0):
     """Returns the value's file."""
     before = {*store.home.glob("*/*")}
     store.put(key, value=value)
-    (path,) = (one for one in store.home.glob("*/*") if one not in before and one.name.isalnum())
+    (path,) = (file for file in store.home.glob("*/*") if file not in before and file.name.isalnum())
     os.utime(path, (time.time() - age,) * 2)
     return path
 
@@ -90,41 +88,3 @@ def test_shrinking_keeps_what_was_used_last(store):
     store.shrink(2 * size)
 
     assert [store.has(key) for key in ("read", "unread", "new")] == [True, False, True]
-
-
-@pytest.fixture
-def shelves(store, tmp_path):
-    return Shelves(store, Store(tmp_path / "local"), "shop:unit")
-
-
-def add(shelves, made, command="plain"):
-    shelves.add("piece", {ARGUMENTS: command}, Entry(made, "", {}, False, b"", b""), 1.5, ["file"])
-    return shelves.shelf("piece").slots[0]
-
-
-def held(shelves, slots):
-    return [entry.made for slot in slots if (entry := shelves.entry(slot))]
-
-
-def test_a_shelf_keeps_the_four_newest_passes_of_a_command_and_ten_in_all(shelves):
-    slots = [add(shelves, made) for made in range(6)]
-    assert held(shelves, slots) == [2, 3, 4, 5]
-
-    slots += [add(shelves, made, str(made)) for made in range(6, 13)]
-    assert held(shelves, slots) == list(range(3, 13))
-    assert held(shelves, shelves.shelf("piece").slots) == list(range(12, 2, -1))
-
-
-def test_a_refusal_keeps_the_earlier_passes_and_a_failure_evicts_them(shelves):
-    slot = add(shelves, 1)
-
-    shelves.refuse("piece", "it used the network", 2.0, ["other"])
-    assert shelves.shelf("piece") == Shelf([slot], "it used the network", 2.0, ["other"])
-    shelves.evict("piece", "it failed", 3.0)
-    assert (shelves.shelf("piece"), shelves.entry(slot)) == (Shelf([], "it failed", 3.0), None)
-
-
-def test_projects_and_pieces_have_a_shelf_each(shelves, store):
-    add(shelves, 1)
-
-    assert shelves.shelf("other") == Shelves(store, store, "shop:e2e").shelf("piece") == Shelf()

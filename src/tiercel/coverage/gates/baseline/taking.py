@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from tiercel import files, git
+from tiercel import git
 from tiercel.changes.history import changed_paths, place
 from tiercel.changes.tool_files import is_tool_path
-from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.coverage.gates.baseline.excluded import excluded
 from tiercel.coverage.gates.baseline.judge import blob_id, ignored_by_git, is_blob, patterns
 from tiercel.coverage.gates.baseline.record import FORMAT, File, Record
 from tiercel.coverage.gates.reading import Area, Reading, measured_area, own_area
 from tiercel.errors import TiercelError
+from tiercel.snapshot import Snapshot
 from tiercel.tree import relative
 
 _PROSE = (".md", ".rst", ".adoc")
@@ -24,7 +24,7 @@ _PROSE = (".md", ".rst", ".adoc")
 
 def take(reading: Reading, commit: str, domains: tuple[str, ...] | None) -> Record:
     workspace, measured = reading.workspace, reading.measured
-    chosen = domains or owners(workspace)
+    chosen = domains or workspace.code_domains
     return Record(
         format=FORMAT,
         generator="tiercel",
@@ -54,11 +54,24 @@ def _blobs(workspace: Workspace, commit: str, names: Iterable[str]) -> dict[str,
     return found
 
 
-def tracked_state(workspace: Workspace) -> dict[str, str]:
-    """A digest of each tracked file, to tell whether the tests changed one."""
-    names = git.files(workspace.root, "--cached", "--recurse-submodules") or ()
+def tracked_files(workspace: Workspace) -> Snapshot:
+    """The files that git tracks, except Tiercel's outputs."""
+    return Snapshot(workspace.root, _tracked_names(workspace))
+
+
+def changed_during_run(workspace: Workspace, before: Snapshot) -> list[str]:
+    """The files that were edited, or that git began or ceased to track, since `tracked_files` gave `before`."""
+    return sorted({*before.changed(before.files), *(before.files.keys() ^ _tracked_names(workspace))})
+
+
+def _tracked_names(workspace: Workspace) -> list[str]:
     outputs = Area(workspace.root, workspace.outputs)
-    return {name: files.digest(workspace.root / name) for name in names if name not in outputs}
+    return [name for name in git.files(workspace.root, "--cached", "--recurse-submodules") or () if name not in outputs]
+
+
+# TEMPORARY: use tracked_files and changed_during_run
+def tracked_state(workspace: Workspace) -> dict[str, str]:
+    return tracked_files(workspace).files
 
 
 def head(workspace: Workspace) -> str:

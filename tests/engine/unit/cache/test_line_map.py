@@ -9,7 +9,8 @@ import pytest
 
 from tiercel.agent.outline import compare
 from tiercel.agent.tracer.packing import pack, unpack
-from tiercel.cache.moves import Move, Stale, _Comparison
+from tiercel.cache.explanations import Stale
+from tiercel.cache.line_map import Comparison, LineMap
 from tiercel.cache.placeholders import Placeholders
 
 BODIES = (
@@ -71,7 +72,7 @@ def test_followed_arcs_are_the_true_ones_and_only_edits_of_what_ran_are_stale(se
             function.insert(chance.randrange(len(function) + 1), chance.choice(["", "# note"]))
         calls = [(at, chance.randrange(4)) for at in chance.sample(range(6), 2)]
         results, arcs = run(text(old), calls)
-        move = Move(msgspec.convert(compare(text(old), text(new)), _Comparison), "subject")
+        move = LineMap(msgspec.convert(compare(text(old), text(new)), Comparison), "subject")
         move.check(())
 
         try:
@@ -85,7 +86,7 @@ def test_followed_arcs_are_the_true_ones_and_only_edits_of_what_ran_are_stale(se
 def test_line_0_of_an_empty_module_is_no_entry():
     moved = {"lines": {0: 0}, "codes": [{"first": 1, "new_first": 2, "lines": [0]}]}
 
-    followed = Move(msgspec.convert(moved, _Comparison), "empty").follow(pack({(-1, 0), (0, -1)}))
+    followed = LineMap(msgspec.convert(moved, Comparison), "empty").follow(pack({(-1, 0), (0, -1)}))
 
     assert set(unpack(followed)) == {(-2, 0), (0, -2)}
 

@@ -1,4 +1,4 @@
-"""A pass is kept and looked for again, in this process, with what the piece saw written out here."""
+"""A pass is stored and looked up again, in this process, with what the session saw written out here."""
 
 import marshal
 import os
@@ -8,23 +8,21 @@ import zlib
 from pathlib import Path
 
 import pytest
-from msgspec import structs
 
 from support.workspace import Workspace
-from tiercel import files
 from tiercel.agent.observer.look import look
 from tiercel.agent.tracer.packing import pack, unpack
 from tiercel.api import load
-from tiercel.cache.conditions import Conditions
-from tiercel.cache.digests import Digests
-from tiercel.cache.entries import PieceOutcome, Shelves
-from tiercel.cache.finding import Finder, Hit, Miss
-from tiercel.cache.keeping import Admission
-from tiercel.cache.moves import Moves
-from tiercel.cache.observed import Observed, Start, Unfit
-from tiercel.cache.present import Present
+from tiercel.cache.entries import Entries, SessionOutcome
+from tiercel.cache.explanations import Hit, Miss, Uncacheable
+from tiercel.cache.inputs import FileStates
+from tiercel.cache.keys import Key, Runtime
+from tiercel.cache.line_map import LineMaps
+from tiercel.cache.observed import EntryBuilder, Observed
+from tiercel.cache.validation import Validator
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import Asked, PieceResult
+from tiercel.snapshot import SavedDigests, Snapshot
 from tiercel.store import Store
 
 SOURCE = "src/shop/__init__.py"
@@ -39,45 +37,39 @@ class Shop(Workspace):
         for name in ("data/one.txt", "listed/a", "listed/deep/one.txt", "site/six-1.dist-info/RECORD", "site/own.pth"):
             self.write(name, "1")
         self.loaded, self.store, self.record = load(self.root), Store(folder / "store"), folder / "seen"
-        self.shelves = Shelves(self.store, self.store, "shop:unit")
+        self.entries = Entries(self.store, self.store, "shop:unit")
 
-    def now(self, environ=ENVIRON, driver="native", settings=(), sources=".py"):
-        digests = Digests(self.root, self.store)
-        outputs = [str(self.root / "coverage")]
-        present = Present(
-            self.loaded,
-            self.store,
-            digests,
-            outputs,
-            lambda name, _: "data" in name,
-            lambda path: path.endswith(sources),
+    def key(self, environ=ENVIRON, driver="native", settings=()):
+        runtime = Runtime(self.root, Path(sys.executable), lambda _: "")
+        return Key(runtime, self.loaded.projects["shop:unit"], environ=environ, settings=settings, driver=driver)
+
+    def file_states(self, sources):
+        digests, outputs = SavedDigests(self.root, self.store.home), [str(self.root / "coverage")]
+        return FileStates(
+            self.loaded, digests, outputs, lambda name, _: "data" in name, lambda path: path.endswith(sources)
         )
-        how = {"environ": environ, "settings": settings, "driver": driver, "digest": lambda _: ""}
-        return Conditions(self.root, self.loaded.projects["shop:unit"], Path(sys.executable), **how), present
 
-    def keep(self, *looks, notes=(), pinned=(), during=None, age=0, digests=(), **conditions):
-        """A piece that ran `checkout`, read MODE, sought `helper` and looked at these paths."""
-        facts = [(how, str(self.root / name)) for how, name in (("load", SOURCE), *looks)]
+    def save(self, *accesses, notes=(), inspected=(), during=None, age=0, sources=".py", **conditions):
+        """Stores a session that ran `checkout`, read MODE, sought `helper` and looked at these paths."""
+        facts = [(access, str(self.root / name)) for access, name in (("load", SOURCE), *accesses)]
         paths = {fact: look(*fact, ()) for fact in facts}
-        pins = {(str(self.root / SOURCE), *pin) for pin in pinned}
-        seen = marshal.dumps((paths, {str(self.root / "src"): {"helper"}}, {"MODE"}, pins, dict(notes)))
+        functions = {(str(self.root / SOURCE), *function) for function in inspected}
+        seen = marshal.dumps((paths, {str(self.root / "src"): {"helper"}}, {"MODE"}, functions, dict(notes)))
         self.record.write_bytes(zlib.crc32(seen).to_bytes(4, "big") + seen)
         written = self.record.stat().st_ctime_ns
         while self.record.stat().st_ctime_ns == written:  # until the file system's clock has ticked
             self.record.touch()
-        start = Start(self.record.stat().st_ctime_ns, dict(digests), ())
+        snapshot = Snapshot(self.root, [SOURCE, "data/one.txt"], self.record.stat().st_ctime_ns)
         if during:
             during()
-        conditions, present = self.now(**conditions)
-        outcome = PieceOutcome(PieceResult("piece", "passed"), Asked())
+        key, outcome = self.key(**conditions), SessionOutcome(PieceResult("session", "passed"), Asked())
         arcs = Arcs({SOURCE: [pack({(-1, 2), (2, -1)})]})
-        admission = Admission(conditions, present, Moves(self.store), start)
-        entry = admission.entry(outcome, Observed([self.record]), arcs, collects=False)
-        self.shelves.add("piece", conditions.variant, structs.replace(entry, made=entry.made - age), 1.0, [])
+        builder = EntryBuilder(self.file_states(sources), self.store, snapshot, time.time() - age)
+        self.entries.add(outcome, key.parts, builder.build(key, outcome, Observed([self.record]), arcs, collects=False))
 
-    def find(self, **conditions):
-        conditions, present = self.now(**conditions)
-        return Finder(conditions, self.shelves, present, Moves(self.store), 1000).find("piece")
+    def find(self, sources=".py", **conditions):
+        validator = Validator(self.key(**conditions), self.file_states(sources), self.store, LineMaps(self.store), 1000)
+        return validator.find(self.entries, "session")
 
     def why(self, **conditions):
         found = self.find(**conditions)
@@ -132,7 +124,7 @@ INPUT, NATIVE = ", and it is among the project's inputs", ", and native code (fa
     ],
 )
 def test_a_pass_holds_until_what_it_looked_at_differs(shop, looked, changed, why):
-    shop.keep(looked.split())
+    shop.save(looked.split())
     assert shop.why() == "reused"
 
     shop.change(changed)
@@ -141,7 +133,7 @@ def test_a_pass_holds_until_what_it_looked_at_differs(shop, looked, changed, why
 
 
 def test_native_code_may_have_read_any_data_of_its_domain(shop):
-    shop.keep(notes={"native": "fast"})
+    shop.save(notes={"native": "fast"})
     for name in ("data/code.py", "other.txt", "coverage/data.txt"):
         shop.change(name)
     assert shop.why() == "reused"
@@ -176,34 +168,35 @@ def test_native_code_may_have_read_any_data_of_its_domain(shop):
 )
 def test_a_pass_holds_under_the_conditions_that_it_was_made_in(shop, before, now, why):
     assert shop.why() == "nothing is stored for it"
-    shop.keep(**before)
+    shop.save(**before)
 
     assert shop.why(**now) == why
 
 
-def test_a_piece_that_was_refused_is_missed_for_that_alone(shop):
-    shop.shelves.refuse("piece", "it uses a socket", 2.0, [])
+def test_a_session_that_was_refused_is_missed_for_that_alone(shop):
+    result = PieceResult("session", "passed", phases={"tests": 2.0})
+    shop.entries.refuse(SessionOutcome(result, Asked()), "it uses a socket")
 
     assert shop.find() == Miss(None, "it uses a socket", 2.0)
 
 
-def test_a_dollar_sign_in_a_value_is_harmless_unless_the_piece_expanded_it(shop):
-    conditions, _ = shop.now(environ={"KEY": "secret$REST_OF_IT"})
+def test_a_dollar_sign_in_a_value_is_harmless_unless_the_session_expanded_it(shop):
+    variables = shop.key(environ={"KEY": "secret$REST_OF_IT"}).variables
 
-    assert conditions.spelled_in({"KEY", "OTHER_NAME"}) is None
-    assert conditions.spelled_in({"KEY", "REST_OF_IT"}) == "KEY"
+    assert variables.expanded_by_mistake({"KEY", "OTHER_NAME"}) is None
+    assert variables.expanded_by_mistake({"KEY", "REST_OF_IT"}) == "KEY"
 
 
 def test_the_words_of_a_value_are_hidden_but_not_those_of_a_path(shop):
-    conditions, _ = shop.now(environ={"URL": "db://user:password1@host", "TOOLS": "/opt/compilers/bin"})
+    variables = shop.key(environ={"URL": "db://user:password1@host", "TOOLS": "/opt/compilers/bin"}).variables
 
-    assert conditions.without_values("password1 for compilers") == "$URL for compilers"
+    assert variables.mask("password1 for compilers") == "$URL for compilers"
 
 
 def test_the_reason_is_that_of_the_newest_pass_of_the_same_command(shop):
-    shop.keep(("read", "data/one.txt"))
-    shop.keep(("read", "data/two.txt"))
-    shop.keep(settings={"other": "command"})
+    shop.save(("read", "data/one.txt"))
+    shop.save(("read", "data/two.txt"))
+    shop.save(settings={"other": "command"})
     shop.change("data/one.txt")
     shop.change("data/two.txt")
 
@@ -223,19 +216,28 @@ def test_the_reason_is_that_of_the_newest_pass_of_the_same_command(shop):
         ("kind .", {"native": "fast"}, "-data/one.txt"),
     ],
 )
-def test_nothing_is_kept_if_an_input_changed_during_the_run(shop, looked, notes, changed):
-    with pytest.raises(Unfit, match="changed during the run"):
-        shop.keep(looked.split(), notes=notes, during=lambda: shop.change(changed))
+def test_nothing_is_stored_if_an_input_changed_during_the_run(shop, looked, notes, changed):
+    with pytest.raises(Uncacheable, match="changed during the run"):
+        shop.save(looked.split(), notes=notes, during=lambda: shop.change(changed))
 
 
-def test_nothing_is_kept_of_a_piece_that_was_not_seen_whole(shop):
-    with pytest.raises(Unfit, match="it uses a socket"):
-        shop.keep(notes={"unseen": "it uses a socket"})
-    with pytest.raises(Unfit, match="can change unseen"):
-        shop.keep(("read", os.devnull))
-    with pytest.raises(Unfit, match="damaged"):
-        shop.keep(during=lambda: shop.record.write_bytes(shop.record.read_bytes()[:-1]))
-    with pytest.raises(Unfit, match="not observed"):
+def test_a_session_that_did_something_unseen_is_not_stored(shop):
+    with pytest.raises(Uncacheable, match="it uses a socket"):
+        shop.save(notes={"unseen": "it uses a socket"})
+
+
+def test_a_session_that_read_a_device_is_not_stored(shop):
+    with pytest.raises(Uncacheable, match="can change unseen"):
+        shop.save(("read", os.devnull))
+
+
+def test_a_session_whose_record_is_damaged_is_not_stored(shop):
+    with pytest.raises(Uncacheable, match="damaged"):
+        shop.save(during=lambda: shop.record.write_bytes(shop.record.read_bytes()[:-1]))
+
+
+def test_a_session_without_a_record_is_not_stored():
+    with pytest.raises(Uncacheable, match="not observed"):
         Observed([])
 
 
@@ -245,16 +247,26 @@ def test_nothing_is_kept_of_a_piece_that_was_not_seen_whole(shop):
         ("paid", "sent", {}, f"checkout in {SOURCE} changed"),
         ("10", "11", {}, "reused"),
         ("10", "11", {"notes": {"untraced": ""}}, f"{SOURCE} changed"),
-        ("10", "11", {"pinned": [(5, "code")]}, f"discount in {SOURCE} changed, and the piece looks at its code"),
-        ("10", "11", {"pinned": [(1, "place")]}, "reused"),
-        ("def checkout", "\ndef checkout", {"pinned": [(1, "code")]}, "reused"),
-        ("def checkout", "\ndef checkout", {"pinned": [(1, "place")]}, f"lines moved in {SOURCE}, and the piece looks"),
-        ('    return "', '\n    return "', {"pinned": [(1, "place")]}, f"lines moved in {SOURCE}, and the piece looks"),
+        ("10", "11", {"inspected": [(5, "code")]}, f"discount in {SOURCE} changed, and the piece looks at its code"),
+        ("10", "11", {"inspected": [(1, "place")]}, "reused"),
+        ("def checkout", "\ndef checkout", {"inspected": [(1, "code")]}, "reused"),
+        (
+            "def checkout",
+            "\ndef checkout",
+            {"inspected": [(1, "place")]},
+            f"lines moved in {SOURCE}, and the piece looks",
+        ),
+        (
+            '    return "',
+            '\n    return "',
+            {"inspected": [(1, "place")]},
+            f"lines moved in {SOURCE}, and the piece looks",
+        ),
         ("def checkout", "import os\ndef checkout", {}, SOURCE),
     ],
 )
 def test_a_source_counts_function_by_function(shop, old, new, seen, why):
-    shop.keep(**seen)
+    shop.save(**seen)
 
     shop.write(SOURCE, shop.read(SOURCE).replace(old, new))
 
@@ -263,13 +275,13 @@ def test_a_source_counts_function_by_function(shop, old, new, seen, why):
 
 def test_coverage_follows_lines_that_moved_unless_a_test_reads_line_numbers(shop):
     test = "tests/shop/unit/test_1.py"
-    shop.keep(("load", test))
+    shop.save(("load", test))
     shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
     (packed,) = shop.find().arcs.files[SOURCE]
     assert set(unpack(packed)) == {(-2, 3), (3, -2)}
 
     shop.write(test, "assert error.lineno == 3")
-    shop.keep(("load", test), sources=SOURCE)
+    shop.save(("load", test), sources=SOURCE)
     shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
     assert shop.why(sources=SOURCE) == f"lines moved in {SOURCE}, and {test} reads line numbers"
 
@@ -278,7 +290,7 @@ def test_a_source_reads_line_numbers_only_where_it_names_those_of_code(shop):
     source = shop.read(SOURCE)
     for word, why in (("lineno", "reused"), ("f_lineno", f"lines moved in {SOURCE}, and {SOURCE} reads line numbers")):
         shop.write(SOURCE, source.replace("paid", word))
-        shop.keep()
+        shop.save()
         shop.write(SOURCE, f"\n{shop.read(SOURCE)}")
 
         assert shop.why() == why
@@ -289,7 +301,7 @@ def test_a_module_that_is_loaded_from_elsewhere_or_through_a_link_counts_whole(s
     for name in ("one", "two"):
         shop.write(f"{name}/inner/module.txt")
     (shop.root / "current").symlink_to("one")
-    shop.keep(("load", tmp_path / "library.py"), ("load", "current/inner/module.txt"), sources=SOURCE)
+    shop.save(("load", tmp_path / "library.py"), ("load", "current/inner/module.txt"), sources=SOURCE)
     assert shop.why() == "reused"
 
     (shop.root / "current").unlink()
@@ -299,10 +311,8 @@ def test_a_module_that_is_loaded_from_elsewhere_or_through_a_link_counts_whole(s
 
 
 def test_a_file_that_was_written_during_the_run_is_not_excused_by_having_its_old_content(shop):
-    digests = {"data/one.txt": files.digest(shop.root / "data/one.txt")[:32]}
-
-    with pytest.raises(Unfit, match="changed during the run"):
-        shop.keep(("read", "data/one.txt"), during=lambda: shop.write("data/one.txt", "1"), digests=digests)
+    with pytest.raises(Uncacheable, match="changed during the run"):
+        shop.save(("read", "data/one.txt"), during=lambda: shop.write("data/one.txt", "1"))
 
 
 def test_the_file_that_takes_tiercels_own_output_is_no_input(shop):
@@ -317,29 +327,6 @@ def test_the_file_that_takes_tiercels_own_output_is_no_input(shop):
                 os.dup2(kept, 1)
                 os.close(kept)
 
-    redirected(shop.keep)
+    redirected(shop.save)
 
     assert redirected(shop.why) == "reused"
-
-
-def test_only_settled_files_that_are_large_or_installed_are_not_read_again(tmp_path, monkeypatch):
-    names = ["work/small", "work/large", "work/site-packages/small", "outside"]
-    for name in names:
-        Workspace(tmp_path).write(name, "x" * (2 << 20 if "large" in name else 1))
-    opened, digest = [], files.digest
-    monkeypatch.setattr(files, "digest", lambda path: opened.append(os.path.relpath(path, tmp_path)) or digest(path))
-
-    def read_at(moment):
-        monkeypatch.setattr(time, "time_ns", lambda: moment)
-        opened.clear()
-        digests = Digests(tmp_path / "work", Store(tmp_path / "store"))
-        assert all(digests.of(str(tmp_path / name))[1] == digest(tmp_path / name)[:32] for name in names)
-        digests.save()
-        return opened
-
-    written = (tmp_path / names[0]).stat().st_ctime_ns
-    assert read_at(written + 10**9) == names
-    assert read_at(written + 10**11) == names
-    assert read_at(written + 10**11) == ["work/small"]
-    (tmp_path / "outside").write_text("longer")
-    assert read_at(written + 10**11) == ["work/small", "outside"]

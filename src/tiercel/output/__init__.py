@@ -1,1 +1,1 @@
-"""A run's one result, and each way of showing or storing it."""
+"""Listeners and renderers that show or store a run: terminal, JSON, JUnit, GitHub and Allure. They decide nothing."""

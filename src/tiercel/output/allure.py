@@ -1,4 +1,4 @@
-"""`allure-results/`: a file in Allure's own format for each case that `junit.xml` has."""
+"""Writes `allure-results/`, with a file in Allure's format for each case that `junit.xml` has."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ from tiercel.errors import TiercelError
 from tiercel.evidence.results import Case
 from tiercel.graph.result import Result
 from tiercel.locks import Lock
-from tiercel.output.junit import names, suites
+from tiercel.output.junit import class_and_name, suites
 
 _STATUSES = {"passed": "passed", "xpassed": "passed", "failed": "failed", "error": "broken"}
 
 
 class Allure:
-    """The folder itself stays, since it may be a mount that a server watches, and that other shards write to."""
+    """Replaces the files in the results folder, but not the folder, which a server may watch or shards may share."""
 
     def __init__(self, result: Result) -> None:
-        """Made before any test runs, so that a run that dies leaves nothing stale."""
+        """Clears the folder. Call it before any test runs, so that a run that dies leaves nothing stale."""
         self._result = result
         self.folder = folder = Path(result.options.allure_dir or result.plan.workspace.allure_dir).absolute()
         if files.is_foreign(folder, ALLURE_MARKER):
@@ -48,9 +48,9 @@ class Allure:
         starts = {batch.project: batch.started for batch in result.batches}
         with Lock(outputs_lock(result.plan.workspace)):
             self._clear()  # another run may have ended meanwhile
-            for suite, cases, _ in suites(result):
+            for suite, cases, *_ in suites(result):
                 start = round((starts.get(suite) or time.time()) * 1000)
-                for case, identity in _identified(suite, cases):
+                for case, identity in _with_identities(suite, cases):
                     id = str(uuid.uuid4())
                     entry = {"uuid": id, "historyId": identity, "testCaseId": identity, **_entry(suite, case, start)}
                     if case.output:
@@ -61,15 +61,16 @@ class Allure:
                     start = start if case.cached else entry["stop"]
 
     def _clear(self) -> None:
-        """All but the files of this run's other shards."""
+        """Removes the files of earlier runs, and keeps those of this run's other shards."""
         index, count = self._result.options.shard or (0, 0)
         for name in os.listdir(self.folder):
-            if (ours := ALLURE_RESULT.fullmatch(name)) and not (ours[2] == str(count) and ours[1] != str(index)):
+            match = ALLURE_RESULT.fullmatch(name)
+            if match and (match[1] == str(index) or match[2] != str(count)):
                 (self.folder / name).unlink(missing_ok=True)
 
 
-def _identified(suite: str, cases: list[Case]) -> Iterator[tuple[Case, str]]:
-    """Allure takes results with one identity for retries of one case. A delegate may well give two cases one name."""
+def _with_identities(suite: str, cases: list[Case]) -> Iterator[tuple[Case, str]]:
+    """Gives each case its own identity. Allure takes equal ones for retries, and a delegate may repeat a name."""
     seen: Counter[str] = Counter()
     for case in cases:
         seen[case.id] += 1
@@ -77,15 +78,15 @@ def _identified(suite: str, cases: list[Case]) -> Iterator[tuple[Case, str]]:
 
 
 def _entry(suite: str, case: Case, start: int) -> dict[str, Any]:
-    group, name = names(case, suite)
+    classname, name = class_and_name(case, suite)
     domain, _, part = suite.partition(":")
     marks = {"reused": case.cached, "flaky": case.flaky, "xfail": case.outcome in ("xfailed", "xpassed")}
-    labels = [("parentSuite", domain), ("suite", part), ("subSuite", group), ("package", group)]
+    labels = [("parentSuite", domain), ("suite", part), ("subSuite", classname), ("package", classname)]
     labels += [("layer", part.partition(":")[0]), *(("tag", tag) for tag, applies in marks.items() if applies)]
     return {
         "name": name,
         "fullName": f"{suite} {case.id}",
-        "titlePath": [title for title in dict.fromkeys([suite, group]) if title],
+        "titlePath": [title for title in dict.fromkeys([suite, classname]) if title],
         "status": _STATUSES.get(case.outcome, "skipped"),
         "statusDetails": {"message": case.message, "trace": case.detail, "flaky": case.flaky},
         "stage": "finished",

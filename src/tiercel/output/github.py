@@ -1,4 +1,4 @@
-"""GitHub Actions: annotations for failures, and a job summary."""
+"""Reports a run to GitHub Actions: an annotation for each failure, and a job summary."""
 
 from __future__ import annotations
 
@@ -11,19 +11,20 @@ from tiercel.coverage.formats.markdown import escaped
 from tiercel.evidence.results import Counts
 from tiercel.graph.result import Failure, Result
 from tiercel.output.shell import rerun_command
+from tiercel.output.summary import last_line
 from tiercel.output.terminal import Terminal, plain
 from tiercel.tree import relative
 
-_ANNOTATIONS = 10
-_LONGEST_ANNOTATION = 4_000
-_SUMMARY_BYTES = 1024 * 1024
+_MAX_ANNOTATIONS = 10
+_MAX_ANNOTATION_LENGTH = 4_000
+_MAX_SUMMARY_BYTES = 1024 * 1024
 """For a whole step. GitHub drops a summary that is larger."""
 _LEFT_OUT = b"\n\nThe rest is left out, to keep within GitHub's limit. The log has it.\n"
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 
 
 class GitHub:
-    """Between `begin` and `end` the job takes no workflow command, so nothing that a test prints can be one."""
+    """Publishes a result. From `begin` to `end` it turns workflow commands off, so that no test can print one."""
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
@@ -42,11 +43,11 @@ class GitHub:
         failures = [*result.failures, *result.missed_gates]
         if path := os.environ.get("GITHUB_STEP_SUMMARY"):
             try:
-                _append(Path(path), _summary(result, failures))
+                _append(Path(path), _job_summary(result, failures))
             except OSError as error:
                 self._terminal.say("Warning", f"the job summary {path} cannot be written: {error.strerror}", "yellow")
         self.end()
-        self._terminal.write(_annotation(result, failure) for failure in failures[:_ANNOTATIONS])
+        self._terminal.write(_annotation(result, failure) for failure in failures[:_MAX_ANNOTATIONS])
 
 
 def _annotation(result: Result, failure: Failure) -> str:
@@ -57,13 +58,14 @@ def _annotation(result: Result, failure: Failure) -> str:
         line = {"line": str(failure.line)} if failure.line else {}
         properties = {"file": relative(root / failure.file, checkout), **line, **properties}
     listed = ",".join(
-        f"{name}={_data(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()
+        f"{name}={_escape(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()
     )
     level = "warning" if result.advises(failure.suite) else "error"
-    return f"::{level} {listed}::{_data(_story(failure)[:_LONGEST_ANNOTATION])}"
+    return f"::{level} {listed}::{_escape(_description(failure)[:_MAX_ANNOTATION_LENGTH])}"
 
 
-def _data(text: str) -> str:
+def _escape(text: str) -> str:
+    """Escapes text for a workflow command."""
     return "%0A".join(map(plain, text.replace("%", "%25").split("\n")))
 
 
@@ -71,13 +73,14 @@ def _title(failure: Failure) -> str:
     return " ".join(filter(None, (failure.suite, failure.id))) or "tiercel"
 
 
-def _story(failure: Failure) -> str:
+def _description(failure: Failure) -> str:
     return "\n\n".join(filter(None, (failure.message, failure.detail)))
 
 
 def _append(path: Path, parts: Iterator[str]) -> None:
+    """Appends as many of the parts as GitHub's limit allows."""
     with path.open("ab") as file:
-        room = _SUMMARY_BYTES - file.tell() - len(_LEFT_OUT)
+        room = _MAX_SUMMARY_BYTES - file.tell() - len(_LEFT_OUT)
         for part in parts:
             content = f"\n{part}\n".encode()
             if len(content) > room:
@@ -86,32 +89,31 @@ def _append(path: Path, parts: Iterator[str]) -> None:
             room -= file.write(content)
 
 
-def _summary(result: Result, failures: list[Failure]) -> Iterator[str]:
-    """Each part is whole Markdown, so that the summary may end after any."""
+def _job_summary(result: Result, failures: list[Failure]) -> Iterator[str]:
+    """The job summary, in parts. Each is complete Markdown, so that the summary may end after any."""
     counts = result.counts
     yield f"## Tiercel: {escaped(result.plan.label)} {result.verdict}"
-    tally = f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped"
-    yield f"{tally} ({counts.cached} reused, {counts.flaky} flaky) in {result.seconds:.1f} s."
+    yield f"{last_line(result)} ({counts.cached} reused, {counts.flaky} flaky) in {result.seconds:.1f} s."
     if result.coverage:
         yield f"Coverage: {result.coverage.brief}."
     for gate in result.gates:
-        notes = (f"  - {escaped(' '.join(note).strip())}" for note in gate.notes[:_MOST_ROWS])
+        notes = (f"  - {escaped(' '.join(note).strip())}" for note in gate.notes[:_MAX_ROWS])
         yield "\n".join([f"- Gate {escaped(gate.summary)}", *notes])
     rows = ["| project | status | passed | failed | skipped | reused | flaky | seconds |", "|---|---|" + "--:|" * 6]
-    for batch in sorted(result.batches, key=lambda batch: batch.status == "passed")[:_MOST_ROWS]:
-        own = Counts.of(batch.cases)
-        figures = (own.passed, own.failed, own.skipped, own.cached, own.flaky, f"{batch.seconds:.2f}")
+    for batch in sorted(result.batches, key=lambda batch: batch.status == "passed")[:_MAX_ROWS]:
+        cases = Counts.of(batch.cases)
+        figures = (cases.passed, cases.failed, cases.skipped, cases.cached, cases.flaky, f"{batch.seconds:.2f}")
         rows.append(f"| {' | '.join(map(str, (escaped(batch.project), batch.status, *figures)))} |")
     yield "\n".join(rows)
-    if len(result.batches) > _MOST_ROWS:
-        yield f"The log has {len(result.batches) - _MOST_ROWS} more projects."
+    if len(result.batches) > _MAX_ROWS:
+        yield f"The log has {len(result.batches) - _MAX_ROWS} more projects."
     if flaky := [case.id for batch in result.batches for case in batch.cases if case.flaky]:
-        yield "\n".join(["### Flaky", *(f"- {escaped(id)}" for id in flaky[:_MOST_ROWS])])
+        yield "\n".join(["### Flaky", *(f"- {escaped(id)}" for id in flaky[:_MAX_ROWS])])
     for failure in failures:
-        body = "\n\n".join(filter(None, (_story(failure), failure.output, rerun_command(result, failure))))
+        body = "\n\n".join(filter(None, (_description(failure), failure.output, rerun_command(result, failure))))
         yield f"<details><summary>{_html(_title(failure))}</summary><pre>{_html(body)}</pre></details>"
 
 
 def _html(text: str) -> str:
-    """On one line: a blank one would end the HTML, and what followed would be Markdown."""
+    """Escapes text as one line of HTML. A blank line would end the HTML, and what followed would be Markdown."""
     return "&#10;".join(escape(plain(line)) for line in text.split("\n"))

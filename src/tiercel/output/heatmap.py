@@ -5,14 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from math import ceil
 
-from tiercel.output.progress import Mark, Track, tally
-from tiercel.output.terminal import Span, Terminal, colour_of, fit, width_of
+from tiercel.output.progress import Mark, ProjectProgress, count_spans
+from tiercel.output.terminal import Span, Terminal, colour_of, truncate, width_of
 
-_NARROWEST = 38
-_FEWEST_LETTERS = 6
-_FRAME_ROWS = 3
-_MOST_ROWS = 10
+_MIN_CARD_WIDTH = 38
+_MIN_DOMAIN_WIDTH = 6
+_FRAME_LINES = 3
+_MAX_DEPTH = 10
 _SCALES: list[int] = [step * 10**power for power in range(8) for step in (1, 2, 5)]
 _SQUARES = {
     Mark.QUICK: ("■", "green", "passed"),
@@ -27,81 +28,87 @@ _SQUARES = {
 
 
 class Heatmap:
-    def __init__(self, terminal: Terminal, tracks: Sequence[Track]) -> None:
+    def __init__(self, terminal: Terminal, projects: Sequence[ProjectProgress]) -> None:
         self._terminal = terminal
-        self._tracks = tracks
-        self._still: dict[tuple[object, ...], list[str]] = {}
+        self._projects = projects
+        self._idle_cards: dict[tuple[object, ...], list[str]] = {}
 
     def live(self, columns: int, rows: int) -> list[str]:
-        """Where not all cards fit, those from the first that is running."""
-        grid, width, deepest = self._layout(columns, rows)
-        heights = [_FRAME_ROWS + self._depth(row, width, deepest) for row in grid]
+        """The cards that fit on the screen. If not all do, they start at the first row that is unfinished."""
+        grid, width, max_depth = self._layout(columns, rows)
+        heights = [_FRAME_LINES + self._depth(row, width, max_depth) for row in grid]
         first, last = 0, len(grid)
         if sum(heights) > rows:
-            busy = (at for at, row in enumerate(grid) if not all(track.finished for track in row))
+            busy = (index for index, row in enumerate(grid) if not all(project.finished for project in row))
             first = last = next(busy, len(grid) - 1)
             room = rows - 1
             while last < len(grid) and heights[last] <= room:
                 room, last = room - heights[last], last + 1
             while first and heights[first - 1] <= room:
                 room, first = room - heights[first - 1], first - 1
-        lines = [line for row in grid[first:last] for line in self._row(row, width, deepest)]
+        lines = [line for row in grid[first:last] for line in self._row(row, width, max_depth)]
         if lines and last - first < len(grid):
             above, below = (sum(map(len, part)) for part in (grid[:first], grid[last:]))
             hidden = [f"{count} more {where}" for count, where in ((above, "above"), (below, "below")) if count]
             lines.append(self._terminal.line([(f" {', '.join(hidden)}", "dim")], columns))
         return lines
 
-    def whole(self, columns: int, rows: int) -> list[str]:
-        grid, width, deepest = self._layout(columns, rows)
-        lines = [line for row in grid for line in self._row(row, width, deepest)]
-        key: list[Span] = []
+    def final(self, columns: int, rows: int) -> list[str]:
+        """Every card, and a legend."""
+        grid, width, max_depth = self._layout(columns, rows)
+        lines = [line for row in grid for line in self._row(row, width, max_depth)]
+        legend: list[Span] = []
         for mark, (square, colour, meaning) in _SQUARES.items():
             told_apart = self._terminal.coloured or mark not in (Mark.SLOW, Mark.SLOWEST)
-            if told_apart and any(mark in track.marks for track in self._tracks):
+            if told_apart and any(mark in project.marks for project in self._projects):
                 entry = [(f" {square}", colour), (f" {meaning} ", "dim")]
-                if sum(len(text) for text, _ in key + entry) > columns:
-                    lines.append(self._terminal.line(key, columns))
-                    key = []
-                key += entry
-        return [*lines, self._terminal.line(key, columns)]
+                if sum(len(text) for text, _ in legend + entry) > columns:
+                    lines.append(self._terminal.line(legend, columns))
+                    legend = []
+                legend += entry
+        return [*lines, self._terminal.line(legend, columns)]
 
-    def _layout(self, columns: int, rows: int) -> tuple[list[Sequence[Track]], int, int]:
-        """The cards by row, their width, and the most rows of squares in one."""
-        tracks = self._tracks
-        across = max(1, min(len(tracks), (columns + 1) // (_NARROWEST + 1)))
-        grid = [tracks[start : start + across] for start in range(0, len(tracks), across)]
-        deepest = max(2, min(_MOST_ROWS, rows // (len(grid) or 1) - _FRAME_ROWS))
-        return grid, max(20, (columns + 1) // across - 1), deepest
+    def _layout(self, columns: int, rows: int) -> tuple[list[Sequence[ProjectProgress]], int, int]:
+        """The projects of each row of cards, a card's width, and the most lines of squares that a card may have."""
+        projects = self._projects
+        across = max(1, min(len(projects), (columns + 1) // (_MIN_CARD_WIDTH + 1)))
+        grid = [projects[start : start + across] for start in range(0, len(projects), across)]
+        max_depth = max(2, min(_MAX_DEPTH, rows // (len(grid) or 1) - _FRAME_LINES))
+        return grid, max(20, (columns + 1) // across - 1), max_depth
 
-    def _depth(self, row: Sequence[Track], width: int, deepest: int) -> int:
+    def _depth(self, row: Sequence[ProjectProgress], width: int, max_depth: int) -> int:
+        """How many lines of squares the cards of this row need."""
         inside = width - 4
-        return max(1, *(-(-track.extent // (inside * _scale(track, inside * deepest))) for track in row))
+        return max(
+            1, *(ceil(project.cases_to_draw / (inside * _scale(project, inside * max_depth))) for project in row)
+        )
 
-    def _row(self, row: Sequence[Track], width: int, deepest: int) -> list[str]:
-        depth = self._depth(row, width, deepest)
+    def _row(self, row: Sequence[ProjectProgress], width: int, max_depth: int) -> list[str]:
+        depth = self._depth(row, width, max_depth)
         cards = []
-        for track in row:
-            key = (track, track.finished, width, depth)
-            if track.running:
-                cards.append(self._card(track, width, depth))
-            else:
-                cards.append(self._still.get(key) or self._still.setdefault(key, self._card(track, width, depth)))
+        for project in row:
+            state = (project, project.finished, width, depth)
+            if project.running:
+                cards.append(self._card(project, width, depth))
+                continue
+            if state not in self._idle_cards:
+                self._idle_cards[state] = self._card(project, width, depth)
+            cards.append(self._idle_cards[state])
         return [" ".join(parts) for parts in zip(*cards, strict=True)]
 
-    def _card(self, track: Track, width: int, depth: int) -> list[str]:
-        inside, result = width - 4, track.result
-        scale = _scale(track, inside * depth)
-        if track.running:
-            colour = "red" if track.counts.failed else "cyan"
+    def _card(self, project: ProjectProgress, width: int, depth: int) -> list[str]:
+        inside, result = width - 4, project.result
+        scale = _scale(project, inside * depth)
+        if project.running:
+            colour = "red" if project.counts.failed else "cyan"
             state = f"{time.time() - (result.started or 0):.1f} s"
         else:
-            colour = colour_of(result.status) if track.finished else "dim"
+            colour = colour_of(result.status) if project.finished else "dim"
             state = f"{result.seconds:.1f} s" if result.status == "passed" else result.status
         edge = "dim" if colour == "green" else colour
-        name = _shortened(result.project, inside - len(state) - 4)
-        counts = [span for part in tally(track.counts) for span in ((", ", "dim"), part)][1:]
-        body = [_gauge(track, inside, scale, colour), *_squares(track, inside, depth, scale)]
+        name = _shorten(result.project, inside - len(state) - 4)
+        counts = [span for part in count_spans(project.counts) for span in ((", ", "dim"), part)][1:]
+        body = [_gauge(project, inside, scale, colour), *_squares(project, inside, depth, scale)]
         lines = [
             _border("╭╮", [(name, "dim" if colour == "dim" else "bold")], [(state, colour)], width, edge),
             *([("│ ", edge), *spans, (" │", edge)] for spans in body),
@@ -110,17 +117,18 @@ class Heatmap:
         return [self._terminal.line(spans, width) for spans in lines]
 
 
-def _shortened(project: str, room: int) -> str:
-    """The domain gives way first, then the level and area: the end of an id tells a domain's cards apart."""
-    stem, at, cell = project.partition("@")
+def _shorten(id: str, room: int) -> str:
+    """Shortens a project's id, the domain first, because the end of an id tells a domain's cards apart."""
+    stem, at, cell = id.partition("@")
     domain, colon, rest = stem.partition(":")
     left = max(1, room - width_of(at + cell))
-    stem = fit(domain, max(_FEWEST_LETTERS, left - width_of(colon + rest))) + colon + rest
-    return fit(fit(stem, left) + at + cell, room)
+    stem = truncate(domain, max(_MIN_DOMAIN_WIDTH, left - width_of(colon + rest))) + colon + rest
+    return truncate(truncate(stem, left) + at + cell, room)
 
 
-def _scale(track: Track, squares: int) -> int:
-    return next(scale for scale in _SCALES if scale * squares >= track.extent)
+def _scale(project: ProjectProgress, squares: int) -> int:
+    """How many cases a square must stand for, if there is room for this many squares."""
+    return next(scale for scale in _SCALES if scale * squares >= project.cases_to_draw)
 
 
 def _border(corners: str, left: list[Span], right: list[Span], width: int, colour: str) -> list[Span]:
@@ -131,18 +139,18 @@ def _border(corners: str, left: list[Span], right: list[Span], width: int, colou
     return [(corners[0], colour), *left, (rule, colour), *right, (corners[1], colour)]
 
 
-def _gauge(track: Track, width: int, scale: int, colour: str) -> list[Span]:
-    ended = len(track.marks) - track.marks.count(Mark.UNREACHED)
-    figures = f" {ended}/{track.known}{'+' * (track.opened < track.pieces)}" if track.known else ""
+def _gauge(project: ProjectProgress, width: int, scale: int, colour: str) -> list[Span]:
+    more_to_come = "+" if project.sessions_collected < project.sessions else ""
+    figures = f" {project.cases_ended}/{project.cases_known}{more_to_come}" if project.cases_known else ""
     legend = f" ■={scale}" if scale > 1 else ""
     length = max(0, width - len(figures) - len(legend))
-    full = int(track.share * length)
+    full = int(project.fraction * length)
     return [("━" * full, colour), ("─" * (length - full), "dim"), (figures, ""), (legend, "dim")]
 
 
-def _squares(track: Track, width: int, depth: int, scale: int) -> list[list[Span]]:
-    marks = bytes(_summed(track.marks[at : at + scale]) for at in range(0, len(track.marks), scale))
-    marks = marks.ljust(-(-track.known // scale), bytes([Mark.UNREACHED]))
+def _squares(project: ProjectProgress, width: int, depth: int, scale: int) -> list[list[Span]]:
+    marks = bytes(_combined(project.marks[start : start + scale]) for start in range(0, len(project.marks), scale))
+    marks = marks.ljust(ceil(project.cases_known / scale), bytes([Mark.UNREACHED]))
     rows = []
     for start in range(0, width * depth, width):
         row = marks[start : start + width]
@@ -153,8 +161,8 @@ def _squares(track: Track, width: int, depth: int, scale: int) -> list[list[Span
     return rows
 
 
-def _summed(marks: bytearray) -> int:
-    """A few skips do not hide what the other cases of a square did."""
+def _combined(marks: bytearray) -> int:
+    """The mark of a square that stands for several cases. A few skips do not hide what the other cases did."""
     highest = max(marks)
     if highest == Mark.SKIPPED and marks.count(highest) * 2 < len(marks):
         return max(marks.replace(bytes([highest]), b""))

@@ -1,16 +1,19 @@
-"""How far a run has come, kept from its events for the views to draw."""
+"""Follows a run's events to count how far each project has come. The views draw these counts."""
 
 from __future__ import annotations
 
 from enum import IntEnum
 
+from msgspec.structs import astuple
+
 from tiercel.evidence.results import BatchResult, Case, Counts
 from tiercel.graph import events
 from tiercel.graph.plan import Plan
+from tiercel.output.terminal import Span
 
 
 class Mark(IntEnum):
-    """A case's square. One that stands for several shows the highest."""
+    """What a case's square in the heatmap shows. A square that stands for several cases shows the highest."""
 
     UNREACHED = 0
     REUSED = 1
@@ -22,89 +25,99 @@ class Mark(IntEnum):
     FAILED = 7
 
 
-def mark(case: Case) -> Mark:
+def _mark(case: Case) -> Mark:
     if case.failed:
         return Mark.FAILED
     if case.flaky:
         return Mark.FLAKY
     if case.cached:
         return Mark.REUSED
-    if case.passed:
-        return Mark.QUICK if case.seconds < 0.1 else Mark.SLOW if case.seconds < 1 else Mark.SLOWEST
-    return Mark.UNREACHED if case.outcome == "unreached" else Mark.SKIPPED
+    if not case.passed:
+        return Mark.UNREACHED if case.outcome == "unreached" else Mark.SKIPPED
+    if case.seconds < 0.1:
+        return Mark.QUICK
+    return Mark.SLOW if case.seconds < 1 else Mark.SLOWEST
 
 
-class Track:
-    """One project's progress."""
-
+class ProjectProgress:
     def __init__(self, project: str) -> None:
         self.result = BatchResult(project, 0)
         self.finished = False
         self.marks = bytearray()
         self.counts = Counts()
-        self.pieces = self.opened = self.collected = 0
-        self._share = 0.0
+        self.sessions = self.sessions_collected = self.cases_collected = 0
+        self._fraction = 0.0
 
     @property
     def running(self) -> bool:
         return self.result.started is not None and not self.finished
 
     @property
-    def known(self) -> int:
-        return max(self.collected, len(self.marks))
+    def cases_ended(self) -> int:
+        return len(self.marks) - self.marks.count(Mark.UNREACHED)
 
     @property
-    def expected(self) -> int:
-        """Files are collected one by one, so those to come are taken to be like those so far."""
-        return self.known * self.pieces // self.opened if 0 < self.opened < self.pieces else self.known
+    def cases_known(self) -> int:
+        return max(self.cases_collected, len(self.marks))
 
     @property
-    def extent(self) -> int:
-        """How many cases its squares need room for."""
-        return self.known if self.finished else self.expected
+    def cases_expected(self) -> int:
+        """An estimate of all its cases, which takes the test files still to be collected to be like those so far."""
+        if 0 < self.sessions_collected < self.sessions:
+            return self.cases_known * self.sessions // self.sessions_collected
+        return self.cases_known
 
     @property
-    def share(self) -> float:
-        """Of the cases that have ended. It never falls while the batch runs."""
-        now = (len(self.marks) - self.marks.count(Mark.UNREACHED)) / (self.expected or 1)
-        self._share = now if self.finished else max(self._share, now)
-        return self._share
+    def cases_to_draw(self) -> int:
+        return self.cases_known if self.finished else self.cases_expected
+
+    @property
+    def fraction(self) -> float:
+        """The share of its cases that have ended. It never falls while the batch runs."""
+        now = self.cases_ended / (self.cases_expected or 1)
+        self._fraction = now if self.finished else max(self._fraction, now)
+        return self._fraction
 
     def add(self, cases: list[Case]) -> None:
-        self.marks.extend(map(mark, cases))
-        self.counts = total([self.counts, Counts.of(cases)])
+        self.marks.extend(map(_mark, cases))
+        self.counts = _total([self.counts, Counts.of(cases)])
 
     def finish(self, result: BatchResult) -> None:
-        """The result has the last word: it also holds the cases that crashed or were not reached."""
-        self.result, self.finished, self.collected = result, True, 0
-        self.pieces = self.opened + result.unstarted
-        self.marks, self.counts = bytearray(map(mark, result.cases)), Counts.of(result.cases)
+        """Replaces the counts with the result's, which also has the cases that crashed or were not reached."""
+        self.result, self.finished, self.cases_collected = result, True, 0
+        self.sessions = self.sessions_collected + result.unstarted
+        cases = [case for piece in result.pieces for case in piece.cases]
+        self.marks, self.counts = bytearray(map(_mark, cases)), Counts.of(cases)
 
 
 class Progress:
     def __init__(self, plan: Plan) -> None:
-        self.tracks = {batch.project.id: Track(batch.project.id) for batch in plan.batches}
+        self.projects = {batch.project.id: ProjectProgress(batch.project.id) for batch in plan.batches}
+
+    @property
+    def counts(self) -> Counts:
+        return _total([project.counts for project in self.projects.values() if project.counts.total])
 
     def note(self, event: events.Event) -> None:
         match event:
             case events.BatchStarted(batch, result):
-                self.tracks[batch.project.id].result = result
+                self.projects[batch.project.id].result = result
             case events.PiecesListed(batch, count):
-                self.tracks[batch.project.id].pieces = count
+                self.projects[batch.project.id].sessions = count
             case events.CasesCollected(batch, count):
-                self.tracks[batch.project.id].opened += 1
-                self.tracks[batch.project.id].collected += count
+                self.projects[batch.project.id].sessions_collected += 1
+                self.projects[batch.project.id].cases_collected += count
             case events.CasesFinished(batch, cases):
-                self.tracks[batch.project.id].add(cases)
+                self.projects[batch.project.id].add(cases)
             case events.BatchFinished(batch, result):
-                self.tracks[batch.project.id].finish(result)
+                self.projects[batch.project.id].finish(result)
 
 
-def total(parts: list[Counts]) -> Counts:
-    return Counts(*(sum(getattr(part, name) for part in parts) for name in Counts.__struct_fields__))
+def _total(parts: list[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 
-def tally(counts: Counts) -> list[tuple[str, str]]:
+def count_spans(counts: Counts) -> list[Span]:
     """The counts that are not zero, each with its colour, the most pressing first."""
     parts = (
         (counts.failed, "failed", "red"),

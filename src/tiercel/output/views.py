@@ -1,4 +1,4 @@
-"""The three views of a run as it goes on. Each shows a failure as it happens, and on a terminal, the progress."""
+"""Shows a run while it goes on, as a list, a heatmap or a summary. Every view shows failures as they happen."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from tiercel.graph import events
 from tiercel.graph.budget import Budget, size
 from tiercel.graph.cells import in_cell
 from tiercel.graph.plan import Plan
-from tiercel.output.live import Live
-from tiercel.output.progress import Progress, tally, total
-from tiercel.output.terminal import LABEL_WIDTH, Span, Terminal, colour_of, plain
+from tiercel.output.progress import Progress, count_spans
+from tiercel.output.terminal import LABEL_WIDTH, LiveRegion, Span, Terminal, colour_of, plain
 from tiercel.words import plural
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ _NOTES = {"build": "Building", "resume": "Resuming", "driver": "Note", "warning"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 
 
-def default_view(plan: Plan, options: Options, on_terminal: bool) -> ViewName:
+def _default_view(plan: Plan, options: Options, on_terminal: bool) -> ViewName:
     filtered = plan.narrowed or options.failed or options.grep or options.pytest_args
     targeted = filtered or options.fail_fast or not options.capture
     one_of_many = len(plan.batches) == 1 < len(plan.workspace.projects)
@@ -44,62 +43,70 @@ def default_view(plan: Plan, options: Options, on_terminal: bool) -> ViewName:
 
 
 class View:
-    """`name` None leaves the choice to the plan. `stopping` tells whether the run has been interrupted."""
+    """The listener that writes a run's events to the terminal."""
 
     def __init__(self, terminal: Terminal, name: ViewName | None, options: Options, stopping: Callable[[], bool]):
+        """Without a `name`, the plan decides the view. `stopping` tells whether the run has been interrupted."""
         self._terminal = terminal
         self._name = name
         self._options = options
         self._stopping = stopping
-        self._live = Live(terminal, self._picture)
+        self._live = LiveRegion(terminal, self._render)
+        self._progress: Progress | None = None
         self._heatmap: Heatmap | None = None
-        self._said: set[str] = set()
-        self._began = time.monotonic()
+        self._notes_shown: set[str] = set()
+        self._projects = 0
+        self._started = time.monotonic()
         self._building = ""
-        self._failures = 0
+        self._failures_shown = 0
 
     def __call__(self, event: events.Event) -> None:
         with self._live.lock:
             if isinstance(event, events.RunStarted):
                 self._start(event.plan)
-            self._progress.note(event)
+            if self._progress:
+                self._progress.note(event)
             self._live.write(self._lines(event))
 
     def resume(self, batches: list[BatchResult]) -> None:
-        """Those that stand from an earlier run have no events."""
+        """Counts the batches whose results are kept from an earlier run, since these send no events."""
         with self._live.lock:
             for batch in batches:
-                if batch.status != "pending":
-                    self._progress.tracks[batch.project].finish(batch)
+                if self._progress and batch.status != "pending":
+                    self._progress.projects[batch.project].finish(batch)
 
     def close(self, result: Result | None = None) -> None:
-        """With a result, the heatmap's last picture stays."""
+        """Erases the live region. With a result, it leaves the final heatmap in its place."""
         self._live.close()
         if result and self._heatmap and result.batches:
             columns, rows = self._terminal.size
-            self._terminal.write(["", *self._heatmap.whole(columns - 1, rows - 2)])
+            self._terminal.write(["", *self._heatmap.final(columns - 1, rows - 2)])
 
     def _start(self, plan: Plan) -> None:
-        self._progress = Progress(plan)
-        self._name = self._name or default_view(plan, self._options, self._terminal.redraws)
-        if self._name == "heatmap":
-            from tiercel.output.heatmap import Heatmap
-
-            self._heatmap = Heatmap(self._terminal, list(self._progress.tracks.values()))
+        self._projects = len(plan.batches)
+        self._name = self._name or _default_view(plan, self._options, self._terminal.redraws)
         # Without capture the tests, or a debugger, write to the same terminal.
-        if self._terminal.redraws and self._options.capture:
+        is_live = self._terminal.redraws and self._options.capture
+        if is_live or self._name == "heatmap":
+            self._progress = Progress(plan)
+            if self._name == "heatmap":
+                from tiercel.output.heatmap import Heatmap
+
+                self._heatmap = Heatmap(self._terminal, list(self._progress.projects.values()))
+        if is_live:
             self._live.animate()
 
     def _lines(self, event: events.Event) -> Iterator[str]:
-        row, projects = self._terminal.prose, len(self._progress.tracks)
+        row, projects = self._terminal.prose, self._projects
         match event:
             case events.RunStarted(plan, budget):
                 scoped = "" if plan.stated or plan.label == "all" else " (the domain of this folder)"
                 yield row("Testing", f"{plan.label}: {plural(projects, 'project')}{scoped}")
-                yield row("Footprint", _describe(budget))
-            case events.Note(kind, text) if text not in self._said:
-                self._said.add(text)
-                self._building = text if kind == "build" else self._building
+                yield row("Footprint", _describe_budget(budget))
+            case events.Note(kind, text) if text not in self._notes_shown:
+                self._notes_shown.add(text)
+                if kind == "build":
+                    self._building = text
                 yield row(_NOTES.get(kind, "Note"), text)
             case events.BatchStarted(batch):
                 self._building = ""
@@ -108,48 +115,51 @@ class View:
             case events.CasesFinished(batch, cases):
                 for case in cases:
                     if self._name == "list" or case.failed or case.flaky:
-                        yield from self._case(case, batch.project)
+                        yield from self._case_lines(case, batch.project)
             case events.BatchFinished(_, result) if result.status not in (*SETTLED, "interrupted", "pending"):
-                yield self._broken(result)
+                yield self._broken_batch_line(result)
 
-    def _case(self, case: Case, project: Project) -> Iterator[str]:
+    def _case_lines(self, case: Case, project: Project) -> Iterator[str]:
         label, colour = ("FLAKY", "magenta") if case.flaky and case.passed else _LABELS[case.outcome]
-        id = in_cell(project, case.id)
-        took = "  reused" if case.cached else f"{case.seconds:7.3f}s"
-        yield self._terminal.row(label, f"[{took}] {id}", "blue" if case.cached and case.passed else colour)
+        if case.cached and case.passed:
+            colour = "blue"
+        duration = "  reused" if case.cached else f"{case.seconds:7.3f}s"
+        yield self._terminal.row(label, f"[{duration}] {in_cell(project, case.id)}", colour)
         if case.failed and case.message:
-            self._failures += 1
+            self._failures_shown += 1
             yield self._terminal.row("|", case.message.partition("\n")[0][:200], "dim")
 
-    def _broken(self, result: BatchResult) -> str:
-        self._failures += 1
+    def _broken_batch_line(self, result: BatchResult) -> str:
+        self._failures_shown += 1
         cause = next((problem.message for problem in result.every_problem), "")
         return self._terminal.row(result.status.upper(), f"{result.project}  {cause}", colour_of(result.status))
 
-    def _picture(self, columns: int, rows: int) -> list[str]:
+    def _render(self, columns: int, rows: int) -> list[str]:
         status = self._terminal.line(self._status(), columns)
         if self._heatmap is None or self._building:
             return [status]
-        above = min(2 + 2 * self._failures, rows // 3)  # the latest failures stay in sight
+        above = min(2 + 2 * self._failures_shown, rows // 3)  # the latest failures stay in sight
         return [*self._heatmap.live(columns, rows - 1 - above), status]
 
     def _status(self) -> list[Span]:
-        tracks = self._progress.tracks.values()
-        running = [track for track in tracks if track.running]
-        finished = sum(track.finished for track in tracks)
-        seconds = time.monotonic() - self._began
-        parts: list[Span] = tally(total([track.counts for track in tracks if track.counts.total]))
+        """The last line: a spinner, what the run is doing, its time and its counts."""
+        assert self._progress
+        projects = self._progress.projects.values()
+        running = [project for project in projects if project.running]
+        finished = sum(project.finished for project in projects)
+        seconds = time.monotonic() - self._started
+        parts: list[Span] = count_spans(self._progress.counts)
         if self._stopping():
             label, parts = "Stopping", [("Ctrl+C again kills the tests", "yellow"), *parts]
         elif self._building:
             label, parts = "Building", [(plain(self._building), "")]
-        elif finished == len(tracks):
+        elif finished == len(projects):
             label = "Merging" if self._options.measures else "Finishing"
         else:
             label = "Running" if running or finished else "Preparing"
-            parts.append((f"{finished}/{plural(len(tracks), 'project')}", ""))
+            parts.append((f"{finished}/{plural(len(projects), 'project')}", ""))
             if self._heatmap is None:
-                parts += [(f"{track.result.project} {int(track.share * 100)}%", "dim") for track in running]
+                parts += [(f"{project.result.project} {int(project.fraction * 100)}%", "dim") for project in running]
         spinner = _SPINNER[int(seconds * 8) % len(_SPINNER)]
         spans = [
             (f"{spinner} {label}".rjust(LABEL_WIDTH), "cyan"),
@@ -158,7 +168,7 @@ class View:
         return spans + [span for part in parts for span in (("  ", ""), part)]
 
 
-def _describe(budget: Budget) -> str:
+def _describe_budget(budget: Budget) -> str:
     parts = [f"{plural(budget.batches, 'batch')} at once", plural(budget.workers, "worker")]
     parts.append(f"{size(budget.memory)} a batch" if budget.memory else "no memory limit")
     parts += [f"{size(budget.reserve)} kept free"] if budget.reserve else []

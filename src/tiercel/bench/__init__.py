@@ -1,1 +1,1 @@
-"""Timing commands against each other, and the record of it."""
+"""`tiercel bench`: times commands against each other, and records the results."""

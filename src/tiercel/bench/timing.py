@@ -23,13 +23,13 @@ class Timing:
     """Negative for the signal that ended it."""
     seconds: float
     cpu_seconds: float
-    """With that of every descendant that was waited for."""
+    """Its own, and that of every descendant that was waited for."""
 
 
 def timed(
     command: Sequence[str | Path], cwd: Path, environ: Mapping[str, str], log: Path, limit: float | None = None
 ) -> Timing:
-    """Its output goes to `log`. Its process group is killed when it ends, after `limit` seconds, or on Ctrl+C."""
+    """Runs a command with its output in `log`. Its process group is killed when it ends, at `limit`, or on Ctrl+C."""
     if not hasattr(os, "wait4"):
         raise TiercelError("Timing a command needs wait4, which this system lacks. Use Linux, macOS or WSL.")
     with log.open("wb") as output:

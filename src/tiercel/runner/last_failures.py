@@ -70,7 +70,7 @@ class LastFailures:
         """The batch's own failures, and the earlier ones that it did not run again."""
         project = batch.project
         new = [_target(project, case) for case in result.cases if case.failed]
-        new += [WHOLE_PROJECT if project.delegate else problem.file for problem in result.every_problem]
+        new += [problem.file if project.runs_pytest else WHOLE_PROJECT for problem in result.every_problem]
         reached = {case.id for case in result.cases if case.outcome != "unreached"}
         earlier = [target for target in self.of(project) if target not in reached]
         cut_short = result.unstarted or any(case.outcome == "unreached" for case in result.cases)
@@ -82,7 +82,7 @@ class LastFailures:
 
 
 def _target(project: Project, case: Case) -> str:
-    if project.delegate or not case.file or os.path.basename(case.file) == "conftest.py":
+    if not project.runs_pytest or not case.file or os.path.basename(case.file) == "conftest.py":
         return WHOLE_PROJECT
     return case.id if case.collected else case.file
 

@@ -1,1 +1,1 @@
-"""Whether measured coverage is enough."""
+"""The gates, each of which decides whether the measured coverage is enough."""

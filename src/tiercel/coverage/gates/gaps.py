@@ -1,17 +1,20 @@
-"""Untested code, in the order worth working on."""
+"""Finds untested code, and ranks it in the order worth working on."""
 
 from __future__ import annotations
 
 from bisect import bisect, bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
-from tiercel.coverage.gates.gate import arrow, spans
+from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.measured import Lines
+from tiercel.evidence.gate import Note
 from tiercel.tree import above
 
 MODULE = "<module>"
-_MOST_BRANCHES = 6
+_MAX_BRANCHES = 6
+_MAX_STARTING_POINTS = 3
 
 
 class Gap(NamedTuple):
@@ -23,23 +26,43 @@ class Gap(NamedTuple):
     branches: list[tuple[int, int]]
     spans: str
     unentered: int
-    """Further missed branches, which leave statements that never ran."""
+    """How many more branches were missed because the statement that they leave never ran."""
 
     @property
     def line(self) -> int:
         return min([*self.statements, *(start for start, _ in self.branches)])
 
-    def size(self, noun: str) -> int:
-        return len(self.statements) if noun == "statements" else len(self.branches) + self.unentered
+    def size(self, metric: str) -> int:
+        return len(self.statements) if metric == "statements" else len(self.branches) + self.unentered
 
     @property
     def text(self) -> str:
         arrows = list(map(arrow, self.branches))
-        parts = [f"line{'s' * (len(self.statements) > 1)} {self.spans}"] if self.statements else []
+        if len(arrows) > _MAX_BRANCHES:
+            arrows[_MAX_BRANCHES:] = ["..."]
+        parts = []
+        if self.statements:
+            parts.append(f"{'lines' if len(self.statements) > 1 else 'line'} {self.spans}")
         if arrows:
-            more = ", ..." * (len(arrows) > _MOST_BRANCHES)
-            parts.append(f"branch{'es' * (len(arrows) > 1)} {', '.join(arrows[:_MOST_BRANCHES])}{more}")
+            parts.append(f"{'branches' if len(arrows) > 1 else 'branch'} {', '.join(arrows)}")
         return f"{self.file}:{self.line} in {self.function}: {'; '.join(parts)}"
+
+
+def arrow(branch: tuple[int, int]) -> str:
+    return f"{branch[0]}->{branch[1] if branch[1] > 0 else 'exit'}"
+
+
+def spans(lines: Iterable[int], among: Iterable[int] = ()) -> str:
+    """Such as `3-7, 12`. A span runs on until a line of `among` that is not one of `lines`; else, until any gap."""
+    chosen = set(lines)
+    every = sorted(chosen.union(among or (line + 1 for line in chosen)))
+    runs: list[list[int]] = []
+    for before, line in zip([None, *every], every, strict=False):
+        if line in chosen and before in chosen:
+            runs[-1][1] = line
+        elif line in chosen:
+            runs.append([line, line])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
 
 
 def touched(lines: Lines, changed: set[int]) -> set[int]:
@@ -48,7 +71,8 @@ def touched(lines: Lines, changed: set[int]) -> set[int]:
 
 
 def gaps_in(name: str, lines: Lines, only: set[int] | None = None) -> Iterator[Gap]:
-    functions = {line: one.name for one in lines.regions if one.kind == "function" for line in one.lines}
+    """A file's gaps, one for each function. `only` limits them to these lines."""
+    functions = {line: region.name for region in lines.regions if region.kind == "function" for line in region.lines}
     missing = lines.statements - lines.executed
     found: dict[str, tuple[list[int], list[tuple[int, int]]]] = {}
     for line in sorted(missing if only is None else missing & only):
@@ -63,8 +87,18 @@ def gaps_in(name: str, lines: Lines, only: set[int] | None = None) -> Iterator[G
         yield Gap(name, function, statements, entered, spans(statements, among), len(branches) - len(entered))
 
 
+def where_to_start(missing: Mapping[str, int], metric: str, coverage: MergedCoverage | None) -> tuple[Note, ...]:
+    """Notes on the files with the most to gain. With `coverage`, each names the file's largest gap."""
+    notes = []
+    for name in sorted(filter(missing.get, missing), key=lambda name: -missing[name])[:_MAX_STARTING_POINTS]:
+        gaps = gaps_in(name, coverage.lines(name)) if coverage else ()
+        largest = max(gaps, key=lambda gap: gap.size(metric), default=None)
+        notes.append(("start at", f"{largest.text if largest else name} ({missing[name]} to gain in this file)"))
+    return tuple(notes)
+
+
 def ranked(files: Mapping[str, Lines], changed: Mapping[str, set[int]]) -> list[tuple[str, Gap]]:
-    """Each gap after why it is where it is: outward from the changed lines, and the largest first among equals."""
+    """Every gap with the reason for its rank: the nearest to the changed lines first, and then the largest."""
     distances: dict[str, int] = {}
     for name in changed.keys() & files.keys():
         for distance, folder in enumerate(above(name)):
@@ -75,16 +109,22 @@ def ranked(files: Mapping[str, Lines], changed: Mapping[str, set[int]]) -> list[
             found += _near_changes(name, lines, touched(lines, changed[name]))
             continue
         near = [(3 + distances[folder], folder) for folder in above(name) if folder in distances]
-        rank, folder = min(near, key=lambda one: one[0], default=(3, ""))
-        why = f"package {folder}" if folder else "elsewhere" if near else "untested"
+        rank, folder = min(near, key=itemgetter(0), default=(3, ""))
+        why = "untested"
+        if near:
+            why = f"package {folder}" if folder else "elsewhere"
         found += [(rank, why, gap) for gap in gaps_in(name, lines)]
-    found.sort(key=lambda one: (one[:2], -one[2].size("statements") - one[2].size("branches"), one[2][:2]))
-    return [(why, gap) for _, why, gap in found]
+    return [(why, gap) for _, why, gap in sorted(found, key=lambda entry: _sort_key(*entry))]
+
+
+def _sort_key(rank: int, why: str, gap: Gap) -> tuple[int, str, int, str, str]:
+    return rank, why, -gap.size("statements") - gap.size("branches"), gap.file, gap.function
 
 
 def _near_changes(name: str, lines: Lines, changed: set[int]) -> Iterator[tuple[int, str, Gap]]:
-    functions = [one for one in lines.regions if one.kind == "function"]
-    around = set().union(*(one.lines for one in functions if one.start in changed or one.lines & changed))
+    """The gaps of a changed file, which take the ranks 0 to 2."""
+    functions = [region for region in lines.regions if region.kind == "function"]
+    around = set().union(*(region.lines for region in functions if region.start in changed or region.lines & changed))
     rings = {
         "changed lines": changed,
         "changed functions": around - changed,

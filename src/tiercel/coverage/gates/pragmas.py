@@ -1,4 +1,4 @@
-"""`forbid-pragmas`: exclusions that are written into the sources."""
+"""The `forbid-pragmas` gate, which finds the comments that exclude code from coverage."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from tiercel.coverage.gates.gate import Gate
-from tiercel.coverage.gates.reading import Reading
+from tiercel.coverage.gates.inputs import MergedCoverage
+from tiercel.evidence.gate import Gate
 from tiercel.words import plural
 
 _PRAGMA = r"#\s*(?i:pragma[:\s]?\s*no\s*(?:cover|branch))\w*"
@@ -32,45 +32,45 @@ class Pragma(NamedTuple):
         return f"{self.file}:{self.line}: {self.text}"
 
 
-def pragmas(
+def forbidden_pragmas(
     name: str, text: str, rule: bool | str, patterns: Iterable[str] = (), first_lines: Mapping[int, int] | None = None
 ) -> Iterator[Pragma]:
-    """The forbidden ones. Besides coverage.py's two, a comment is one if any of `patterns` matches in it.
+    """The pragmas in a file that `rule` forbids: coverage.py's own two, and comments that match any of `patterns`.
 
-    A string that only mentions one is none. But coverage.py reads strings too, so one in the header of a block,
-    which takes the whole block out of the count, is.
+    A string that mentions a pragma does not count, except in the header of a block. coverage.py matches strings too,
+    and would exclude that whole block.
     """
     hits = sorted({hit.span() for pattern in (_PRAGMA, *patterns) for hit in re.finditer(pattern, text, re.MULTILINE)})
     tokens = [token.span() for token in _STRING_OR_COMMENT.finditer(text)] if hits else []
     seen = set()
     for start, end in hits:
-        opens, closes = tokens[at - 1] if (at := bisect(tokens, (end, 0))) else (0, 0)
+        token_start, token_end = tokens[index - 1] if (index := bisect(tokens, (end, 0))) else (0, 0)
         line_start = text.rfind("\n", 0, end - 1) + 1
-        if closes < end or line_start in seen or text[start:opens].strip():
+        if token_end < end or line_start in seen or text[start:token_start].strip():
             continue
-        if text[opens] == "#":
-            has_reason = re.search(r"[^\W\d_]{2}", _FOR_OTHER_TOOLS.sub("", text[end:closes]))
+        if text[token_start] == "#":
+            has_reason = re.search(r"[^\W\d_]{2}", _FOR_OTHER_TOOLS.sub("", text[end:token_end]))
             if rule == "without-reason" and has_reason:
                 continue
         else:
-            line = text.count("\n", 0, opens) + 1
+            line = text.count("\n", 0, token_start) + 1
             first = (first_lines or {}).get(line, line)
             if not _BLOCK_OPENS.match(text.split("\n", first)[first - 1]):
                 continue
         seen.add(line_start)
-        yield Pragma(name, text.count("\n", 0, line_start) + 1, text[opens:closes].partition("\n")[0][:100])
+        yield Pragma(name, text.count("\n", 0, line_start) + 1, text[token_start:token_end].partition("\n")[0][:100])
 
 
-def pragma_gate(reading: Reading, rule: bool | str) -> Gate:
+def pragma_gate(coverage: MergedCoverage, rule: bool | str) -> Gate:
     found: list[Pragma] = []
-    for name in reading.files:
-        settings, lines = reading.settings(name), reading.lines(name)
-        patterns = settings.exclude * bool(lines.excluded) + settings.partial * bool(lines.no_branch)
-        found += pragmas(name, reading.text(name), rule, patterns, lines.first_lines)
+    for name in coverage.files:
+        settings, lines = coverage.exclusions(name), coverage.lines(name)
+        patterns = (settings.exclude if lines.excluded else ()) + (settings.partial if lines.no_branch else ())
+        found += forbidden_pragmas(name, coverage.text(name), rule, patterns, lines.first_lines)
     kind, advice = "in the sources", "test that code, and take them out"
     if rule == "without-reason":
         kind, advice = "without a reason", 'give each one, as in "pragma: no cover - only on Windows"'
     if not found:
         return Gate("forbid-pragmas", True, f"no pragma {kind}")
     text = f"{plural(len(found), 'pragma')} {kind}; {advice}"
-    return Gate("forbid-pragmas", False, text, tuple(("pragma", str(one)) for one in found))
+    return Gate("forbid-pragmas", False, text, tuple(("pragma", str(pragma)) for pragma in found))

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 
-from tiercel.output.schemas import result_schema
+from tiercel.output.json_output import result_schema
 
 NOISY = "print('{}'); os.write(1, b'raw\\n'); subprocess.run(['echo', 'child']); assert True; assert 1"
 FLAKY = "first = not Path('tried').exists(); Path('tried').touch(); assert not first"

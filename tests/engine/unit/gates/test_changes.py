@@ -6,10 +6,10 @@ import pytest
 
 from support.workspace import Workspace
 from tiercel.api import load, plan
-from tiercel.coverage.gates.baseline.judge import breaches
+from tiercel.coverage.gates.baseline.gate import breaches
 from tiercel.coverage.gates.baseline.taking import history_problems, take
+from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.patch import Change, patch_gate
-from tiercel.coverage.gates.reading import Reading
 from tiercel.coverage.gates.scope import Scope
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured
 from tiercel.ratio import Ratio
@@ -81,7 +81,7 @@ def merged(workspace, folders=("src/a", "b/src")):
     exclude, omit = (tuple(word for word in words if word.startswith(start)) for start in ("nocov", "gen_"))
     settings = {"b": Exclusions((), (), (), ()), ".": Exclusions(exclude, (), omit, ())}
     measured = Measured(files, {}, Ratio(), Ratio(), "", found.get, omitted, settings)
-    return Reading(load(workspace.root), measured)
+    return MergedCoverage(load(workspace.root), measured)
 
 
 def patch(workspace, floor=Fraction(50), selector="all", **options):

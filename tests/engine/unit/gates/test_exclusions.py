@@ -2,14 +2,14 @@ import textwrap
 
 import pytest
 
-from tiercel.coverage.gates.baseline.excluded import inert
-from tiercel.coverage.gates.pragmas import pragmas
+from tiercel.coverage.gates.baseline.gate import inert_lines
+from tiercel.coverage.gates.pragmas import forbidden_pragmas
 
 PRAGMA = "# pragma: no cover"
 
 
 def lines_with(text, rule=True, patterns=()):
-    return [one.line for one in pragmas("a.py", text, rule, patterns)]
+    return [one.line for one in forbidden_pragmas("a.py", text, rule, patterns)]
 
 
 @pytest.mark.parametrize(
@@ -70,4 +70,4 @@ def test_only_what_holds_nothing_to_test_is_inert():
             d = 1
         """)
 
-    assert inert(text) == {number for number, line in enumerate(text.splitlines(), 1) if "# inert" in line}
+    assert inert_lines(text) == {number for number, line in enumerate(text.splitlines(), 1) if "# inert" in line}

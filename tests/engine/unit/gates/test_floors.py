@@ -6,10 +6,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tiercel.coverage.gates.floors import against, exact
-from tiercel.coverage.gates.gate import Gate, spans
-from tiercel.coverage.gates.switches import Switches
+from tiercel.coverage.gates.gaps import spans
+from tiercel.coverage.gates.threshold import GateVariables, exact, judge_ratio
 from tiercel.errors import TiercelError
+from tiercel.evidence.gate import Gate
 from tiercel.ratio import Ratio
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -27,7 +27,7 @@ def test_a_floor_holds_exactly_and_a_miss_is_never_shown_as_reaching_it(total, t
     covered = min(total, max(0, total * thousandths // 100_000 + offset))
     floor = Decimal(thousandths) / 1000
 
-    gate = against("statements", exact(float(floor)), Ratio(covered, total), "statements")
+    gate = judge_ratio("statements", exact(float(floor)), Ratio(covered, total), "statements")
 
     assert gate.passed == (covered * 100_000 >= thousandths * total)
     shown, shown_floor = figures(gate)
@@ -44,7 +44,7 @@ def test_a_floor_holds_exactly_and_a_miss_is_never_shown_as_reaching_it(total, t
 def test_a_miss_of_an_accepted_ratio_is_shown_below_it(total, accepted, offset):
     covered = min(total, max(0, int(total * accepted) + offset))
 
-    gate = against("baseline", accepted * 100, Ratio(covered, total), "statements")
+    gate = judge_ratio("baseline", accepted * 100, Ratio(covered, total), "statements")
 
     assert gate.passed == (covered * accepted.denominator >= accepted.numerator * total)
     shown, shown_floor = figures(gate)
@@ -52,8 +52,8 @@ def test_a_miss_of_an_accepted_ratio_is_shown_below_it(total, accepted, offset):
 
 
 def test_no_statements_fails_but_no_branches_passes_and_says_so():
-    assert against("statements", Fraction(0), Ratio(), "statements").passed is False
-    gate = against("branches", Fraction(100), Ratio(), "branches")
+    assert judge_ratio("statements", Fraction(0), Ratio(), "statements").passed is False
+    gate = judge_ratio("branches", Fraction(100), Ratio(), "branches")
     assert gate.passed and "there are no branches" in gate.text
 
 
@@ -62,7 +62,7 @@ def test_no_statements_fails_but_no_branches_passes_and_says_so():
     [(False, "50", 90, 50), (True, "50", 90, 90), (True, "95", 90, 95), (True, "5", None, 5), (False, "", 90, 90)],
 )
 def test_coverage_min_can_only_raise_a_release(release, minimum, table, floor):
-    assert Switches.read({"COVERAGE_MIN": minimum}, release=release).statement_floor(table) == floor
+    assert GateVariables.read({"COVERAGE_MIN": minimum}, release=release).statement_threshold(table) == floor
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,9 @@ def test_coverage_min_can_only_raise_a_release(release, minimum, table, floor):
     [("0", False, False, False), ("0", True, False, True), ("1", False, None, True), ("1", False, True, False)],
 )
 def test_coverage_enforce(enforce, release, passed, blocked):
-    gates = Switches.read({"COVERAGE_ENFORCE": enforce}, release=release).applied_to([Gate("statements", passed, "")])
+    gates = GateVariables.read({"COVERAGE_ENFORCE": enforce}, release=release).applied_to(
+        [Gate("statements", passed, "")]
+    )
 
     assert any(gate.blocks for gate in gates) == blocked
     assert gates[0].passed == passed
@@ -79,9 +81,9 @@ def test_coverage_enforce(enforce, release, passed, blocked):
 @pytest.mark.parametrize("text", ["abc", "101", "-1", "nan", "inf", "1e-999999999"])
 def test_a_variable_with_no_meaning_is_refused(text):
     with pytest.raises(TiercelError, match="from 0 to 100"):
-        Switches.read({"COVERAGE_MIN": text}, release=False)
+        GateVariables.read({"COVERAGE_MIN": text}, release=False)
     with pytest.raises(TiercelError, match="must be 0"):
-        Switches.read({"COVERAGE_ENFORCE": text}, release=False)
+        GateVariables.read({"COVERAGE_ENFORCE": text}, release=False)
 
 
 @seeded

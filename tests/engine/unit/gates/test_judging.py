@@ -9,14 +9,13 @@ from msgspec import structs
 from support.workspace import Workspace
 from tiercel.api import load, plan
 from tiercel.coverage.gates.baseline.evidence import NAMES, Evidence
-from tiercel.coverage.gates.baseline.judge import baseline_gate
+from tiercel.coverage.gates.baseline.gate import baseline_gate
 from tiercel.coverage.gates.baseline.record import decode
 from tiercel.coverage.gates.baseline.taking import differences, take
-from tiercel.coverage.gates.floors import FloorGates, against
 from tiercel.coverage.gates.gaps import gaps_in
-from tiercel.coverage.gates.reading import Area, Reading, total
-from tiercel.coverage.gates.scope import Scope
-from tiercel.coverage.gates.switches import Switches
+from tiercel.coverage.gates.inputs import MergedCoverage, total
+from tiercel.coverage.gates.scope import PathSet, Scope
+from tiercel.coverage.gates.threshold import GateVariables, ThresholdGates, judge_ratio
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured, Region
 from tiercel.ratio import Ratio
 
@@ -68,12 +67,12 @@ def table(tmp_path_factory):
 
 def reading(table):
     totals = (total(getattr(one, noun) for one in FILES.values()) for noun in ("statements", "branches"))
-    return Reading(table, Measured(FILES, {}, *totals, "", LINES.get, (), {".": Exclusions((), (), (), ())}))
+    return MergedCoverage(table, Measured(FILES, {}, *totals, "", LINES.get, (), {".": Exclusions((), (), (), ())}))
 
 
 def floors(table, selector, unit=FILES, **variables):
-    gates = FloorGates(table, Scope(plan(table, [selector])), reading(table))
-    top = gates.top_level(Switches.read(variables, release=False))
+    gates = ThresholdGates(table, Scope(plan(table, [selector])), reading(table))
+    top = gates.top_level(GateVariables.read(variables, release=False))
     return {gate.name: gate for gate in (*top, *gates.levels({"unit": unit}), *gates.domains(), *gates.paths())}
 
 
@@ -116,19 +115,20 @@ def test_a_miss_says_where_the_most_is_to_gain(table):
 
 
 def test_fail_under_takes_in_branches_only_where_they_are_measured(table):
-    gates = FloorGates(table, Scope(plan(table)), reading(table))
+    gates = ThresholdGates(table, Scope(plan(table)), reading(table))
 
     assert [gates.fail_under(65, with_branches, FILES).passed for with_branches in (False, True)] == [True, False]
 
 
 def test_a_miss_of_an_endless_floor_gets_the_digits_that_tell_it_apart_and_no_more():
     assert (
-        "(33.332%), accepted 33.333%" in against("", Fraction(100, 3), Ratio(33_332, 10**5), "", called="accepted").text
+        "(33.332%), accepted 33.333%"
+        in judge_ratio("", Fraction(100, 3), Ratio(33_332, 10**5), "", called="accepted").text
     )
 
 
 def test_no_floor_is_applied_without_coverage(table):
-    (gate,) = FloorGates(table, Scope(plan(table)), None).domains()
+    (gate,) = ThresholdGates(table, Scope(plan(table)), None).domains()
 
     assert (gate.passed, gate.text) == (None, "floor 50% not applied: coverage was not measured")
 
@@ -144,8 +144,8 @@ def test_a_scope_says_why_a_gate_does_not_apply(table):
 def test_an_area_holds_what_is_under_its_paths_and_nothing_outside_the_workspace(tmp_path):
     names = ["src/a", "src/a/x.py", "src/ab.py", "../x.py"]
 
-    assert [name in Area(tmp_path, [tmp_path / "src/a"]) for name in names] == [True, True, False, False]
-    assert [name in Area(tmp_path, [tmp_path]) for name in names] == [True, True, True, False]
+    assert [name in PathSet(tmp_path, [tmp_path / "src/a"]) for name in names] == [True, True, False, False]
+    assert [name in PathSet(tmp_path, [tmp_path]) for name in names] == [True, True, True, False]
 
 
 @pytest.mark.parametrize(("count", "tail"), [(2, "2->2"), (6, "2->6"), (7, "2->6, ...")])

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from tiercel.evidence.results import BatchResult, Case, PieceResult
 from tiercel.output.heatmap import Heatmap
-from tiercel.output.progress import Track
+from tiercel.output.progress import ProjectProgress
 from tiercel.output.terminal import Terminal, width_of
 
 
 def track(name, size, failing, state):
-    made = Track(name)
+    made = ProjectProgress(name)
     cases = [Case("x", "passed")] * size + [Case("x", "failed")] * failing
     if state != "pending":
         made.result = BatchResult(name, 1, "running", started=1.0)
@@ -35,7 +35,7 @@ TRACKS = st.builds(
 def test_the_cards_fit_any_screen_and_no_scale_hides_a_failure(tracks, columns, rows):
     heatmap = Heatmap(Terminal(io.StringIO()), tracks)
 
-    live, whole = heatmap.live(columns, rows), heatmap.whole(columns, rows)
+    live, whole = heatmap.live(columns, rows), heatmap.final(columns, rows)
 
     assert len(live) <= rows and all(width_of(line) <= columns for line in live + whole)
     inside = "".join(line for line in whole if line.startswith("│"))
@@ -46,14 +46,14 @@ def test_the_cards_fit_any_screen_and_no_scale_hides_a_failure(tracks, columns, 
 def test_a_terminal_without_unicode_gets_ascii():
     terminal = Terminal(io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
 
-    lines = Heatmap(terminal, [track("a:unit", 2, True, "failed")]).whole(40, 10)
+    lines = Heatmap(terminal, [track("a:unit", 2, True, "failed")]).final(40, 10)
 
     assert all(map(str.isascii, lines)) and lines[2].startswith("| ##X ")
 
 
 def test_a_long_domain_gives_way_to_the_level():
-    tracks = [Track(f"object-layer-with-a-long-name:{level}") for level in ("unit", "e2e")]
+    tracks = [ProjectProgress(f"object-layer-with-a-long-name:{level}") for level in ("unit", "e2e")]
 
-    text = "\n".join(Heatmap(Terminal(io.StringIO()), tracks).whole(39, 24))
+    text = "\n".join(Heatmap(Terminal(io.StringIO()), tracks).final(39, 24))
 
     assert re.findall(r"╭ object-layer\S*…:(\w+) ", text) == ["unit", "e2e"]

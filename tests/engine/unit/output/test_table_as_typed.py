@@ -9,7 +9,7 @@ import tomllib
 
 from support.workspace import REPOSITORY
 from tiercel.api import TiercelError, load
-from tiercel.output.schemas import result_schema, table_schema
+from tiercel.output.json_output import configuration_schema, result_schema
 
 PLAIN = """\
 [tool.tiercel.domains.shop]
@@ -58,7 +58,7 @@ def test_tiercel_and_its_schema_both_refuse(shop, line):
 
     with pytest.raises(TiercelError, match=re.escape(BAD[line])):
         load(shop.root)
-    assert not jsonschema.Draft202012Validator(table_schema()).is_valid(tomllib.loads(line))
+    assert not jsonschema.Draft202012Validator(configuration_schema()).is_valid(tomllib.loads(line))
 
 
 def test_the_schemas_take_this_repositorys_table_and_the_manuals_result(empty):

@@ -1,1 +1,1 @@
-"""The baseline: an accepted measurement, which later runs must not fall below or shrink away from."""
+"""The baseline: an accepted measurement of coverage, which later runs must not fall below."""

@@ -1,4 +1,4 @@
-"""What `baseline accept` and `verify` leave for a reviewer. The same tree gives the same bytes."""
+"""Writes the evidence that `baseline accept` and `verify` leave for a reviewer. The same tree gives the same bytes."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from msgspec import Struct
 from tiercel import files
 from tiercel.config.model import Workspace
 from tiercel.coverage.formats.markdown import escaped, table
-from tiercel.coverage.gates.baseline.record import Record
-from tiercel.coverage.gates.gate import counted
+from tiercel.coverage.gates.baseline.record import Baseline
+from tiercel.coverage.gates.threshold import describe_ratio
 
 FORMAT = 1
 NAMES = ("baseline-evidence.json", "baseline-evidence.md")
@@ -22,10 +22,10 @@ NAMES = ("baseline-evidence.json", "baseline-evidence.md")
 
 class Evidence(Struct, frozen=True):
     action: Literal["accept", "verify"]
-    record: Record
+    baseline: Baseline
     problems: Sequence[str]
     looser: Sequence[str]
-    """What the record allows that the one before it did not."""
+    """What this baseline allows that the one before it did not."""
 
     @property
     def verdict(self) -> str:
@@ -38,43 +38,44 @@ class Evidence(Struct, frozen=True):
             files.write(workspace.coverage_dir / name, f"{text}\n".encode(errors="backslashreplace"))
 
     def _document(self) -> dict[str, object]:
-        record = self.record
+        baseline = self.baseline
         return {
             "format": FORMAT,
             "generator": "tiercel",
             "action": self.action,
             "verdict": self.verdict,
-            "commit": record.commit,
-            "domains": record.domains,
-            "record_sha256": hashlib.sha256(record.encoded()).hexdigest(),
-            "statements": msgspec.to_builtins(record.statements),
-            "branches": msgspec.to_builtins(record.branches),
+            "commit": baseline.commit,
+            "domains": baseline.domains,
+            "record_sha256": hashlib.sha256(baseline.encoded()).hexdigest(),
+            "statements": msgspec.to_builtins(baseline.statements),
+            "branches": msgspec.to_builtins(baseline.branches),
             "problems": self.problems,
             "looser": self.looser,
         }
 
     def _markdown(self) -> Iterator[str]:
-        record = self.record
+        baseline = self.baseline
         yield f"# Baseline {self.action}: {self.verdict}\n"
-        yield f"- Commit: {record.commit}"
-        yield f"- Domains: {escaped(', '.join(record.domains or ['all']))}"
-        yield f"- Covered: {counted(record.statements, 'statements')}, {counted(record.branches, 'branches')}"
+        yield f"- Commit: {baseline.commit}"
+        yield f"- Domains: {escaped(', '.join(baseline.domains or ['all']))}"
+        covered = describe_ratio(baseline.statements, "statements"), describe_ratio(baseline.branches, "branches")
+        yield f"- Covered: {', '.join(covered)}"
         lists = {
             "Problems": self.problems,
             "Looser than the record before it": self.looser,
-            "Omitted files": sorted(record.omitted),
-            "Excluded code": [_excluded(name, file.excluded) for name, file in record.files.items() if file.excluded],
+            "Omitted files": sorted(baseline.omitted),
+            "Excluded code": [_excluded(name, file.excluded) for name, file in baseline.files.items() if file.excluded],
         }
         for heading, items in lists.items():
             if items:
                 yield f"\n## {heading}\n"
                 yield from (f"- {escaped(item)}" for item in items)
         yield "\n## Files\n"
-        yield from table([(name, file.statements, file.branches) for name, file in record.files.items()])
+        yield from table([(name, file.statements, file.branches) for name, file in baseline.files.items()])
 
 
 def _excluded(name: str, code: Sequence[str]) -> str:
-    """The record has every line. Here are those with a comment, which is where pragmas are."""
+    """Sums up a file's excluded code. It shows only the lines with a comment, which is where pragmas are."""
     return "; ".join([f"{name}: {len(code)} in all", *(line for line in code if "#" in line)])
 
 

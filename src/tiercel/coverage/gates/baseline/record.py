@@ -1,4 +1,4 @@
-"""The baseline's file."""
+"""The baseline's file: its content, and how it is read, checked and written."""
 
 from __future__ import annotations
 
@@ -11,18 +11,17 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tiercel import versioned
-from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
-from tiercel.coverage.gates.reading import NOUNS, total
+from tiercel.coverage.gates.inputs import METRICS, total
 from tiercel.errors import TiercelError
 from tiercel.ratio import Ratio
 
 FORMAT = 1
 ObjectId = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
-_MEND = "Restore it from git, or make a new one with `tiercel baseline accept`."
+_FIX = "Restore it from git, or make a new one with `tiercel baseline accept`."
 
 
-class File(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class BaselineFile(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     statements: Ratio
     branches: Ratio
     lines: str
@@ -31,36 +30,42 @@ class File(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The code that exclusions take out of the count."""
 
 
-class Record(Struct, frozen=True, forbid_unknown_fields=True):
+class Baseline(Struct, frozen=True, forbid_unknown_fields=True):
+    """The coverage that was accepted at one commit, and everything that was left out of it."""
+
     format: Annotated[int, Meta(ge=1)]
     generator: Literal["tiercel"]
     commit: ObjectId
     domains: Annotated[tuple[str, ...], Meta(min_length=1)] | None
-    """None for all, those that are added later too."""
+    """None means all domains, including those that are added later."""
     statements: Ratio
     branches: Ratio
     scope: Literal["all", "loaded"]
     sources: tuple[str, ...]
     exclusions: dict[str, tuple[str, ...]]
-    """For each root, the patterns by which its settings excuse lines and branches."""
+    """For each root, the patterns in its settings that exclude lines and branches."""
     omitted: dict[str, ObjectId]
-    files: dict[str, File]
+    files: dict[str, BaselineFile]
 
-    def floor(self, noun: str) -> Fraction:
-        ratio: Ratio = getattr(self, noun)
+    def threshold(self, metric: str) -> Fraction:
+        """The accepted percentage of statements or of branches."""
+        ratio: Ratio = getattr(self, metric)
         return Fraction(ratio.covered * 100, ratio.total or 1)
 
-    def selection(self, workspace: Workspace) -> list[str]:
-        return list(self.domains or owners(workspace))
+    floor = threshold  # TEMPORARY: call `threshold`
 
-    def of_files(self, keeps: Callable[[str], bool]) -> Record:
-        """As if only these files had been measured."""
+    def selection(self, workspace: Workspace) -> list[str]:
+        """The domains that it covers."""
+        return list(self.domains or workspace.code_domains)
+
+    def of_files(self, keeps: Callable[[str], bool]) -> Baseline:
+        """The baseline as it would be if only these files had been measured."""
         files = {name: file for name, file in self.files.items() if keeps(name)}
-        totals = {noun: total(getattr(file, noun) for file in files.values()) for noun in NOUNS}
+        totals = {metric: total(getattr(file, metric) for file in files.values()) for metric in METRICS}
         return msgspec.structs.replace(self, files=files, **totals)
 
     def encoded(self) -> bytes:
-        """A line for each file, so that a new record's diff can be read."""
+        """The file's content. It is JSON with a line for each source file, so that its diffs can be read."""
         parts = []
         for key, value in msgspec.to_builtins(self).items():
             if value and key in ("exclusions", "omitted", "files"):
@@ -71,18 +76,18 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
         return ("{\n" + ",\n".join(parts) + "\n}\n").encode()
 
 
-def decode(content: bytes, name: str) -> Record:
+def decode(content: bytes, name: str) -> Baseline:
     try:
-        return msgspec.convert(versioned.parse(content, FORMAT, f"The baseline {name}"), Record)
+        return msgspec.convert(versioned.parse(content, FORMAT, f"The baseline {name}"), Baseline)
     except ValueError as error:
-        raise TiercelError(f"The baseline {name} is malformed: {error}. {_MEND}") from None
+        raise TiercelError(f"The baseline {name} is malformed: {error}. {_FIX}") from None
 
 
-def read(workspace: Workspace) -> Record:
-    """As it stands. `load` is for a record that is to be believed."""
+def read(workspace: Workspace) -> Baseline:
+    """Reads the baseline without checking its sums. A gate must use `load`."""
     name = str(workspace.table.gates.baseline)
     try:
-        record = decode((workspace.root / name).read_bytes(), name)
+        baseline = decode((workspace.root / name).read_bytes(), name)
     except FileNotFoundError:
         raise TiercelError(
             f"The baseline {name}, which gates.baseline names, does not exist. "
@@ -90,19 +95,24 @@ def read(workspace: Workspace) -> Record:
         ) from None
     except OSError as error:
         raise TiercelError(f"The baseline {name} cannot be read: {error.strerror}.") from None
-    if gone := [domain for domain in record.domains or () if domain not in owners(workspace)]:
+    if gone := [domain for domain in baseline.domains or () if domain not in workspace.code_domains]:
         raise TiercelError(
             f'The baseline {name} is of the domain "{gone[0]}", which the table no longer has. '
             "Make a new one with `tiercel baseline accept SELECTOR`."
         )
-    return record
+    return baseline
 
 
-def load(workspace: Workspace) -> Record:
-    record = read(workspace)
-    for noun in NOUNS:
-        ratios: list[Ratio] = [getattr(file, noun) for file in record.files.values()]
-        if total(ratios) != getattr(record, noun) or not all(0 <= one.covered <= one.total for one in ratios):
+def load(workspace: Workspace) -> Baseline:
+    """Reads the baseline, and checks that its totals are the sums of its files."""
+    baseline = read(workspace)
+    for metric in METRICS:
+        ratios: list[Ratio] = [getattr(file, metric) for file in baseline.files.values()]
+        if total(ratios) != getattr(baseline, metric) or not all(0 <= ratio.covered <= ratio.total for ratio in ratios):
             name = workspace.table.gates.baseline
-            raise TiercelError(f"The baseline {name} is malformed: its {noun} are not the sum of its files'. {_MEND}")
-    return record
+            raise TiercelError(f"The baseline {name} is malformed: its {metric} are not the sum of its files'. {_FIX}")
+    return baseline
+
+
+Record = Baseline  # RENAMED
+File = BaselineFile  # RENAMED

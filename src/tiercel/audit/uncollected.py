@@ -19,8 +19,8 @@ from tiercel.audit import Finding
 from tiercel.config.model import Project, Workspace
 from tiercel.config.moved import moved_levels
 from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, pytest_settings
-from tiercel.coverage.gates.inputs import source_text
 from tiercel.coverage.gates.scope import own_sources
+from tiercel.coverage.report import source_text
 from tiercel.tree import outermost, relative, walk, within
 
 _DEFAULTS: dict[str, Sequence[str]] = {"python_files": PYTHON_FILES, "norecursedirs": NORECURSEDIRS}

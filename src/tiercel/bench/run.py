@@ -84,7 +84,7 @@ def _is_record(path: Path) -> bool:
 
 @contextmanager
 def _masked_into(log: Path, mask: Mask) -> Iterator[Path]:
-    """Yields a private file for the commands' output, and masks it into `log` afterwards, so that masking is not timed."""
+    """Yields a private file for the output, and masks it into `log` afterwards, so that masking is not timed."""
     with tempfile.NamedTemporaryFile("r", encoding="utf-8", errors="surrogateescape", newline="") as output:
         try:
             yield Path(output.name)
@@ -155,9 +155,8 @@ def _take_samples(
             timing = run(commands[label])
             if round >= 0:
                 timings[label].append(timing)
-            tell(
-                f"{label}: {timing.seconds:.3f} s ({f'{round + 1} of {benchmark.samples}' if round >= 0 else 'warm-up'})"
-            )
+            which = f"{round + 1} of {benchmark.samples}" if round >= 0 else "warm-up"
+            tell(f"{label}: {timing.seconds:.3f} s ({which})")
     return [Contender.of(label, command, timings[label], timings[name]) for label, command in commands.items()]
 
 

@@ -79,9 +79,8 @@ class Heatmap:
     def _depth(self, row: Sequence[ProjectProgress], width: int, max_depth: int) -> int:
         """How many lines of squares the cards of this row need."""
         inside = width - 4
-        return max(
-            1, *(ceil(project.cases_to_draw / (inside * _scale(project, inside * max_depth))) for project in row)
-        )
+        squares = max(project.cases_to_draw / _scale(project, inside * max_depth) for project in row)
+        return max(1, ceil(squares / inside))
 
     def _row(self, row: Sequence[ProjectProgress], width: int, max_depth: int) -> list[str]:
         depth = self._depth(row, width, max_depth)

@@ -99,7 +99,7 @@ class Requirements:
         ]
 
     def _with_inherited(self, rules: Rules, asked: Asked) -> Asked:
-        """The options in force. A member without a threshold gets the workspace's, even with its own pytest settings."""
+        """A member without a threshold inherits the workspace's, even if it has pytest settings of its own."""
         outer, top = self._workspace_options, os.path.realpath(self._workspace.root)
         has_own = rules.survey.origins["fail_under"] and rules.origin("fail_under") != top
         if has_own or asked.fail_under is not None or asked.ini_folder == "." or not outer.ini_folder:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect, bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
 from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.measured import Lines
+from tiercel.coverage.report import arrow, spans, touched
 from tiercel.evidence.gate import Note
 from tiercel.tree import above
 
@@ -46,28 +47,6 @@ class Gap(NamedTuple):
         if arrows:
             parts.append(f"{'branches' if len(arrows) > 1 else 'branch'} {', '.join(arrows)}")
         return f"{self.file}:{self.line} in {self.function}: {'; '.join(parts)}"
-
-
-def arrow(branch: tuple[int, int]) -> str:
-    return f"{branch[0]}->{branch[1] if branch[1] > 0 else 'exit'}"
-
-
-def spans(lines: Iterable[int], among: Iterable[int] = ()) -> str:
-    """Such as `3-7, 12`. A span runs on until a line of `among` that is not one of `lines`; else, until any gap."""
-    chosen = set(lines)
-    every = sorted(chosen.union(among or (line + 1 for line in chosen)))
-    runs: list[list[int]] = []
-    for before, line in zip([None, *every], every, strict=False):
-        if line in chosen and before in chosen:
-            runs[-1][1] = line
-        elif line in chosen:
-            runs.append([line, line])
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
-
-
-def touched(lines: Lines, changed: set[int]) -> set[int]:
-    """A change inside a statement of several lines counts for its first."""
-    return {lines.first_lines.get(line, line) for line in changed}
 
 
 def gaps_in(name: str, lines: Lines, only: set[int] | None = None) -> Iterator[Gap]:

@@ -1,5 +1,5 @@
 # MOVED
-from tiercel.coverage.gates.gaps import arrow as arrow
-from tiercel.coverage.gates.gaps import spans as spans
-from tiercel.coverage.gates.threshold import describe_ratio as counted
+from tiercel.coverage.report import arrow as arrow
+from tiercel.coverage.report import counted as counted
+from tiercel.coverage.report import spans as spans
 from tiercel.evidence.gate import Gate as Gate

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from importlib.util import decode_source
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel.config.model import Workspace
 from tiercel.coverage.measured import Exclusions, FileCounts, Measured
-from tiercel.ratio import Ratio
+from tiercel.coverage.report import source_text
 from tiercel.tree import above, relative
 
 if TYPE_CHECKING:
@@ -58,16 +56,3 @@ class MergedCoverage:
             for source in domain.sources
         }
         return {source: by_root[root] for source, root in roots.items() if root in by_root}
-
-
-def total(ratios: Iterable[Ratio]) -> Ratio:
-    return sum(ratios, Ratio())
-
-
-def source_text(path: Path) -> str:
-    """A file's text as Python reads it, with every line ending made a newline."""
-    content = path.read_bytes()
-    try:
-        return decode_source(content)
-    except (SyntaxError, ValueError):  # a plugin's file, such as a template
-        return content.decode(errors="replace")

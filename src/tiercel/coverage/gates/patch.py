@@ -19,11 +19,11 @@ from tiercel.changes.history import base
 from tiercel.changes.lines import edits
 from tiercel.config import paths
 from tiercel.config.model import Workspace
-from tiercel.coverage.gates.gaps import spans, touched
-from tiercel.coverage.gates.inputs import MergedCoverage, source_text, total
+from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.scope import PathSet, Scope, measured_sources, own_sources
-from tiercel.coverage.gates.threshold import describe_ratio, judge_ratio
+from tiercel.coverage.gates.threshold import judge_ratio
 from tiercel.coverage.measured import Lines
+from tiercel.coverage.report import counted, source_text, spans, total, touched
 from tiercel.errors import TiercelError
 from tiercel.evidence.gate import Gate
 from tiercel.ratio import Ratio
@@ -108,7 +108,7 @@ def patch_gate(
     if not ratio.total:
         gate = Gate("patch", True, f"N/A, as no statement changed since {change.ref}")
     elif threshold is None:
-        gate = Gate("patch", True, describe_ratio(ratio, noun))
+        gate = Gate("patch", True, counted(ratio, noun))
     else:
         gate = judge_ratio("patch", threshold, ratio, noun)
     if unmeasured := [row.name for row in rows if row.unmeasured]:

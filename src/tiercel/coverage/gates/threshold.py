@@ -19,9 +19,10 @@ from tiercel.config.model import Workspace
 from tiercel.config.reading import subkey
 from tiercel.config.schema.gates import Floors
 from tiercel.coverage.gates.gaps import where_to_start
-from tiercel.coverage.gates.inputs import METRICS, Files, MergedCoverage, total
+from tiercel.coverage.gates.inputs import METRICS, Files, MergedCoverage
 from tiercel.coverage.gates.scope import UNMEASURED, PathSet, Scope, measured_sources, own_sources
 from tiercel.coverage.measured import FileCounts
+from tiercel.coverage.report import counted, total
 from tiercel.errors import TiercelError
 from tiercel.evidence.gate import Gate
 from tiercel.ratio import Ratio
@@ -45,7 +46,7 @@ class GateVariables(Struct, frozen=True):
     def statement_threshold(self, configured: Fraction | None) -> Fraction | None:
         if self.minimum is None:
             return configured
-        return max(self.minimum, configured or 0) if self.release else self.minimum
+        return max(self.minimum, configured or self.minimum) if self.release else self.minimum
 
     def applied_to(self, gates: list[Gate]) -> list[Gate]:
         """The gates as COVERAGE_ENFORCE leaves them."""
@@ -74,10 +75,6 @@ def exact(percent: float | None) -> Fraction | None:
     return None if percent is None else Fraction(repr(percent))
 
 
-def describe_ratio(ratio: Ratio, noun: str, places: int = 2) -> str:
-    return f"{ratio.covered} of {ratio.total} {noun} ({ratio.percent(places)})" if ratio.total else f"no {noun}"
-
-
 def judge_ratio(name: str, threshold: Fraction, ratio: Ratio, noun: str, *, called: str = "floor") -> Gate:
     """Holds a ratio to a threshold. Having no statements at all is a failure, and having no branches is not."""
     if not ratio.total:
@@ -87,9 +84,7 @@ def judge_ratio(name: str, threshold: Fraction, ratio: Ratio, noun: str, *, call
     while not passed and ratio.percent(places) == _rounded_down(threshold, places):
         places += 1
     shortfall = "" if passed else f"; {ratio.shortfall(threshold)} more would pass"
-    return Gate(
-        name, passed, f"{describe_ratio(ratio, noun, places)}, {called} {_percent(threshold, places)}{shortfall}"
-    )
+    return Gate(name, passed, f"{counted(ratio, noun, places)}, {called} {_percent(threshold, places)}{shortfall}")
 
 
 def _decimal_places(threshold: Fraction) -> int | None:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tiercel.coverage.gates.gaps import spans
 from tiercel.coverage.gates.threshold import GateVariables, exact, judge_ratio
+from tiercel.coverage.report import spans
 from tiercel.errors import TiercelError
 from tiercel.evidence.gate import Gate
 from tiercel.ratio import Ratio

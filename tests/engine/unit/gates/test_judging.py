@@ -13,10 +13,11 @@ from tiercel.coverage.gates.baseline.gate import baseline_gate
 from tiercel.coverage.gates.baseline.record import decode
 from tiercel.coverage.gates.baseline.taking import differences, take
 from tiercel.coverage.gates.gaps import gaps_in
-from tiercel.coverage.gates.inputs import MergedCoverage, total
+from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.scope import PathSet, Scope
 from tiercel.coverage.gates.threshold import GateVariables, ThresholdGates, judge_ratio
 from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured, Region
+from tiercel.coverage.report import total
 from tiercel.ratio import Ratio
 
 TABLE = """

@@ -14,7 +14,7 @@ from tiercel import files
 from tiercel.config.model import Workspace
 from tiercel.coverage.formats.markdown import escaped, table
 from tiercel.coverage.gates.baseline.record import Baseline
-from tiercel.coverage.gates.threshold import describe_ratio
+from tiercel.coverage.report import counted
 
 FORMAT = 1
 NAMES = ("baseline-evidence.json", "baseline-evidence.md")
@@ -58,7 +58,7 @@ class Evidence(Struct, frozen=True):
         yield f"# Baseline {self.action}: {self.verdict}\n"
         yield f"- Commit: {baseline.commit}"
         yield f"- Domains: {escaped(', '.join(baseline.domains or ['all']))}"
-        covered = describe_ratio(baseline.statements, "statements"), describe_ratio(baseline.branches, "branches")
+        covered = counted(baseline.statements, "statements"), counted(baseline.branches, "branches")
         yield f"- Covered: {', '.join(covered)}"
         lists = {
             "Problems": self.problems,

@@ -15,10 +15,11 @@ from tiercel import git
 from tiercel.agent import log
 from tiercel.config.pruning import why_absent
 from tiercel.coverage.gates.baseline.record import Baseline
-from tiercel.coverage.gates.gaps import spans, where_to_start
-from tiercel.coverage.gates.inputs import METRICS, MergedCoverage, total
+from tiercel.coverage.gates.gaps import where_to_start
+from tiercel.coverage.gates.inputs import METRICS, MergedCoverage
 from tiercel.coverage.gates.scope import PathSet, Scope, measured_sources
 from tiercel.coverage.gates.threshold import judge_ratio
+from tiercel.coverage.report import spans, total
 from tiercel.evidence.gate import Gate, Note
 from tiercel.ratio import Ratio
 from tiercel.tree import relative
@@ -30,12 +31,12 @@ _ACCEPT = ("if meant", "commit it, run `tiercel baseline accept`, and commit the
 
 
 def baseline_gate(baseline: Baseline, scope: Scope, coverage: MergedCoverage) -> Gate:
-    """Judges the ratios if all of the baseline's domains ran, and breaches in any that did, so `--changed` sees them."""
+    """Judges the ratios if all of the baseline's domains ran, and looks for breaches in any that did."""
     domains = baseline.selection(coverage.workspace)
     present = baseline.of_files(lambda name: not why_absent(coverage.workspace.table, name))
-    why_not = scope.why_not(domains) or (
-        "none of its files is in this tree" if baseline.files and not present.files else ""
-    )
+    why_not = scope.why_not(domains)
+    if not why_not and baseline.files and not present.files:
+        why_not = "none of its files is in this tree"
     found = list(breaches(baseline, coverage, [name for name in domains if name in scope.whole]))
     notes: list[Note] = [("breach", breach) for breach in found]
     parts = []
@@ -74,23 +75,17 @@ def breaches(baseline: Baseline, coverage: MergedCoverage, domains: list[str]) -
     if not domains:
         return
     workspace = coverage.workspace
-    sources, still_covered = (
-        measured_sources(workspace, domains),
-        measured_sources(workspace, baseline.selection(workspace)),
-    )
+    sources = measured_sources(workspace, domains)
+    watched = measured_sources(workspace, baseline.selection(workspace))
     omitted = [name for name in coverage.measured.omitted if name in sources]
     yield from _omission_breaches(baseline, workspace.root, omitted)
     if workspace.table.coverage.scope == "loaded" and baseline.scope != "loaded":
         yield 'pyproject.toml: coverage.scope is now "loaded", so a file that no test loads is not counted'
     for source in baseline.sources:
-        if (
-            source not in still_covered
-            and (workspace.root / source).exists()
-            and not why_absent(workspace.table, source)
-        ):
+        if source not in watched and (workspace.root / source).exists() and not why_absent(workspace.table, source):
             yield f"{source} is no longer among the sources"
     accounted = {*sources.of(coverage.files), *omitted}
-    lost = [name for name in baseline.files if name not in accounted and (name in sources or name not in still_covered)]
+    lost = [name for name in baseline.files if name not in accounted and (name in sources or name not in watched)]
     vanished = {name for name in lost if not os.path.lexists(workspace.root / name)}
     yield from (f"{name} is still in the tree, but gone from the report" for name in lost if name not in vanished)
     all_sources = measured_sources(workspace, workspace.domains)

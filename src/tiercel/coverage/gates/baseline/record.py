@@ -12,7 +12,8 @@ from msgspec import Meta, Struct
 
 from tiercel import versioned
 from tiercel.config.model import Workspace
-from tiercel.coverage.gates.inputs import METRICS, total
+from tiercel.coverage.gates.inputs import METRICS
+from tiercel.coverage.report import total
 from tiercel.errors import TiercelError
 from tiercel.ratio import Ratio
 

@@ -1,4 +1,4 @@
-"""One audit hook for the whole probe.
+"""One audit hook for the whole agent.
 
 A hook cannot be removed, and Python calls it for every `id()`. So there is one, and it is a plain function:
 a bound method costs six times as much.

@@ -1,4 +1,7 @@
-"""A root's coverage.py settings: which files hold them, and what it inherits from the folders above it."""
+"""A root's coverage.py settings: which files hold them, and what it inherits from the folders above it.
+
+coverage.py reads and checks every value. It cannot say which options a file sets, so their names are read here.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +10,26 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
+
+    from coverage import Coverage
 
 Layers = tuple[tuple[str, str], ...]
 """Folders from a root up to the workspace, each with the file that is named for it, or "" for coverage.py's choice."""
 
-OWN_FILES = (".coveragerc", ".coveragerc.toml")
-FILES = (*OWN_FILES, "setup.cfg", "tox.ini", "pyproject.toml")
+_OWN_FILES = (".coveragerc", ".coveragerc.toml")
+FILES = (*_OWN_FILES, "setup.cfg", "tox.ini", "pyproject.toml")
 """Where coverage.py looks for its settings, in order."""
 
-# Several ways to say one thing, by coverage.py's attributes. A file that uses one of them inherits none of the others.
+# Several ways to say one thing. A file that uses one of them inherits none of the others.
 _TOGETHER = (
-    ("run_omit", "report_omit"),
-    ("exclude_list", "exclude_also"),
-    ("partial_list", "partial_also", "partial_always_list"),
-    ("source", "source_pkgs", "source_dirs", "run_include"),
-    ("plugins", "plugin_options"),
+    ("run:omit", "report:omit"),
+    ("report:exclude_lines", "report:exclude_also"),
+    ("report:partial_branches", "report:partial_also", "report:partial_branches_always"),
+    ("run:source", "run:source_pkgs", "run:source_dirs", "run:include"),
 )
+_TRACING_OPTIONS = (b"concurrency", b"core", b"dynamic_context", b"plugins", b"timid")
 
 
 def named_by_variable() -> str | None:
@@ -31,7 +37,7 @@ def named_by_variable() -> str | None:
 
 
 def alone(root: str) -> Layers:
-    """For a root that inherits nothing, as coverage.py would read it."""
+    """The layers of a root that inherits nothing, as coverage.py would read it."""
     named = named_by_variable()
     return ((root, os.path.join(root, named) if named else ""),)
 
@@ -41,55 +47,139 @@ def candidates(layers: Layers) -> list[str]:
     return [os.path.join(folder, name) for folder, named in layers for name in ([named] if named else FILES)]
 
 
-def read(config: Any, layers: Layers) -> dict[str, str]:
-    """Fills a `CoverageConfig` that has read no file. Each setting comes from the first layer that has it.
+def may_affect_tracing(layers: Layers) -> bool:
+    """False only if no setting can change how code is measured. It spares the import of coverage.py."""
+    if any(named for _, named in layers) or any(map(os.environ.get, ("COVERAGE_CORE", "COVERAGE_FORCE_CONFIG"))):
+        return True
+    for path in candidates(layers):
+        try:
+            with open(path, "rb") as file:
+                text = file.read().lower()
+        except (FileNotFoundError, IsADirectoryError):
+            continue
+        except OSError:
+            return True
+        if (path.endswith(_OWN_FILES) or b"coverage" in text) and any(_has_key(text, key) for key in _TRACING_OPTIONS):
+            return True
+    return False
 
-    Returns the folder that each came from, by its attribute.
+
+def _has_key(text: bytes, key: bytes) -> bool:
+    """Whether INI or TOML text has this whole word before `=` or `:`."""
+    parts = text.split(key)
+    for before, after in zip(parts, parts[1:], strict=False):  # noqa: RUF007
+        inside_a_word = before[-1:].isalnum() or before[-1:] in (b"_", b"-")
+        if not inside_a_word and after.lstrip(b"\"' \t").startswith((b"=", b":")):
+            return True
+    return False
+
+
+def apply(coverage: Coverage, layers: Layers) -> dict[str, str]:
+    """Sets the options of a `Coverage` that has read no file, each from the first layer that has it.
+
+    Returns the folder that each came from, by its name, such as "run:omit".
     """
     root = layers[0][0]
-    origins = {"core": root} if os.environ.get("COVERAGE_CORE") else {}
+    origins = {"run:core": root} if os.environ.get("COVERAGE_CORE") else {}
     forced = os.environ.get("COVERAGE_FORCE_CONFIG")
     if forced and os.path.isfile(path := os.path.join(root, forced)):
         layers = ((root, path), *layers)
     for folder, named in layers:
-        found, names = _read_layer(folder, named)
-        for name in names - origins.keys():
-            for one in next((group for group in _TOGETHER if name in group), (name,)):
-                if hasattr(found, one):  # some are new
-                    setattr(config, one, getattr(found, one))
-                origins[one] = folder
+        options, plugin_options = _read_layer(folder, named)
+        options = {name: value for name, value in options.items() if name not in origins}
+        origins |= dict.fromkeys(options, folder)
+        for name, value in (options | plugin_options if "run:plugins" in options else options).items():
+            coverage.set_option(name, value)
     return origins
 
 
-def load_plugins(coverage: Any, origins: dict[str, str]) -> None:
-    """A plugin may lie beside the file that names it."""
-    folder = origins.get("plugins")
+def read(config: Any, layers: Layers) -> dict[str, str]:  # TEMPORARY: call `apply`
+    origins = apply(config, layers)
+    return {name: origins[key] for name, key, *_ in (*config.CONFIG_FILE_OPTIONS, ("paths", "paths")) if key in origins}
+
+
+def load_plugins(coverage: Coverage, origins: dict[str, str]) -> None:
+    """Has coverage.py import its plugins, which may lie beside the file that names them."""
+    folder = origins.get("run:plugins") or origins.get("plugins")  # TEMPORARY: the second is `read`'s
     sys.path += [folder] if folder else []
     try:
-        coverage._init()
+        coverage.get_exclude_list()  # plugins can change that list, so it loads them first
     finally:
         if folder:
             del sys.path[-1 - sys.path[::-1].index(folder)]
 
 
-def _read_layer(folder: str, named: str) -> tuple[Any, set[str]]:
-    """The settings of one folder, and the attributes that its file sets."""
-    from coverage.config import CoverageConfig
+def known_options(coverage: Coverage, *names: str) -> dict[str, Any]:
+    """The values of those options that this release of coverage.py has."""
+    from coverage import CoverageException
 
-    assigned: set[str] = set()
+    values = {}
+    for name in names:
+        try:
+            values[name] = coverage.get_option(name)
+        except CoverageException:
+            continue
+    return values
 
-    class Watched(CoverageConfig):
-        def __setattr__(self, name: str, value: object) -> None:
-            assigned.add(name)
-            super().__setattr__(name, value)
 
-    config = Watched()
-    assigned.clear()
+def _read_layer(folder: str, named: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that a folder's file sets: coverage.py's own, and those of the plugins that it names."""
+    import warnings
+
+    from coverage import Coverage
+
     for path in candidates(((folder, named),)):
-        if config.from_file(path, lambda _: None, our_file=bool(named) or path.endswith(OWN_FILES)):
-            break
-        if named:
+        is_own = bool(named) or path.endswith(_OWN_FILES)
+        names = _option_names(path, is_own)
+        if names is None and named:
             raise ValueError(f"{named} cannot be read as a file of settings")
-    names = assigned & {attribute for attribute, *_ in config.CONFIG_FILE_OPTIONS}
-    config.post_process()
-    return config, names | ({"paths"} if config.paths else set())
+        if names is None or not (names or is_own):
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about options that it does not know
+            found = Coverage(data_file=None, config_file=path)
+        names += [name for group in _TOGETHER if known_options(found, *set(group) & set(names)) for name in group]
+        options = known_options(found, *names)
+        if options or is_own:
+            sections = tuple(f"{plugin}:" for plugin in options.get("run:plugins", ()))
+            plugin_options = {name: options.pop(name) for name in list(options) if name.startswith(sections)}
+            return options, plugin_options
+    return {}, {}
+
+
+def _option_names(path: str, is_own: bool) -> list[str] | None:
+    """Each "section:key" of coverage.py's in a file, or None if there is no such file.
+
+    In a file of its own, a section needs no prefix.
+    """
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+    except OSError:
+        return None
+    prefix, keys = ("tool.coverage.", _toml_keys) if path.endswith(".toml") else ("coverage:", _ini_keys)
+    try:
+        names = [name for name in keys(content.decode("utf-8-sig")) if is_own or name.startswith(prefix)]
+    except Exception as error:  # each parser has errors of its own
+        raise ValueError(f"Couldn't read config file {path}: {error}") from None
+    names = [name.removeprefix(prefix) for name in names]
+    return ["paths" if name.startswith("paths:") else name for name in names]
+
+
+def _ini_keys(text: str) -> Iterator[str]:
+    from configparser import RawConfigParser
+
+    parser = RawConfigParser()
+    parser.read_string(text, "the file")
+    return (f"{section}:{key}" for section in parser.sections() for key in parser.options(section))
+
+
+def _toml_keys(text: str) -> Iterator[str]:
+    def within(table: dict[str, Any], section: tuple[str, ...]) -> Iterator[str]:
+        for key, value in table.items():
+            yield f"{'.'.join(section)}:{key}"
+            if isinstance(value, dict):
+                yield from within(value, (*section, key))
+
+    parser = __import__("tomllib" if sys.version_info >= (3, 11) else "tomli")  # as coverage.py and pytest choose
+    return within(parser.loads(text), ())

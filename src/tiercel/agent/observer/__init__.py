@@ -1,11 +1,13 @@
-"""Notes what a process depends on, so that the runner can tell when its piece need not run again.
+"""Notes what a process depends on, so that the runner can tell when its tests need not run again.
 
-It starts before the collector and pytest do, and a fork inherits all that its parent saw.
+It starts before the tracer and pytest do, and a fork inherits all that its parent saw.
 """
 
 from __future__ import annotations
 
 import sys
+
+from ..compat import cpython, pytest_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,31 +15,33 @@ if TYPE_CHECKING:
 
     from .seen import Seen
 
-TESTED = ((3, 10), (3, 11), (3, 12), (3, 13), (3, 14))
-"""The releases of CPython on which the observer's tests run. It depends on private parts that any other may change."""
+TESTED = cpython.TESTED  # TEMPORARY: import it from compat.cpython
 
 
 def start(spec: dict[str, Any]) -> Seen:
-    """`spec` holds `workspace`, `temp`, Tiercel's `own` folder for this run, and its `outputs`."""
+    """Starts observing. `spec` holds `workspace`, `temp`, Tiercel's `own` folder for this run, and its `outputs`."""
     from .seen import Seen
 
     seen = Seen(spec)
-    if why := _why_not():
-        seen.note("off", why)
+    if obstacle := _obstacle():
+        seen.note("off", obstacle)
         return seen
-    from . import code, dates, effects, files, imports, native, variables
+    from . import dates, effects, files, imports, introspection, native, variables
 
-    for watcher in (files, imports, variables, effects, native, code, dates):
+    for watcher in (files, imports, variables, effects, native, introspection, dates):
         watcher.watch(seen)
+
+    def check_pytest() -> None:
+        if not pytest_frames.are_known():
+            seen.note("unseen", "Tiercel does not know the internals of this pytest")
+
+    seen.before_saving.append(check_pytest)
     return seen
 
 
-def _why_not() -> str | None:
+def _obstacle() -> str | None:
     if sys.platform == "win32":
         return "on Windows, Python looks at files in ways that cannot be observed"
-    major, minor, _, level, _ = sys.version_info
-    name, is_free_threaded = sys.implementation.name, "t" in sys.abiflags
-    if name == "cpython" and (major, minor) in TESTED and level == "final" and not is_free_threaded:
-        return None
-    python = f"{'CPython' if name == 'cpython' else name} {major}.{minor}" + ("" if level == "final" else f" {level}")
-    return f"Tiercel's observer was not tested on {'free-threaded ' if is_free_threaded else ''}{python}"
+    if python := cpython.untested():
+        return f"Tiercel's observer was not tested on {python}"
+    return None if cpython.can_be_observed() else "Tiercel's observer does not know the internals of this Python"

@@ -32,4 +32,4 @@ def watch(seen: Seen) -> None:
 
     seen.guarded(look)()
     seen.listen(("os.putenv", "os.unsetenv"), variable_changing)
-    seen.last.append(look)
+    seen.before_saving.append(look)

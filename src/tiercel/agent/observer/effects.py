@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 
 from ..process.programs import SPAWNS, is_python
-from .seen import PROBE, Seen, asker, module_of
-from .untouched import os
+from .real_os import os
+from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ _ENQUIRIES: dict[tuple[str, ...], tuple[str, ...]] = {
 
 
 def _first_outside(packages: Collection[str]) -> str:
-    """The innermost module of the stack that is in none of these, nor in the probe."""
+    """The innermost module of the stack that is in none of these, nor in the agent."""
     frame = sys._getframe(1)
-    while frame.f_back and ((name := module_of(frame)).partition(".")[0] in packages or name.startswith(PROBE)):
+    while frame.f_back and ((name := module_of(frame)).partition(".")[0] in packages or name.startswith(AGENT)):
         frame = frame.f_back
     return module_of(frame)
 
 
-def _blame() -> str:
+def _culprit() -> str:
     return f" (in {_first_outside({*sys.stdlib_module_names, '_frozen_importlib'})})"
 
 
@@ -59,10 +59,10 @@ def watch(seen: Seen) -> None:
             starts(os.path.basename(program))
 
     def starts(program: str) -> None:
-        seen.note("unseen", f"it starts {program}, which is not Python{_blame()}")
+        seen.note("unseen", f"it starts {program}, which is not Python{_culprit()}")
 
     def shares_temp(event: str, arguments: tuple[Any, ...]) -> None:
-        seen.temp_leads_out |= not module_of(asker()[0]).startswith(PROBE)
+        seen.temp_leads_out |= not module_of(asker()[0]).startswith(AGENT)
 
     def socket_used(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "socket.__new__" and arguments[1] in (AF_UNIX, -1):
@@ -72,7 +72,7 @@ def watch(seen: Seen) -> None:
         frame, _ = asker()
         # On import, urllib3 binds a socket only to learn whether the host has IPv6.
         if not (frame and frame.f_code.co_name == "_has_ipv6" and "urllib3" in module_of(frame)):
-            seen.note("unseen", f"it uses a socket{_blame()}")
+            seen.note("unseen", f"it uses a socket{_culprit()}")
 
     seen.listen(SPAWNS, spawned)
     seen.listen(("os.system",), lambda *_: starts("a shell"))
@@ -81,5 +81,5 @@ def watch(seen: Seen) -> None:
 
 
 def is_own_address(seen: Seen, address: object) -> bool:
-    """Whether it is none at all, or a Unix socket in TMPDIR, where only the piece's own processes can be."""
+    """Whether it is none at all, or a Unix socket in TMPDIR, where only the session's own processes can be."""
     return not address or (isinstance(address, str) and address[0] == "/" and not seen.place(address))

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import sys
 
-from .bytecode import drop_if_stale
-from .descriptors import Descriptors
-from .look import is_installed, signature
-from .seen import PROBE, Seen, asker, module_of
-from .standins import stand_in
-from .untouched import os
+from .. import cov_config
+from ..compat import cpython, pytest_frames
+from .look import drop_if_stale, is_installed, signature
+from .real_os import os, stand_in
+from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,10 +24,11 @@ _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
     "os.link": ((0, 2), (1, 3)), "os.symlink": ((1, 2),), "os.truncate": ((0, None),), "os.chmod": ((0, 2),),
     "os.chown": ((0, 3),), "os.utime": ((0, 3),), "os.setxattr": ((0, None),), "os.removexattr": ((0, None),),
 }  # fmt: skip
-_IMPORTLIB = ("importlib._bootstrap_external", "_frozen_importlib_external")
 _METADATA = ("importlib.metadata", "importlib_metadata")
-_SETTINGS = tuple(PROBE + name for name in ("tracer.settings", "tracer.choice", "cov_config"))
-_SEEK_CONFTESTS = ("_set_initial_conftests", "_try_load_conftest", "<genexpr>")
+XDIST_PLUGIN = f"{AGENT}plugin.spread"
+"""The module that a worker of pytest-xdist loads, if Tiercel started it."""
+_LINKS = "/proc/self/fd"
+_RECENT = 64
 _COPIES = ("copy", "copy2", "copytree", "copymode", "copystat")  # these carry a file's permissions over
 _SHOW_SIZES = ("stat", "lstat", "getsize", "access", "which", "_access_check", *_COPIES)
 # These name the place where a package was installed.
@@ -48,9 +48,11 @@ def watch(seen: Seen) -> None:
 
 
 class _Files:
+    """The listeners. Each asks who wants the path, and notes no more of it than that caller can learn."""
+
     def __init__(self, seen: Seen) -> None:
         self._seen = seen
-        self._descriptors = Descriptors()
+        self._descriptors = _Descriptors()
 
     def opened(self, event: str, arguments: tuple[Any, ...]) -> None:
         # The event of `os.open` has no mode, nor its `dir_fd`. Its stand-in has seen to it.
@@ -68,32 +70,35 @@ class _Files:
         self._descriptors.opening(given)
         frame, _ = asker()
         module = module_of(frame)
-        if frame and module in _IMPORTLIB and self._imported(frame):
+        if frame and module in cpython.IMPORTLIB and self._imported(frame):
             return
-        if frame and module == "_pytest.assertion.rewrite" and frame.f_code.co_name == "_read_pyc":
-            self._refresh(seen.place(frame.f_locals["source"]), os.fsdecode(frame.f_locals["pyc"]))
+        if cached := pytest_frames.cached_bytecode(frame, module):
+            self._refresh(seen.place(cached[0]), cached[1])
         if (path := seen.place(given)) is None:
             return
         if flags & os.O_ACCMODE != os.O_RDONLY or flags & (os.O_CREAT | os.O_TRUNC):
             self._write(path, module, opening=True)
         elif self._counts(path, module) and not (module.startswith(_METADATA) and path.endswith(_INSTALLERS)):
-            seen.add("load" if _is_rewriting(frame, module, path) else "read", path)
+            seen.add("load" if pytest_frames.is_rewriting(frame, module, path) else "read", path)
 
     def _imported(self, frame: FrameType) -> bool:
         """Notes a module whose bytecode or source is being opened, if that is what this is."""
         loading = frame.f_back
-        if not (loading and module_of(loading) in _IMPORTLIB and "source_path" in (names := loading.f_locals)):
+        if not (
+            loading and module_of(loading) in cpython.IMPORTLIB and (found := cpython.module_being_loaded(loading))
+        ):
             return False
-        if path := self._seen.place(names["source_path"]):
+        loader, source, bytecode = found
+        if path := self._seen.place(source):
             # Any other loader or caller may make something of a function that never runs.
-            plain = type(names["self"]).__name__ == "SourceFileLoader"
-            runs = module_of(loading.f_back) in (*_IMPORTLIB, "runpy")
+            plain = type(loader).__name__ == "SourceFileLoader"
+            runs = module_of(loading.f_back) in (*cpython.IMPORTLIB, "runpy")
             self._seen.add("load" if plain and runs else "read", path)
-            self._refresh(path, names.get("bytecode_path"))
+            self._refresh(path, bytecode)
         return True
 
     def _refresh(self, source: str | None, bytecode: str | None) -> None:
-        """Before it is opened, or old code would be stored under the new text. The runner sees to the workspace's."""
+        """Removes stale bytecode before it is opened. The runner sees to the workspace's."""
         if source and bytecode and not source.startswith(self._seen.workspace) and not is_installed(source):
             drop_if_stale(source, bytecode)
 
@@ -107,10 +112,10 @@ class _Files:
         module = module_of(frame)
         if module.startswith(_METADATA) or not self._counts(path, module):
             return
-        if module.startswith("_pytest.") and not module.startswith("_pytest._py."):
+        if pytest_frames.probes_for_itself(module):
             # It asks of every test file whether it is a folder; its listing has answered that.
-            if not (path.rpartition("/")[2].startswith("test") and _seeks_conftests(frame, module)):
-                seen.add("load" if _is_rewriting(frame, module, path) else "kind", path)
+            if not (path.rpartition("/")[2].startswith("test") and pytest_frames.seeks_conftests(frame, module)):
+                seen.add("load" if pytest_frames.is_rewriting(frame, module, path) else "kind", path)
         else:
             seen.add("stat" if (between.f_code.co_name if between else name) in _SHOW_SIZES else "kind", path)
 
@@ -119,13 +124,13 @@ class _Files:
         path = self._seen.place(self._descriptors.path(given) if isinstance(given, int) else given or ".")
         frame, between = asker()
         module = module_of(frame)
-        if path is None or module in _IMPORTLIB or not self._counts(path, module):
+        if path is None or module in cpython.IMPORTLIB or not self._counts(path, module):
             return
         if module.startswith(_METADATA):
             how = "packages"
-        elif _seeks_conftests(frame, module):
+        elif pytest_frames.seeks_conftests(frame, module):
             how = "conftests"
-        elif module == "_pytest.pathlib" and _in_own_session(frame):
+        elif module == pytest_frames.COLLECTOR and _in_own_session(frame):
             how = "collect"
         else:
             gives_entries = event == "os.scandir" and (not between or between.f_code.co_name in _COPIES)
@@ -153,7 +158,7 @@ class _Files:
 
     def _write(self, path: str, module: str, *, only_times: bool = False, opening: bool = False) -> None:
         seen = self._seen
-        if not (seen.in_cache(path) or module == "_pytest.cacheprovider" or seen.is_measuring(module)):
+        if not (seen.in_cache(path) or module == pytest_frames.CACHE or seen.is_measuring(module)):
             if opening and not signature(folder := os.path.dirname(path)):
                 seen.add("kind", folder)  # nothing can be written while that is missing
                 return
@@ -161,18 +166,18 @@ class _Files:
             seen.written[path] = seen.written.get(path, True) and only_times
 
     def _counts(self, path: str, module: str) -> bool:
-        if module == "_pytest.cacheprovider":
-            return (
-                "/v/" in path and "/v/cache/" not in path + "/" and signature(path) != "folder"
-            )  # the rest is pytest's own
-        if module.startswith("psutil") and path.startswith("/proc/") and _is_importing("psutil"):
+        """Whether the tests can depend on what this module learns of the path."""
+        if module == pytest_frames.CACHE:  # only the values that tests and plugins keep there
+            return "/v/" in path and "/v/cache/" not in path + "/" and signature(path) != "folder"
+        if module.startswith("psutil") and path.startswith("/proc/") and cpython.is_being_imported("psutil"):
             return False  # it learns what this kernel offers, and takes a first reading for `cpu_percent`
         if self._seen.is_measuring(module):
-            return module.startswith(_SETTINGS) or module in ("coverage.config", "coverage.tomlconfig")
+            # Only coverage.py's settings. It reads INI through `configparser`, which counts like any other module.
+            return module == cov_config.__name__ or (path.endswith(".toml") and not module.startswith(AGENT))
         return not (self._seen.in_cache(path) and "/.pytest_cache/d/" not in path)
 
     def _path_in(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> str | None:
-        """None for a descriptor, whose opening was seen, and for what the call is about to refuse."""
+        """The path that a call names. None for a descriptor, whose opening was seen, and for a bad argument."""
         given = arguments[0] if arguments else named.get("path")
         if type(given) is not str:
             try:
@@ -183,25 +188,51 @@ class _Files:
         return given if folder is None or os.path.isabs(given) else os.path.join(self._descriptors.path(folder), given)
 
 
-def _is_rewriting(frame: FrameType | None, module: str, path: str) -> bool:
-    rewriter = module == "_pytest.assertion.rewrite" and path.endswith(".py")
-    return bool(rewriter and frame and frame.f_code.co_name != "get_data")
-
-
 def _in_own_session(frame: FrameType | None) -> bool:
-    """To a pytest that a test runs, in its own process or in a child, every file of a folder may matter."""
-    sessions, own = 0, f"{PROBE}plugin.spread" in sys.modules  # as in a worker of pytest-xdist
+    """Whether the only pytest on the stack is Tiercel's. To one that a test runs, every file of a folder may matter."""
+    sessions, is_own = 0, XDIST_PLUGIN in sys.modules
     while frame:
         module = module_of(frame)
-        sessions += module == "_pytest.main" and frame.f_code.co_name == "wrap_session"
-        own |= module == f"{PROBE}process.session"
+        if pytest_frames.runs_session(frame, module):
+            sessions += 1
+        elif sessions and module.startswith(AGENT):
+            is_own = True
         frame = frame.f_back
-    return own and sessions == 1
+    return is_own and sessions == 1
 
 
-def _is_importing(package: str) -> bool:
-    return bool(getattr(getattr(sys.modules.get(package), "__spec__", None), "_initializing", False))
+class _Descriptors:
+    """The path of an open descriptor, which `shutil.rmtree` and others pass in place of a folder's name.
+
+    Linux tells the path. Elsewhere, as on macOS, it is found by its inode among the paths that were opened.
+    """
+
+    def __init__(self) -> None:
+        self._has_links = os.path.isdir(_LINKS)
+        self._recent: list[str] = []
+        self._found: dict[tuple[int, int], str] = {}
+
+    def opening(self, given: str | bytes) -> None:
+        if not self._has_links:
+            path = os.fsdecode(given)
+            self._recent.append(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+            del self._recent[:-_RECENT]
+
+    def path(self, descriptor: int) -> str:
+        """Raises if it is unknown, so that the result is not cached."""
+        if self._has_links:
+            return os.readlink(f"{_LINKS}/{descriptor}")
+        wanted = _inode(descriptor)
+        for path in (self._found.get(wanted or (0, 0), ""), *reversed(self._recent)):
+            if wanted and _inode(path) == wanted:
+                found = self._found[wanted] = os.path.realpath(path)
+                return found
+        raise LookupError(descriptor)
 
 
-def _seeks_conftests(frame: FrameType | None, module: str) -> bool:
-    return bool(module == "_pytest.config" and frame and frame.f_code.co_name in _SEEK_CONFTESTS)
+def _inode(file: str | int) -> tuple[int, int] | None:
+    try:
+        info = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    return info.st_dev, info.st_ino

@@ -3,43 +3,46 @@
 from __future__ import annotations
 
 import sys
-from importlib.machinery import PathFinder
 
+from ..compat import cpython
 from .look import SITES, is_installed
 from .native import ENTRANCES, watch_entrance
+from .real_os import os
 from .seen import Seen
-from .untouched import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 _ARCHIVES = (".zip", ".egg", ".whl", ".pyz")
 
 
 def watch(seen: Seen) -> None:
-    _Imports(seen)
+    imports = _Imports(seen)
+    imports.note_the_start()
+    seen.listen(("exec",), imports.executed)
+    cpython.wrap_module_search(imports.watching)
 
 
 class _Imports:
     def __init__(self, seen: Seen) -> None:
         self._seen = seen
         self._folders: dict[str, set[str] | None] = {}
-        self._note_the_start()
-        seen.listen(("exec",), self._executed)
-        find, sought = PathFinder._get_spec, seen.guarded(self._sought)  # type: ignore[attr-defined]
 
-        def get_spec(cls: type, name: str, path: Any, target: object = None) -> Any:
+    def watching(self, search: Callable[..., Any]) -> Callable[..., Any]:
+        sought = self._seen.guarded(self._sought)
+
+        def watched_search(name: str, path: Any, target: object = None) -> Any:
             sought((name,), path)
-            spec = find(name, path, target)
+            spec = search(name, path, target)
             if name in ENTRANCES and spec and spec.loader:
                 self._watch_after_loading(spec.loader, name)
             return spec
 
-        PathFinder._get_spec = classmethod(get_spec)  # type: ignore[attr-defined]
+        return watched_search
 
-    def _note_the_start(self) -> None:
+    def note_the_start(self) -> None:
         seen = self._seen
         self._sought([name for name in (*sys.modules, "sitecustomize", "usercustomize") if "." not in name], sys.path)
         for name, module in list(sys.modules.items()):
@@ -69,7 +72,7 @@ class _Imports:
                 if (sought := self._folders[key]) is not None:
                     sought.update(tails)
 
-    def _executed(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def executed(self, event: str, arguments: tuple[Any, ...]) -> None:
         file = getattr(arguments[0], "co_filename", "<")
         if file.startswith("/") and (path := self._seen.place(file)):
             self._seen.add("load", path)

@@ -1,8 +1,8 @@
-"""The state of a path, as far as each way of looking at it shows. The probe and the runner both ask here."""
+"""The state of a path, as far as each way of looking at it shows. The observer and the runner both ask here."""
 
 from __future__ import annotations
 
-from .untouched import os, stat
+from .real_os import os, stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,9 +17,11 @@ _UNLISTED = CACHES | {".tiercel"}
 _STAGING = ".tiercel-staging-"
 """Begins the name of a folder in which a report is being made."""
 CONTENT = ("read", "load")
-"""For these ways the probe notes only a `signature`, and the runner reads the file."""
+"""For these ways the observer notes only a `signature`, and the runner reads the file."""
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")
 _IN_SITE, _IN_DIST = (site + os.sep for site in SITES)
+_COARSEST_CLOCK_NS = 2 * 10**9
+"""The longest tick of any file system's clock."""
 
 
 def is_installed(path: str) -> bool:
@@ -28,7 +30,7 @@ def is_installed(path: str) -> bool:
 
 
 def signature(path: str) -> str:
-    """Differs after any write. Its parts are the size, the modification time, the inode and the change time."""
+    """A text that differs after any write: the size, the modification time, the inode and the change time."""
     try:
         info = os.stat(path)
     except (OSError, ValueError):
@@ -39,7 +41,7 @@ def signature(path: str) -> str:
 
 
 def look(how: str, path: str, outputs: Collection[str]) -> str:
-    """Empty for what is absent. `outputs` are Tiercel's, which no listing shows."""
+    """What this way of looking shows of a path: empty if it is absent. No listing shows Tiercel's `outputs`."""
     if how in CONTENT:
         return signature(path)
     if how in ("kind", "stat"):
@@ -48,21 +50,25 @@ def look(how: str, path: str, outputs: Collection[str]) -> str:
     if found is None:
         return ""
     if how == "packages":
-        names = [one.name for one in found if one.name.lower().endswith((".dist-info", ".egg-info", ".egg-link"))]
+        names = [entry.name for entry in found if entry.name.lower().endswith((".dist-info", ".egg-info", ".egg-link"))]
     elif how == "conftests":
-        names = [one.name for one in found if one.name.startswith("test") and signature(f"{one.path}/conftest.py")]
+        names = [
+            entry.name for entry in found if entry.name.startswith("test") and signature(f"{entry.path}/conftest.py")
+        ]
     elif how == "sizes":
-        names = [f"{one.name} ({_kind(one.path, True)})" for one in found]
+        names = [f"{entry.name} ({_kind(entry.path, True)})" for entry in found]
     else:
-        names = [f"{one.name} ({_kind(one.path, False)})" if one.is_symlink() else _marked(one) for one in found]
+        names = [
+            f"{entry.name} ({_kind(entry.path, False)})" if entry.is_symlink() else _marked(entry) for entry in found
+        ]
     return "\n".join(["listed", *sorted(names)]).encode(errors="backslashreplace").decode()
 
 
 def entries(folder: str, outputs: Collection[str]) -> list[DirEntry[str]] | None:
     try:
         with os.scandir(folder) as found:
-            listed = (one for one in found if one.name not in _UNLISTED and not one.name.startswith(_STAGING))
-            return [one for one in listed if one.path not in outputs]
+            listed = (entry for entry in found if entry.name not in _UNLISTED and not entry.name.startswith(_STAGING))
+            return [entry for entry in listed if entry.path not in outputs]
     except (OSError, ValueError):
         return None
 
@@ -85,3 +91,18 @@ def _kind(path: str, in_full: bool) -> str:
     kind = "file" if stat.S_ISREG(info.st_mode) else "device"
     # Only the owner's permissions: the others' follow the umask of whoever made the checkout.
     return f"{link}{kind} {info.st_size} {info.st_mode & 0o700:o}" if in_full else f"{link}{kind}"
+
+
+def drop_if_stale(source: str, bytecode: str) -> None:
+    """Removes a `.pyc` that is not clearly younger than its source's inode change time, which no edit can keep.
+
+    Python trusts it while the source has the same size and whole second, which an edit can keep.
+    """
+    try:
+        if (
+            bytecode.endswith(".pyc")
+            and os.stat(bytecode).st_mtime_ns < os.stat(source).st_ctime_ns + _COARSEST_CLOCK_NS
+        ):
+            os.unlink(bytecode)
+    except OSError:
+        pass

@@ -7,8 +7,8 @@ from io import FileIO
 
 from .effects import AF_UNIX, is_own_address
 from .look import is_installed
+from .real_os import os
 from .seen import Seen, asker, module_of
-from .untouched import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def watch(seen: Seen) -> None:
     seen.add("read", "/etc/localtime")
     if sys.platform == "linux":
         seen.listen(("os.putenv",), variable_set)
-        seen.last += libraries, connections
+        seen.before_saving += libraries, connections
 
 
 def watch_entrance(seen: Seen, name: str, module: Any) -> None:
@@ -109,7 +109,7 @@ def _noting(seen: Seen, driver: str, connect: Callable[..., Any]) -> Callable[..
 
 
 def _leads_out(seen: Seen, descriptor: int) -> bool:
-    """Whether it is a socket at whose other end there may be something else than this piece."""
+    """Whether it is a socket at whose other end there may be something else than this session."""
     try:
         if not os.readlink(f"/proc/self/fd/{descriptor}").startswith("socket:"):
             return False

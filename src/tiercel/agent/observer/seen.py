@@ -1,4 +1,4 @@
-"""What one process has seen so far, and the file in which it hands that in."""
+"""What one process has seen so far, and the file in which it reports that."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from zlib import crc32
 from .. import audit
 from ..record import VARIABLE
 from .look import CACHES, is_installed, look
-from .untouched import os
+from .real_os import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 SUFFIX, WRITTEN = ".seen", ".written"
-PROBE = __name__.rpartition(".observer.")[0] + "."
-_OBSERVER = (f"{PROBE}observer", f"{PROBE}audit")
+AGENT = __name__.partition(".")[0] + "."
+"""Begins the name of each of the agent's modules. Where the tests run, the agent is a top-level package."""
+_OBSERVER = (__name__.rpartition(".")[0], audit.__name__)
 _GO_BETWEENS = frozenset(
     {"os", "posixpath", "genericpath", "pathlib", "glob", "shutil", "tempfile", "contextlib", "ctypes", "socket"}
 )
@@ -31,6 +32,8 @@ _DEVICES = frozenset(f"/dev/{name}" for name in "null zero random urandom stdin 
 
 
 class Seen:
+    """What this process depends on. The other modules of the observer fill it."""
+
     def __init__(self, spec: dict[str, Any]) -> None:
         self.paths: dict[tuple[str, str], str] = {}
         """By a way of looking and a path, what that showed the first time."""
@@ -45,7 +48,7 @@ class Seen:
         """For each time zone that it was in, the times at which its first day there begins and ends."""
         self.written: dict[str, bool] = {}
         """Paths that were changed, and whether only their times were."""
-        self.last: list[Callable[[], None]] = []
+        self.before_saving: list[Callable[[], None]] = []
         self.workspace = spec["workspace"] + os.sep
         self.stock: bool = spec.get("stock", False)
         """Whether coverage.py itself is measuring, so that what it does is not the tests' doing."""
@@ -62,7 +65,7 @@ class Seen:
             os.register_at_fork(after_in_child=self._busy.clear)
 
     def guarded(self, listener: Callable[..., None]) -> Callable[..., None]:
-        """A listener's own doings are not seen, and its failure is never the test's."""
+        """Wraps a listener so that its own doings are not seen, and its failure is never the test's."""
         # A `__del__` can call it at the very end, when this module has no globals any more.
         busy, is_ending = self._busy, sys.is_finalizing
 
@@ -91,7 +94,7 @@ class Seen:
             self.paths[how, path] = look(how, path, self._outputs)
 
     def place(self, given: Any) -> str | None:
-        """The absolute path; None for what is the piece's own, or cannot change while the interpreter does not."""
+        """The absolute path. None for the session's own files, and for those that belong to the interpreter."""
         path = given if type(given) is str else os.fsdecode(given)
         if not path or "\0" in path:
             return None
@@ -117,10 +120,11 @@ class Seen:
         return not CACHES.isdisjoint(path.removeprefix(self.workspace).split(os.sep))
 
     def is_measuring(self, module: str) -> bool:
-        return module.startswith(PROBE) or (self.stock and module.partition(".")[0] == "coverage")
+        """Whether this module works for Tiercel rather than for the tests."""
+        return module.startswith(AGENT) or (self.stock and module.partition(".")[0] == "coverage")
 
     def save(self, data_file: str) -> None:
-        for step in self.last:
+        for step in self.before_saving:
             self.guarded(step)()
         imports = {folder: set(names) for folder, names in self.imports.copy().items()}
         seen = self.paths.copy(), imports, self.variables.copy(), self.pinned.copy(), self.notes.copy()
@@ -130,11 +134,11 @@ class Seen:
 
 
 def _is_the_tests(error: Exception) -> bool:
-    """A signal's handler runs wherever the signal finds the process, and what it raises has to reach the test."""
+    """Whether a test's signal handler raised it. That can run inside a listener, and its error must reach the test."""
     step = error.__traceback__
     while step:
         name = module_of(step.tb_frame)
-        if not name.startswith(PROBE) and name.partition(".")[0] not in sys.stdlib_module_names:
+        if not name.startswith(AGENT) and name.partition(".")[0] not in sys.stdlib_module_names:
             return True
         step = step.tb_next
     return False

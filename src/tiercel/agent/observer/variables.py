@@ -5,8 +5,10 @@ from __future__ import annotations
 from _thread import get_ident
 from sys import _getframe
 
-from .seen import PROBE, Seen, module_of
-from .untouched import os
+from .. import cov_config
+from ..compat import cpython
+from .real_os import os
+from .seen import AGENT, Seen, module_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ Settings libraries find theirs by a walk, so no pattern here may match an applic
 """
 _STARTS = tuple(pattern[:-1] for pattern in VOLATILE if pattern[-1] == "*")
 _ENDS = tuple(pattern[1:] for pattern in VOLATILE if pattern[0] == "*")
-_CACHE = 0
+_CACHE_OPCODE = 0
 
 
 def is_volatile(name: str) -> bool:
@@ -45,7 +47,7 @@ def watch(seen: Seen) -> None:
     def read(key: Any) -> None:
         name, frame = os.fsdecode(key), _reader()
         in_a_walk = is_volatile(name) and walks.get(get_ident()) == _step(frame)
-        if not in_a_walk and not _is_the_probes(frame):
+        if not in_a_walk and not _is_for_tiercel(frame):
             seen.variables.add(name)
             noted.add(key)
 
@@ -84,25 +86,24 @@ def watch(seen: Seen) -> None:
         def __reduce__(self) -> tuple[Any, ...]:
             return plain, ([*self.items()],)
 
-    data = Data(os.environ._data)  # type: ignore[attr-defined]
-    for mapping in (os.environ, getattr(os, "environb", os.environ)):
-        mapping._data = data  # type: ignore[union-attr]
+    cpython.replace_environ_storage(Data)
 
 
 def _reader() -> FrameType:
     frame = _getframe(3)  # past the listener and its guard
-    while frame.f_back and module_of(frame) in (__name__, "os", "collections.abc", "_collections_abc"):
+    while frame.f_back and module_of(frame) in (__name__, *cpython.ENVIRON):
         frame = frame.f_back
     return frame
 
 
 def _step(frame: FrameType) -> object:
     at, code = frame.f_lasti, frame.f_code.co_code
-    while at > 0 and code[at] == _CACHE:  # once Python 3.12 has specialized a loop, it points past the instruction
+    while at > 0 and code[at] == _CACHE_OPCODE:  # in a specialized loop, Python 3.12 points past the instruction
         at -= 2
     return module_of(frame), frame.f_lineno, at
 
 
-def _is_the_probes(frame: FrameType) -> bool:
+def _is_for_tiercel(frame: FrameType) -> bool:
+    """Whether the agent reads it for its own ends. The variables that configure coverage.py count as the tests'."""
     name = module_of(frame)
-    return name.startswith(PROBE) and not name.startswith((f"{PROBE}tracer", f"{PROBE}cov_config"))
+    return name.startswith(AGENT) and name != cov_config.__name__

@@ -5,11 +5,10 @@ from __future__ import annotations
 import sys
 from importlib.machinery import PathFinder
 
-from . import Inexact, release, settings
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..cov_config import Layers
+from .. import cov_config, log
+from ..compat import coverage_tracing, cpython
+from ..process.oldest import COVERAGE, spelt
+from .base import Inexact
 
 # From here on coverage.py's default core is sysmon, whose numbers differ from ctrace's in rare cases.
 _SYSMON_IS_DEFAULT = sys.implementation.name == "cpython" and sys.version_info >= (3, 14)
@@ -18,22 +17,21 @@ _PYTHON = "Python {}.{}".format(*sys.version_info)
 _BYTECODE_READERS: tuple[str, ...] = ("numba", "torch", "pony", "apache_beam", "bytecode", "varname")
 if sys.version_info < (3, 11):  # Later it goes by positions, which the probes keep.
     _BYTECODE_READERS += ("executing",)
-_LIGHT_THREADS = {"eventlet", "gevent", "greenlet"}  # coverage.py has moved its own list between releases
-# `monitor.replay` follows the sysmon core of this release, whose numbers change from one to the next.
-_REPLAYED_RELEASE = (7, 18)
+_LIGHT_THREADS = {"eventlet", "gevent", "greenlet"}
 
 
-def choose(requested: str, layers: Layers) -> tuple[str, str]:
+def choose(requested: str, layers: cov_config.Layers) -> tuple[str, str]:
     if requested not in ("auto", "native", "ctrace", "sysmon"):
         raise Inexact(f'"{requested}" is not a coverage driver: use auto, native, ctrace or sysmon.')
-    if (found := release.installed()) and (too_old := release.objection(found)):
-        raise Inexact(too_old)
-    needs_tracing = _setting_that_needs_tracing(layers) if settings.may_matter(layers) else ""
+    if (release := coverage_tracing.installed_release()) and (problem := too_old(release)):
+        raise Inexact(problem)
+    needs_tracing = _setting_that_needs_tracing(layers) if cov_config.may_affect_tracing(layers) else ""
     obstacles = {
         "native": needs_tracing or _obstacle_to_native(),
         "sysmon": needs_tracing or ("" if _SYSMON_IS_DEFAULT else f"it measures no branches on {_PYTHON}"),
         "ctrace": "",
     }
+    log.debug("asked for the %s driver; what stands in the way of each: %s", requested, obstacles)
     if requested == "auto":
         return next(driver for driver in obstacles if not obstacles[driver]), obstacles["native"]
     if obstacles[requested]:
@@ -41,18 +39,23 @@ def choose(requested: str, layers: Layers) -> tuple[str, str]:
     return requested, ""
 
 
+def too_old(release: tuple[int, ...] | None) -> str:
+    """Why Tiercel cannot work with this release of coverage.py, or with none. Empty if it can."""
+    if release and release >= COVERAGE:
+        return ""
+    oldest, found = spelt(COVERAGE), spelt(release) if release else "none"
+    return (
+        f"Tiercel needs coverage.py {oldest} or later where the tests run, but {sys.executable} has {found}. "
+        f'Require "coverage>={oldest}", or pass --no-coverage.'
+    )
+
+
 def _obstacle_to_native() -> str:
-    version = sys.version_info
-    if sys.implementation.name != "cpython":
-        return f"it needs CPython, and this is {sys.implementation.name}"
-    if not (3, 10) <= version[:2] <= (3, 14) or version.releaselevel != "final":
-        return f"it does not know the bytecode of Python {sys.version.split()[0]}"
-    if "free-threading" in sys.version:
-        return "it needs the GIL, and this Python is free-threaded"
-    if version >= (3, 14):
-        replayed = release.installed() == _REPLAYED_RELEASE
-        return "" if replayed else "it needs coverage.py {}.{} here".format(*_REPLAYED_RELEASE)
-    return "" if version >= (3, 12) else _obstacle_to_probes()
+    if python := cpython.untested():
+        return f"it was not tested on {python}"
+    if sys.version_info >= (3, 14) and not coverage_tracing.can_resolve_branches():
+        return f"it needs coverage.py {spelt(coverage_tracing.REPLAYED_RELEASE)} here"
+    return "" if sys.version_info >= (3, 12) else _obstacle_to_probes()
 
 
 def _obstacle_to_probes() -> str:
@@ -69,18 +72,20 @@ def _obstacle_to_probes() -> str:
     return ""
 
 
-def _setting_that_needs_tracing(layers: Layers) -> str:
-    measurement = settings.load(layers)
-    config, plugins = measurement.config, measurement._plugins
-    for plugin in (*plugins.file_tracers, *plugins.context_switchers):
-        return f"the coverage.py plugin {plugin._coverage_plugin_name} needs a trace function"
-    for library in sorted(_LIGHT_THREADS.intersection(config.concurrency)):
-        return f"coverage.py's concurrency = {library} needs a trace function"
-    if config.dynamic_context not in (None, "", "none"):
+def _setting_that_needs_tracing(layers: cov_config.Layers) -> str:
+    from .coveragepy import configured
+
+    coverage = configured(layers)
+    options = cov_config.known_options(coverage, "run:concurrency", "run:dynamic_context", "run:timid", "run:core")
+    if plugins := coverage_tracing.tracing_plugins(coverage):
+        return f"the coverage.py plugin {plugins[0]} needs a trace function"
+    if libraries := _LIGHT_THREADS.intersection(options["run:concurrency"]):
+        return f"coverage.py's concurrency = {min(libraries)} needs a trace function"
+    if options["run:dynamic_context"] not in (None, "", "none"):
         return "coverage.py's dynamic_context needs a trace function"
-    if config.timid:
+    if options["run:timid"]:
         return "coverage.py's timid asks for its Python tracer"
-    core = getattr(config, "core", None)  # a setting from coverage.py 7.9 on
+    core = options.get("run:core")  # a setting from coverage.py 7.9 on
     if core not in (None, "sysmon", "ctrace", "pytrace"):
         raise Inexact(f'coverage.py has no core "{core}": use ctrace, sysmon or pytrace.')
     if core == "pytrace" or (core == "ctrace" and _SYSMON_IS_DEFAULT):

@@ -1,4 +1,4 @@
-"""Turns the files that collectors saved into arcs."""
+"""Turns the files that tracers saved into arcs."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from functools import cache
 from marshal import dumps
 from typing import Any
 
-from . import record
-from .arcs import Arc
-from .monitor.base import rebuild, unsettle
-from .packing import pack, unite, unpack
+from .base import Damaged, read_file
+from .monitor.base import rebuild, unpack_watches
+from .packing import Arc, pack, unite, unpack
 from .probes import log
-from .record import Damaged
 from .scope import copies
 
 __all__ = ["Damaged", "Reader"]
@@ -44,7 +42,7 @@ class Reader:
 
     def add(self, path: str) -> None:
         """Folds in one saved file, or raises `Damaged`."""
-        kind, body = record.read(path)
+        kind, body = read_file(path)
         if self._remembered > _MOST_REMEMBERED:
             self._memo, self._settled, self._remembered = {}, {}, 0
         if kind in ("arcs", "probes"):
@@ -57,7 +55,7 @@ class Reader:
         elif kind in ("edges", "events"):
             settled, fresh = body
             for packed in set(settled).difference(self._settled):
-                self._settled[packed] = self._watched(kind, unsettle(packed))
+                self._settled[packed] = self._watched(kind, unpack_watches(packed))
             parts = [*map(self._settled.__getitem__, settled), self._watched(kind, fresh)]
         else:
             raise Damaged(f"{path} is not a coverage data file.")
@@ -82,7 +80,7 @@ class Reader:
         return {name: plugin for name, plugin in self._file_tracers.items() if name in self._sets}
 
     def _here(self, entries: Iterable[Any]) -> Iterable[Any]:
-        """Each entry starts with a file's name."""
+        """The entries, each of which starts with a file's name, with the names of this checkout."""
         if not self.moved:
             return entries
         old, new = (os.path.join(root, "") for root in self.moved)
@@ -110,13 +108,13 @@ class Reader:
         return {name: self._once(frozenset(sets), unite, sets) for name, sets in by_name.items()}
 
     def _new_decoder(self, kind: str, name: str, shape: Any) -> Any:
-        """For one code object."""
+        """What turns the facts about one code object into arcs."""
         if kind == "edges":
             from .flow import Flow
             from .monitor.inference import Inference
 
             return Inference(Flow(rebuild(shape)))
-        from .monitor.replay import Replay
+        from .monitor.events import Replay
 
         return Replay(name, shape, self._statements)
 

@@ -7,8 +7,6 @@ here are code units of two bytes.
 
 from __future__ import annotations
 
-from . import handlers
-from .handlers import NO_HANDLER
 from .opcodes import (
     ABSOLUTE,
     BACKWARD,
@@ -24,6 +22,7 @@ from .opcodes import (
     SETUPS,
     VERSION,
     find,
+    group,
     mask,
     op,
 )
@@ -32,11 +31,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
 
-    from .arcs import Arc
+    from .packing import Arc
 
 ENTRY = -1
 """The source of the edge into the first instruction."""
+NO_HANDLER = -1
+"""The handler of an instruction whose exceptions leave the code."""
 
+_POPS = group("POP_BLOCK POP_EXCEPT END_ASYNC_FOR")
 _JUMP_MASK = mask(JUMPS)
 _END_FOR = op("END_FOR")
 # Where a suspended frame stands, relative to an instruction that marks the suspension.
@@ -45,6 +47,8 @@ _SUSPENSION_MASK = mask(_SUSPENSIONS)
 
 
 class Flow:
+    """The lines, jumps and exception handlers of a code object, each by the position of its instruction."""
+
     def __init__(self, code: CodeType) -> None:
         self.code = code.co_code
         self.ops = ops = bytearray(self.code[::2])
@@ -56,9 +60,9 @@ class Flow:
         self._read_lines(code)
         self.jumps = {unit: self._target(unit) for unit in find(ops, _JUMP_MASK)}
         if VERSION >= (3, 11):
-            self.handlers, self.depths = handlers.from_table(code.co_exceptiontable, len(ops))
+            self.handlers, self.depths = _read_exception_table(code.co_exceptiontable, len(ops))
         else:
-            self.handlers, self.depths = handlers.from_blocks(ops, self.jumps)
+            self.handlers, self.depths = _read_block_stack(ops, self.jumps)
         if VERSION >= (3, 12):
             self._pass_over_loop_ends()
         self._landings: dict[int, tuple[int | None, bool]] = {}
@@ -175,3 +179,46 @@ class Flow:
         for target in ends.values():
             self.ops[target : target + width] = bytes([CACHE]) * width
         self.jumps.update({unit: target + width for unit, target in ends.items()})
+
+
+def _read_exception_table(table: bytes, size: int) -> tuple[list[int], dict[int, int]]:
+    """The handler of each code unit, and for each handler its stack depth and `lasti` flag, as encoded."""
+    numbers, number = [], 0
+    for byte in table:
+        number = number << 6 | byte & 63
+        if not byte & 64:
+            numbers.append(number)
+            number = 0
+    handlers, depths = [NO_HANDLER] * size, {}
+    for index in range(0, len(numbers), 4):
+        start, length, handler, depth = numbers[index : index + 4]
+        handlers[start : start + length] = [handler] * length
+        depths[handler] = depth
+    return handlers, depths
+
+
+def _read_block_stack(ops: bytearray, jumps: dict[int, int]) -> tuple[list[int], dict[int, int]]:
+    """On Python 3.10: the handler of each instruction, and for each handler how many blocks are open inside its own."""
+    handlers = [NO_HANDLER] * len(ops)
+    depths: dict[int, int] = {}
+    if not any(ops[unit] in SETUPS for unit in jumps):
+        return handlers, depths
+    visited = set()
+    pending: list[tuple[int, tuple[int, ...]]] = [(0, (NO_HANDLER,))]
+    while pending:
+        unit, blocks = pending.pop()
+        while unit not in visited:
+            visited.add(unit)
+            handlers[unit] = blocks[-1]
+            if ops[unit] in SETUPS:
+                depths[jumps[unit]] = len(blocks)
+                # A running handler holds a block too, which passes exceptions on to the one around it.
+                pending.append((jumps[unit], (*blocks, blocks[-1])))
+                blocks = (*blocks, jumps[unit])
+            elif ops[unit] in _POPS:
+                blocks = blocks[:-1]
+            elif unit in jumps:
+                pending.append((jumps[unit], blocks))
+            if ops[unit] not in DEAD_ENDS:
+                unit += 1
+    return handlers, depths

@@ -10,11 +10,14 @@ from collections.abc import Iterable
 from itertools import starmap
 from struct import Struct
 
+Arc = tuple[int, int]
+"""Two line numbers, as in coverage.py. A negative one stands for the entry to or exit from a code object."""
+
 _ARC = Struct("<ii")
 ARC_SIZE = _ARC.size
 
 
-def pack(arcs: Iterable[tuple[int, int]]) -> bytes:
+def pack(arcs: Iterable[Arc]) -> bytes:
     return unite(starmap(_ARC.pack, arcs))
 
 

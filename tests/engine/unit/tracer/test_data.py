@@ -2,14 +2,14 @@ import re
 
 import pytest
 
-from tiercel.agent.tracer import record
+from tiercel.agent.tracer import base
 from tiercel.agent.tracer.data import Damaged, Reader
 
 
 def test_files_of_different_drivers_are_united(tmp_path):
-    record.write(f"{tmp_path}/a", "arcs", ({"/m.py": [(-1, 2)], "/t.html": [(1, 2)]}, {"/t.html": "p"}))
-    record.write(f"{tmp_path}/b", "arcs", ({"/m.py": {(2, 3)}}, {"/unused.html": "p"}))
-    record.write(f"{tmp_path}/c", "probes", ({"/m.py": ["note", "3 -1", "", "7 "], "/idle.py": ["note"]}, {}))
+    base.write_file(f"{tmp_path}/a", "arcs", ({"/m.py": [(-1, 2)], "/t.html": [(1, 2)]}, {"/t.html": "p"}))
+    base.write_file(f"{tmp_path}/b", "arcs", ({"/m.py": {(2, 3)}}, {"/unused.html": "p"}))
+    base.write_file(f"{tmp_path}/c", "probes", ({"/m.py": ["note", "3 -1", "", "7 "], "/idle.py": ["note"]}, {}))
     reader = Reader()
 
     for name in "abc":
@@ -21,7 +21,7 @@ def test_files_of_different_drivers_are_united(tmp_path):
 
 def test_every_truncation_and_every_altered_byte_is_noticed(tmp_path):
     path = tmp_path / "piece"
-    record.write(str(path), "arcs", ({"/m.py": {(2, 3)}}, {}))
+    base.write_file(str(path), "arcs", ({"/m.py": {(2, 3)}}, {}))
     whole = path.read_bytes()
     cut = [whole[:length] for length in range(len(whole))]
     altered = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
@@ -34,7 +34,7 @@ def test_every_truncation_and_every_altered_byte_is_noticed(tmp_path):
 
 @pytest.mark.parametrize("name", ["absent", ".", "recipes"])
 def test_what_is_no_data_file_is_named(tmp_path, name):
-    record.write(f"{tmp_path}/recipes", "recipes", [])
+    base.write_file(f"{tmp_path}/recipes", "recipes", [])
 
     with pytest.raises(Damaged, match=re.escape(f"{tmp_path}/{name}")):
         Reader().add(f"{tmp_path}/{name}")

@@ -1,24 +1,33 @@
-"""What both monitors share: the tool, a `Watch` for each measured code object, and saving them."""
+"""What both monitors share: the tool, a `Watch` for each measured code object, and the rules for callbacks.
+
+No event is raised inside a callback, so a finalizer that ran there, such as the `finally` of an abandoned
+generator, would go unmeasured. The interpreter collects garbage when a function starts, after a call of a C
+function, and at a jump backwards. So a callback is `uninterrupted`, has no loop, and calls nothing except
+through `without_gc`.
+"""
 
 from __future__ import annotations
 
 import atexit
 import os
 import sys
+from gc import disable, enable, isenabled
 from marshal import dumps, loads
+from sys import _getframe
 from zlib import compress, decompress
 
-from .. import Collector, Inexact, record
-from .quiet import event_frame, uninterrupted, without_gc
+from ..base import Inexact, Tracer, write_file
+from ..opcodes import RESUME
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from types import CodeType
-    from typing import Any
+    from types import CodeType, FrameType
+    from typing import Any, TypeVar
 
     from ..scope import Scope
 
+    Function = TypeVar("Function", bound=Callable[..., Any])
     Shape = tuple[bytes, bytes, bytes, int]
 
 monitoring: Any = getattr(sys, "monitoring", None)
@@ -26,6 +35,7 @@ _TOOL_NAME = "tiercel"
 # The least wanted ids come first, so that a debugger (0), a nested coverage.py (1), a profiler (2) and
 # Hypothesis (3) find theirs free.
 _TOOL_IDS = (4, 5, 3, 2, 1, 0)
+_AFTER_YIELD_FROM = 2
 
 
 class Watch:
@@ -42,7 +52,9 @@ class Watch:
         raise NotImplementedError
 
 
-class Monitor(Collector):
+class Monitor(Tracer):
+    """A tracer that listens to `sys.monitoring`. Its `kind` names the layout of its data files."""
+
     kind: str
 
     def __init__(self, scope: Scope) -> None:
@@ -55,6 +67,7 @@ class Monitor(Collector):
         self._settled: list[bytes] = []
         self.tool = claim_tool()
         self._global_events = self._local_events = 0
+        self._recording_events: list[str] = []
         self._muted: dict[int, Any] = {}
 
     def watch(self, code: CodeType, name: str) -> Watch | None:
@@ -66,13 +79,14 @@ class Monitor(Collector):
 
     def listen(self, local: dict[str, Callable[..., Any]], everywhere: dict[str, Callable[..., Any]]) -> None:
         """Starts measuring, with callbacks by event name: for measured code, and for all code."""
-        names, disable, begin = self.scope.names, monitoring.DISABLE, without_gc(self._begin)
+        names, done, begin = self.scope.names, monitoring.DISABLE, without_gc(self._begin)
 
         def on_start(code: CodeType, offset: int) -> object:
             if code.co_filename not in names or names[code.co_filename]:
                 begin(code)
-            return disable
+            return done
 
+        self._recording_events = [*local, *everywhere]  # PY_START only prepares a code object
         everywhere = {"PY_START": on_start, **everywhere}
         for event, callback in (local | everywhere).items():
             monitoring.register_callback(self.tool, getattr(monitoring.events, event), uninterrupted(callback))
@@ -87,10 +101,10 @@ class Monitor(Collector):
 
     def save(self, path: str) -> None:
         fresh = _describe([*self.changed, *self._settling])
-        record.write(path, self.kind, (self._settled.copy(), fresh))
+        write_file(path, self.kind, (self._settled.copy(), fresh))
 
     def pause(self) -> None:
-        self._muted = mute(self.tool, self._local_events | self._global_events)
+        self._muted = mute(self.tool, *self._recording_events)
 
     def resume(self) -> None:
         unmute(self.tool, self._muted)
@@ -120,7 +134,7 @@ class Monitor(Collector):
             del self._settling[: len(batch)]
 
 
-def unsettle(packed: bytes) -> Any:
+def unpack_watches(packed: bytes) -> Any:
     return loads(decompress(packed))
 
 
@@ -141,14 +155,10 @@ def _describe(watches: Iterable[Watch]) -> list[tuple[str, Shape, tuple[Any, ...
     return described
 
 
-def mute(tool: int, events: int) -> dict[int, Any]:
-    """Takes a tool's callbacks away, and returns them. An event that reaches none stays on for later.
-
-    PY_START keeps its callback, which prepares a code object and records nothing.
-    """
-    muted = events & ~monitoring.events.PY_START
-    chosen = (1 << bit for bit in range(muted.bit_length()) if muted >> bit & 1)
-    return {event: monitoring.register_callback(tool, event, None) for event in chosen}
+def mute(tool: int, *names: str) -> dict[int, Any]:
+    """Takes a tool's callbacks for these events away, and returns them. An event that reaches none stays on."""
+    events = (getattr(monitoring.events, name) for name in names)
+    return {event: monitoring.register_callback(tool, event, None) for event in events}
 
 
 def unmute(tool: int, callbacks: dict[int, Any]) -> None:
@@ -162,3 +172,42 @@ def claim_tool() -> int:
             monitoring.use_tool_id(tool, _TOOL_NAME)
             return tool
     raise Inexact("The native coverage driver needs a free sys.monitoring tool id, and all six are taken.")
+
+
+class _Operators:
+    """C functions behind operators, which the interpreter does not treat as calls."""
+
+    __getitem__ = staticmethod(id)
+    __bool__ = staticmethod(isenabled)
+
+
+identity: Any = _Operators()
+"""`identity[x]` is `id(x)`."""
+_gc_is_enabled: Any = _Operators()
+
+
+def uninterrupted(function: Function) -> Function:
+    """Marks the function's start as a kind of resumption at which the interpreter runs no pending work."""
+    code = bytearray(function.__code__.co_code)
+    code[2 * code[::2].index(RESUME) + 1] = _AFTER_YIELD_FROM
+    function.__code__ = function.__code__.replace(co_code=bytes(code))
+    return function
+
+
+def without_gc(function: Callable[..., object]) -> Callable[..., object]:
+    @uninterrupted
+    def call(*arguments: object) -> object:
+        if not _gc_is_enabled:
+            return function(*arguments)
+        try:
+            disable()
+            return function(*arguments)
+        finally:
+            enable()
+
+    return call
+
+
+def event_frame() -> FrameType:
+    """The frame that raised the event, for a function that the callback called through `without_gc`."""
+    return _getframe(4)

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from ..flow import Flow
 from ..opcodes import RESUME, group, mask, op
-from .base import Monitor, Watch, claim_tool, monitoring
+from .base import Monitor, Watch, claim_tool, event_frame, identity, monitoring, without_gc
 from .inference import COMPLETED, STARTED, Inference
-from .quiet import event_frame, identity, without_gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,13 +34,14 @@ _ITERATIONS = group("FOR_ITER SEND")
 
 
 class EdgeWatch(Watch):
-    __slots__ = ("blind", "came_from", "care", "inference", "raised", "ran", "rent", "taken", "way")
+    __slots__ = ("blind", "came_from", "events_to_waste", "flags", "inference", "raised", "ran", "taken", "way")
 
     def __init__(self, code: CodeType, name: str) -> None:
         super().__init__(code, name)
         ops = code.co_code[::2]
         self.ran = bytearray(len(ops))
-        self.care: bytes | bytearray = ops.translate(_FALLIBLE)
+        self.flags: bytes | bytearray = ops.translate(_FALLIBLE)
+        """For each code unit: whether it can fail, and whether it leads to a fork without a line."""
         self.way: dict[int, int] = {}
         """Where each fork last went. Forks and their targets are byte offsets, as in the events."""
         self.taken: dict[Taken, None] = {}
@@ -49,7 +49,7 @@ class EdgeWatch(Watch):
         self.inference: Inference | None = None
         # Analysing a code object costs about as much as one branch event for each of its code units, so
         # it waits until that many were wasted.
-        self.rent = len(ops)
+        self.events_to_waste = len(ops)
         self.blind: frozenset[int] | tuple[()] = ()
         self.came_from: int | None = None
         if _EXCEPT_STAR in ops:
@@ -75,7 +75,7 @@ class EdgeWatch(Watch):
 
     def note_reraise(self, offset: int, error: BaseException) -> None:
         unit = offset >> 1
-        if self.care[unit] & _FALLIBLE_BIT and self.ran[unit] == _RAN:
+        if self.flags[unit] & _FALLIBLE_BIT and self.ran[unit] == _RAN:
             self.ran[unit] = STARTED
         self.came_from = None
         self.raised.add(unit)
@@ -83,14 +83,14 @@ class EdgeWatch(Watch):
     def _prepare_blind_forks(self) -> None:
         flow = self.analyse().flow
         self.blind = frozenset(2 * unit for unit in flow.blind_forks())
-        self.care = care = bytearray(self.care)
+        self.flags = flags = bytearray(self.flags)
         for source, target in flow.edges()[1:]:
             if flow.landing(target) is None:
-                care[source] |= _LEADS_TO_BLIND_FORK
+                flags[source] |= _LEADS_TO_BLIND_FORK
 
 
 class EdgeMonitor(Monitor):
-    """Its callbacks keep the rules of `quiet`, and are closures because they are the cost of measuring."""
+    """The tracer of Python 3.12 and 3.13. Its callbacks keep the rules in `base`, and are closures for speed."""
 
     kind = "edges"
 
@@ -128,11 +128,11 @@ class EdgeMonitor(Monitor):
                 watch = latest = watches[identity[code]]
             unit = offset >> 1
             changed[watch] = None
-            if not watch.care[unit]:
+            if not watch.flags[unit]:
                 watch.ran[unit] = _RAN
                 return disable
             watch.ran[unit] = _PROVEN if watch.ran[unit] & COMPLETED else _RAN
-            if watch.care[unit] & _LEADS_TO_BLIND_FORK:
+            if watch.flags[unit] & _LEADS_TO_BLIND_FORK:
                 watch.came_from = watch.inference.flow.lines[unit]
                 return None
             return disable if watch.ran[unit] == _PROVEN else None
@@ -166,8 +166,8 @@ class EdgeMonitor(Monitor):
                 watch.taken[source, target, None] = None
                 watch.way[source] = target
                 return disable if known else None
-            if watch.rent:
-                watch.rent -= 1
+            if watch.events_to_waste:
+                watch.events_to_waste -= 1
                 return None
             if watch.inference is None or source not in watch.inference.needs_event:
                 decide(watch, source, target)

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from ..arcs import Arc
+    from ..packing import Arc
 
     Taken = tuple[int, int, int | None]
     """A fork's way as byte offsets, with the line that the frame came from if the fork has none."""

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-    from ..arcs import Arc
+    from ..packing import Arc
 
 _SINK = "type('Sink', (dict,), {'__hash__': object.__hash__, 'marshalled_original': original})()"
 

@@ -1,4 +1,4 @@
-"""Makes a code object that is about to run give way to its probed twin. All that touches memory is here.
+"""Makes a code object that is about to run give way to its probed version. All that touches memory is here.
 
 An audit hook sees every code object on its way to `exec` or into a function, whatever loaded it, but it
 cannot hand back another. So the object is changed in place, through the layout of CPython 3.10 or 3.11.
@@ -13,7 +13,7 @@ from ctypes import c_int, c_ubyte, c_void_p, py_object, pythonapi
 from marshal import dumps
 
 from ..opcodes import EXTENDED_ARG, VERSION, op
-from .layout import encode
+from .assembler import encode
 from .log import sink
 from .weave import Unweavable
 
@@ -110,7 +110,7 @@ def redirect(code: CodeType, probed: CodeType, runs_next: bool) -> None:
 
 
 def _overwrite(code: CodeType, probed: CodeType) -> None:
-    """On 3.10 the instructions are an object of their own, so `code` can simply take the twin's parts."""
+    """On 3.10 the instructions are an object of their own, so `code` can simply take the probed code's parts."""
     if _word(id(code) + _CODE["zombie_frame"]).value:  # A frame of the old size, kept for the next run.
         raise Unweavable("its code ran before measuring began")
     c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
@@ -122,7 +122,7 @@ class _Detour:
     """On 3.11 the instructions lie inside the code object, and cannot grow.
 
     So its first ones become a call to `arrive`, which puts them back and moves the calling frame over to
-    the twin. The interpreter reloads its place from the frame whenever a Python function returns.
+    the probed code. The interpreter reloads its place from the frame whenever a Python function returns.
     """
 
     _open: dict[int, _Detour] = {}  # noqa: RUF012
@@ -164,7 +164,7 @@ class _Detour:
         frame = _word(_frame_data(callee) + _FRAME["previous"]).value
         function: Any = py_object.from_address(frame + _FRAME["function"]).value
         function.__code__ = probed
-        # The twin ends in a landing pad: it drops this call's result and jumps to the start.
+        # The probed code ends in a landing pad: it drops this call's result and jumps to the start.
         pad = len(probed.co_code) - 4
         while probed.co_code[pad] == EXTENDED_ARG:
             pad -= 2

@@ -12,12 +12,10 @@ around the whole code does so for exceptions that leave it.
 
 from __future__ import annotations
 
-from ..flow import ENTRY, Flow
-from ..handlers import NO_HANDLER, to_table
+from ..flow import ENTRY, NO_HANDLER, Flow
 from ..opcodes import END_ASYNC_FOR, RAISE_VARARGS, RERAISE, RETURNS, SETUPS, VERSION, find, mask, op
-from .layout import NOWHERE, Layout, encode
+from .assembler import CONSTANTS, EXTRA_STACK, NAMES, NOWHERE, Layout, encode, exception_table, snippets
 from .log import NOTE, key_of
-from .snippets import CONSTANTS, EXTRA_STACK, NAMES, snippets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-    from ..arcs import Arc
+    from ..packing import Arc
 
     Recipe = tuple[dict[str, Any], tuple[Any, ...]]
 
@@ -261,4 +259,4 @@ class _Weaver:
             previous = label
             depth = flow.depths.get(handler, 0) | self._is_logged(handler)
             entries.append([layout.offsets[index] >> 1, end, layout.unit(label), depth])
-        return to_table(entries)
+        return exception_table(entries)

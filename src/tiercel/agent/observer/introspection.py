@@ -1,4 +1,4 @@
-"""Code that matters though it did not run, or ran where no collector can see.
+"""Code that matters though it did not run, or ran where no tracer can see.
 
 Coverage data says which functions ran. But a test can also look at a function's code or at a frame's line.
 """
@@ -8,9 +8,10 @@ from __future__ import annotations
 from sys import _getframe, is_finalizing, stdlib_module_names
 
 from .. import audit
+from ..compat.pytest_frames import PACKAGE as PYTEST
 from .look import is_installed
-from .seen import PROBE, Seen, asker, module_of
-from .untouched import os
+from .real_os import os
+from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _OF_THE_SIGNATURE = frozenset(
 )
 _OF_THE_PLACE = frozenset({"co_firstlineno", "co_lines", "co_positions", "co_linetable", "co_lnotab"})
 _STANDARD_READERS = ("dis", "getclosurevars", "getinnerframes")
+_IN_PYTEST = f"{PYTEST}."
 _HOOKS = (
     "sys.settrace",
     "sys.setprofile",
@@ -45,10 +47,10 @@ def watch(seen: Seen) -> None:
             pin(owner.tb_frame.f_code, "place")
         elif name in ("__code__", "gi_code", "cr_code", "ag_code"):
             reader, top = frame.f_code, module.partition(".")[0]
-            known = top == "_pytest" or top in stdlib_module_names
+            known = top == PYTEST or top in stdlib_module_names
             if not known or module in _STANDARD_READERS or reader.co_name in _STANDARD_READERS:
                 # With no attribute named there, the code object is passed on, and all of its body may be read.
-                wanted = {one for one in reader.co_names if one.startswith("co_")} or {""}
+                wanted = {used for used in reader.co_names if used.startswith("co_")} or {""}
                 if not wanted <= _OF_THE_SIGNATURE:
                     placed = known or not _OF_THE_PLACE.isdisjoint(wanted)
                     pin(getattr(owner, name), "body", *(("place",) if placed else ()))
@@ -65,7 +67,7 @@ def watch(seen: Seen) -> None:
         # pytest asks every test for its code several times, and never for the body.
         if (
             frame
-            and not (arguments[1] == "__code__" and module.startswith("_pytest."))
+            and not (arguments[1] == "__code__" and module.startswith(_IN_PYTEST))
             and not seen.is_measuring(module)
         ):
             guarded(arguments[0], arguments[1], frame, module)
@@ -73,7 +75,7 @@ def watch(seen: Seen) -> None:
     def hooked(event: str, arguments: tuple[Any, ...]) -> None:
         frame, _ = asker()
         module = module_of(frame)
-        usual = module in ("threading", "doctest") or module.startswith((PROBE, "_pytest", "execnet"))
+        usual = module in ("threading", "doctest") or module.startswith((AGENT, PYTEST, "execnet"))
         # coverage.py's tracer sets itself again from C, in whatever frame is starting.
         again = seen.stock and event == "sys.settrace" and frame and "settrace" not in frame.f_code.co_names
         if not (usual or again or seen.is_measuring(module)):

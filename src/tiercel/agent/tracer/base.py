@@ -1,4 +1,7 @@
-"""The data file: a checksummed, marshalled `(kind, body)`, where the kind tells how to read the body."""
+"""What every tracer can do, and the file that it saves.
+
+The file is a checksummed, marshalled `(kind, body)`, where the kind tells how to read the body.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,9 @@ import sys
 # Bound at import: tests replace the attributes of `os` and `builtins`, and `save` may run before they
 # are put back.
 from _thread import get_ident
-from binascii import crc32
 from io import FileIO
 from os import getpid, replace
+from zlib import crc32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,11 +26,34 @@ _dumps = marshal.dumps
 _writes = iter(range(sys.maxsize))
 
 
+class Inexact(Exception):
+    """The driver that was asked for cannot give coverage.py's numbers, or the settings cannot be read."""
+
+
+class Tracer:
+    """A running measurement of statements and branches, in all threads and in forked children."""
+
+    def save(self, path: str) -> None:
+        """Writes all that was seen so far to `path`, atomically. Measuring goes on."""
+        raise NotImplementedError
+
+    def pause(self) -> None:
+        """Nothing that runs until `resume` is saved. If it runs again afterwards, it is."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        raise NotImplementedError
+
+    def doubt(self) -> str | None:
+        """Why the data may be incomplete, if measuring was disturbed."""
+        raise NotImplementedError
+
+
 class Damaged(Exception):
     """A data file is missing, truncated, altered or not a data file."""
 
 
-def write(path: str, kind: str, body: Any) -> None:
+def write_file(path: str, kind: str, body: Any) -> None:
     payload = _dumps((kind, body))
     content = memoryview(_MAGIC + _checksum(payload) + payload)
     # A signal handler may save while the save that it interrupted still has its own draft open.
@@ -38,7 +64,7 @@ def write(path: str, kind: str, body: Any) -> None:
     replace(draft, path)
 
 
-def read(path: str) -> tuple[str, Any]:
+def read_file(path: str) -> tuple[str, Any]:
     try:
         with FileIO(path) as file:
             content = file.readall()

@@ -1,4 +1,4 @@
-"""Catches the code of measured files on its way into the interpreter, and has its probed twin run."""
+"""Catches the code of measured files on its way into the interpreter, and has its probed version run."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import os
 import sys
 from types import CodeType, FunctionType
 
-from .. import Collector, record
+from ...compat import cpython
+from ..base import Tracer, write_file
 from . import swap
-from .copies import is_altered
 from .log import logs
-from .twins import Twins, has_probes, without_probes
+from .probed import ProbedCode, has_probes, is_altered, without_probes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     from ..scope import Scope
 
 
-class ProbeCollector(Collector):
+class ProbeTracer(Tracer):
+    """The tracer of Python 3.10 and 3.11."""
+
     def __init__(self, scope: Scope, scratch: str) -> None:
         self._scope = scope
-        self._twins = Twins(scratch)
+        self._probed = ProbedCode(scratch)
         self._doubt: str | None = None
         self._sizes: dict[str, int] | None = None
         """Of the logs, when the pause began. Probes cannot be held, so what they log meanwhile is dropped."""
@@ -49,7 +51,7 @@ class ProbeCollector(Collector):
 
     def save(self, path: str) -> None:
         seen = {name: list(log)[: self._kept(name)] for name, log in logs.copy().items() if name}
-        record.write(path, "probes", (seen, {}))
+        write_file(path, "probes", (seen, {}))
 
     def pause(self) -> None:
         self._sizes = {name: len(log) for name, log in logs.copy().items()}
@@ -69,7 +71,8 @@ class ProbeCollector(Collector):
     def _intercept(self, code: CodeType, runs_next: bool) -> None:
         name = self._scope.names.get(code.co_filename)
         if name is None:
-            name = self._scope.resolve(code.co_filename, _file_being_imported() if runs_next else None)
+            module_file = cpython.file_being_imported(sys._getframe(1).f_back) if runs_next else None
+            name = self._scope.resolve(code.co_filename, module_file)
         if name or is_altered(code):
             with swap.lock:
                 if not has_probes(code) or is_altered(code):
@@ -78,7 +81,7 @@ class ProbeCollector(Collector):
     def _probe(self, code: CodeType, name: str, install: Callable[[CodeType], object]) -> None:
         """A failure here must not become the test's, so the code runs unmeasured and the data is in doubt."""
         try:
-            install(self._twins.of(code, name))
+            install(self._probed.of(code, name))
         except Exception as error:
             self._doubt = (
                 f"the native driver could not measure {name or code.co_filename} ({error}); the ctrace driver can"
@@ -100,16 +103,6 @@ class ProbeCollector(Collector):
 
 def _setter(function: FunctionType) -> Callable[[CodeType], None]:
     return lambda probed: setattr(function, "__code__", probed)
-
-
-def _file_being_imported() -> object:
-    """The `__file__` of the module for which a loader, importlib's or pytest's, called `exec`."""
-    frame: Any = sys._getframe(2).f_back
-    if frame and frame.f_code.co_name == "_call_with_frames_removed":
-        frame = frame.f_back
-    if frame and frame.f_code.co_name == "exec_module":
-        return getattr(frame.f_locals.get("module"), "__dict__", {}).get("__file__")
-    return None
 
 
 class _Unprobing:

@@ -1,0 +1,78 @@
+"""`os` and `stat` as they were at the start, and stand-ins for the functions of which no audit event tells enough.
+
+Through the modules that everyone imports, the agent would call a test's mocks, and look at pyfakefs's files.
+"""
+
+from __future__ import annotations
+
+import os as shared_os
+import sys
+
+from ..compat import cpython
+
+__all__ = ["os", "stand_in", "stat"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    import stat
+    from collections.abc import Callable
+    from typing import Any
+else:
+    _Namespace, _Function = type(sys.implementation), type(lambda: None)
+    _ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+    os, stat = (_Namespace(**vars(__import__(name))) for name in ("os", "stat"))
+
+    def _fsdecode(path):
+        """Never a subclass of `str`, such as an enum's member, which has methods of its own and cannot be saved."""
+        name = os.fspath(path)
+        return str.__str__(name) if isinstance(name, str) else bytes.decode(name, *_ENCODING)
+
+    os.fsdecode = _fsdecode
+    # The functions of `os.path` find `os`, and each other, among their globals. So they get their own.
+    _names = vars(os.path.genericpath) | vars(os.path) | {"os": os, "stat": stat}
+    for _name, _value in list(_names.items()):
+        if type(_value) is _Function and _value.__module__ in (os.path.__name__, "genericpath"):
+            _names[_name] = _Function(_value.__code__, _names, _name, _value.__defaults__, _value.__closure__)
+            _names[_name].__kwdefaults__ = _value.__kwdefaults__
+    os.path = _Namespace(**_names)
+
+
+def stand_in(name: str, tell: Callable[..., None]) -> None:
+    """Replaces a function of `os`. Before each call, `tell` gets its name, positional arguments and named ones."""
+    original = getattr(shared_os, name)
+    setattr(shared_os, name, replacement := _StandIn(original, tell))
+    cpython.replace_copies(name, original, replacement)
+
+
+class _StandIn:
+    """As like a built-in function as can be: it does not bind as a method, and equals the one it stands for."""
+
+    def __init__(self, original: Any, tell: Callable[..., None]) -> None:
+        self.__wrapped__, self._tell = original, tell
+        self.__doc__, self.__module__ = original.__doc__, original.__module__
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        self._tell(self.__wrapped__.__name__, arguments, named)
+        return self.__wrapped__(*arguments, **named)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(len)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        from pkgutil import resolve_name
+
+        return resolve_name, (f"os.{self.__name__}",)

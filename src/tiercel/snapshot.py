@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from tiercel import files, git
 from tiercel.agent import log
-from tiercel.agent.observer.bytecode import drop_if_stale
 from tiercel.agent.observer.look import is_installed, signature
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
@@ -23,10 +23,9 @@ from tiercel.tree import relative, walk, within
 Change = Literal["added", "removed", "edited", "touched"]
 _LARGE = 1 << 20
 _MOST_SAVED = 100_000
-_UNSTEADY = "unsteady"
 
 
-class Content(NamedTuple):
+class Content(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A file at one moment."""
 
     signature: str
@@ -46,11 +45,6 @@ class Content(NamedTuple):
     def change_time(self) -> int:
         """The inode's, in nanoseconds. Every write moves it, and no program can set it."""
         return int(self.signature.rpartition(" ")[2])
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether it is so old that another write would have to change the signature."""
-        return self.change_time < time.time_ns() - files.SETTLED_NS
 
 
 _settled: dict[str, Content] = {}
@@ -72,16 +66,13 @@ def _content(path: str, current: str) -> Content:
     return known if known and known.signature == current else _read(path, current)
 
 
-def _read(path: str, before: str) -> Content:
-    """Hashes a file that was just seen to have the signature `before`."""
-    if not (unread := Content(before, "")).is_file:
-        return unread
-    is_settled = unread.is_settled
-    content = Content(before, files.digest(path))
-    if (after := signature(path)) != before:
-        is_only_linked = is_installed(path) and same_except_links(before, after)
-        return content if is_only_linked else Content(_UNSTEADY, _UNSTEADY)
-    if is_settled and content.digest:
+def _read(path: str, current: str) -> Content:
+    """Hashes a file that was just seen to have this signature. After a write in between, it never has it again."""
+    if " " not in current:
+        return Content(current, "")
+    now = time.time_ns()
+    content = Content(current, files.digest(path))
+    if content.digest and content.change_time < now - files.SETTLED_NS:
         _settled[path] = content
     return content
 
@@ -107,13 +98,14 @@ class SavedDigests:
             self._used[path] = saved
             return saved
         content = _content(path, current)
-        if _settled.get(path) is content and path.isprintable() and self._is_worth_saving(path, content):
-            self._saved[path] = self._used[path] = content
-            self._has_news = True
+        if content.is_file and (not path.startswith(self._prefix) or is_installed(path) or content.size > _LARGE):
+            after = signature(path)
+            if after != current and not (is_installed(path) and same_except_links(current, after)):
+                return Content("unsteady", "")
+            if _settled.get(path) is content and path.isprintable():
+                self._saved[path] = self._used[path] = content
+                self._has_news = True
         return content
-
-    def _is_worth_saving(self, path: str, content: Content) -> bool:
-        return not path.startswith(self._prefix) or is_installed(path) or content.size > _LARGE
 
     def save(self) -> None:
         if self._has_news:
@@ -157,6 +149,28 @@ class Snapshot:
                 snapshot.files[_printable(name)] = recorded
         return snapshot
 
+    def drop_stale_bytecode(self, workspace: Workspace) -> None:
+        """Removes the bytecode of its Python files unless that is clearly younger than they are.
+
+        Python trusts bytecode while the source has the same size and whole second, which an edit can keep.
+        """
+        candidates = (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
+        prefixes = [prefix for prefix in candidates if prefix and os.path.isdir(prefix)]
+        by_folder: dict[str, dict[str, Content]] = defaultdict(dict)
+        for path, content in self._at_start.items():
+            if path.endswith(".py") and content.is_file:
+                folder, name = os.path.split(path)
+                by_folder[folder][name.removesuffix(".py")] = content
+        for folder, sources in by_folder.items():
+            mirrors = (os.path.join(prefix, os.path.splitdrive(folder)[1].lstrip(os.sep)) for prefix in prefixes)
+            for bytecode in filter(os.path.isdir, (os.path.join(folder, "__pycache__"), *mirrors)):
+                with log.suppress(OSError):
+                    for entry in os.scandir(bytecode):
+                        # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
+                        stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
+                        if entry.name.endswith(".pyc") and (source := sources.get(stem)):
+                            _drop_if_older(entry.path, source.change_time + files.SETTLED_NS)
+
     def include(self, paths: Iterable[str]) -> None:
         """Reads those of these files that it does not hold yet. Call it before any test starts."""
         for path in paths:
@@ -172,19 +186,19 @@ class Snapshot:
         path = str(path)
         before, now = self._at_start.get(path), Content(signature(path), "")
         if not now.is_file:
-            return "removed" if before and (before.is_file or before.digest) else None
+            return "removed" if before and before.is_file else None
         is_recent = now.change_time >= self.started_ns
         if before is None:
             # A time in the future comes from another clock, and proves no edit.
             return None if not is_recent else "edited" if now.change_time <= time.time_ns() else "touched"
         if not before.is_file:
-            return "edited" if before.digest else "added"
-        if not before.digest:
-            is_edited = now.signature != before.signature
-        else:
-            is_written = now.signature.split()[:2] != before.signature.split()[:2]
-            is_edited = is_written or _content(path, now.signature).digest != before.digest
-        return "edited" if is_edited else "touched" if is_recent or now.signature != before.signature else None
+            return "added"
+        is_same_inode = now.signature == before.signature
+        if not is_same_inode and (not before.digest or now.signature.split()[:2] != before.signature.split()[:2]):
+            return "edited"
+        if before.digest and _content(path, now.signature).digest != before.digest:
+            return "edited"
+        return None if is_same_inode and not is_recent else "touched"
 
     def changed(self, names: Iterable[str]) -> list[str]:
         """Those of the named files that were added, removed or edited since the run began, sorted."""
@@ -237,23 +251,15 @@ def sources_digest(workspace: Workspace, digests: Mapping[str, str], domains: It
     return hashlib.sha256("".join(f"{name}\0{digests[name]}\n" for name in names).encode()).hexdigest()
 
 
+def _drop_if_older(bytecode: str, moment_ns: int) -> None:
+    with log.suppress(OSError):
+        if os.stat(bytecode).st_mtime_ns < moment_ns:
+            os.unlink(bytecode)
+
+
+# TEMPORARY: use the method of the run's Snapshot, which walks no tree
 def drop_stale_bytecode(workspace: Workspace) -> None:
-    """Removes the workspace's bytecode that may be older than its source. The observer does so for other modules."""
-    candidates = (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
-    prefixes = [prefix for prefix in candidates if prefix and os.path.isdir(prefix)]
-    for folder, _, _ in walk(workspace.root, set(map(str, workspace.outputs))):
-        _drop_stale(folder, os.path.join(folder, "__pycache__"))
-        for prefix in prefixes:
-            _drop_stale(folder, os.path.join(prefix, os.path.splitdrive(folder)[1].lstrip(os.sep)))
-
-
-def _drop_stale(sources: str, bytecode: str) -> None:
-    if os.path.isdir(bytecode):
-        with log.suppress(OSError):
-            for entry in os.scandir(bytecode):
-                # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
-                stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
-                drop_if_stale(os.path.join(sources, f"{stem}.py"), entry.path)
+    Snapshot.take(workspace, python_only=True).drop_stale_bytecode(workspace)
 
 
 # TEMPORARY: use Snapshot.take(workspace, ...).files

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tiercel.audit.findings import Finding
+from tiercel.audit import Finding
 from tiercel.changes.imports import crossings
 from tiercel.config.model import Workspace
 from tiercel.store import Store

@@ -27,9 +27,8 @@ from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
 from tiercel.graph.budget import Budget
-from tiercel.process import variables
+from tiercel.process import pytest_settings, variables
 from tiercel.process.context import Asking
-from tiercel.process.pytest_settings import settings
 from tiercel.snapshot import SavedDigests, Snapshot
 from tiercel.store import Store
 
@@ -176,7 +175,7 @@ class ProjectCache:
         self._environment = environment
         self._options = options
         self._asking = Asking(cache.workspace, options, cache.budget)
-        self._settings = settings(self._asking, project, targets)
+        self._settings = pytest_settings.for_project(cache.workspace, options, project, targets)
         self._entries = Entries(cache.store, cache._local, project.id)
         self._validator: Validator | None = None
         self._pending: list[PendingPass] = []
@@ -200,7 +199,7 @@ class ProjectCache:
         if isinstance(found, Hit):
             log.debug("hit for %s of %s", name, self._project.id)
             self._seconds[name] = seconds_of(found.outcome.result)
-        else:
+        elif log.enabled:
             reason = self._key.variables.mask(found.reason or f"its last run was not stored: {found.unstored}")
             log.debug("miss for %s of %s: %s", name, self._project.id, reason)
         return found

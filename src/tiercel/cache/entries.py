@@ -31,14 +31,17 @@ class SessionOutcome(Struct):
 PieceOutcome = SessionOutcome  # RENAMED
 
 
+Paths = dict[str, dict[str, str]]
+"""By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
+Imports = dict[str, tuple[list[str], dict[str, str]]]
+"""For each folder, the modules that were sought in it, and what was found."""
+
+
 class Body(Struct):
-    """A pass, and the inputs that it depends on."""
+    """A pass, and its inputs in the workspace."""
 
     outcome: SessionOutcome
-    paths: dict[str, dict[str, str]]
-    """By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
-    imports: dict[str, tuple[list[str], dict[str, str]]]
-    """For each folder, the modules that were sought in it, and what was found."""
+    paths: Paths
     file_sets: dict[str, str]
     """The digest of each whole set of files that counts; see `FileStates.file_set`."""
     native_module: str
@@ -59,6 +62,10 @@ class Entry(Struct):
     read_all_variables: bool
     body: bytes
     """A `Body` as JSON, with placeholders."""
+    outside: str
+    """The id of its `Paths` outside the workspace or among installed packages. Most entries have the same."""
+    imports: str
+    """The id of its `Imports`, which the entries of a project tend to share."""
     arcs: bytes
     days: dict[str, tuple[float, float]] = {}
     """For "UTC" and "local", the times between which the date is the one on which it ran from start to end."""
@@ -79,6 +86,10 @@ class Index(Struct):
     seconds: float = 0.0
     files: list[str] = []
     """The test files that it last listed."""
+
+
+def content_id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def seconds_of(result: PieceResult) -> float:
@@ -111,7 +122,7 @@ class Entries:
     def add(self, outcome: SessionOutcome, key: dict[str, str], entry: Entry) -> None:
         """Stores a pass, and removes the oldest ones where there are too many."""
         encoded = msgspec.msgpack.encode(entry)
-        new = EntryRef(hashlib.sha256(encoded).hexdigest()[:32], key)
+        new = EntryRef(content_id(encoded), key)
         self._store.put("entry", new.id, value=encoded)
         session = outcome.result.name
         kept: list[EntryRef] = []

@@ -70,6 +70,8 @@ class FileStates:
         """For a kind of access, what it shows of each path."""
         self.packages = cache(self._packages)
         self.line_number_uses = cache(_line_number_uses)
+        self.checked: dict[object, str | None] = {}
+        """For each set of inputs that was compared with these states, the first difference."""
         self._outputs = outputs
         self._selects = selects
         self._reports = str(workspace.coverage_dir)

@@ -17,11 +17,12 @@ import msgspec
 from tiercel.agent.observer.dates import DAY
 from tiercel.agent.observer.look import CONTENT, is_installed
 from tiercel.agent.observer.seen import WRITTEN
-from tiercel.cache.entries import Body, Entry, SessionOutcome
+from tiercel.cache.entries import Body, Entry, Paths, SessionOutcome, content_id
 from tiercel.cache.explanations import Uncacheable
 from tiercel.cache.inputs import DECLARED, NATIVE, FileStates
 from tiercel.cache.keys import Key
 from tiercel.cache.line_map import LineMaps
+from tiercel.cache.placeholders import Placeholders
 from tiercel.config.model import Project
 from tiercel.evidence import arcs
 from tiercel.evidence.arcs import Arcs
@@ -99,32 +100,60 @@ class EntryBuilder:
         self._snapshot = snapshot
         self._started = started
         self._touched = touched
+        self._salt = os.urandom(8).hex()
         # What has been checked or stored once, for all the entries.
         self._checked_accesses: set[tuple[tuple[str, str], str]] = set()
         self._checked_files: set[str] = set()
         self._checked_sets: set[tuple[str, str, str]] = set()
         self._stored_sources: set[str] = set()
+        self._shared: dict[object, str] = {}
 
     def build(self, key: Key, outcome: SessionOutcome, seen: Observed, coverage: Arcs, *, collects: bool) -> Entry:
         """Raises `Uncacheable`. `collects` is false for one test file, to which the rest of its folder is nothing."""
-        body = self._body(key, outcome, seen, coverage, collects)
-        variables, read_all, salt = key.variables, "walked" in seen.notes, os.urandom(8).hex()
+        files, variables = self._files, key.variables
+        own: Paths = defaultdict(dict)
+        outside: Paths = defaultdict(dict)
+        for access, states in self._paths(key, seen, coverage, collects).items():
+            for path, state in states.items():
+                (own if access != "site" and files.is_own(path) else outside)[access][path] = state
+        imports = {folder: self._imports(folder, names) for folder, names in seen.imports.items()}
+        body = self._body(key, outcome, seen, own)
+        read_all = "walked" in seen.notes
         names = variables.that_count(seen.variables, read_all=read_all)
         if holder := variables.expanded_by_mistake(names):
             raise Uncacheable(f"it takes a part of the value of {holder} for the name of a variable")
         try:
+            texts = [msgspec.json.encode(part, order="deterministic") for part in (outside, imports)]
+            text = msgspec.json.encode(body)
             if read_all or body.native_module:  # either way it can come by a value that it never asked for
-                names |= variables.shown_in(msgspec.json.encode(body if read_all else outcome))
-            text = key.runtime.placeholders.hide(msgspec.json.encode(body), variables.values(names))
-            digests = {name.encode().decode(): variables.digest(name, salt) for name in names}
+                names |= variables.shown_in(b" ".join([text, *texts]) if read_all else msgspec.json.encode(outcome))
+            digests = {name.encode().decode(): variables.digest(name, self._salt) for name in names}
         except UnicodeEncodeError:
             raise Uncacheable("it uses a name that is not valid UTF-8") from None
-        return Entry(self._started, salt, digests, read_all, text, arcs.encode(coverage), self._days(seen))
+        placeholders, values = key.runtime.placeholders, variables.values(names)
+        outside_id, imports_id = (self._share(part, placeholders, values) for part in texts)
+        return Entry(
+            created=self._started,
+            salt=self._salt,
+            variables=digests,
+            read_all_variables=read_all,
+            body=placeholders.hide(text, values),
+            outside=outside_id,
+            imports=imports_id,
+            arcs=arcs.encode(coverage),
+            days=self._days(seen),
+        )
 
-    def _body(self, key: Key, outcome: SessionOutcome, seen: Observed, coverage: Arcs, collects: bool) -> Body:
+    def _share(self, text: bytes, placeholders: Placeholders, values: dict[str, str]) -> str:
+        """Stores a part that several entries may have in common, and returns its id."""
+        if (part := (content_id(text), placeholders, frozenset(values.items()))) not in self._shared:
+            hidden = placeholders.hide(text, dict(sorted(values.items())))
+            self._shared[part] = content_id(hidden)
+            self._store.put("inputs", self._shared[part], value=hidden)
+        return self._shared[part]
+
+    def _body(self, key: Key, outcome: SessionOutcome, seen: Observed, paths: Paths) -> Body:
         files, project = self._files, key.project
-        paths = self._paths(key, seen, coverage, collects)
-        imports = {folder: self._imports(folder, names) for folder, names in seen.imports.items()}
         file_sets = {}
         if project.inputs:
             file_sets[DECLARED] = self._file_set(DECLARED, project)
@@ -134,9 +163,8 @@ class EntryBuilder:
         for path, first_line, aspect in seen.inspected:
             if (source := files.real_path(path)) in paths["code"]:
                 inspected[source].append((first_line, aspect))
-        loaded = filter(files.is_own, paths["load"])
-        unmeasured = [path for path in loaded if not files.is_source(path)] if key.measured else []
-        return Body(outcome, paths, imports, file_sets, seen.notes.get("native", ""), inspected, unmeasured)
+        unmeasured = [path for path in paths["load"] if not files.is_source(path)] if key.measured else []
+        return Body(outcome, paths, file_sets, seen.notes.get("native", ""), inspected, unmeasured)
 
     def _days(self, seen: Observed) -> dict[str, tuple[float, float]]:
         midnight = self._started // DAY * DAY
@@ -146,7 +174,7 @@ class EntryBuilder:
         # A session that may have run on two dates belongs to neither, even if the clock is set back.
         return {zone: (start, end if start <= time.time() < end else start) for zone, (start, end) in days.items()}
 
-    def _paths(self, key: Key, seen: Observed, coverage: Arcs, collects: bool) -> dict[str, dict[str, str]]:
+    def _paths(self, key: Key, seen: Observed, coverage: Arcs, collects: bool) -> Paths:
         """By kind of access, the state of each path that counts."""
         files = self._files
         covered = {os.path.normpath(files.root + name): name for name in coverage.files}
@@ -154,7 +182,7 @@ class EntryBuilder:
         traced = {path for path, name in covered.items() if name not in coverage.plugins}
         if "untraced" in seen.notes:
             traced.clear()
-        found: dict[str, dict[str, str]] = defaultdict(dict)
+        found: Paths = defaultdict(dict)
         for observation in seen.paths:
             (access, path), state = observation
             if access == "site":

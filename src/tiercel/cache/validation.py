@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import filterfalse
 
 import msgspec
 
 from tiercel.agent.tracer.packing import unpack
-from tiercel.cache.entries import Body, Entries, Entry
+from tiercel.cache.entries import Body, Entries, Entry, Imports, Paths
 from tiercel.cache.explanations import Hit, Miss, Stale, import_change, packages_change, path_change
 from tiercel.cache.inputs import NATIVE, FileSet, FileStates
 from tiercel.cache.keys import ARGUMENTS, Key
@@ -31,6 +32,10 @@ class Validator:
         self._store = store
         self._line_maps = line_maps
         self._max_age = max_age
+        self._valid_variables: object = None
+        """Those of the last entry that passed the check. The entries of one run mostly have the same."""
+        self._values: dict[str, str] = {}
+        self._values_key: frozenset[tuple[str, str]] = frozenset()
 
     def find(self, entries: Entries, session: str) -> Hit | Miss:
         """Prefers a pass whose sources are unchanged, since an edited source has to be compiled."""
@@ -63,11 +68,23 @@ class Validator:
         """Raises `Stale` unless all is as it was, except for edits of the sources."""
         self._check_time(entry)
         self._check_variables(entry)
-        values = self._key.variables.values(entry.variables)
-        body = _decode_body(self._key.runtime.placeholders.reveal(entry.body, values))
-        if reason := next(self._differences(body), None):
-            raise Stale(reason)
+        self._check_shared(entry.outside, lambda text: self._path_changes(msgspec.json.decode(text, type=Paths)))
+        body = _decode_body(self._key.runtime.placeholders.reveal(entry.body, self._values))
+        _raise_first(self._path_changes(body.paths))
+        self._check_shared(entry.imports, lambda text: self._import_changes(msgspec.json.decode(text, type=Imports)))
+        _raise_first(self._other_changes(body))
         return body
+
+    def _check_shared(self, id: str, changes: Callable[[bytes], Iterator[str]]) -> None:
+        """Checks a part that entries have in common, once for them all."""
+        placeholders, checked = self._key.runtime.placeholders, self._files.checked
+        if (part := (id, placeholders, self._values_key)) not in checked:
+            if (text := self._store.get("inputs", id)) is None:
+                checked[part] = "nothing is stored for it"
+            else:
+                checked[part] = next(changes(placeholders.reveal(text, self._values)), None)
+        if reason := checked[part]:
+            raise Stale(reason)
 
     def _check_time(self, entry: Entry) -> None:
         now = time.time()
@@ -82,32 +99,41 @@ class Validator:
             raise Stale("the clock was set back since it ran")
 
     def _check_variables(self, entry: Entry) -> None:
-        variables = self._key.variables
+        variables, stored = self._key.variables, (entry.salt, entry.read_all_variables, entry.variables)
+        if stored == self._valid_variables:
+            return
         for name in sorted(variables.that_count(entry.variables, read_all=entry.read_all_variables)):
             before, now = entry.variables.get(name, ""), variables.digest(name, entry.salt)
             if before != now:
                 raise Stale(f"the variable {name} {'was set' if not before else 'changed' if now else 'was unset'}")
+        self._valid_variables, self._values = stored, variables.values(entry.variables)
+        self._values_key = frozenset(self._values.items())
 
-    def _differences(self, body: Body) -> Iterator[str]:
-        files, key = self._files, self._key
-        for folder, before in body.paths.get("site", {}).items():
-            if (now := files.packages(folder, key.runtime.placeholders)) != before:
+    def _path_changes(self, paths: Paths) -> Iterator[str]:
+        files = self._files
+        for folder, before in paths.get("site", {}).items():
+            if (now := files.packages(folder, self._key.runtime.placeholders)) != before:
                 yield packages_change(before, now)
-        for access, stored in body.paths.items():
+        for access, stored in paths.items():
             states = files.states(access)
             for path, before in stored.items() if access != "site" else ():
                 if (now := states[path]) != before and (access != "code" or not now):
                     yield path_change(files.name(path), before, now)
-        for folder, (sought, found) in body.imports.items():
-            if (modules := files.modules(folder, sought)) != found:
-                yield import_change(files.name(folder), found, modules)
+
+    def _import_changes(self, imports: Imports) -> Iterator[str]:
+        for folder, (sought, found) in imports.items():
+            if (modules := self._files.modules(folder, sought)) != found:
+                yield import_change(self._files.name(folder), found, modules)
+
+    def _other_changes(self, body: Body) -> Iterator[str]:
+        files, key = self._files, self._key
         for kind, before in body.file_sets.items():
             if (file_set := files.file_set(kind, key.project)).digest != before:
                 native = f"native code ({body.native_module}) may read it"
                 why = native if kind == NATIVE else "it is among the project's inputs"
                 yield f"{self._file_set_change(before, file_set)}, and {why}"
         if key.measured:
-            no_longer = (path for path in body.paths.get("code", ()) if not files.is_source(path))
+            no_longer = filterfalse(files.is_source, body.paths.get("code", ()))
             for path in (*no_longer, *filter(files.is_source, body.unmeasured)):
                 yield f"whether {files.name(path)} is among the sources changed"
 
@@ -141,7 +167,7 @@ class Validator:
     def _line_number_reader(self, body: Body, coverage: Arcs) -> str | None:
         """A file of the workspace in which the session may have read a line number."""
         files = self._files
-        for path in filter(files.is_own, body.paths.get("load", ())):
+        for path in body.paths.get("load", ()):
             if files.line_number_uses(path, files.is_source(path)):
                 return path
         for path in body.paths.get("code", ()):
@@ -150,3 +176,8 @@ class Validator:
                 if not lines.isdisjoint(ran):
                     return path
         return None
+
+
+def _raise_first(changes: Iterator[str]) -> None:
+    for reason in changes:
+        raise Stale(reason)

@@ -11,12 +11,10 @@ from functools import cache
 from msgspec import Struct
 
 from tiercel.changes.places import Places
-from tiercel.changes.scan import scan
+from tiercel.changes.scan import MODULE_SUFFIXES, import_lines, scan
 from tiercel.config.model import Workspace
 from tiercel.store import Store
 from tiercel.tree import above, walk
-
-_MODULES = (".py", ".pyi", ".pyx", ".so", ".pyd")
 
 
 class Import(Struct, frozen=True, gc=False):
@@ -55,7 +53,7 @@ class Modules:
                     self.links[prefix + entry.name] = places.name(workspace.root.joinpath(entry.path).resolve())
                 if entry.is_file():
                     self.files.append(prefix + entry.name)
-        modules = [name for name in {*self.files, *gone} if name.endswith(_MODULES)]
+        modules = [name for name in {*self.files, *gone} if name.endswith(MODULE_SUFFIXES)]
         self._packages = {name.rpartition("/")[0] for name in modules if name.endswith("/__init__.py")}
         paths = {path for project in workspace.projects.values() for path in project.env.pythonpath or ()}
         self._on_path = {places.name(workspace.root / path) for path in paths}
@@ -111,7 +109,7 @@ def crossings(workspace: Workspace, store: Store) -> list[Crossing]:
     """Each import statement that is sure to reach another domain, by file and line."""
     places = Places(workspace)
     modules = Modules(places, store)
-    statements = cache(lambda file: _statements(f"{workspace.root}/{file}"))
+    statements = cache(lambda file: import_lines(workspace.root / file))
     found: dict[tuple[str, int, str], Crossing] = {}
     for one in modules.imports():
         domain, used = modules.owner(one.file), modules.owner(one.target)
@@ -121,15 +119,3 @@ def crossings(workspace: Workspace, store: Store) -> list[Crossing]:
                 crossing = Crossing(domain, used, one.file, one.line, one.module, kind == "tests")
                 found.setdefault((one.file, one.line, used), crossing)
     return [found[key] for key in sorted(found)]
-
-
-def _statements(path: str) -> Collection[int]:
-    """The lines on which a real import starts. All, if this interpreter cannot parse the file."""
-    import ast
-
-    try:
-        with open(path, "rb") as file:
-            tree = ast.parse(file.read())
-    except (SyntaxError, ValueError, RecursionError):
-        return range(sys.maxsize)
-    return {node.lineno for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)}

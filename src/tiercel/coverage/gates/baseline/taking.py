@@ -11,10 +11,10 @@ from tiercel import git
 from tiercel.changes.history import changed_paths, place
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
-from tiercel.coverage.gates.baseline.excluded import excluded
-from tiercel.coverage.gates.baseline.judge import blob_id, ignored_by_git, is_blob, patterns
-from tiercel.coverage.gates.baseline.record import FORMAT, File, Record
-from tiercel.coverage.gates.reading import Area, Reading, measured_area, own_area
+from tiercel.coverage.gates.baseline.gate import blob_id, excluded_code, exclusion_patterns, ignored_by_git, is_blob
+from tiercel.coverage.gates.baseline.record import FORMAT, Baseline, BaselineFile
+from tiercel.coverage.gates.inputs import MergedCoverage
+from tiercel.coverage.gates.scope import PathSet, measured_sources, own_sources
 from tiercel.errors import TiercelError
 from tiercel.snapshot import Snapshot
 from tiercel.tree import relative
@@ -22,10 +22,10 @@ from tiercel.tree import relative
 _PROSE = (".md", ".rst", ".adoc")
 
 
-def take(reading: Reading, commit: str, domains: tuple[str, ...] | None) -> Record:
+def take(reading: MergedCoverage, commit: str, domains: tuple[str, ...] | None) -> Baseline:
     workspace, measured = reading.workspace, reading.measured
     chosen = domains or workspace.code_domains
-    return Record(
+    return Baseline(
         format=FORMAT,
         generator="tiercel",
         commit=commit,
@@ -33,11 +33,13 @@ def take(reading: Reading, commit: str, domains: tuple[str, ...] | None) -> Reco
         statements=measured.statements,
         branches=measured.branches,
         scope=workspace.table.coverage.scope,
-        sources=tuple(measured_area(workspace, chosen).tops),
-        exclusions=patterns(reading, chosen),
+        sources=tuple(measured_sources(workspace, chosen).tops),
+        exclusions=exclusion_patterns(reading, chosen),
         omitted=_blobs(workspace, commit, measured.omitted),
         files={
-            name: File(counts.statements, counts.branches, counts.digest, tuple(excluded(reading, name).values()))
+            name: BaselineFile(
+                counts.statements, counts.branches, counts.digest, tuple(excluded_code(reading, name).values())
+            )
             for name, counts in measured.files.items()
         },
     )
@@ -65,7 +67,7 @@ def changed_during_run(workspace: Workspace, before: Snapshot) -> list[str]:
 
 
 def _tracked_names(workspace: Workspace) -> list[str]:
-    outputs = Area(workspace.root, workspace.outputs)
+    outputs = PathSet(workspace.root, workspace.outputs)
     return [name for name in git.files(workspace.root, "--cached", "--recurse-submodules") or () if name not in outputs]
 
 
@@ -85,32 +87,32 @@ def changed_since(workspace: Workspace, commit: str) -> list[str]:
     """In the workspace, committed or not; but for the record, and for what runs leave behind."""
     root = workspace.root
     record = relative(root / str(workspace.table.gates.baseline), root)
-    outputs = Area(root, workspace.outputs)
+    outputs = PathSet(root, workspace.outputs)
     names = [name for name in changed_paths(root, commit) if name != record and not name.startswith("../")]
     untracked = set(git.files(root, "--others", "--exclude-standard") or ()) if names else set()
     litter = {name for name in untracked if name in outputs or is_tool_path(name)}
     return [name for name in names if name not in litter and not (name in outputs and not name.endswith(".py"))]
 
 
-def history_problems(workspace: Workspace, record: Record) -> Iterator[str]:
+def history_problems(workspace: Workspace, record: Baseline) -> Iterator[str]:
     root, short = workspace.root, record.commit[:12]
     if git.ask(root, "merge-base", "--is-ancestor", record.commit, "HEAD") is None:
         if git.is_shallow(root):
             raise TiercelError(f"This clone is too shallow to hold the baseline's {short}. Run: git fetch --unshallow")
         yield f"{workspace.table.gates.baseline} is of the commit {short}, which is not an ancestor of HEAD"
         return
-    sources = own_area(workspace, workspace.domains)
+    sources = own_sources(workspace, workspace.domains)
     homes = {root, *(domain.root for domain in workspace.domains.values())}
     folders = {workspace.tests, *(path for project in workspace.projects.values() for path in project.paths)}
-    tests = Area(root, filter(None, folders - homes))
-    docs = Area(root, (home / name for home in homes for name in ("docs", "doc")))
+    tests = PathSet(root, filter(None, folders - homes))
+    docs = PathSet(root, (home / name for home in homes for name in ("docs", "doc")))
     for name in changed_since(workspace, record.commit):
         prose = name.endswith(_PROSE) or (name in docs and posixpath.splitext(name)[1] != ".py")
         if not prose or name in tests or (name in sources and "." not in sources.tops):
             yield f"{name} changed since {short}, where the record was taken, and is not documentation"
 
 
-def differences(stored: Record, fresh: Record) -> Iterator[str]:
+def differences(stored: Baseline, fresh: Baseline) -> Iterator[str]:
     claimed, found = msgspec.to_builtins(stored), msgspec.to_builtins(fresh)
     for key in claimed:
         if key in ("files", "omitted", "exclusions"):

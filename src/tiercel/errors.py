@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class TiercelError(Exception):
-    """A problem with the usage, the table or an environment."""
+    """A problem with the usage, the configuration or an environment."""
 
     exit_code = 2
 
@@ -34,7 +34,7 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """A full disk or a read-only folder is the user's to mend, so it gets a message and no traceback."""
+    """A full disk or a read-only folder is the user's to fix, so it gets a message and no traceback."""
     try:
         yield
     except OSError as error:

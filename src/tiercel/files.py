@@ -1,4 +1,4 @@
-"""Writes that happen whole or not at all."""
+"""Writes files and folders whole or not at all, and takes digests of files."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ def swap_in(new: Path, target: Path) -> None:
             raise
 
 
-def _exchange(one: Path, other: Path) -> bool:
+def _exchange(first: Path, second: Path) -> bool:
     """Linux can swap two folders in one step, so that not even a kill finds neither in place."""
     if sys.platform != "linux":
         return False
@@ -148,4 +148,4 @@ def _exchange(one: Path, other: Path) -> bool:
 
     at_cwd, exchange = -100, 2
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
-    return bool(rename and rename(at_cwd, os.fsencode(one), at_cwd, os.fsencode(other), exchange) == 0)
+    return bool(rename and rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), exchange) == 0)

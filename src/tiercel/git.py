@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tiercel.agent import log
 from tiercel.errors import TiercelError
 
 if TYPE_CHECKING:
@@ -35,15 +36,17 @@ class GitError(TiercelError):
 
 
 def outside_hook(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables without those by which a git hook would point git at its own repository."""
     return {name: value for name, value in environ.items() if name not in _LOCAL}
 
 
 def run(
     root: Path, *arguments: str, feed: bytes = b"", environ: Mapping[str, str] = os.environ
 ) -> subprocess.CompletedProcess[bytes]:
-    """Raises `FileNotFoundError` if there is no git."""
+    """Runs git in `root`, with `feed` as its input. Raises `FileNotFoundError` if there is no git."""
     import subprocess
 
+    log.debug("running git %s", " ".join(arguments))
     return subprocess.run(
         ["git", "--literal-pathspecs", *arguments],
         cwd=root,
@@ -81,12 +84,12 @@ def check(root: Path) -> None:
 def is_in_repository(root: Path) -> bool:
     """Whether git's search would come to a `.git`, sound or not. git's own words for that vary with the locale."""
     folder = Path(os.path.realpath(root))
-    ceilings = {os.path.realpath(one) for one in os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep) if one}
+    ceilings = set(map(os.path.realpath, filter(None, os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep))))
     crosses = os.environ.get("GIT_DISCOVERY_ACROSS_FILESYSTEM", "").lower() in ("1", "true", "yes", "on")
-    for way in (folder, *folder.parents):
-        if _is_repository(way / ".git"):
+    for top in (folder, *folder.parents):
+        if _is_repository(top / ".git"):
             return True
-        if str(way.parent) in ceilings or (not crosses and os.path.ismount(way)):
+        if str(top.parent) in ceilings or (not crosses and os.path.ismount(top)):
             break
     return False
 
@@ -117,8 +120,8 @@ def _require(root: Path, *arguments: str) -> str | None:
 
 
 def _failure(root: Path, done: subprocess.CompletedProcess[bytes]) -> GitError:
-    said = done.stderr.decode(errors="replace").strip() or f"It ended with exit code {done.returncode}."
-    return GitError(f"git cannot read the repository that holds {root}:\n{said}")
+    output = done.stderr.decode(errors="replace").strip() or f"It ended with exit code {done.returncode}."
+    return GitError(f"git cannot read the repository that holds {root}:\n{output}")
 
 
 def _check_head(root: Path) -> None:
@@ -128,7 +131,7 @@ def _check_head(root: Path) -> None:
 
 
 def commit(root: Path) -> str | None:
-    """None if there is no repository, or no commit yet."""
+    """The commit at HEAD; None if there is no repository, or no commit yet."""
     answer = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
     if answer is None and is_in_repository(root):
         _check_head(root)
@@ -137,10 +140,9 @@ def commit(root: Path) -> str | None:
 
 def commit_if_known(root: Path) -> str | None:
     """For a record that only mentions the commit, and so can do without."""
-    try:
+    with log.suppress(GitError):
         return commit(root)
-    except GitError:
-        return None
+    return None
 
 
 def is_shallow(root: Path) -> bool:
@@ -149,7 +151,7 @@ def is_shallow(root: Path) -> bool:
 
 def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> set[str]:
     """Those of these paths, relative to `root`, that are untracked and that git ignores. A folder's ends in a slash."""
-    options = ["-z", "--stdin", "-v", "-n", *["--no-index"] * tracked_too]
+    options = ["-z", "--stdin", "-v", "-n", *(["--no-index"] if tracked_too else [])]
     waiting, found = list(names), set()
     while waiting:
         feed = b"".join(b"./" + os.fsencode(name) + b"\0" for name in waiting)

@@ -11,6 +11,8 @@ _RETRY_SECONDS = 0.05
 
 
 class Lock:
+    """An exclusive lock on a file, which is made if need be."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor: int | None = None

@@ -16,15 +16,15 @@ class Ratio:
     def __add__(self, other: Ratio) -> Ratio:
         return Ratio(self.covered + other.covered, self.total + other.total)
 
-    def meets(self, floor: Fraction) -> bool:
-        return self.covered * 100 >= floor * self.total
+    def meets(self, threshold: Fraction) -> bool:
+        return self.covered * 100 >= threshold * self.total
 
-    def shortfall(self, floor: Fraction) -> int:
-        """How many more must be covered to meet the floor."""
-        return max(0, -(-floor * self.total // 100) - self.covered)
+    def shortfall(self, threshold: Fraction) -> int:
+        """How many more must be covered to meet the threshold."""
+        return max(0, -(-threshold * self.total // 100) - self.covered)
 
     def percent(self, places: int = 2) -> str:
-        """Rounded down, so that a figure never shows a floor or 100 that it has not reached."""
+        """Rounded down, so that a figure never shows a threshold or 100 that it has not reached."""
         if not self.total:
             return "-"
         whole, part = divmod(self.covered * 100 * 10**places // self.total, 10**places)

@@ -93,6 +93,16 @@ def relative(path: Path | str, root: Path | str) -> str:
     return (text[len(top) :] if text.startswith(top) else os.path.relpath(text, root)).replace(os.sep, "/")
 
 
+def real_path(path: Path | str, root: Path) -> str:
+    """Like `os.path.realpath`, for a normalised path. It takes `root` to be real already, and looks only below it."""
+    name, top = str(path), str(root)
+    while name != top:
+        if len(name) <= len(top) or os.path.islink(name):
+            return os.path.realpath(path)
+        name = name.rpartition(os.sep)[0]
+    return str(path)
+
+
 def repository(folder: Path) -> Path:
     """The top of the checkout that holds a folder, or else the folder itself."""
     return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), folder)

@@ -1,1 +1,1 @@
-"""TOML to frozen, typed values, and every message about a bad table. Nothing else reads TOML."""
+"""Reads and validates the configuration, and joins it with what the tree holds. Nothing else reads TOML."""

@@ -1,4 +1,4 @@
-"""What a tree may lack: an optional product or delegate, whole, and in an artifact what its deploy left out."""
+"""What a tree may lack: the whole of an optional product or delegate, and in an artifact what its deploy left out."""
 
 from __future__ import annotations
 
@@ -6,33 +6,37 @@ import os
 from fnmatch import fnmatchcase
 from glob import has_magic
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tiercel.config import globs, leftovers, paths, schema
-from tiercel.config.artifact import MANIFEST, Built, NoArtifact
-from tiercel.config.reading import TableError, subkey
-from tiercel.config.schema.release import Product
+from tiercel.config import paths, schema
+from tiercel.config.outputs import ARTIFACT_MANIFEST
+from tiercel.config.validation import ConfigError, subkey
 from tiercel.tree import above, relative
 
+if TYPE_CHECKING:
+    from tiercel.config.artifact import Artifact
 
-def owned(root: Path, product: Product) -> list[Path]:
+
+def owned(root: Path, product: schema.Product) -> list[Path]:
+    """The folders and files that a product owns."""
     return [Path(os.path.normpath(root / text)) for text in product.owns]
 
 
 class Absence:
-    """Raises `TableError` for a product or a delegate that is missing without leave."""
+    """What this tree rightly lacks. Raises `ConfigError` for a product or a delegate that is wrongly missing."""
 
-    def __init__(self, root: Path, table: schema.Table) -> None:
+    def __init__(self, root: Path, config: schema.Config) -> None:
         self._root = root
-        self._doubt = ""
+        self._manifest_note = ""
         self._withheld: set[str] = set()
-        self.artifact = self._artifact(table) if os.path.lexists(root / MANIFEST) else None
+        self.artifact = self._artifact(config) if os.path.lexists(root / ARTIFACT_MANIFEST) else None
         self.missing: dict[str, str] = {}
         """The folders and files that are rightly absent, each with the reason that a skip gives."""
         self.products: dict[str, str] = {}
-        """The products that are, likewise."""
-        for name, product in table.products.items():
+        """The products that are rightly absent, each with the reason."""
+        for name, product in config.products.items():
             self._add_product(name, product)
-        delegates = [(id, project.delegate) for id, project in table.projects.items() if project.delegate]
+        delegates = [(id, project.delegate) for id, project in config.projects.items() if project.delegate]
         for id, delegate in sorted(delegates, key=lambda pair: not pair[1].optional):
             self._add_delegate(delegate, f"{subkey('projects', id)}.delegate.cwd")
 
@@ -46,10 +50,10 @@ class Absence:
         if not self.partial:
             return None
         name = relative(self._root / text, self._root)
-        if top := self._holder(name):
+        if top := self._missing_top(name):
             return self.missing[top]
         why = None if self.artifact and self.artifact.had(name) else self.reaches(text)
-        return None if not why or not all(map(self._holder, globs.find(self._root, name))) else why
+        return None if not why or not all(map(self._missing_top, paths.find_glob(self._root, name))) else why
 
     def reaches(self, text: str) -> str | None:
         """Why this path or glob may name less here than in the whole tree."""
@@ -57,7 +61,7 @@ class Absence:
         parts = Path(name).parts
         parts = parts[: parts.index("**")] if "**" in parts else parts
         for top, why in self.missing.items():
-            if all(map(fnmatchcase, top.split("/"), parts)) or self._holder(name) == top:
+            if all(map(fnmatchcase, top.split("/"), parts)) or self._missing_top(name) == top:
                 # A folder above it vanishes with it from an artifact. Elsewhere that folder may have been renamed.
                 is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self._root / name)
                 if self.artifact or not is_above:
@@ -67,6 +71,10 @@ class Absence:
     def is_left_out(self, why: str) -> bool:
         """Whether the reason is that the deploy left something out of this artifact."""
         return bool(self.artifact) and (why == self._not_shipped or why in map(self.missing.get, self._withheld))
+
+    def stand_in(self, folder: str, why: str) -> schema.Absent:
+        """What takes the place of the runner of a project whose tests would be in `folder`."""
+        return schema.Absent(("absent",), folder, why=why, left_out=self.is_left_out(why))
 
     @property
     def _not_shipped(self) -> str:
@@ -78,26 +86,28 @@ class Absence:
             return self._not_shipped
         return None
 
-    def _holder(self, name: str) -> str | None:
+    def _missing_top(self, name: str) -> str | None:
         return next((top for top in (name, *above(name)) if top in self.missing), None)
 
-    def _artifact(self, table: schema.Table) -> Built | None:
+    def _artifact(self, config: schema.Config) -> Artifact | None:
+        from tiercel.config.artifact import Artifact, NoArtifact
+
         root = self._root
         try:
-            built = Built(root, table)
-            others = (product for name, product in table.products.items() if name != built.deploy.product)
+            built = Artifact(root, config)
+            others = (product for name, product in config.products.items() if name != built.deploy.product)
             withheld = [relative(top, root) for product in others for top in owned(root, product)]
             built.confirm(withheld)
         except NoArtifact as error:
-            self._doubt = f"\n{MANIFEST} excuses nothing: {error}."
+            self._manifest_note = f"\n{ARTIFACT_MANIFEST} excuses nothing: {error}."
             return None
         self._withheld = set(withheld)
         return built
 
-    def _add_product(self, name: str, product: Product) -> None:
+    def _add_product(self, name: str, product: schema.Product) -> None:
         root, key = self._root, f"{subkey('products', name)}.owns"
         tops = [relative(top, root) for top in owned(root, product)]
-        gone = [top for top in tops if leftovers.is_absent(root / top)]
+        gone = [top for top in tops if paths.is_absent(root / top)]
         if self.artifact and name == self.artifact.deploy.product:
             self.missing |= {top: why for top in gone if (why := self._unshipped(top))}
             tops = [top for top in tops if top not in self.missing]
@@ -120,18 +130,38 @@ class Absence:
         folder = paths.inside(root, delegate.cwd, key)
         if self.explains(delegate.cwd):
             return
-        if delegate.optional and leftovers.is_absent(folder):
+        if delegate.optional and paths.is_absent(folder):
             self.missing[relative(folder, root)] = f"its folder {delegate.cwd} is not in this tree"
-        elif not os.path.exists(folder) or leftovers.remains(root, folder):
+        elif not os.path.exists(folder) or paths.leftovers(root, folder):
             raise self._error(key, delegate.cwd, "Correct the path, or set optional = true if a tree may lack it.")
         else:
             paths.folder(root, delegate.cwd, key)
 
-    def _error(self, key: str, text: str, advice: str) -> TableError:
+    def _error(self, key: str, text: str, advice: str) -> ConfigError:
         try:
             path = paths.existing(self._root, text, key)
-        except TableError as error:
-            error.args = (f"{error} {advice}{self._doubt}",)
+        except ConfigError as error:
+            error.args = (f"{error} {advice}{self._manifest_note}",)
             return error
-        state = leftovers.remains(self._root, path) or "is empty, or holds only hidden files"
-        return TableError(key, f'names "{text}", which {state}. {advice}{self._doubt}')
+        state = paths.leftovers(self._root, path) or "is empty, or holds only hidden files"
+        return ConfigError(key, f'names "{text}", which {state}. {advice}{self._manifest_note}')
+
+
+class Pruned(schema.Config, frozen=True, kw_only=True):
+    """The configuration of a tree that rightly lacks some paths, without those paths. `pruning` makes it."""
+
+    absence: Absence
+    unjudged: dict[str, str]
+    """The gates that were taken out, by their keys, each with the reason."""
+    lacking_sources: dict[str, str]
+    """The domains of whose sources some may be absent, each with the reason."""
+
+
+def why_absent(config: schema.Config, text: str) -> str | None:
+    """Why the tree of this loaded configuration rightly has nothing at this path or glob, if that is so."""
+    return config.absence.explains(text) if isinstance(config, Pruned) else None
+
+
+def is_partial(config: schema.Config) -> bool:
+    """Whether part of the tree of this loaded configuration may be missing."""
+    return isinstance(config, Pruned) and config.absence.partial

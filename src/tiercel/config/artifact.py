@@ -6,17 +6,18 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from glob import has_magic
 from pathlib import Path
 
 from tiercel import git, versioned
-from tiercel.config import globs, leftovers, schema
+from tiercel.agent import log
+from tiercel.config import paths, schema
+from tiercel.config.outputs import ARTIFACT_MANIFEST
 from tiercel.errors import TiercelError
 from tiercel.tree import above, is_never_code, is_virtualenv, relative
 
-MANIFEST = "tiercel-manifest.json"
+MANIFEST = ARTIFACT_MANIFEST  # RENAMED
 MANIFEST_FORMAT = 2
 _PLAIN_LOG = ("--root", "--no-renames", "--no-follow", "--no-show-signature")
 """Whatever the user's git settings say."""
@@ -24,27 +25,27 @@ _MODULE, _TEST = re.compile(r".*\.py"), re.compile(r".*test.*\.py")
 
 
 class NoArtifact(TiercelError):
-    """The tree has a manifest, but that does not speak for it."""
+    """The tree has a manifest, but is not the artifact that it describes."""
 
 
-class Built:
-    """A tree with a manifest that Tiercel wrote for a deploy of its table."""
+class Artifact:
+    """A tree with a manifest that Tiercel wrote for a deploy of its configuration."""
 
-    def __init__(self, root: Path, table: schema.Table) -> None:
+    def __init__(self, root: Path, config: schema.Config) -> None:
         self._root = root
         manifest = {}
-        with suppress(OSError, ValueError):
-            manifest = versioned.parse((root / MANIFEST).read_bytes(), MANIFEST_FORMAT, MANIFEST)
+        with log.suppress(OSError, ValueError):
+            manifest = versioned.parse((root / ARTIFACT_MANIFEST).read_bytes(), MANIFEST_FORMAT, ARTIFACT_MANIFEST)
         name, files = manifest.get("deploy"), manifest.get("files")
-        is_ours = manifest.get("generator") == "tiercel" and manifest.get("format") in (1, MANIFEST_FORMAT)
+        is_ours = manifest.get("generator") == "tiercel" and manifest.get("format") == MANIFEST_FORMAT
         if not (is_ours and isinstance(name, str) and isinstance(files, dict) and "pyproject.toml" in files):
             raise NoArtifact("it is damaged, or Tiercel did not write it")
-        if name not in table.deploys or table.deploys[name].product != manifest.get("product"):
+        if name not in config.deploys or config.deploys[name].product != manifest.get("product"):
             raise NoArtifact(f'the table has no deploy "{name}" with its product')
-        self.name, self.deploy = name, table.deploys[name]
+        self.name, self.deploy = name, config.deploys[name]
         self._files = files
-        self._ships = self.deploy.ships and globs.matcher(self.deploy.ships)
-        self._outputs = {"build", "dist", "public", "public-docs", os.path.normpath(table.coverage.dir)}
+        self._ships = self.deploy.ships and paths.glob_matcher(self.deploy.ships)
+        self._outputs = {"build", "dist", "public", "public-docs", os.path.normpath(config.coverage.dir)}
 
     @cached_property
     def _listed(self) -> set[str]:
@@ -53,7 +54,7 @@ class Built:
     def had(self, text: str) -> bool:
         """Whether it was built with anything that this path or glob names."""
         name = relative(self._root / text, self._root)
-        return name in self._listed or (has_magic(name) and any(map(globs.matcher([name]), self._files)))
+        return name in self._listed or (has_magic(name) and any(map(paths.glob_matcher([name]), self._files)))
 
     def outside_ships(self, text: str) -> bool:
         """Whether the deploy lists what it ships, and this path or glob lies in none of that."""
@@ -62,7 +63,7 @@ class Built:
     def confirm(self, withheld: list[str]) -> None:
         """Raises `NoArtifact` if the manifest was copied into a source tree. `withheld` are other products' paths.
 
-        The history tells: in an artifact's repository the table never was without the manifest. Where there is none to
+        In an artifact's repository, the configuration was never without the manifest. Where there is no history to
         ask, what was left out must have left no trace.
         """
         try:
@@ -73,7 +74,7 @@ class Built:
 
     def _confirm_by_history(self, withheld: list[str]) -> None:
         root = self._root
-        added = git.ask(root, "log", "-1", "--diff-filter=A", "--format=%H", *_PLAIN_LOG, "--", MANIFEST)
+        added = git.ask(root, "log", "-1", "--diff-filter=A", "--format=%H", *_PLAIN_LOG, "--", ARTIFACT_MANIFEST)
         before = f"{added.strip()}^" if added else "HEAD"
         if "tool.tiercel" in (git.ask(root, "cat-file", "blob", f"{before}:./pyproject.toml") or ""):
             raise NoArtifact("git had the table here before the manifest, so this is a source tree")
@@ -90,7 +91,7 @@ class Built:
         Such a folder has Python code and lies beside a withheld or a shipped path, or has tests and lies further up.
         """
         root = self._root
-        yield from (top for top in withheld if not leftovers.is_absent(root / top))
+        yield from (top for top in withheld if not paths.is_absent(root / top))
         named = [*withheld, *(relative(root / text, root) for text in self.deploy.ships or ())]
         parents = set(map(posixpath.dirname, named))
         for folder in sorted({folder for top in named for folder in above(top) if (root / folder).is_dir()}):
@@ -98,6 +99,6 @@ class Built:
                 name = relative(path, root)
                 if name in self._listed or name in self._outputs or is_never_code(path.name) or not path.is_dir():
                     continue
-                telling = _MODULE if folder in parents else _TEST
-                if not is_virtualenv(os.listdir(path)) and any(map(telling.fullmatch, leftovers.content(path))):
+                pattern = _MODULE if folder in parents else _TEST
+                if not is_virtualenv(os.listdir(path)) and any(map(pattern.fullmatch, paths.content(path))):
                     yield name

@@ -1,31 +1,45 @@
-"""Domains: those of the table, then those that the tests folder or a project's `paths` imply."""
+"""Finds the domains: those that are configured, then those that the tests folder or a project's `paths` imply."""
 
 from __future__ import annotations
 
+import os
 import re
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import structs
 
 from tiercel.config import paths, schema
-from tiercel.config.model import LEVELS, Domain
-from tiercel.config.names import check_known, check_name, check_variables, is_name
-from tiercel.config.reading import TableError, subkey
-from tiercel.tree import within
+from tiercel.config.model import LEVELS, Domain, Workspace
+from tiercel.config.validation import (
+    ConfigError,
+    check_known,
+    check_name,
+    check_variables,
+    dependency_order,
+    is_name,
+    subkey,
+)
+from tiercel.tree import Subtrees, real_path, walk, within
+
+_NO_ENV = schema.Env()
+_DEEPEST_MOVE = 3
 
 
-def is_selector_word(name: str) -> bool:
-    return name in ("all", "none", *LEVELS) or name.isdigit()
+def can_name_domain(name: str) -> bool:
+    return is_name(name) and not _is_selector_word(name)
 
 
 def domain_name(package: str) -> str:
+    """The name of the domain that stands for a package."""
     name = re.sub(r"\W+", "-", package.lower()).strip("-")[:70] or "package"
-    return f"{name}-package" if is_selector_word(name) else name
+    return f"{name}-package" if _is_selector_word(name) else name
 
 
 def overlay(root: Path, base: schema.Env, own: schema.Env, key: str) -> schema.Env:
-    """`own` over `base`, key by key; the variables in `set` one by one."""
+    """Validates the `env` at `key`, and lays it over `base`, key by key and variable by variable."""
+    if own == _NO_ENV and base.set is not None:
+        return base
     for text in own.pythonpath or ():
         paths.existing(root, text, f"{key}.pythonpath")
     paths.expand(root, own.build_inputs or (), f"{key}.build-inputs")
@@ -34,27 +48,36 @@ def overlay(root: Path, base: schema.Env, own: schema.Env, key: str) -> schema.E
     return structs.replace(base, **changes | {"set": (base.set or {}) | (own.set or {})})
 
 
-def domains(root: Path, table: schema.Table, tests: Path | None, exclude: set[Path]) -> dict[str, Domain]:
-    sections = dict(table.domains)
-    for entry in sorted(tests.iterdir()) if tests else ():
-        conventional = any((entry / level).is_dir() for level in LEVELS) and not within(entry, exclude)
-        if conventional and is_name(entry.name) and not is_selector_word(entry.name):
-            sections.setdefault(entry.name, schema.Domain())
-    for project, section in table.projects.items():
-        if section.paths or section.delegate or section.sweep:
-            sections.setdefault(project.partition(":")[0], schema.Domain())
+def levels_in(folder: Path) -> Iterator[str]:
+    """The levels that have a folder in this one."""
+    return (level for level in LEVELS if os.path.isdir(f"{folder}{os.sep}{level}"))
 
-    env = overlay(root, schema.Env(), table.env, "env")
+
+def find_domains(root: Path, config: schema.Config, tests: Path | None, exclude: Subtrees) -> dict[str, Domain]:
+    sections = dict(config.domains)
+    if tests:
+        for name in filter(can_name_domain, sorted(set(os.listdir(tests)) - sections.keys())):
+            if any(levels_in(tests / name)) and tests / name not in exclude:
+                sections[name] = schema.Domain()
+    for id, section in config.projects.items():
+        if section.paths or section.delegate or section.sweep:
+            sections.setdefault(id.partition(":")[0], schema.Domain())
+
+    env = overlay(root, _NO_ENV, config.env, "env")
     found = {name: _domain(root, name, section, tests, env) for name, section in sections.items()}
-    _check_uses(found)
+    for domain in found.values():
+        for used in domain.uses:
+            check_known(used, found, f"domains.{domain.name}.uses", "a domain")
+    uses = {domain.name: domain.uses for domain in found.values()}
+    dependency_order(uses, "domains.{}.uses", "Give what they share a domain of its own.")
     return found
 
 
 def _domain(root: Path, name: str, section: schema.Domain, tests: Path | None, env: schema.Env) -> Domain:
     key = subkey("domains", name)
     check_name(name, key)
-    if is_selector_word(name):
-        raise TableError(key, f'cannot be a domain: the selector "{name}" means something else. Rename it.')
+    if _is_selector_word(name):
+        raise ConfigError(key, f'cannot be a domain: the selector "{name}" means something else. Rename it.')
     home, levels = root, tests / name if tests else None
     if section.root is not None:
         home = paths.folder(root, section.root, f"{key}.root")
@@ -65,19 +88,32 @@ def _domain(root: Path, name: str, section: schema.Domain, tests: Path | None, e
         name=name,
         root=home,
         tests=levels,
-        sources=tuple(path.resolve() for path in sources),
+        sources=tuple(path if (real := real_path(path, root)) == str(path) else Path(real) for path in sources),
         uses=section.uses,
         env=overlay(root, env, section.env, f"{key}.env"),
     )
 
 
-def _check_uses(found: dict[str, Domain]) -> None:
-    for domain in found.values():
-        for used in domain.uses:
-            check_known(used, found, f"domains.{domain.name}.uses", "a domain")
-    try:
-        TopologicalSorter({domain.name: domain.uses for domain in found.values()}).prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        problem = f"forms a cycle: {' -> '.join(cycle)}. Give what they share a domain of its own."
-        raise TableError(f"domains.{cycle[0]}.uses", problem) from None
+def _is_selector_word(name: str) -> bool:
+    return name in ("all", "none", *LEVELS) or name.isdigit()
+
+
+def moved_levels(workspace: Workspace, domains: Iterable[str]) -> Iterator[Path]:
+    """Finds the tests of those domains that have no project, in case their tests folder was renamed or moved.
+
+    These are the folders that are named as a level, in the domain's own root or else in a folder named as the domain.
+    """
+    projects = workspace.projects.values()
+    tested = {project.domain for project in projects if not project.delegate or project.absent}
+    untested = [workspace.domains[name] for name in domains if name not in tested]
+    for root in {domain.root for domain in untested if domain.sources or domain.uses or domain.root != workspace.root}:
+        if within(root, workspace.exclude):
+            continue
+        names = {domain.name for domain in untested if domain.root == root}
+        roots = (domain.root for domain in workspace.domains.values())
+        skip = set(map(str, (*roots, *workspace.outputs, *workspace.exclude, *workspace.sources)))
+        for here, folders, _ in walk(root, skip):
+            if root != workspace.root or os.path.basename(here) in names:
+                yield from (Path(here, name) for name in folders if name in LEVELS)
+            if len(Path(here).relative_to(root).parts) == _DEEPEST_MOVE:
+                folders.clear()

@@ -1,15 +1,17 @@
-"""The built-in footprints, and those that the table changes or adds."""
+"""Footprints: the built-in ones, those that the configuration changes or adds, and which one a command uses."""
 
 from __future__ import annotations
 
+import os
 import re
 from fractions import Fraction
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from tiercel.config import schema
-from tiercel.config.names import check_name
-from tiercel.config.reading import TableError, subkey
+from tiercel.config.model import Footprint, Share, Workspace
+from tiercel.config.validation import ConfigError, check_name, subkey
+from tiercel.errors import TiercelError, did_you_mean
 
 DEFAULT = "safe"
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(%|[A-Z]+)")
@@ -18,28 +20,6 @@ _BYTES = {"B": 1} | {
     for power, prefix in enumerate("KMGT")
     for infix, base in (("I", 1024), ("", 1000))
 }
-
-
-class Share(Struct, frozen=True):
-    """An amount: a part of what the host has, or a fixed one."""
-
-    amount: Fraction
-    relative: bool = True
-
-    def of(self, whole: int) -> int:
-        return int(self.amount * whole if self.relative else self.amount)
-
-
-class Footprint(Struct, frozen=True):
-    """None is "no limit", which for batches and workers means the cores."""
-
-    name: str
-    batches: int | None = None
-    workers: int | None = None
-    memory: Share | None = None
-    reserve: Share | None = None
-    threads: Share | None = None
-    nice: int = 0
 
 
 def _percent(amount: int | str) -> Share:
@@ -53,11 +33,22 @@ _BUILT_IN = (
 )
 
 
-def footprints(table: schema.Table) -> dict[str, Footprint]:
-    """A new footprint starts from the built-in default."""
+def choose_footprint(workspace: Workspace, asked: str | None) -> Footprint:
+    """The footprint that a command runs under. `asked` is its --footprint."""
+    name = asked or os.environ.get("TIERCEL_FOOTPRINT") or workspace.config.footprint or DEFAULT
+    if name not in workspace.footprints:
+        hint = did_you_mean(name, workspace.footprints) + f" Footprints: {', '.join(workspace.footprints)}."
+        raise TiercelError(
+            f'{"--footprint" if asked else "TIERCEL_FOOTPRINT"} is "{name}", which is not a footprint.{hint}'
+        )
+    return workspace.footprints[name]
+
+
+def footprints(config: schema.Config) -> dict[str, Footprint]:
+    """All of them, by name. A new one starts from the built-in default."""
     built_in = {footprint.name: footprint for footprint in _BUILT_IN}
     found = dict(built_in)
-    for name, section in table.footprints.items():
+    for name, section in config.footprints.items():
         key = subkey("footprints", name)
         check_name(name, key)
         changes = {field: value for field, value in structs.asdict(section).items() if value is not None}
@@ -68,7 +59,7 @@ def footprints(table: schema.Table) -> dict[str, Footprint]:
 
 
 def size_in_bytes(text: str) -> int:
-    """0 for what is not a size."""
+    """The bytes in a size such as "512MiB"; 0 if the text is not one."""
     found = _AMOUNT.fullmatch(text.strip().upper())
     return int(Fraction(found[1]) * _BYTES.get(found[2], 0)) if found else 0
 
@@ -83,4 +74,4 @@ def _share(value: int | str, key: str, *, sizes: bool) -> Share | None:
     if sizes and (size := size_in_bytes(value)):
         return Share(Fraction(size), relative=False)
     fixed = 'a size such as "512MiB"' if sizes else "a whole number"
-    raise TableError(key, f'must be a share such as "30%", {fixed}, or "none", not "{value}".')
+    raise ConfigError(key, f'must be a share such as "30%", {fixed}, or "none", not "{value}".')

@@ -1,7 +1,8 @@
-"""Finds the workspace and loads it, checked."""
+"""Finds the workspace, and loads it from its configuration and its tree."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,29 +10,27 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiercel.config import outputs, paths, schema
-from tiercel.config.benchmarks import check_benchmarks
-from tiercel.config.caching import check_caching
+from tiercel.agent import log
+from tiercel.config import outputs, paths, schema, sections
+from tiercel.config.absence import Absence
 from tiercel.config.cells import with_cells
-from tiercel.config.checks import with_checks
-from tiercel.config.domains import domain_name, domains, overlay
+from tiercel.config.domains import domain_name, find_domains, overlay
 from tiercel.config.footprints import footprints
-from tiercel.config.gates import check_gates
 from tiercel.config.model import Domain, Project, Workspace
-from tiercel.config.names import check_known
-from tiercel.config.packages import find_sources, read_package, section
-from tiercel.config.projects import projects, shared
-from tiercel.config.reading import TableError, convert, read_toml, subkey
-from tiercel.config.releases import as_present, check_releases, with_products
+from tiercel.config.packages import Package, find_sources, read_package
+from tiercel.config.products import with_products
+from tiercel.config.projects import find_overlaps, find_projects, with_checks
+from tiercel.config.reading import read_toml, section
 from tiercel.config.services import with_services
+from tiercel.config.validation import ConfigError, check_known, convert, subkey
 from tiercel.errors import TiercelError
-from tiercel.tree import relative
+from tiercel.tree import Subtrees, relative
 
 _PACKAGE_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini")
 
 
 def load(start: Path | str = ".") -> Workspace:
-    """The workspace that holds `start`: the nearest folder with a table, else the nearest package."""
+    """The workspace that holds `start`: the nearest folder with a configuration, else the nearest package."""
     start = Path(start).resolve()
     if not start.exists():
         raise TiercelError(f"{start} does not exist.")
@@ -42,10 +41,10 @@ def load(start: Path | str = ".") -> Workspace:
 
 @contextmanager
 def naming_file(root: Path, start: Path | str) -> Iterator[None]:
-    """Puts the table's file, as seen from `start`, in front of a bad key."""
+    """Puts the configuration's file, as seen from `start`, in front of the message about a bad key."""
     try:
         yield
-    except TableError as error:
+    except ConfigError as error:
         raise TiercelError(f"{relative(root / 'pyproject.toml', Path(start).resolve())}: {error}") from None
 
 
@@ -67,51 +66,60 @@ def _find(start: Path) -> tuple[Path, object]:
 
 
 def _workspace(root: Path, raw: Any) -> Workspace:
-    """`raw` is the table as TOML gives it, or None if there is none."""
-    table = convert({} if raw is None else raw, schema.Table)
-    is_empty = table == schema.Table()
+    """`raw` is `[tool.tiercel]` as TOML gives it, or None if there is none."""
+    config, package = convert({} if raw is None else raw, schema.Config), read_package(root)
+    log.hide(os.environ.get(name, "") for service in config.services.values() for name in service.secrets)
+    is_empty = config == schema.Config()
     if "dir" not in section(raw or {}, "coverage"):
-        folder, _ = outputs.reports_folder(read_package(root), has_table=raw is not None)
-        table = replace(table, coverage=replace(table.coverage, dir=folder))
-    table = as_present(root, table)
-    tests = paths.tests_folder(root) if table.tests is None else paths.folder(root, table.tests, "tests")
-    exclude = paths.expand(root, table.exclude, "exclude")
-    found = domains(root, table, tests, set(exclude))
-    # A package with no table may have `tests/api/unit/` by chance; it is still one ordinary package.
-    if not found or is_empty:
-        found, ordered = _implicit(root, table, tests, exclude)
+        folder, why = outputs.reports_folder(package, has_config=raw is not None)
+        log.debug("reports go to %s/: %s", folder, why or "the default")
+        config = replace(config, coverage=replace(config.coverage, dir=folder))
+    config = _without_absent_paths(root, config)
+    tests = paths.tests_folder(root) if config.tests is None else paths.folder(root, config.tests, "tests")
+    exclude = paths.expand(root, config.exclude, "exclude")
+    domains = find_domains(root, config, tests, Subtrees(exclude))
+    # A package with no configuration may have `tests/api/unit/` by chance; it is still one ordinary package.
+    if not domains or is_empty:
+        domains, projects = _as_one_package(package, config, tests, exclude)
     else:
-        ordered = projects(root, table, found, set(exclude))
+        projects = find_projects(root, config, domains, Subtrees(exclude))
+    log.debug("the workspace is %s, with %d domains and %d projects", root, len(domains), len(projects))
     workspace = Workspace(
         root=root,
-        table=table,
+        table=config,
         tests=tests,
         exclude=exclude,
-        domains=found,
-        projects={project.id: project for project in ordered},
-        footprints=footprints(table),
-        shared=shared(root, ordered),
-        sites_folder=outputs.sites_folder(read_package(root)) if table.clients else "public",
+        domains=domains,
+        projects={project.id: project for project in projects},
+        footprints=footprints(config),
+        shared=find_overlaps(root, projects),
+        sites_folder=outputs.sites_folder(package) if config.clients else "public",
     )
-    if table.footprint is not None:
-        check_known(table.footprint, workspace.footprints, "footprint", "a footprint")
-    if paths.inside(root, table.coverage.dir, "coverage.dir") == root:
-        raise TableError("coverage.dir", "must be a folder below the workspace, not the workspace itself.")
-    check_releases(root, table)
-    check_gates(workspace)
-    check_caching(root, table)
-    check_benchmarks(root, table)
+    sections.check_sections(workspace)
     return with_checks(with_cells(with_products(with_services(workspace))))
 
 
-def _implicit(
-    root: Path, table: schema.Table, tests: Path | None, exclude: tuple[Path, ...]
+def _without_absent_paths(root: Path, config: schema.Config) -> schema.Config:
+    sections.check_products(root, config)
+    absence = Absence(root, config)
+    if absence.missing or absence.artifact:
+        from tiercel.config.pruning import pruned
+
+        log.debug("this %s rightly lacks %s", "artifact" if absence.artifact else "tree", absence.missing)
+        config = pruned(root, config, absence)
+    sections.refuse_leftovers(root, config)
+    return config
+
+
+def _as_one_package(
+    package: Package, config: schema.Config, tests: Path | None, exclude: tuple[Path, ...]
 ) -> tuple[dict[str, Domain], list[Project]]:
-    for id in table.projects:
+    """One domain with one project, which runs what plain pytest would."""
+    root = package.folder
+    for id in config.projects:
         check_known(id.partition(":")[0], (), subkey("projects", id), "a domain")
-    package = read_package(root)
     name = domain_name(package.name or root.name)
-    env = overlay(root, schema.Env(), table.env, "env")
-    own = (tests,) if tests and table.tests else (root,)
+    env = overlay(root, schema.Env(), config.env, "env")
+    own = (tests,) if tests and config.tests else (root,)
     project = Project(f"{name}:unit", name, "unit", 2, root, own, env, ignore=exclude, implicit=True, cache=True)
     return {name: Domain(name, root, tests, find_sources(package), (), env)}, [project]

@@ -1,26 +1,55 @@
-"""A checked workspace: the table joined with what the tree holds. All paths are absolute."""
+"""A loaded workspace: the validated configuration, joined with what the tree holds. All paths are absolute."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from tiercel.config import schema
-from tiercel.config.footprints import Footprint
 from tiercel.config.outputs import Outputs
-from tiercel.config.schema.services import Sweep
 
 LEVELS = ("audit", "unit", "contract", "integration", "e2e")
 CHECKS = "checks"
 """The selector of all checks, and the domain of each."""
 MAX_PROJECTS = 5_000
+SETTINGS_FILES = frozenset({
+    "pyproject.toml", "uv.lock", "conftest.py", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini", ".coveragerc",
+    ".coveragerc.toml",
+})  # fmt: skip
+"""The names of the files that tests depend on, in whatever folder they are."""
+
+
+class Share(Struct, frozen=True):
+    """An amount: a part of what the host has, or a fixed one."""
+
+    amount: Fraction
+    relative: bool = True
+
+    def of(self, whole: int) -> int:
+        return int(self.amount * whole if self.relative else self.amount)
+
+
+class Footprint(Struct, frozen=True):
+    """How much of the machine a run may use. None is no limit, which for batches and workers means the cores."""
+
+    name: str
+    batches: int | None = None
+    workers: int | None = None
+    memory: Share | None = None
+    reserve: Share | None = None
+    threads: Share | None = None
+    nice: int = 0
 
 
 class Domain(Struct, frozen=True):
+    """A part of the workspace with its own sources and tests, such as a package."""
+
     name: str
     root: Path
     """The tests' working folder, which supplies their settings and dependency groups."""
@@ -42,6 +71,8 @@ class Cell(Struct, frozen=True):
 
 
 class Project(Struct, frozen=True):
+    """What runs as one batch: a domain's tests at one level, a delegate's tests, or a check."""
+
     id: str
     domain: str
     level: str
@@ -57,31 +88,34 @@ class Project(Struct, frozen=True):
     pytest_args: tuple[str, ...] = ()
     timeout: float | None = None
     delegate: schema.Delegate | None = None
-    """Another test runner, which runs in place of pytest and reports in JUnit XML."""
     check: schema.Check | None = None
-    """A command, such as a linter, whose exit code is the project's only case."""
     implicit: bool = False
-    """Stands for a workspace with no table: it runs what plain `pytest` collects."""
+    """Whether it stands for a workspace with no domains, and so runs what plain `pytest` collects."""
     cache: bool = False
     inputs: tuple[str, ...] = ()
     skips: Literal["allow", "forbid"] | tuple[str, ...] = "allow"
     xfail: Literal["allow", "strict"] = "allow"
     skipped: str | None = None
-    """Why the table itself skips it here."""
+    """Why the configuration skips it here."""
     pins: tuple[str, ...] = ()
     """Requirements that a release adds to its environment."""
     requires: tuple[str, ...] = ()
     """Its services and theirs, in the order in which they start."""
     loopback: bool = False
-    sweep: Sweep | None = None
+    sweep: schema.Sweep | None = None
     cell: Cell | None = None
     advisory: bool = False
-    """Its outcome is shown, but decides nothing, and its coverage is not measured."""
+    """Whether its outcome is only shown: it decides nothing, and its coverage is not measured."""
 
     @property
     def runs_pytest(self) -> bool:
         """Whether it has Python tests, and so a virtualenv. Delegates and checks run a command instead."""
         return not (self.delegate or self.check)
+
+    @property
+    def absent(self) -> schema.Absent | None:
+        """Where it would be and why it is not, if this tree rightly lacks it."""
+        return self.delegate if isinstance(self.delegate, schema.Absent) else None
 
     @property
     def counts(self) -> bool:
@@ -90,12 +124,12 @@ class Project(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """The id without its cell, as the table has it."""
+        """The id without its cell, as the configuration has it."""
         return self.id.partition("@")[0]
 
     @property
     def python(self) -> str | None:
-        """The one that it asks for: a list has become cells."""
+        """The Python that it asks for. A list of them has become cells by now."""
         assert not isinstance(self.env.python, tuple)
         return self.env.python
 
@@ -105,9 +139,11 @@ class Project(Struct, frozen=True):
         return self.id.partition(":")[2]
 
 
-class Workspace(Struct, frozen=True):
+class Workspace(Struct, frozen=True, dict=True):
+    """It never changes, so what follows from its fields alone is cached. What depends on the disk is not."""
+
     root: Path
-    table: schema.Table
+    table: schema.Config
     tests: Path | None
     exclude: tuple[Path, ...]
     domains: dict[str, Domain]
@@ -121,11 +157,15 @@ class Workspace(Struct, frozen=True):
     sites_folder: str = "public"
 
     @property
+    def config(self) -> schema.Config:  # TEMPORARY: the field `table` takes this name
+        return self.table
+
+    @cached_property
     def code_domains(self) -> list[str]:
         """The names of the domains, without the one that only groups the checks."""
-        return [name for name in self.domains if name != CHECKS or not self.table.checks]
+        return [name for name in self.domains if name != CHECKS or not self.config.checks]
 
-    @property
+    @cached_property
     def state(self) -> Path:
         return self.root / ".tiercel"
 
@@ -137,9 +177,9 @@ class Workspace(Struct, frozen=True):
     def store_dir(self) -> Path:
         return Path(os.environ.get("TIERCEL_CACHE_DIR") or self.state / "store").expanduser().absolute()
 
-    @property
+    @cached_property
     def coverage_dir(self) -> Path:
-        return self.root / self.table.coverage.dir
+        return self.root / self.config.coverage.dir
 
     @property
     def dist_dir(self) -> Path:
@@ -154,7 +194,8 @@ class Workspace(Struct, frozen=True):
 
     @property
     def written(self) -> Outputs:
-        sites = tuple(map(self.site_dir, self.table.clients))
+        """Tells Tiercel's outputs from the user's files."""
+        sites = tuple(map(self.site_dir, self.config.clients))
         return Outputs(self.root, self.state, self.store_dir, self.coverage_dir, self.dist_dir, sites, self.allure_dir)
 
     @property
@@ -162,12 +203,12 @@ class Workspace(Struct, frozen=True):
         """The files and folders that Tiercel wrote, and none of the user's beside them. It looks at the disk."""
         return *self.written.of_runs(), *self.written.of_builds()
 
-    @property
+    @cached_property
     def sources(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(path for domain in self.domains.values() for path in domain.sources))
 
     def measured(self, names: Iterable[str]) -> list[Domain]:
-        """The domains whose sources a selection measures: one without any stands for those it uses."""
+        """The domains whose sources a selection measures, in order. A domain without any measures those it uses."""
         seen: set[str] = set()
         waiting = list(names)
         while waiting:
@@ -175,4 +216,33 @@ class Workspace(Struct, frozen=True):
             if domain.name not in seen and not domain.sources:
                 waiting += domain.uses
             seen.add(domain.name)
-        return [domain for domain in self.domains.values() if domain.name in seen and domain.sources]
+        return [self.domains[name] for name in sorted(seen, key=self._places.__getitem__) if self.domains[name].sources]
+
+    @cached_property
+    def projects_by_name(self) -> dict[str, list[Project]]:
+        """Every selector that is a name, with its projects. Callers share it, so none may change it."""
+        projects = list(self.projects.values())
+        levels = {level: [project for project in projects if project.level == level] for level in LEVELS}
+        found = {"all": projects} | {level: own for level, own in levels.items() if own}
+        found |= {domain: [] for domain in self.domains}
+        for project in projects:
+            for name in dict.fromkeys((project.domain, f"{project.domain}:{project.level}", project.name, project.id)):
+                found.setdefault(name, []).append(project)
+        return found
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.domains)}
+
+
+def code_folders(workspace: Workspace) -> set[Path]:
+    """The folders that the tests are known to depend on, without running them.
+
+    The workspace itself is among them only if it is a source or holds a project's tests.
+    """
+    root, projects = workspace.root, workspace.projects.values()
+    used = {project.delegate.cwd for project in projects if project.delegate}
+    used |= {text for project in projects for text in project.env.pythonpath or ()}
+    code = {Path(os.path.normpath(root / text)) for text in used} - {root}
+    code |= {*workspace.sources, *(path for project in projects for path in project.paths)}
+    return code | set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))

@@ -8,40 +8,43 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
 import msgspec
 
 from tiercel import files, git
-from tiercel.config.packages import Package, canonical, find_sources, section
+from tiercel.agent import log
+from tiercel.config.packages import Package, canonical, find_sources
+from tiercel.config.reading import section
 from tiercel.tree import relative
 
 RECORD = "report.json"
+"""Marks a report's folder as Tiercel's. So do the markers and manifests below, each in its kind of folder."""
 SHARED = ("lcov.info", "coverage-final.json", ".coverage")
 """The files beside the reports that other tools read."""
 REQUESTED_MARKER = "tiercel.json"
 ALLURE_MARKER = ".tiercel"
 ALLURE_RESULT = re.compile(r"(?:shard(\d+)of(\d+)-)?[-0-9a-f]{36}-(?:result\.json|attachment\.txt)")
 _EVIDENCE = ("baseline-evidence.json", "baseline-evidence.md")
-_ARTIFACT_MARKER, _SITE_MARKER = "tiercel-manifest.json", "manifest.json"
+ARTIFACT_MANIFEST = "tiercel-manifest.json"
+SITE_MANIFEST = "manifest.json"
 _REQUESTED = "requested.json"
 _OTHER_FOLDERS = ("htmlcov", "coverage-reports")
 """setuptools takes neither for a package."""
 
 
-def reports_folder(package: Package, *, has_table: bool = False) -> tuple[str, str]:
-    """The folder for reports where the table names none, and why it is not `coverage`.
+def reports_folder(package: Package, *, has_config: bool = False) -> tuple[str, str]:
+    """The folder for reports where the configuration names none, and why it is not `coverage`.
 
-    One that holds a report stays in use. With a table, `init` has looked already, and CI may count on `coverage/`,
-    so other files there move the reports only if git tracks them and a run would replace them.
+    One that holds a report stays in use. With a configuration, `init` has looked already and CI may count on
+    `coverage/`, so other files there move the reports only if git tracks them and a run would replace them.
     """
     root, usual = package.folder, package.folder / "coverage"
-    why = _harm(package, "coverage")
+    why = _why_unsafe(package, "coverage")
     if not why and (replaced := _users_files(usual)):
         why = f"a run would replace coverage/{replaced[0]}"
-    if not why and (has_table or holds_report(usual)):
+    if not why and (has_config or holds_report(usual)):
         return "coverage", ""
     if not why and not _is_free(usual):
         why = "coverage/ is taken"
@@ -55,7 +58,7 @@ def reports_folder(package: Package, *, has_table: bool = False) -> tuple[str, s
 
 def sites_folder(package: Package) -> str:
     """The folder that holds each client's site."""
-    return "public-docs" if _harm(package, "public") else "public"
+    return "public-docs" if _why_unsafe(package, "public") else "public"
 
 
 def breaks_build(package: Package) -> bool:
@@ -67,7 +70,7 @@ def breaks_build(package: Package) -> bool:
     return as_built.discovers_packages and len(find_sources(package)) == 1
 
 
-def _harm(package: Package, name: str) -> str:
+def _why_unsafe(package: Package, name: str) -> str:
     """What a top-level folder of Tiercel's with this name would break, if anything."""
     root, folder = package.folder, package.folder / name
     if breaks_build(package):
@@ -76,20 +79,20 @@ def _harm(package: Package, name: str) -> str:
         return f"{name} is a file"
     if _holds_python(folder):
         return f"{name}/ holds Python code"
-    modules = (root / f"{name}.py", *(root / top / one for top in ("src", "lib") for one in (name, f"{name}.py")))
+    modules = (root / f"{name}.py", *(root / top / end for top in ("src", "lib") for end in (name, f"{name}.py")))
     if canonical(package.name or "") == name or any(map(os.path.exists, modules)):
         return f"{name}/ could hide the module {name}"
     return ""
 
 
 def _holds_python(folder: Path) -> bool:
-    """At its top or one level down, as a package or a namespace of packages does. A report has none."""
-    entries = [one for one in _entries(folder) if not is_marked(one, RECORD)]
-    return any(path.suffix == ".py" for one in entries for path in (one, *_entries(one)))
+    """Whether it has Python files at its top or one level down, as a package does and a report does not."""
+    entries = [entry for entry in _entries(folder) if not is_marked(entry, RECORD)]
+    return any(path.suffix == ".py" for entry in entries for path in (entry, *_entries(entry)))
 
 
 def holds_report(folder: Path) -> bool:
-    return any(is_marked(one, RECORD) for one in _entries(folder))
+    return any(is_marked(entry, RECORD) for entry in _entries(folder))
 
 
 def _is_in_use(folder: Path) -> bool:
@@ -98,18 +101,18 @@ def _is_in_use(folder: Path) -> bool:
 
 def _is_free(folder: Path) -> bool:
     """Whether it holds nothing but hidden files, a baseline, and what outlasts Tiercel's reports."""
-    names = {one.name for one in _entries(folder)}
+    names = {entry.name for entry in _entries(folder)}
     others = set() if names.issuperset(SHARED) else names.intersection(SHARED)  # a run leaves all of them
     is_bare = not others and all(name[0] == "." or name in (*_EVIDENCE, "baseline.json", *SHARED) for name in names)
     return is_bare and not folder.is_file() and not _users_files(folder)
 
 
 def _users_files(folder: Path) -> list[str]:
-    """Those that git tracks, and that have the name of one of `SHARED`."""
+    """The files in it that a run would replace, and that git tracks."""
     there = [name for name in SHARED if os.path.lexists(folder / name)]
-    records = [one / RECORD for one in _entries(folder) if there and is_marked(one, RECORD)]
+    records = [entry / RECORD for entry in _entries(folder) if there and is_marked(entry, RECORD)]
     # A report's record is written after them, so git is not asked as long as only runs write here.
-    with suppress(OSError, git.GitError):
+    with log.suppress(OSError, git.GitError):
         latest = max((os.stat(record).st_mtime_ns for record in records), default=0)
         if newer := [name for name in there if os.lstat(folder / name).st_mtime_ns > latest]:
             names = [*newer, *(relative(record, folder) for record in records)]
@@ -124,7 +127,7 @@ def is_marked(folder: Path, marker: str) -> bool:
 
 
 def is_artifact(folder: Path) -> bool:
-    return is_marked(folder, _ARTIFACT_MARKER)
+    return is_marked(folder, ARTIFACT_MANIFEST)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -135,7 +138,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 class Outputs(msgspec.Struct, frozen=True):
-    """Each answer is read from the disk anew, since runs and builds add to it."""
+    """Tells which files Tiercel wrote. Each answer is read from the disk, because runs and builds add to them."""
 
     root: Path
     state: Path
@@ -148,12 +151,14 @@ class Outputs(msgspec.Struct, frozen=True):
     def of_runs(self) -> list[Path]:
         """What runs of the tests write. Some of these may not exist yet."""
         named = (self.reports / name for name in (*SHARED, *_EVIDENCE))
-        marked = (one for one in _entries(self.reports) if is_marked(one, RECORD) or is_marked(one, REQUESTED_MARKER))
+        marked = (
+            entry for entry in _entries(self.reports) if is_marked(entry, RECORD) or is_marked(entry, REQUESTED_MARKER)
+        )
         return [self.state, self.store, *named, *marked, *self._of_allure(), *self._requested()]
 
     def of_builds(self) -> list[Path]:
         """The artifacts and sites that are there."""
-        sites = (site for site in self.sites if is_marked(site, _SITE_MARKER))
+        sites = (site for site in self.sites if is_marked(site, SITE_MANIFEST))
         return [*filter(is_artifact, _entries(self.artifacts)), *sites]
 
     def only_ours(self, own: Iterable[Path]) -> list[Path]:
@@ -163,7 +168,9 @@ class Outputs(msgspec.Struct, frozen=True):
         ways = {way for top in tops for way in (top, *top.parents) if self.root in way.parents}
         found = []
         for way in sorted(ways - own, reverse=True):  # the innermost first
-            if not way.is_file() and all(one in own or one.name.startswith(files.STAGING) for one in _entries(way)):
+            if not way.is_file() and all(
+                entry in own or entry.name.startswith(files.STAGING) for entry in _entries(way)
+            ):
                 own.add(way)
                 found.append(way)
         return found
@@ -172,7 +179,7 @@ class Outputs(msgspec.Struct, frozen=True):
         """Notes what a run wrote where its options said. Each is Tiercel's until something else writes it."""
         if inside := [path for path in requested if self.root in path.parents and os.path.exists(path)]:
             marks = {relative(path, self.root): _mark(path) for path in (*self._requested(), *inside)}
-            with suppress(OSError, UnicodeEncodeError):  # they only count as changes then
+            with log.suppress(OSError, UnicodeEncodeError):  # they only count as changes then
                 files.write(self.state / _REQUESTED, msgspec.json.encode(marks))
 
     def _requested(self) -> list[Path]:
@@ -191,6 +198,7 @@ class Outputs(msgspec.Struct, frozen=True):
 
 
 def _mark(path: Path) -> str:
+    """Changes whenever the file is written."""
     try:
         info = os.stat(path)
     except OSError:

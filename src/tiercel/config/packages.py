@@ -9,7 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from tiercel.config import poetry
-from tiercel.config.reading import read_toml
+from tiercel.config.reading import read_section, read_toml, section
+
+section = section  # RENAMED
+toml = read_section  # RENAMED
 
 _NOT_ABOUT_BUILDING = frozenset({
     "tiercel", "pytest", "coverage", "tox", "doit", "ruff", "mypy", "pyright", "black", "isort", "pylint",
@@ -55,39 +58,26 @@ class Package(Struct, frozen=True):
 
 
 def canonical(name: str) -> str:
+    """The name of a package, an extra or a group, as PEP 503 normalises it."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """A table of someone else's; their own tools complain if it is malformed."""
-    for key in keys:
-        found = document.get(key)
-        document = found if isinstance(found, dict) else {}
-    return document
-
-
-def toml(path: Path, *keys: str) -> dict[str, Any]:
-    """A table of a file that need not exist."""
-    return section(read_toml(path), *keys) if path.is_file() else {}
-
-
 def hatch_environments(package: Package) -> dict[str, Any]:
-    return toml(package.folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
+    return read_section(package.folder / "hatch.toml", "envs") or section(package.declared, "tool", "hatch", "envs")
 
 
 def read_package(folder: Path) -> Package:
-    manifest = folder / "pyproject.toml"
-    document = read_toml(manifest) if manifest.is_file() else {}
+    document = read_section(folder / "pyproject.toml")
     project = section(document, "project")
     name = project.get("name") or section(document, "tool", "poetry").get("name")
     name = name if isinstance(name, str) else None
     dynamic = project.get("dynamic", ()) if project else ("version", "dependencies", "optional-dependencies")
     buildable = section(document, "tool", "uv").get("package")
     if buildable is None:
-        laid_out = name is not None and ((folder / "src").is_dir() or _named(folder, name) is not None)
+        laid_out = name is not None and ((folder / "src").is_dir() or _module_named(folder, name) is not None)
         buildable = "build-system" in document or (folder / "setup.py").is_file() or laid_out
         buildable = buildable and section(document, "tool", "poetry").get("package-mode", True)
-    of_poetry = {canonical(key): one for key, one in poetry.groups(section(document, "tool", "poetry")).items()}
+    of_poetry = {canonical(key): group for key, group in poetry.groups(section(document, "tool", "poetry")).items()}
     groups = {*map(canonical, section(document, "dependency-groups")), *of_poetry}
     extras = frozenset(map(canonical, section(project, "optional-dependencies")))
     tools = {key: value for key, value in section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING}
@@ -105,7 +95,7 @@ def read_package(folder: Path) -> Package:
     )
 
 
-def _named(folder: Path, name: str) -> Path | None:
+def _module_named(folder: Path, name: str) -> Path | None:
     module = canonical(name).replace("-", "_")
     candidates = (module, f"{module}.py", module.replace("_", "/"), f"lib/{module}")
     return next((folder / text for text in candidates if (folder / text).exists()), None)
@@ -122,7 +112,7 @@ def find_sources(package: Package) -> tuple[Path, ...]:
         for marker in sorted(folder.glob(pattern))
         if marker.parent.name not in _NOT_SOURCES and marker.parent.name.isidentifier()
     ]
-    if named := _named(folder, package.name or folder.name):
+    if named := _module_named(folder, package.name or folder.name):
         packages.insert(0, named)
     modules = (path for path in sorted(folder.glob("*.py")) if not _NOT_MODULES.fullmatch(path.stem))
     return tuple(dict.fromkeys(packages or modules))
@@ -136,7 +126,7 @@ class LockFile(Struct, frozen=True):
 
 
 def read_lock(path: Path) -> LockFile:
-    """A uv.lock, or a poetry.lock, which names no source for a package from the default index."""
+    """Reads a uv.lock, or a poetry.lock, which names no source for a package from the default index."""
     document = read_toml(path)
     members: dict[Path, str] = {}
     versions: dict[str, dict[str, list[str]]] = {}

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from tiercel.config.model import Project
 from tiercel.config.packages import canonical, read_package
-from tiercel.config.reading import TableError
+from tiercel.config.validation import ConfigError
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
 
 class Declarations:
+    """The requirements that the workspace's packages declare."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._manifest = cache(lambda folder: read_package(folder).declared)
@@ -27,8 +29,8 @@ class Declarations:
         lines = [line for project in projects for line in project.env.requirements or ()]
         for folder in {self._root, *(project.root for project in projects)}:
             lines += (line for listed in requirement_lists(self._manifest(folder)) for line in listed)
-        if bad := [pin for pin in pins if pin not in lines and parsed(pin) is None]:
-            raise TableError(key, f'has "{bad[0]}", which is not a requirement such as "pillow==11.*".')
+        if bad := [pin for pin in pins if pin not in lines and parse_requirement(pin) is None]:
+            raise ConfigError(key, f'has "{bad[0]}", which is not a requirement such as "pillow==11.*".')
         return [pin for pin in pins if not is_declared(pin, lines)]
 
     def not_installed_with(self, folder: Path, pins: Sequence[str]) -> list[str]:
@@ -44,7 +46,7 @@ def requirement_lists(manifest: dict[str, Any]) -> Iterator[list[Any]]:
     return (listed for listed in found if isinstance(listed, list))
 
 
-def parsed(line: object) -> Requirement | None:
+def parse_requirement(line: object) -> Requirement | None:
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:
@@ -54,7 +56,8 @@ def parsed(line: object) -> Requirement | None:
 
 
 def name_of(line: object) -> str | None:
-    requirement = parsed(line)
+    """The canonical name of the package that a line asks for; None if it is no requirement."""
+    requirement = parse_requirement(line)
     return canonical(requirement.name) if requirement else None
 
 
@@ -63,37 +66,39 @@ def is_declared(pin: str, lines: Iterable[object]) -> bool:
     lines = list(lines)
     if pin in lines or not lines:
         return bool(lines)
-    wanted = parsed(pin)
-    return any(wanted and declared and _implies(declared, wanted) for declared in map(parsed, lines))
+    wanted = parse_requirement(pin)
+    return any(wanted and declared and _implies(declared, wanted) for declared in map(parse_requirement, lines))
 
 
-def clash(some: Iterable[str], others: Collection[str]) -> bool:
+def clash(pins: Iterable[str], others: Collection[str]) -> bool:
     """Whether a pin of each is for one package, and no version meets both."""
-    pairs = ((parsed(one), parsed(other)) for one in some for other in others if one != other)
-    return any(one and other and _exclude_each_other(one, other) for one, other in pairs)
+    pairs = ((parse_requirement(pin), parse_requirement(other)) for pin in pins for other in others if pin != other)
+    return any(first and second and _exclude_each_other(first, second) for first, second in pairs)
 
 
-def _exclude_each_other(one: Requirement, other: Requirement) -> bool:
-    if canonical(one.name) != canonical(other.name) or (one.marker and other.marker and one.marker != other.marker):
+def _exclude_each_other(first: Requirement, second: Requirement) -> bool:
+    if canonical(first.name) != canonical(second.name) or (
+        first.marker and second.marker and first.marker != second.marker
+    ):
         return False
-    both = one.specifier & other.specifier
-    return not any(both.contains(version, prereleases=True) for version in _trials(one, other))
+    both = first.specifier & second.specifier
+    return not any(both.contains(version, prereleases=True) for version in _versions_to_try(first, second))
 
 
-def _trials(one: Requirement, other: Requirement) -> list[str]:
-    bounds = [clause.version.removesuffix(".*") for clause in (*one.specifier, *other.specifier)]
+def _versions_to_try(first: Requirement, second: Requirement) -> list[str]:
+    bounds = [clause.version.removesuffix(".*") for clause in (*first.specifier, *second.specifier)]
     return ["0", "999!0", *(version for bound in bounds for version in _around(bound))]
 
 
 def _implies(declared: Requirement, pin: Requirement) -> bool:
     if canonical(declared.name) != canonical(pin.name) or declared.marker not in (None, pin.marker):
         return False
-    if not set(map(canonical, pin.extras)) <= set(map(canonical, declared.extras)) or pin.url not in (
-        None,
-        declared.url,
-    ):
+    has_extras = set(map(canonical, pin.extras)) <= set(map(canonical, declared.extras))
+    if not has_extras or pin.url not in (None, declared.url):
         return False
-    allowed = [version for version in _trials(declared, pin) if declared.specifier.contains(version, prereleases=True)]
+    allowed = [
+        version for version in _versions_to_try(declared, pin) if declared.specifier.contains(version, prereleases=True)
+    ]
     return bool(allowed) and all(pin.specifier.contains(version, prereleases=True) for version in allowed)
 
 
@@ -111,3 +116,6 @@ def _around(bound: str) -> Iterator[str]:
     for numbers in (release, *ends):
         text = f"{version.epoch}!{'.'.join(map(str, numbers))}"
         yield from (text, f"{text}.0.0.0.1")
+
+
+parsed = parse_requirement  # RENAMED

@@ -16,7 +16,7 @@ def groups(poetry: dict[str, Any]) -> dict[str, dict[str, Any]]:
     def flat(name: str, seen: frozenset[str]) -> dict[str, Any]:
         group = declared.get(name, {})
         included = [flat(other, seen | {other}) for other in group.get("include-groups", ()) if other not in seen]
-        return {key: value for one in (*included, group.get("dependencies", {})) for key, value in one.items()}
+        return {key: value for table in (*included, group.get("dependencies", {})) for key, value in table.items()}
 
     found = {name: flat(name, frozenset({name})) for name in declared}
     if "dev-dependencies" in poetry:
@@ -25,12 +25,12 @@ def groups(poetry: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def requirements(dependencies: dict[str, Any], folder: Path) -> list[tuple[str, ...]]:
-    """Each as arguments of `uv pip install`. Paths are taken from `folder`."""
+    """The dependencies, each as arguments of `uv pip install`. Paths are taken from `folder`."""
     return [
-        _requirement(name, one if isinstance(one, dict) else {"version": one}, folder)
+        _requirement(name, entry if isinstance(entry, dict) else {"version": entry}, folder)
         for name, declared in dependencies.items()
-        for one in (declared if isinstance(declared, list) else [declared])
-        if name != "python" and not (isinstance(one, dict) and one.get("optional"))
+        for entry in (declared if isinstance(declared, list) else [declared])
+        if name != "python" and not (isinstance(entry, dict) and entry.get("optional"))
     ]
 
 
@@ -54,7 +54,7 @@ def _requirement(name: str, declared: dict[str, Any], folder: Path) -> tuple[str
 
 def marker(declared: dict[str, Any]) -> str:
     """Where a dependency applies; empty if everywhere."""
-    markers = [f"({one})" for one in (_python(declared.get("python", "*")), declared.get("markers")) if one]
+    markers = [f"({marker})" for marker in (_python(declared.get("python", "*")), declared.get("markers")) if marker]
     markers += [f'sys_platform == "{declared["platform"]}"'] if "platform" in declared else []
     return " and ".join(markers)
 
@@ -64,13 +64,15 @@ def _python(constraint: str) -> str:
         variable = "python_full_version" if version.removesuffix(".*").count(".") > 1 else "python_version"
         return f'{variable} {operator} "{version}"'
 
-    return " or ".join(" and ".join(bounded(*bound) for bound in one) for one in _alternatives(constraint) if one)
+    return " or ".join(
+        " and ".join(bounded(*bound) for bound in bounds) for bounds in _alternatives(constraint) if bounds
+    )
 
 
 def _alternatives(constraint: str) -> list[list[tuple[str, str]]]:
     return [
-        [bound for clause in _CLAUSE.findall(one) for bound in _bounds(*clause)]
-        for one in re.split(r"\|\|?", constraint)
+        [bound for clause in _CLAUSE.findall(alternative) for bound in _bounds(*clause)]
+        for alternative in re.split(r"\|\|?", constraint)
     ]
 
 

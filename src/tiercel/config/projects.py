@@ -1,20 +1,21 @@
-"""Projects: discovered from `<tests>/<level>/` folders, shaped by the table, and put in order."""
+"""Finds the projects: from `<tests>/<level>/` folders and from the configuration, in the order in which they run."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.config import leftovers, paths, schema
-from tiercel.config.domains import overlay
-from tiercel.config.model import LEVELS, MAX_PROJECTS, Domain, Project
-from tiercel.config.names import check_known, check_name
-from tiercel.config.pruning import Absent
-from tiercel.config.reading import TableError, subkey
-from tiercel.tree import above, relative, within
+from tiercel.config import paths, schema
+from tiercel.config.absence import why_absent
+from tiercel.config.checks import Check
+from tiercel.config.domains import levels_in, overlay
+from tiercel.config.model import CHECKS, LEVELS, MAX_PROJECTS, Domain, Project, Workspace
+from tiercel.config.validation import ConfigError, check_known, check_name, subkey
+from tiercel.tree import Subtrees, above, real_path, relative, within
 
 _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
@@ -23,19 +24,20 @@ _PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args", "cac
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
 
-def projects(root: Path, table: schema.Table, domains: dict[str, Domain], exclude: set[Path]) -> list[Project]:
-    sections = dict(table.projects)
+def find_projects(root: Path, config: schema.Config, domains: dict[str, Domain], exclude: Subtrees) -> list[Project]:
+    sections = dict(config.projects)
     for domain in domains.values():
-        for level in LEVELS:
-            if domain.tests and (domain.tests / level).is_dir() and not within(domain.tests / level, exclude):
-                sections.setdefault(f"{domain.name}:{level}", schema.Project())
+        if domain.tests:
+            for level in levels_in(domain.tests):
+                if os.path.join(domain.tests, level) not in exclude:
+                    sections.setdefault(f"{domain.name}:{level}", schema.Project())
     if len(sections) > MAX_PROJECTS:
-        raise TableError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")
+        raise ConfigError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")
 
     areas: Counter[str] = Counter()
-    found = [_project(root, id, section, domains, areas, id in table.projects) for id, section in sections.items()]
-    found = _carve(found, exclude)
-    found = [project for project in found if project.id in table.projects or _holds_more(project)]
+    found = [_project(root, id, section, domains, areas, id in config.projects) for id, section in sections.items()]
+    found = _without_excluded_and_areas(found, exclude)
+    found = [project for project in found if project.id in config.projects or not _holds_only_areas(project)]
     last = max(_ORDERS["e2e"], *(project.order for project in found), 0) + 1
     found = [project if project.order else structs.replace(project, order=last) for project in found]
     rank = {name: index for index, name in enumerate(domains)}
@@ -43,11 +45,12 @@ def projects(root: Path, table: schema.Table, domains: dict[str, Domain], exclud
 
 
 def _project(
-    root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str], is_named: bool
+    root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str], is_configured: bool
 ) -> Project:
+    """`areas` counts those of each level so far: each area runs after the one before it."""
     key = subkey("projects", id)
     if id.count(":") not in (1, 2):
-        raise TableError(key, 'must be named "domain:level" or "domain:level:area".')
+        raise ConfigError(key, 'must be named "domain:level" or "domain:level:area".')
     name, level, *area = id.split(":")
     check_known(name, domains, key, "a domain")
     check_known(level, LEVELS, key, "a level")
@@ -66,11 +69,11 @@ def _project(
     else:
         folder = (domain.tests or root / "tests" / name).joinpath(level, *area)
         own = () if section.sweep and not folder.exists() else (paths.folder(root, relative(folder, root), key),)
-        if own and is_named and (state := leftovers.remains(root, folder)):
-            raise TableError(key, f'names "{relative(folder, root)}", which {state}.')
+        if is_configured:
+            paths.refuse_leftovers(root, relative(folder, root), key)
     parallel = level in ("unit", "contract") if section.parallel is None else section.parallel
-    served = bool(section.requires or section.sweep)
-    cacheable = level in ("unit", "contract") and not (section.delegate or served)
+    has_services = bool(section.requires or section.sweep)
+    cacheable = level in ("unit", "contract") and not (section.delegate or has_services)
     return Project(
         id=id,
         domain=name,
@@ -81,7 +84,7 @@ def _project(
         env=overlay(root, domain.env, section.env, f"{key}.env"),
         markers=section.markers,
         parallel=parallel,
-        isolation=section.isolation or ("file" if parallel and not served else "project"),
+        isolation=section.isolation or ("file" if parallel and not has_services else "project"),
         pytest_args=section.pytest_args,
         timeout=section.timeout,
         delegate=section.delegate,
@@ -89,7 +92,7 @@ def _project(
         inputs=section.inputs,
         skips=section.skips,
         xfail=section.xfail,
-        skipped=section.delegate.why if isinstance(section.delegate, Absent) else None,
+        skipped=section.delegate.why if isinstance(section.delegate, schema.Absent) else None,
         requires=section.requires,
         loopback=section.network == "loopback",
         sweep=section.sweep,
@@ -100,18 +103,14 @@ def _check_delegate(root: Path, section: schema.Project, delegate: schema.Delega
     paths.inside(root, delegate.cwd, f"{key}.delegate.cwd")
     for name in _PYTEST_ONLY:
         if getattr(section, name) not in (None, ()):
-            raise TableError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
+            raise ConfigError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
     for name in _VIRTUALENV_ONLY:
         if getattr(section.env, name) is not None:
-            raise TableError(f"{key}.env.{name.replace('_', '-')}", "does not apply to a delegated project.")
+            raise ConfigError(f"{key}.env.{name.replace('_', '-')}", "does not apply to a delegated project.")
 
 
-def _carve(found: list[Project], exclude: set[Path]) -> list[Project]:
+def _without_excluded_and_areas(found: list[Project], exclude: Subtrees) -> list[Project]:
     """Takes out of each project what is excluded, and the areas of its own level."""
-    below: dict[Path, list[Path]] = defaultdict(list)
-    for path in sorted(exclude):
-        for parent in path.parents:
-            below[parent].append(path)
     areas: dict[str, list[Path]] = defaultdict(list)
     for project in found:
         if ":" in project.part and not project.markers:
@@ -119,9 +118,9 @@ def _carve(found: list[Project], exclude: set[Path]) -> list[Project]:
     return [
         structs.replace(
             project,
-            paths=tuple(path for path in project.paths if not within(path, exclude)),
+            paths=tuple(path for path in project.paths if path not in exclude),
             ignore=(
-                *(path for top in project.paths for path in below.get(top, ())),
+                *(path for top in project.paths for path in sorted(exclude.tops_in(top)) if path != top),
                 *(path for path in areas.get(project.id, ()) if path not in project.paths),
             ),
         )
@@ -129,30 +128,49 @@ def _carve(found: list[Project], exclude: set[Path]) -> list[Project]:
     ]
 
 
-def _holds_more(project: Project) -> bool:
-    """False for a level's folder that holds nothing but its areas."""
-    entries = [entry for entry in project.paths[0].iterdir() if entry.name[0] != "."]
-    return not project.ignore or any(entry.name not in _NOT_TESTS and entry not in project.ignore for entry in entries)
+def _holds_only_areas(project: Project) -> bool:
+    return bool(project.ignore) and all(
+        entry.name.startswith(".") or entry.name in _NOT_TESTS or entry in project.ignore
+        for entry in project.paths[0].iterdir()
+    )
 
 
-def shared(root: Path, found: list[Project]) -> dict[str, tuple[str, ...]]:
+def find_overlaps(root: Path, found: list[Project]) -> dict[str, tuple[str, ...]]:
     """Which projects share files with which. That is an error unless markers tell their tests apart."""
     owners: dict[str, list[Project]] = defaultdict(list)
     for project in found:
         for path in project.paths:
-            owners[os.path.realpath(path)].append(project)
-    sharing: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, inner in owners.items():
-        outer = [project for top in (name, *above(name, os.sep)) for project in owners.get(top, ())]
-        for one, other in ((one, other) for one in inner for other in outer if one is not other):
-            path = Path(name)
-            if within(path, other.ignore):
+            owners[real_path(path, root)].append(project)
+    overlaps: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, here in owners.items():
+        around = [project for top in (name, *above(name, os.sep)) for project in owners.get(top, ())]
+        for inner, outer in product(here, around):
+            if inner is outer or within(name, outer.ignore):
                 continue
-            if not (one.markers and other.markers):
-                raise TableError(
-                    subkey("projects", one.id),
-                    f'overlaps "{other.id}" at {relative(path, root)}. '
+            if not (inner.markers and outer.markers):
+                raise ConfigError(
+                    subkey("projects", inner.id),
+                    f'overlaps "{outer.id}" at {relative(name, root)}. '
                     'Narrow their "paths", or give both "markers" that tell their tests apart.',
                 )
-            sharing[one.id][other.id] = sharing[other.id][one.id] = None
-    return {id: tuple(others) for id, others in sharing.items()}
+            overlaps[inner.id][outer.id] = overlaps[outer.id][inner.id] = None
+    return {id: tuple(others) for id, others in overlaps.items()}
+
+
+def with_checks(workspace: Workspace) -> Workspace:
+    """Adds a project for each check, at the audit's order, in a domain that holds nothing else."""
+    root, config = workspace.root, workspace.config
+    if not config.checks:
+        return workspace
+    if CHECKS in workspace.domains:
+        raise ConfigError(CHECKS, f'needs the selector "{CHECKS}", which is the name of a domain. Rename the domain.')
+    checks, env = {}, schema.Env()
+    for name, check in config.checks.items():
+        check_name(name, key := subkey(CHECKS, name))
+        if not (why := why_absent(config, check.cwd)):
+            paths.folder(root, check.cwd, f"{key}.cwd")
+        id, order = f"{CHECKS}:audit:{name}", _ORDERS["audit"]
+        checks[id] = Project(id, CHECKS, "audit", order, root, (), env, timeout=check.timeout, check=check, skipped=why)
+        checks[id] = structs.replace(checks[id], delegate=Check(check.command, folder=check.cwd))  # TEMPORARY: delete
+    domains = workspace.domains | {CHECKS: Domain(CHECKS, root, None, (), (), env)}
+    return structs.replace(workspace, domains=domains, projects=checks | workspace.projects)

@@ -1,4 +1,7 @@
-"""The table of a tree that rightly lacks some paths, without those paths. Every name in it stays valid."""
+"""Takes out of the configuration the paths that this tree rightly lacks, so that what is left can be validated.
+
+Every name of a domain or a project stays valid: an absent project is kept, as one that is skipped.
+"""
 
 from __future__ import annotations
 
@@ -11,17 +14,12 @@ from typing import Any
 from msgspec import structs
 
 from tiercel.config import paths, schema
-from tiercel.config.absence import Absence
-from tiercel.config.domains import domain_name, is_selector_word
-from tiercel.config.leftovers import is_absent
+from tiercel.config.absence import Absence, Pruned, is_partial, why_absent
+from tiercel.config.domains import can_name_domain, domain_name
 from tiercel.config.model import LEVELS
-from tiercel.config.names import is_name
 from tiercel.config.packages import read_package
-from tiercel.config.reading import subkey
-from tiercel.config.schema.gates import Gates
-from tiercel.config.schema.impact import Impact
-from tiercel.config.schema.release import Client
-from tiercel.config.schema.services import Service
+from tiercel.config.schema import Absent, Client, Gates, Impact, Service
+from tiercel.config.validation import subkey
 from tiercel.tree import relative
 
 _LOCAL = re.compile(
@@ -29,54 +27,30 @@ _LOCAL = re.compile(
 )
 """A requirement that is a file or a folder, or an option that names one."""
 
-
-class Absent(schema.Delegate, frozen=True, kw_only=True):
-    """Stands for the runner of a project that this tree lacks. `cwd` is where its tests would be."""
-
-    why: str
-    left_out: bool
-    """Whether this is an artifact, and its deploy left the project out."""
+Absent = Absent  # RENAMED
+Pruned = Pruned  # RENAMED
+why_absent = why_absent  # RENAMED
+is_partial = is_partial  # RENAMED
 
 
-class Pruned(schema.Table, frozen=True, kw_only=True):
-    absence: Absence
-    unjudged: dict[str, str]
-    """The gates that were taken out, by their keys, each with the reason."""
-    lacking_sources: dict[str, str]
-    """The domains of whose sources some may be absent, likewise."""
+def pruned(root: Path, config: schema.Config, absence: Absence) -> Pruned:
+    return _Pruner(root, config, absence).prune()
 
 
-def why_absent(table: schema.Table, text: str) -> str | None:
-    """Why the tree of this loaded table rightly has nothing at this path or glob, if that is so."""
-    return table.absence.explains(text) if isinstance(table, Pruned) else None
-
-
-def is_partial(table: schema.Table) -> bool:
-    return isinstance(table, Pruned) and table.absence.partial
-
-
-def stand_in(absence: Absence, folder: str, why: str) -> Absent:
-    return Absent(("absent",), folder, why=why, left_out=absence.is_left_out(why))
-
-
-def pruned(root: Path, table: schema.Table, absence: Absence) -> Pruned:
-    return _Pruning(root, table, absence).table()
-
-
-class _Pruning:
-    def __init__(self, root: Path, table: schema.Table, absence: Absence) -> None:
+class _Pruner:
+    def __init__(self, root: Path, config: schema.Config, absence: Absence) -> None:
         self._root = root
-        self._table = table
+        self._config = config
         self._absence = absence
         self._why = absence.explains
-        self._tests = os.path.normpath(table.tests or self._tests_of("."))
-        self._domains = dict(table.domains)
+        self._tests = os.path.normpath(config.tests or self._tests_of("."))
+        self._domains = dict(config.domains)
         self._named = list(dict.fromkeys([*self._implied(), *self._referred_to()]))
         if self._is_one_package():  # a domain that stood for what is absent would take that package's place
             own = domain_name(read_package(root).name or root.name)
             self._named = [id for id in self._referred_to() if id.partition(":")[0] != own]
         for name in (id.partition(":")[0] for id in self._named):
-            if name not in self._domains and is_name(name) and not is_selector_word(name) and self._gone(name):
+            if name not in self._domains and can_name_domain(name) and self._gone(name):
                 self._domains[name] = schema.Domain()
         self._lacking_sources = {
             name: why for name, domain in self._domains.items() for why in map(absence.reaches, domain.sources) if why
@@ -84,9 +58,9 @@ class _Pruning:
         self._lost_services: dict[str, str] = {}
         self._unjudged: dict[str, str] = {}
 
-    def table(self) -> Pruned:
-        table = self._table
-        sections = dict(table.projects)
+    def prune(self) -> Pruned:
+        config = self._config
+        sections = dict(config.projects)
         for id in self._named:
             if ":" in id and id not in sections and self._gone(id):
                 sections[id] = schema.Project()
@@ -94,23 +68,23 @@ class _Pruning:
             if self._gone(name):
                 sections[f"{name}:unit"] = schema.Project()
         self._find_lost_services(sections)
-        services = {name: one for name, one in table.services.items() if name not in self._lost_services}
+        services = {name: service for name, service in config.services.items() if name not in self._lost_services}
         projects = {id: self._project(id, section) for id, section in sections.items()}
         projects |= {id: part for id, part in self._absent_parts(projects) if id not in projects}
         changes: dict[str, Any] = {
-            "tests": None if table.tests and self._why(table.tests) else table.tests,
-            "exclude": self._kept(table.exclude),
-            "env": self._env(table.env),
+            "tests": None if config.tests and self._why(config.tests) else config.tests,
+            "exclude": self._kept(config.exclude),
+            "env": self._env(config.env),
             "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
             "projects": projects,
-            "impact": tuple(filter(None, (self._rule(rule, projects) for rule in table.impact))),
-            "clients": {name: self._client(client, projects) for name, client in table.clients.items()},
+            "impact": tuple(filter(None, (self._rule(rule, projects) for rule in config.impact))),
+            "clients": {name: self._client(client, projects) for name, client in config.clients.items()},
             "gates": self._gates(projects),
-            "audit": structs.replace(table.audit, exceptions=self._kept(table.audit.exceptions)),
+            "audit": structs.replace(config.audit, exceptions=self._kept(config.audit.exceptions)),
             "services": services,
         }
         changes |= {"absence": self._absence, "unjudged": self._unjudged, "lacking_sources": self._lacking_sources}
-        return Pruned(**structs.asdict(table) | changes)
+        return Pruned(**structs.asdict(config) | changes)
 
     def _tests_of(self, folder: str) -> str:
         found = paths.tests_folder(self._root / folder)
@@ -119,8 +93,8 @@ class _Pruning:
         return relative(found, self._root) if found else short if is_short else f"{folder}/tests"
 
     def _is_one_package(self) -> bool:
-        """Whether neither the table nor a folder, here or absent, makes a domain."""
-        if self._table.domains or self._table.projects or any(":" in id for id in self._implied()):
+        """Whether neither the configuration nor a folder, here or absent, makes a domain."""
+        if self._config.domains or self._config.projects or any(":" in id for id in self._implied()):
             return False
         return not any(path.name in LEVELS for path in (self._root / self._tests).glob("*/*/"))
 
@@ -128,7 +102,7 @@ class _Pruning:
         """Domains and projects that only a missing folder under the tests folder would have told of."""
         for top in self._absence.missing:
             name, *rest = top.removeprefix(f"{self._tests}/").split("/")
-            is_domain = top.startswith(f"{self._tests}/") and is_name(name) and not is_selector_word(name)
+            is_domain = top.startswith(f"{self._tests}/") and can_name_domain(name)
             if is_domain and (not rest or (len(rest) == 1 and rest[0] in LEVELS)) and not self._listed_by(top):
                 yield ":".join([name, *rest])
 
@@ -137,11 +111,11 @@ class _Pruning:
 
         Beside sources a missing path may be no test, so there it counts only in the tests folder.
         """
-        sources = [os.path.normpath(text) for domain in self._table.domains.values() for text in domain.sources]
-        for id, section in self._table.projects.items():
+        sources = [os.path.normpath(text) for domain in self._config.domains.values() for text in domain.sources]
+        for id, section in self._config.projects.items():
             for path in map(os.path.normpath, section.paths or ()):
                 prefix = "" if path == "." else f"{path}/"
-                is_mixed = not prefix or any(f"{one}/".startswith(prefix) for one in sources)
+                is_mixed = not prefix or any(f"{source}/".startswith(prefix) for source in sources)
                 is_test = top.startswith(f"{self._tests}/") or not is_mixed
                 if (top.startswith(prefix) and is_test) or prefix.startswith(f"{top}/"):
                     return id
@@ -150,33 +124,33 @@ class _Pruning:
     def _found_by(self, top: str) -> str | None:
         """The project in whose folder, by convention, this missing path lies."""
         first = top.removeprefix(f"{self._tests}/").partition("/")[0]
-        names = [*self._domains, *([first] if is_name(first) and not is_selector_word(first) else ())]
+        names = [*self._domains, *([first] if can_name_domain(first) else ())]
         ids = [f"{name}:{level}" for name in names for level in LEVELS]
-        ids = [*(id for id in self._table.projects if id.count(":") == 2), *ids]  # an area before its level
+        ids = [*(id for id in self._config.projects if id.count(":") == 2), *ids]  # an area before its level
         own = (id for id in ids if top.startswith(f"{self._folder(id)}/"))
-        return next((id for id in own if not self._table.projects.get(id, schema.Project()).paths), None)
+        return next((id for id in own if not self._config.projects.get(id, schema.Project()).paths), None)
 
     def _absent_parts(self, projects: dict[str, schema.Project]) -> Iterator[tuple[str, schema.Project]]:
-        """What an absent product had of a project that is here stands as an area, named as the product."""
+        """Where an absent product owned part of a project that is here, that part becomes an area named after it."""
         absence = self._absence
-        standing = [os.path.normpath(one.delegate.cwd) for one in projects.values() if one.delegate]
+        standing = [os.path.normpath(project.delegate.cwd) for project in projects.values() if project.delegate]
         for product, why in absence.products.items():
             for top in (top for top in absence.missing if absence.missing[top] == why and top not in standing):
                 id = self._listed_by(top) or self._found_by(top)
                 if id and not (whole := projects.get(id, schema.Project())).delegate:
-                    part = schema.Project(skips=whole.skips, delegate=stand_in(absence, top, why))
+                    part = schema.Project(skips=whole.skips, delegate=absence.stand_in(top, why))
                     yield ":".join([*id.split(":")[:2], product]), part
 
     def _referred_to(self) -> Iterator[str]:
-        """The domains and projects that other keys of the table name."""
-        table = self._table
-        yield from (used for domain in table.domains.values() for used in domain.uses)
-        yield from (*table.gates.domains, *(one.domain for one in table.services.values() if one.domain))
-        yield from (id.partition(":")[0] for id in table.projects)
-        suites = [report.suite or "" for client in table.clients.values() for report in client.docs.coverage]
-        for selector in (*suites, *(one for rule in table.impact for one in rule.selects)):
+        """The domains and projects that other keys of the configuration name."""
+        config = self._config
+        yield from (used for domain in config.domains.values() for used in domain.uses)
+        yield from (*config.gates.domains, *(service.domain for service in config.services.values() if service.domain))
+        yield from (id.partition(":")[0] for id in config.projects)
+        suites = [report.suite or "" for client in config.clients.values() for report in client.docs.coverage]
+        for selector in (*suites, *(selector for rule in config.impact for selector in rule.selects)):
             for name, *rest in (word.strip().partition("@")[0].split(":") for word in selector.split(",")):
-                is_word = is_name(name) and not is_selector_word(name) and not (name == "checks" and table.checks)
+                is_word = can_name_domain(name) and not (name == "checks" and config.checks)
                 if is_word and len(rest) < 3 and (not rest or rest[0] in LEVELS):
                     yield ":".join([name, *rest])
 
@@ -188,12 +162,12 @@ class _Pruning:
         return "/".join([self._tests_of(home or ".") if own else f"{self._tests}/{name}", *rest])
 
     def _gone(self, id: str) -> tuple[str, str] | None:
-        """That folder and the reason, if it is absent."""
+        """The conventional folder of a domain or a project, and the reason, if that folder is absent."""
         folder = self._folder(id)
         return (folder, why) if (why := self._why(folder)) else None
 
     def _lacking(self, id: str, section: schema.Project) -> tuple[str, str] | None:
-        """The same for a project, wherever its entry puts it."""
+        """Where a project's tests would be, and the reason, if they are all absent."""
         places = [section.delegate.cwd] if section.delegate else section.paths
         if places:
             return None if self._kept(places) else (places[0], str(self._why(places[0])))
@@ -203,16 +177,16 @@ class _Pruning:
         return (events, why) if events and (why := self._why(events)) else None
 
     def _find_lost_services(self, sections: dict[str, schema.Project]) -> None:
-        """Those whose folder or domain is absent, and those that require one of them."""
+        """Finds the services whose folder or domain is absent, and those that require one of them."""
 
         def why_lost(service: Service) -> str | None:
-            own = [(id, one) for id, one in sections.items() if id.partition(":")[0] == service.domain]
-            lacking = [self._lacking(id, one) for id, one in own if not one.delegate]
+            own = [(id, section) for id, section in sections.items() if id.partition(":")[0] == service.domain]
+            lacking = [self._lacking(id, section) for id, section in own if not section.delegate]
             gone = self._gone(service.domain) if service.domain and all(lacking) else None
             needed = filter(None, map(self._lost_services.get, service.requires))
             return (service.cwd and self._why(service.cwd)) or (gone and gone[1]) or next(needed, None)
 
-        waiting = dict(self._table.services)
+        waiting = dict(self._config.services)
         while lost := {name: why for name, service in waiting.items() if (why := why_lost(service))}:
             self._lost_services |= lost
             waiting = {name: service for name, service in waiting.items() if name not in lost}
@@ -220,7 +194,7 @@ class _Pruning:
     def _project(self, id: str, section: schema.Project) -> schema.Project:
         needed = (*section.requires, *([section.sweep.service] if section.sweep else ()))
         if gone := self._lacking(id, section):
-            absent = stand_in(self._absence, *gone)
+            absent = self._absence.stand_in(*gone)
             return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
         kept = structs.replace(
             section,
@@ -231,9 +205,7 @@ class _Pruning:
         if lost := next((name for name in needed if name in self._lost_services), None):
             why = self._lost_services[lost]
             folder = section.delegate.cwd if section.delegate else (kept.paths or [self._folder(id)])[0]
-            absent = structs.replace(
-                stand_in(self._absence, folder, why), why=f"it needs the service {lost}, and {why}"
-            )
+            absent = structs.replace(self._absence.stand_in(folder, why), why=f"it needs the service {lost}, and {why}")
             return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
         return kept
 
@@ -261,7 +233,7 @@ class _Pruning:
 
     def _rule(self, rule: Impact, projects: dict[str, schema.Project]) -> Impact | None:
         kept = self._kept(rule.paths)
-        selects = tuple(self._selector(one, projects) for one in rule.selects)
+        selects = tuple(self._selector(selector, projects) for selector in rule.selects)
         return structs.replace(rule, paths=kept, selects=selects) if kept else None
 
     def _client(self, client: Client, projects: dict[str, schema.Project]) -> Client:
@@ -283,7 +255,7 @@ class _Pruning:
         return kept(selector) if "::" in selector else ",".join(map(kept, selector.split(",")))
 
     def _gates(self, projects: dict[str, schema.Project]) -> Gates:
-        gates = self._table.gates
+        gates = self._config.gates
         domains = {name: self._why_unmeasured(name, set()) for name in gates.domains}
         patterns = {pattern: self._why(pattern) for pattern in gates.paths}
         levels = {level: self._why_untested(level, projects) if level in LEVELS else None for level in gates.levels}
@@ -293,9 +265,9 @@ class _Pruning:
             self._unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
         return structs.replace(
             gates,
-            levels={level: floors for level, floors in gates.levels.items() if not levels[level]},
-            domains={name: floors for name, floors in gates.domains.items() if not domains[name]},
-            paths={pattern: floors for pattern, floors in gates.paths.items() if not patterns[pattern]},
+            levels={level: thresholds for level, thresholds in gates.levels.items() if not levels[level]},
+            domains={name: thresholds for name, thresholds in gates.domains.items() if not domains[name]},
+            paths={pattern: thresholds for pattern, thresholds in gates.paths.items() if not patterns[pattern]},
             not_sources=self._kept(gates.not_sources),
             baseline=None if "baseline" in self._unjudged else gates.baseline,
             patch=None if "patch" in self._unjudged else gates.patch,
@@ -311,10 +283,10 @@ class _Pruning:
 
     def _why_untested(self, level: str, projects: dict[str, schema.Project]) -> str | None:
         """Why this level has no tests, if they may all be among what is absent."""
-        here = [id for id, one in projects.items() if not isinstance(one.delegate, Absent)]
+        here = [id for id, project in projects.items() if not isinstance(project.delegate, Absent)]
         folders = [self._root / self._folder(f"{name}:{level}") for name in self._domains]
         folders += (self._root / self._tests).glob(f"*/{level}")
-        if any(level in id.split(":")[1:2] for id in here) or not all(map(is_absent, folders)):
+        if any(level in id.split(":")[1:2] for id in here) or not all(map(paths.is_absent, folders)):
             return None
         return next(filter(None, (self._why(self._folder(f"{name}:{level}")) for name in self._domains)), None)
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatch
+from fnmatch import fnmatch, translate
 from pathlib import Path
 from typing import Any
 
 from tiercel.agent.names import DOTTED
-from tiercel.config.packages import section
-from tiercel.config.reading import read_ini, read_toml
+from tiercel.config.reading import read_ini, read_toml, section
 
 PYTHON_FILES = ("test_*.py", "*_test.py")
 NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 SETTINGS_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_TEST_NAME = re.compile("|".join(map(translate, (*PYTHON_FILES, *DOTTED))))
 
 
 def settings_file(folder: Path) -> Path | None:
@@ -31,8 +31,8 @@ def pytest_settings(folder: Path) -> dict[str, Any] | None:
 
 
 def has_test_name(path: str) -> bool:
-    """By pytest's default `python_files`, and the names that Tiercel adds."""
-    return any(fnmatch(os.path.basename(path), pattern) for pattern in (*PYTHON_FILES, *DOTTED))
+    """Whether a file is named as a test, by pytest's default `python_files` and the names that Tiercel adds."""
+    return bool(_TEST_NAME.match(os.path.normcase(os.path.basename(path))))
 
 
 def singles_out(python_files: Iterable[str], path: Path) -> bool:
@@ -50,8 +50,8 @@ def singles_out(python_files: Iterable[str], path: Path) -> bool:
 
 
 def matches(path: Path, patterns: Iterable[str]) -> bool:
-    """As pytest does: a pattern with a slash is for the end of the path, any other for its name."""
-    return any(fnmatch(str(path), f"*/{one}") if "/" in one else fnmatch(path.name, one) for one in patterns)
+    """Matches as pytest does: a pattern with a slash is for the end of the path, any other for its name."""
+    return any(fnmatch(str(path), f"*/{glob}") if "/" in glob else fnmatch(path.name, glob) for glob in patterns)
 
 
 def _read(path: Path) -> dict[str, Any] | None:

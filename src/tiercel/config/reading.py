@@ -1,35 +1,29 @@
-"""Reads TOML files, and turns a table into its structs with a message for the first bad key."""
+"""Reads TOML and INI files: the workspace's own, and those of other tools."""
 
 from __future__ import annotations
 
-import re
 import shlex
-from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any
 
-import msgspec
 import tomllib
 
-from tiercel.config.schema.base import Section
-from tiercel.errors import TiercelError, did_you_mean
+from tiercel.agent import log
+from tiercel.config.validation import convert, subkey
+from tiercel.errors import TiercelError
 
-S = TypeVar("S", bound=Section)
-_TOML_WORDS = {str: "a string", int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
+subkey = subkey  # RENAMED
+convert = convert  # RENAMED
 
-
-class TableError(TiercelError):
-    """A bad key. `load` puts the file's name in front."""
-
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key} {problem}")
+# Several readers want the workspace's pyproject.toml. The key is its text, so no answer can be stale.
+_parse_toml = lru_cache(maxsize=256)(tomllib.loads)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """The file's tables. All callers share them, so none may change them."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _parse_toml(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise TiercelError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -38,14 +32,30 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise TiercelError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """A table of another tool's. It is empty if it is missing or malformed: that tool complains itself."""
+    for key in keys:
+        found = document.get(key)
+        document = found if isinstance(found, dict) else {}
+    return document
+
+
+def read_section(path: Path, *keys: str) -> dict[str, Any]:
+    """A table of a TOML file that need not exist."""
+    return section(read_toml(path), *keys) if path.is_file() else {}
+
+
 def has_bom(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(3) == b"\xef\xbb\xbf"
-    return False
+    """Whether the file starts with a byte-order mark."""
+    try:
+        with path.open("rb") as file:
+            return file.read(3) == b"\xef\xbb\xbf"
+    except OSError:
+        return False
 
 
 def text_of(path: Path) -> str:
-    """Of another tool's file, which need not exist."""
+    """The text of another tool's file; empty if there is none."""
     return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
 
@@ -54,102 +64,26 @@ def read_ini(path: Path) -> dict[str, dict[str, str]]:
 
 
 def parse_ini(text: str) -> dict[str, dict[str, str]]:
-    """Of another tool's file. That tool complains of a malformed one, so here it is empty."""
+    """The sections of another tool's file, as far as it is well formed: that tool complains itself."""
+    if not text:
+        return {}
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    with suppress(configparser.Error):
+    with log.suppress(configparser.Error):
         parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def lines(value: object) -> list[str]:
-    """The entries of a list, or of a text that has one on each line, less comments."""
+    """The entries of a list, or of a text that has one on each line, without comments."""
     entries = value.splitlines() if isinstance(value, str) else value if isinstance(value, list | tuple) else ()
     bare = (f" {entry}".partition(" #")[0].strip() for entry in entries if isinstance(entry, str))
     return [entry for entry in bare if entry]
 
 
 def words(value: object) -> list[str]:
-    with suppress(ValueError):
+    """The entries of a list, or the words of a text as a shell would split it."""
+    with log.suppress(ValueError):
         return shlex.split(value) if isinstance(value, str) else lines(value)
     return []
-
-
-def subkey(key: str, name: str) -> str:
-    """The dotted key of `name` inside `key`, as TOML would spell it."""
-    part = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else f'"{name}"'
-    return f"{key}.{part}" if key else part
-
-
-def convert(raw: object, section: type[S], key: str = "") -> S:
-    fields = _fields(section)
-    values = {}
-    for name, value in _expect(raw, dict[str, Any], key or "tool.tiercel").items():
-        if name not in fields:
-            hint = did_you_mean(name, fields) or f" The keys here are: {', '.join(fields)}."
-            raise TableError(subkey(key, name), f"is not a known key.{hint}")
-        values[fields[name].name] = _value(value, fields[name].type, subkey(key, name))
-    for name, field in fields.items():
-        if field.required and field.name not in values:
-            raise TableError(key, f'needs the key "{name}".')
-    return section(**values)
-
-
-@cache
-def _fields(section: type[Section]) -> dict[str, msgspec.structs.FieldInfo]:
-    return {field.encode_name: field for field in msgspec.structs.fields(section)}
-
-
-def _is_section(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Section)
-
-
-def _value(raw: object, kind: Any, key: str) -> object:
-    """msgspec checks the leaves. Tables are walked here, since its messages leave out their names."""
-    origin, args = get_origin(kind), get_args(kind)
-    if _is_section(kind):
-        return convert(raw, kind, key)
-    if origin in (Union, UnionType) and args[1:] == (NoneType,):
-        return _value(raw, args[0], key)
-    if origin is dict:
-        entries = _expect(raw, dict[str, Any], key)
-        return {name: _value(value, args[1], subkey(key, name)) for name, value in entries.items()}
-    if origin is tuple:
-        items = _expect(raw, list, key)
-        return tuple(_value(item, args[0], f"{key}[{index}]") for index, item in enumerate(items))
-    if any(isinstance(one, str) and "\0" in one for one in (raw if isinstance(raw, list) else [raw])):
-        raise TableError(key, "holds a NUL character.")
-    return _expect(raw, kind, key)
-
-
-def _expect(raw: object, kind: Any, key: str) -> Any:
-    try:
-        return msgspec.convert(raw, kind)
-    except msgspec.ValidationError:
-        shown = msgspec.json.encode(raw).decode()[:80]
-        raise TableError(key, f"must be {_wanted(kind)}, not {shown}.") from None
-
-
-def _wanted(kind: Any) -> str:
-    origin, args = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return " or ".join(_wanted(arg) for arg in args if arg is not NoneType)
-    if origin is Literal:
-        return " or ".join(msgspec.json.encode(choice).decode() for choice in args)
-    if origin is Annotated:
-        return _wanted(args[0]) + _bounds(args[1])
-    if origin is tuple:
-        return "a list of strings" if args[0] is str else "a list"
-    return _TOML_WORDS.get(kind, "a table")
-
-
-def _bounds(meta: msgspec.Meta) -> str:
-    if meta.min_length:
-        return " that is not empty"
-    if meta.pattern:
-        return f" that matches {meta.pattern}"
-    if meta.ge is not None and meta.le is not None:
-        return f" from {meta.ge:,.0f} to {meta.le:,.0f}"
-    limits = (("of at least", meta.ge), ("above", meta.gt), ("and up to", meta.le))
-    return "".join(f" {word} {limit:,.0f}" for word, limit in limits if limit is not None)

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tiercel.agent.process import oldest
-from tiercel.config.packages import section, toml
-from tiercel.config.reading import lines, parse_ini, read_ini, text_of
+from tiercel.config.reading import lines, parse_ini, read_ini, read_section, section, text_of
 
 _LISTS = ("extras", "dependency_groups")
 _KEYS = ("deps", "set_env", "install_command", "commands", *_LISTS)
@@ -31,12 +30,12 @@ def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
 
     Paths start at `folder`. Other substitutions, such as `{env:NAME}`, are left as they are written.
     """
-    table = toml(manifest, "tool", "tox") if "tox" in text_of(manifest := folder / "pyproject.toml") else {}
+    table = read_section(manifest, "tool", "tox") if "tox" in text_of(manifest := folder / "pyproject.toml") else {}
     texts = {name: text_of(folder / name) for name in ("tox.ini", "setup.cfg")}
     for name, text in (*texts.items(), ("pyproject.toml", str(table.get("legacy_tox_ini", "")))):
         if "[testenv" in text and (found := _from_ini(parse_ini(text), folder)):
             return name, found
-    for name, core in (("tox.toml", toml(folder / "tox.toml")), ("pyproject.toml", table)):
+    for name, core in (("tox.toml", read_section(folder / "tox.toml")), ("pyproject.toml", table)):
         own = section(core, "env", *_for_tests(section(core, "env"), section(core, "env_run_base"))[:1] or [""])
         if settings := section(core, "env_run_base") | own:
             commands = settings.get("commands")
@@ -47,7 +46,7 @@ def test_environment(folder: Path) -> tuple[str, dict[str, list[str]]]:
 
 
 def variables(assignments: list[str], folder: Path) -> dict[str, str]:
-    """From the lines of `set_env`, and the files that they name."""
+    """The variables that the lines of `set_env` set, and those of the files that they name."""
     files = (re.match(r"file\s*[|=](.+)", line) for line in assignments)
     loaded = [line for found in files if found for line in lines(text_of(folder / found[1].strip()))]
     pairs = (line.partition("=") for line in (*loaded, *assignments))
@@ -55,14 +54,14 @@ def variables(assignments: list[str], folder: Path) -> dict[str, str]:
 
 
 def substituted(text: str, own: Mapping[str, str]) -> str:
-    """With each `{env:NAME:default}` filled in, from `own` variables or else this process's.
+    """The text with each `{env:NAME:default}` filled in, from `own` variables or else this process's.
 
     One that has neither a value nor a default becomes `${NAME}`, as a requirements file would have it.
     """
 
     def value(found: re.Match[str]) -> str:
         if found[1] in own:
-            return substituted(own[found[1]], {name: one for name, one in own.items() if name != found[1]})
+            return substituted(own[found[1]], {name: text for name, text in own.items() if name != found[1]})
         return os.environ.get(found[1], f"${{{found[1]}}}" if found[2] is None else found[2])
 
     for _ in range(text.count("{env:")):  # a default may be a substitution itself
@@ -73,10 +72,10 @@ def substituted(text: str, own: Mapping[str, str]) -> str:
 def pythons(folder: Path) -> list[str]:
     """The versions of CPython in tox's list of environments, as far as tests can run on them."""
     tables = [read_ini(folder / "tox.ini").get("tox", {}), read_ini(folder / "setup.cfg").get("tox:tox", {})]
-    cores = [*tables, toml(folder / "tox.toml"), toml(folder / "pyproject.toml", "tool", "tox")]
+    cores = [*tables, read_section(folder / "tox.toml"), read_section(folder / "pyproject.toml", "tool", "tox")]
     listed = next((core[key] for core in cores for key in ("envlist", "env_list") if key in core), "")
     names = (name for entry in _ENTRY.findall(" ".join(lines(listed))) for name in _expanded(entry))
-    versions = {(3, int(found[1])) for name in names for one in name.split("-") if (found := _PYTHON.fullmatch(one))}
+    versions = {(3, int(found[1])) for name in names for part in name.split("-") if (found := _PYTHON.fullmatch(part))}
     return [oldest.spelt(version) for version in sorted(versions) if version >= oldest.PYTHON]
 
 
@@ -89,13 +88,13 @@ def _for_tests(environments: dict[str, Any], base: dict[str, Any]) -> list[str]:
 
 
 def _rooted(line: str, folder: Path) -> str:
-    """A URL needs the whole path."""
+    """Takes `{toxinidir}` out of a line. In a URL it becomes the whole path."""
     return _ROOT.sub("", re.sub(rf"file:/*{_ROOT.pattern}", lambda _: f"{folder.as_uri()}/", line))
 
 
 def _from_ini(sections: dict[str, dict[str, str]], folder: Path) -> dict[str, list[str]]:
     named = {
-        heading.removeprefix("testenv:"): one for heading, one in sections.items() if heading.startswith("testenv:")
+        heading.removeprefix("testenv:"): keys for heading, keys in sections.items() if heading.startswith("testenv:")
     }
     own = [f"testenv:{name}" for name in _for_tests(named, sections.get("testenv", {}))]
     own += ["testenv"] if "testenv" in sections else []
@@ -103,7 +102,7 @@ def _from_ini(sections: dict[str, dict[str, str]], folder: Path) -> dict[str, li
         return {}
     found = {}
     for key in _KEYS:
-        places = ((one, name) for one in own for name in (key, key.replace("_", "")) if name in sections[one])
+        places = ((home, name) for home in own for name in (key, key.replace("_", "")) if name in sections[home])
         home, spelling = next(places, ("", ""))
         found[key] = [_rooted(line, folder) for line in _entries(sections, home, spelling, frozenset())]
     for key in _LISTS:
@@ -128,11 +127,11 @@ def _entries(sections: dict[str, dict[str, str]], name: str, key: str, seen: fro
 def _from_toml(value: Any) -> list[str]:
     """As the lines that an INI file would have."""
     if isinstance(value, list):
-        return [line for one in value for line in _from_toml(one)]
+        return [line for item in value for line in _from_toml(item)]
     if not isinstance(value, dict):
         return lines(value)
     if "replace" not in value:
-        return [f"{name}={line}" for name, one in value.items() for line in _from_toml(one)]
+        return [f"{name}={line}" for name, item in value.items() for line in _from_toml(item)]
     if value["replace"] == "posargs":
         return _from_toml(value.get("default", []))
     default = f":{value['default']}" if "default" in value else ""
@@ -147,13 +146,13 @@ def _expanded(text: str) -> list[str]:
     for choice in map(str.strip, braces[1].split(",")):
         span = re.fullmatch(r"(\d{1,3})-(\d{1,3})", choice)
         choices += [str(number) for number in range(int(span[1]), int(span[2]) + 1)] if span else [choice]
-    return [one for choice in choices for one in _expanded(text[: braces.start()] + choice + text[braces.end() :])]
+    return [name for choice in choices for name in _expanded(text[: braces.start()] + choice + text[braces.end() :])]
 
 
 def _applies(condition: str) -> bool:
     """Whether tox would use a line for this Python, with no other factor."""
     return any(
-        all((factor.removeprefix("!") in _FACTORS) != factor.startswith("!") for factor in one.strip().split("-"))
+        all((factor.removeprefix("!") in _FACTORS) != factor.startswith("!") for factor in choice.strip().split("-"))
         for choices in _expanded(condition)
-        for one in choices.split(",")
+        for choice in choices.split(",")
     )

@@ -142,7 +142,7 @@ def unreported(
                 continue
             where = some(sorted(f"{relative(folder, os.path.realpath(workspace.root))}/" for folder in folders))
             why = f"`omit` or `include` in the coverage.py settings of {where} leaves them all out"
-        elif workspace.table.coverage.scope == "loaded" and not omitted.issuperset(files):
+        elif workspace.config.coverage.scope == "loaded" and not omitted.issuperset(files):
             if reported and domain.name not in whole:
                 continue
             why = 'no test loaded one, and the table has scope = "loaded"'

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiercel.config.packages import Package, canonical, section
-from tiercel.config.pins import name_of, parsed, requirement_lists
+from tiercel.config.packages import Package, canonical
+from tiercel.config.pins import name_of, parse_requirement, requirement_lists
+from tiercel.config.reading import section
 from tiercel.environments import requirements
 from tiercel.environments.recipe import Recipe
 
@@ -20,14 +21,18 @@ if TYPE_CHECKING:
 def siblings(recipe: Recipe, root: Path, packages: Iterable[Package]) -> dict[str, Package]:
     """Of the domains' packages, those that an index must not stand in for, by name.
 
-    The table may ask for a release of one by giving it a version or a URL.
+    The configuration may ask for a release of one by giving it a version or a URL.
     """
-    named = [(canonical(one.name), one) for one in packages if one.name and one.buildable]
+    named = [(canonical(package.name), package) for package in packages if package.name and package.buildable]
     counts = Counter(name for name, _ in named)
     own = root / recipe.package if recipe.package and (recipe.install or recipe.has_wheel) else None
-    asked = map(parsed, [*(arguments[0] for arguments in recipe.requirements), *recipe.pins]) if named else ()
-    released = {canonical(one.name) for one in asked if one and (one.specifier or one.url)}
-    return {name: one for name, one in named if counts[name] == 1 and one.folder != own and name not in released}
+    asked = (
+        map(parse_requirement, [*(arguments[0] for arguments in recipe.requirements), *recipe.pins]) if named else ()
+    )
+    released = {canonical(wanted.name) for wanted in asked if wanted and (wanted.specifier or wanted.url)}
+    return {
+        name: package for name, package in named if counts[name] == 1 and package.folder != own and name not in released
+    }
 
 
 def local_dependencies(
@@ -35,24 +40,27 @@ def local_dependencies(
 ) -> list[Path]:
     """The folders of the other local packages that the environment may need, by what the manifests say."""
     own = root / (recipe.package or recipe.home)
-    listed = [one for line in map(" ".join, recipe.requirements) for one in _spelt(line, root)]
+    listed = [line for given in map(" ".join, recipe.requirements) for line in _with_included(given, root)]
     found = dict.fromkeys(
-        [own.resolve(), *_local(listed, [root / requirements.option(one)[1] for one in listed], siblings)]
+        [own.resolve(), *_local(listed, [root / requirements.option(line)[1] for line in listed], siblings)]
     )
     waiting = list(found)
     for folder in waiting:
         package = read(folder)
-        table = section(package.declared, "tool", "poetry")
-        tables = [section(table, "dependencies"), *package.poetry_groups.values()]
-        declared = [*_sources(package), *(pair for one in tables for pair in one.items() if isinstance(pair[1], dict))]
-        names = [
-            *(name for one in tables for name in one),
-            *(one for many in requirement_lists(package.declared) for one in many),
+        of_poetry = section(package.declared, "tool", "poetry")
+        tables = [section(of_poetry, "dependencies"), *package.poetry_groups.values()]
+        declared = [
+            *_sources(package),
+            *(pair for table in tables for pair in table.items() if isinstance(pair[1], dict)),
         ]
-        if package.buildable and package.dynamic_dependencies and not table:
-            return [one.folder for one in siblings.values()] + list(found)[1:]  # only a build would tell
-        new = _local(names, [folder / one["path"] for _, one in declared if "path" in one], siblings)
-        waiting += (one for one in new if one not in found)
+        names = [
+            *(name for table in tables for name in table),
+            *(line for listed in requirement_lists(package.declared) for line in listed),
+        ]
+        if package.buildable and package.dynamic_dependencies and not of_poetry:
+            return [sibling.folder for sibling in siblings.values()] + list(found)[1:]  # only a build would tell
+        new = _local(names, [folder / source["path"] for _, source in declared if "path" in source], siblings)
+        waiting += (other for other in new if other not in found)
         found |= dict.fromkeys(new)
     return list(found)[1:]
 
@@ -60,7 +68,9 @@ def local_dependencies(
 def _local(lines: Iterable[object], places: Iterable[Path], siblings: Mapping[str, Package]) -> list[Path]:
     named = (siblings[name].folder for name in map(name_of, lines) if name and name in siblings)
     bare = (Path(str(place).partition("[")[0]) for place in places)
-    return list(dict.fromkeys([*named, *(one.resolve() for one in bare if os.path.isfile(one / "pyproject.toml"))]))
+    return list(
+        dict.fromkeys([*named, *(place.resolve() for place in bare if os.path.isfile(place / "pyproject.toml"))])
+    )
 
 
 def from_checkout(siblings: Mapping[str, Package], packages: Iterable[Package]) -> list[str]:
@@ -71,7 +81,9 @@ def from_checkout(siblings: Mapping[str, Package], packages: Iterable[Package]) 
         for name, source in _sources(package)
         if not source.get("editable", "path" not in source)
     }
-    return [f"{'' if name in copied else '-e '}{name} @ {one.folder.as_uri()}" for name, one in siblings.items()]
+    return [
+        f"{'' if name in copied else '-e '}{name} @ {package.folder.as_uri()}" for name, package in siblings.items()
+    ]
 
 
 def _sources(package: Package) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -81,22 +93,25 @@ def _sources(package: Package) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
-    """The packages of a lock whose version the table rules out, also through its requirements files."""
+    """The packages of a lock whose version the configuration rules out, also through its requirements files."""
     asked: dict[str, list[Requirement]] = {}
-    for one in _requirements(recipe, root):
-        asked.setdefault(canonical(one.name), []).append(one)
+    for requirement in _requirements(recipe, root):
+        asked.setdefault(canonical(requirement.name), []).append(requirement)
     names = {name for name in map(name_of, recipe.pins) if name}  # a constraint would still bind an override
     for pin in pins:
         name, _, version = pin.partition(" ;")[0].partition("==")
-        if any(one.url or not one.specifier.contains(version, prereleases=True) for one in asked.get(name, ())):
+        if any(
+            requirement.url or not requirement.specifier.contains(version, prereleases=True)
+            for requirement in asked.get(name, ())
+        ):
             names.add(name)
     return names
 
 
 def _requirements(recipe: Recipe, root: Path) -> Iterator[Requirement]:
     for line in map(" ".join, recipe.requirements):
-        yield from filter(None, map(parsed, _spelt(line, root)))
+        yield from filter(None, map(parse_requirement, _with_included(line, root)))
 
 
-def _spelt(line: str, root: Path) -> list[str]:
-    return [line, *(one for lines in requirements.included(line, root).values() for one in lines)]
+def _with_included(line: str, root: Path) -> list[str]:
+    return [line, *(inner for lines in requirements.included(line, root).values() for inner in lines)]

@@ -10,19 +10,20 @@ from tiercel.errors import TiercelError
 
 
 def libraries(extra: str) -> list[str]:
-    """Its requirements."""
+    """The requirements of an extra."""
     from importlib.metadata import requires
 
     from packaging.requirements import Requirement
 
     return [
-        str(one).partition(";")[0]
-        for one in map(Requirement, requires("tiercel") or ())
-        if one.marker and one.marker.evaluate({"extra": extra})
+        str(requirement).partition(";")[0]
+        for requirement in map(Requirement, requires("tiercel") or ())
+        if requirement.marker and requirement.marker.evaluate({"extra": extra})
     ]
 
 
 def require(extra: str, modules: Iterable[str], purpose: str) -> None:
+    """Refuses to go on if the modules that an extra provides cannot be imported."""
     if missing := [name for name in modules if find_spec(name) is None]:
         raise TiercelError(
             f"{purpose} needs the extra `{extra}` ({', '.join(missing)} cannot be imported). "

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiercel import agent
+from tiercel import agent, files
 from tiercel.agent.process import oldest
 from tiercel.config.model import Workspace
-from tiercel.config.packages import canonical, read_lock
+from tiercel.config.packages import Package, canonical, find_sources, read_lock
+from tiercel.config.reading import has_bom
 from tiercel.config.services import given_secrets
-from tiercel.environments import constraints, failures, flat, interpreters, requirements, uv, wheel
+from tiercel.environments import constraints, interpreters, requirements, uv, wheel
 from tiercel.environments.indexes.client import Client, public_address, remote_options
 from tiercel.environments.indexes.pip import without_options
 from tiercel.environments.indexes.precedence import Search, search
 from tiercel.environments.indexes.session import Session
-from tiercel.environments.inputs import Inputs
-from tiercel.environments.installed import Local, from_folders, from_index, site_of
+from tiercel.environments.inputs import Inputs, Local, from_folders, from_index, site_of
 from tiercel.environments.interpreters import python_of
 from tiercel.environments.recipe import TOOLS, Recipe
 from tiercel.errors import TiercelError
 from tiercel.tree import relative
 
+_SHOWN_LINES = 25
+
 
 class Installer:
+    """Installs a recipe into `folder`. `project` is the one to name in errors."""
+
     def __init__(self, workspace: Workspace, inputs: Inputs, recipe: Recipe, folder: Path, project: str) -> None:
         self._workspace = workspace
         self._root = workspace.root
@@ -34,7 +39,7 @@ class Installer:
         self._folder = folder
         self._project = project
         self._pip = ["pip", "install", "--python", str(python_of(folder))]
-        self._variables = flat.build_variables(workspace, inputs.package(self._root))
+        self._variables = _flat_layout_variables(workspace, inputs.package(self._root))
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         variables = self._variables | inputs.indexes.pip.network_variables()
@@ -71,11 +76,11 @@ class Installer:
         found = list(from_folders(self._folder, self._root))
         digests = {name: value for local in found for name, value in self._inputs.installed(local).items()}
         for local in found:
-            # uv reuses a build while pyproject.toml's time is the same, unless it is handed the folder.
+            # uv reuses a build while pyproject.toml's time is the same, unless it is given the folder.
             folder = self._root / local.folder
-            handed = folder == own and not recipe.lock
+            is_named = folder == own and not recipe.lock
             varies = self._inputs.native(folder).sources or self._inputs.package(folder).dynamic_version
-            if not handed and (varies or not local.editable):
+            if not is_named and (varies or not local.editable):
                 editable = ["--editable"] if local.editable else []
                 self._uv([*self._pip, "--no-deps", "--reinstall-package", local.name, *editable, str(folder)])
             if local.editable:
@@ -94,7 +99,9 @@ class Installer:
         self._uv(["build", *way, "--python", str(python_of(self._folder)), "--out-dir", str(out), str(package.folder)])
         (built,) = out.glob("*.whl")
         self._install([f"./{relative(built, self._root)}{self._extras}", *others])
-        wheel.settle(built, site_of(self._folder), checkout, [self._root / source for source in recipe.wheel or ()])
+        wheel.map_to_checkout(
+            built, site_of(self._folder), checkout, [self._root / source for source in recipe.wheel or ()]
+        )
 
     @property
     def _extras(self) -> str:
@@ -124,7 +131,7 @@ class Installer:
         path = self._folder / "constraints.txt"
         path.write_text("\n".join(lines), encoding="utf-8")
         arguments = uv.file_option("--constraints", relative(path, root), "UV_CONSTRAINT")
-        arguments += (f"--refresh-package={name}" for name, one in siblings.items() if one.dynamic_dependencies)
+        arguments += (f"--refresh-package={name}" for name, sibling in siblings.items() if sibling.dynamic_dependencies)
         # A package's own lock takes its siblings from an index.
         arguments += (f"--editable={siblings[name].folder}" for name in sorted(from_index(self._folder) & {*siblings}))
         if recipe.lock and recipe.install and overruled.difference(TOOLS):
@@ -153,7 +160,7 @@ class Installer:
         owners = {at: [f"--group={name}" for other, name in recipe.groups if other == at] for at, _ in recipe.groups}
         options = [
             *owners.pop(recipe.package or ".", ()),
-            *(f"--extra={e}" for e in recipe.extras if package.extras),
+            *(f"--extra={extra}" for extra in recipe.extras if package.extras),
         ]
         if not recipe.install and package.name:
             options += ["--no-install-package", package.name]
@@ -162,7 +169,10 @@ class Installer:
         # A lock is fresh or stale by uv's own settings. Other tools' indexes serve only to build and to log in.
         checked = uv.run(["lock", "--check", *project], self._root, self._variables | variables)
         if checked.returncode and "needs to be updated" in checked.stderr:
-            raise failures.stale_lock(recipe)
+            raise TiercelError(
+                f"{recipe.lock} is out of date: it does not match the pyproject.toml files. "
+                "Run `uv lock`, and commit the result."
+            )
         self._check(checked)
         sync = ["sync", "--frozen", "--inexact", "--no-default-groups", *project, *options]
         self._check(self._indexes.run(sync, variables, (self._root / (recipe.lock or "")).parent))
@@ -176,8 +186,8 @@ class Installer:
 
     def _check(self, done: subprocess.CompletedProcess[str]) -> None:
         if done.returncode:
-            said = given_secrets(self._workspace)(self._client.masked(done.stderr))  # a build backend inherits them
-            raise failures.not_installed(self._project, self._recipe, said, self._folder, self._root)
+            output = given_secrets(self._workspace)(self._client.masked(done.stderr))  # a build backend inherits them
+            raise _failure(self._project, self._recipe, output, self._folder, self._root)
 
     def _check_version(self, interpreter: Path) -> None:
         if (found := interpreters.version(python_of(self._folder))) and found < oldest.PYTHON:
@@ -185,3 +195,53 @@ class Installer:
                 f"{self._project} would run on Python {oldest.spelt(found)} ({interpreter}), but Tiercel "
                 f"tests on {oldest.spelt(oldest.PYTHON)} and later. Change env.python in pyproject.toml."
             )
+
+
+def _flat_layout_variables(workspace: Workspace, package: Package) -> dict[str, str]:
+    """Keeps setuptools from taking the reports' folder for a package, if it searches the root `package` for them.
+
+    Beside a package it would refuse to choose, and beside a lone module it would install the reports instead.
+    """
+    root = workspace.root
+    if not package.discovers_packages:
+        return {}
+    own = (source for domain in workspace.domains.values() if domain.root == root for source in domain.sources)
+    tops = sorted({path.relative_to(root).parts[0] for path in (*find_sources(package), *own) if root in path.parents})
+    if not tops:
+        return {}
+    modules = [name.removesuffix(".py") for name in tops if name.endswith(".py")]
+    packages = [pattern for name in tops if name.isidentifier() for pattern in (name, f"{name}.*")]
+    if packages:  # as setuptools does, which looks for modules only where there is no package
+        told = f"packages = find_namespace:\n[options.packages.find]\ninclude = {', '.join(packages)}"
+    else:
+        told = f"py_modules = {', '.join(modules)}"
+    path = workspace.state / "envs" / "setuptools.cfg"
+    files.write(path, f"[options]\n{told}\n".encode())
+    # Each package is built in its own folder, so a relative path leads to the file for this one alone.
+    return {"DIST_EXTRA_CONFIG": relative(path, root)}
+
+
+def _failure(project: str, recipe: Recipe, output: str, folder: Path, root: Path) -> TiercelError:
+    """The error for a failed install. All of uv's `output` is left beside the environment's folder."""
+    log = folder.with_name(f"{folder.name}.log")
+    log.write_text(output, encoding="utf-8")
+    lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Using ")]
+    # A backend's traceback says nothing that its last line does not.
+    lines = [line for line in lines if not re.match(r"\s*Traceback \(most|\s+File \"", line)]
+    shown = lines if len(lines) <= _SHOWN_LINES else [*lines[:3], "...", *lines[4 - _SHOWN_LINES :]]
+    manifest = relative(root / (recipe.package or ".") / "pyproject.toml", root)
+    constraints_file = folder / "constraints.txt"
+    constrained = "No solution found" in output and constraints_file.is_file()
+    if "TOMLDecodeError" in output and has_bom(root / manifest):
+        return TiercelError(
+            f"The package of {project} cannot be built: its build backend refuses the byte-order mark at the start "
+            f"of {manifest}, as it would under pip. Save the file as UTF-8 without one."
+        )
+    demands = f"What the lock and the workspace's packages demand is in {relative(constraints_file, root)}. "
+    return TiercelError(
+        f"The environment of {project} could not be installed. uv says:\n"
+        + "".join(f"  {line}\n" for line in shown)
+        + f"Mend the package or requirement that it names, in {manifest} or under env in the table. "
+        + (demands if constrained else "")
+        + f"The whole output is in {relative(log, root)}."
+    )

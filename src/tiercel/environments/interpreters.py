@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from tiercel.agent import log
 from tiercel.config.model import Project
-from tiercel.environments import uv
 from tiercel.errors import TiercelError
 
 
@@ -22,19 +22,20 @@ def active() -> Path:
     """For `--env current`: the activated virtualenv or conda environment, else the one Tiercel runs in."""
     prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     found = prefix and shutil.which("python", path=os.pathsep.join([str(python_of(Path(prefix)).parent), prefix]))
+    log.debug("the active interpreter is %s", found or sys.executable)
     return Path(found or sys.executable)
 
 
 def check_cells(projects: Iterable[Project], python: Path) -> None:
     """With `--env current`, one interpreter must not pass for several cells, nor for another version."""
     taken: dict[str, Project] = {}
-    for project in (one for one in projects if one.cell and not one.skipped):
+    for project in (project for project in projects if project.cell and not project.skipped):
         if (first := taken.setdefault(project.name, project)) is not project:
             raise TiercelError(
                 f"--env current has one environment, so cannot run both {first.id} and {project.id}. "
                 "Pick its cell with --python and --variant."
             )
-    asked = {one.cell.python: one for one in taken.values() if one.cell and one.cell.python}
+    asked = {project.cell.python: project for project in taken.values() if project.cell and project.cell.python}
     for request, project in asked.items():
         wanted = re.search(r"\b\d\.\d+", request)
         if wanted and wanted[0] != (actual := asked_version(python)):
@@ -42,6 +43,7 @@ def check_cells(projects: Iterable[Project], python: Path) -> None:
 
 
 def asked_version(python: Path) -> str:
+    """The version of any interpreter, which is started to tell it."""
     import subprocess
 
     code = "import sys; print(*sys.version_info[:2], sep='.')"
@@ -49,7 +51,7 @@ def asked_version(python: Path) -> str:
 
 
 def version(python: Path) -> tuple[int, ...]:
-    """That of a virtualenv's interpreter; empty if it is in none."""
+    """The version of a virtualenv's interpreter, without starting it; empty if it is in none."""
     try:
         settings = (python.parents[1] / "pyvenv.cfg").read_text(encoding="utf-8")
     except OSError:
@@ -58,19 +60,21 @@ def version(python: Path) -> tuple[int, ...]:
     return (int(found[1]), int(found[2])) if found else ()
 
 
-def is_path(request: str) -> bool:
+def _is_path(request: str) -> bool:
     return "/" in request or os.sep in request
 
 
 def find(request: str | None, root: Path, project: str) -> Path:
+    """The interpreter for a version or a path. With none, it is the one that Tiercel runs on."""
+    from tiercel.environments import uv
+
     if request is None or request == f"{sys.version_info.major}.{sys.version_info.minor}":
         return Path(sys.executable).resolve()
     done = uv.run(["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request], root)
     if done.returncode:
-        mend = "Check the path" if is_path(request) else f"Put it on PATH or run `uv python install {request}`"
-        raise TiercelError(
-            f'{project} needs Python "{request}", which was not found. {mend}, or change env.python in pyproject.toml.'
-        )
+        advice = "Check the path" if _is_path(request) else f"Put it on PATH or run `uv python install {request}`"
+        advice += ", or change env.python in pyproject.toml"
+        raise TiercelError(f'{project} needs Python "{request}", which was not found. {advice}.')
     return (root / done.stdout.strip()).resolve()
 
 

@@ -1,4 +1,4 @@
-"""The environments of one footprint: reused while their inputs hold, and never changed under a live run."""
+"""Provides the projects' virtualenvs. Each is reused while its inputs hold, and never changed under a live run."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -15,16 +15,15 @@ from typing import TypeVar
 import msgspec
 
 from tiercel import files
+from tiercel.agent import log
 from tiercel.config.model import Project, Workspace
-from tiercel.config.releases import with_present_products, with_products
+from tiercel.config.products import with_present_products, with_products
 from tiercel.environments import interpreters
-from tiercel.environments.failures import log_of
-from tiercel.environments.inputs import Inputs, Native, changes
-from tiercel.environments.installed import Local, from_index
-from tiercel.environments.recipe import Recipe, recipe
+from tiercel.environments.inputs import Inputs, Local, Native, changes, from_index
+from tiercel.environments.recipe import Recipe, recipe, recipe_key
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock, is_held
-from tiercel.tree import relative
+from tiercel.tree import folders_up_to, relative
 from tiercel.words import some
 
 T = TypeVar("T")
@@ -32,13 +31,15 @@ _STAMP = "tiercel.json"
 
 
 class Environment(msgspec.Struct, frozen=True):
+    """Where a project's tests run."""
+
     python: Path
     prefix: Path | None
     """None for the active interpreter, which Tiercel does not own."""
 
 
 class Stamp(msgspec.Struct, frozen=True):
-    """Written last, so an environment without one was cut short."""
+    """What an environment was built from. It is written last, so an environment without one is incomplete."""
 
     recipe: Recipe
     project: str
@@ -50,62 +51,67 @@ class Stamp(msgspec.Struct, frozen=True):
 
 
 class Environments:
+    """The virtualenvs of one footprint, for the length of one command. `tell` is given each one that is built."""
+
     def __init__(self, workspace: Workspace, footprint: str, tell: Callable[[str], None]) -> None:
         self._workspace = workspace
         self._home = workspace.state / "envs" / footprint
         self._tell = tell
         self._inputs = Inputs(workspace)
         self._ready: dict[Recipe, Environment] = {}
+        self._recipes: dict[Hashable, Recipe] = {}
+        self._peek = cache(self._search)
         self._leases: list[Lock] = []
         self._pruned = False
-        self._homes = frozenset(relative(domain.root, workspace.root) for domain in workspace.domains.values())
+        roots = {domain.root for domain in workspace.domains.values()}
+        self._homes = frozenset(relative(root, workspace.root) for root in roots)
 
     def provide(self, project: Project) -> Environment:
+        """The project's environment, built if need be. No other run changes it until `release`."""
         wanted = self._recipe(project)
         if wanted not in self._ready:
             # One lock for all footprints: an editable build writes into the sources, which they share.
             with Lock(self._home.parent / "lock"):
-                folder = self._find(wanted, project)
-                leases = (Lock(folder / "leases" / str(number)) for number in count())
+                found = self._search(wanted)
+                if not isinstance(found, Environment):
+                    found = self._build(wanted, project, found or self._why_new(wanted, project))
+                assert found.prefix
+                leases = (Lock(found.prefix / "leases" / str(number)) for number in count())
                 self._leases.append(next(lease for lease in leases if lease.acquire(wait=False)))
-            self._ready[wanted] = Environment(interpreters.python_of(folder), folder)
+            self._ready[wanted] = found
         return self._ready[wanted]
 
     def peek(self, project: Project) -> Environment | str:
         """The environment if one is ready, else why it would be built. It builds nothing, and holds nothing."""
-        found = self._search(self._recipe(project), project)
-        return found if isinstance(found, str) else Environment(interpreters.python_of(found), found)
+        wanted = self._recipe(project)
+        return self._peek(wanted) or self._why_new(wanted, project)
 
     def release(self) -> None:
         for lease in self._leases:
             lease.release()
 
     def _recipe(self, project: Project) -> Recipe:
-        found = recipe(self._workspace, project, self._inputs.package)
-        root = self._workspace.root
-        below = (one for one in (project.root, *project.root.parents) if root in one.parents)
-        home = next((one for one in below if found.package or self._inputs.indexes.of_package(one)), root)
-        return msgspec.structs.replace(found, home=relative(home, root))
+        if (key := recipe_key(project)) not in self._recipes:
+            found, root = recipe(self._workspace, project, self._inputs.package), self._workspace.root
+            below = folders_up_to(project.root, root)[:-1]
+            home = next((folder for folder in below if found.package or self._inputs.indexes.of_package(folder)), root)
+            self._recipes[key] = msgspec.structs.replace(found, home=relative(home, root))
+        return self._recipes[key]
 
-    def _find(self, wanted: Recipe, project: Project) -> Path:
-        """A stale environment that another run is using is left alone, and a successor made beside it."""
-        if isinstance(found := self._search(wanted, project), Path):
-            return found
-        names = (wanted.fingerprint + (f"-{number}" if number > 1 else "") for number in count(1))
-        folder = next(self._home / name for name in names if not _in_use(self._home / name))
-        self._build(folder, wanted, project, found)
-        return folder
-
-    def _search(self, wanted: Recipe, project: Project) -> Path | str:
-        """A folder that fits, or the reason why none does."""
+    def _search(self, wanted: Recipe) -> Environment | str | None:
+        """An environment that fits the recipe, or why the one that was built for it no longer does, if there is one."""
+        names, fingerprint = os.listdir(self._home) if self._home.is_dir() else (), wanted.fingerprint
+        folders = (self._home / name for name in sorted(names) if name.startswith(fingerprint))
         reasons = []
-        for folder in sorted(path for path in self._home.glob(f"{wanted.fingerprint}*") if path.is_dir()):
-            if (reason := self._staleness(folder, wanted)) is None:
-                return folder
+        for folder in filter(Path.is_dir, folders):
+            if (reason := self._why_stale(folder, wanted)) is None:
+                log.debug("the environment %s is up to date", folder)
+                return Environment(interpreters.python_of(folder), folder)
+            log.debug("the environment %s is stale: %s", folder, reason)
             reasons.append(reason)
-        return reasons[0] if reasons else self._novelty(wanted, project)
+        return reasons[0] if reasons else None
 
-    def _staleness(self, folder: Path, wanted: Recipe) -> str | None:
+    def _why_stale(self, folder: Path, wanted: Recipe) -> str | None:
         stamp = _read(folder / _STAMP, Stamp)
         if stamp is None:
             return "its last build failed or was cut short"
@@ -130,21 +136,33 @@ class Environments:
         from tiercel.environments.constraints import siblings
 
         root = self._workspace.root
-        return sorted(from_index(folder) & {*siblings(wanted, root, (self._inputs.package(root / one) for one in new))})
+        packages = (self._inputs.package(root / home) for home in new)
+        return sorted(from_index(folder) & {*siblings(wanted, root, packages)})
 
-    def _novelty(self, wanted: Recipe, project: Project) -> str:
-        for stamp in (_read(path, Stamp) for path in self._home.glob(f"*/{_STAMP}")):
-            if stamp and stamp.project == project.id:
-                before, now = msgspec.structs.asdict(stamp.recipe), msgspec.structs.asdict(_without_credentials(wanted))
-                changed = [key.replace("_", "-") for key in now if now[key] != before[key]]
-                return f"its {', '.join(changed)} changed" if changed else "another version of Tiercel built it"
-        return "first use"
+    def _why_new(self, wanted: Recipe, project: Project) -> str:
+        if project.id not in self._earlier_recipes:
+            return "first use"
+        before, now = map(msgspec.structs.asdict, (self._earlier_recipes[project.id], _without_credentials(wanted)))
+        changed = [key.replace("_", "-") for key in now if now[key] != before[key]]
+        return f"its {', '.join(changed)} changed" if changed else "another version of Tiercel built it"
 
-    def _build(self, folder: Path, wanted: Recipe, project: Project, reason: str | None) -> None:
+    @cached_property
+    def _earlier_recipes(self) -> dict[str, Recipe]:
+        """By the project for which each was built."""
+        stamps = (_read(path, Stamp) for path in self._home.glob(f"*/{_STAMP}"))
+        return {stamp.project: stamp.recipe for stamp in stamps if stamp}
+
+    def _build(self, wanted: Recipe, project: Project, reason: str) -> Environment:
+        """A stale environment that another run is using is left alone, and a successor is made beside it."""
         from tiercel.environments.install import Installer
 
+        names = (wanted.fingerprint + (f"-{number}" if number > 1 else "") for number in count(1))
+        folder = next(self._home / name for name in names if not _in_use(self._home / name))
         root = self._workspace.root
         interpreter = interpreters.find(wanted.python, root, project.id)
+        log.debug(
+            "building %s for %s on %s (%s): %s", folder, project.id, interpreter, reason, _without_credentials(wanted)
+        )
         installer = Installer(self._workspace, self._inputs, wanted, folder, project.id)
         self._tell(f"environment of {project.id} ({reason})")
         self._prune()
@@ -160,9 +178,10 @@ class Environments:
         identity = self._interpreter(folder, wanted)
         stamp = Stamp(_without_credentials(wanted), project.id, identity, declared | installed, found, self._homes)
         files.write(folder / _STAMP, msgspec.json.encode(stamp))
+        return Environment(interpreters.python_of(folder), folder)
 
     def _interpreter(self, folder: Path, wanted: Recipe) -> str:
-        """The one in the environment, and the one asked for. A version is not looked up again on each run."""
+        """Stands for the environment's interpreter and the one asked for. A version is not looked up on each run."""
         asked = self._workspace.root / wanted.python if wanted.python else Path(sys.executable)
         return "\n".join(map(interpreters.identity, (interpreters.python_of(folder), asked)))
 
@@ -174,22 +193,20 @@ class Environments:
                 yield local, self._home.parent / f"built-{name}.json"
 
     def _prune(self) -> None:
-        """Removes the environments that no project of the table would use any more."""
+        """Removes the environments that no project would use any more."""
         if self._pruned:
             return
         self._pruned = True
         needed = set()
         workspace = self._workspace
         builds = [with_products(workspace, [name]) for name, why_inactive in workspace.products.items() if why_inactive]
-        for project in (
-            project
-            for one in (workspace, with_present_products(workspace), *builds)
-            for project in one.projects.values()
-        ):
-            with suppress(TiercelError):
+        variants = (workspace, with_present_products(workspace), *builds)
+        for project in (project for variant in variants for project in variant.projects.values()):
+            with log.suppress(TiercelError):
                 needed.add(self._recipe(project).fingerprint)
         for folder in self._home.glob("*"):
             if folder.is_dir() and folder.name not in needed and not _in_use(folder):
+                log.debug("removing %s, which no project uses", folder)
                 _remove(folder)
 
 
@@ -203,13 +220,12 @@ def _in_use(folder: Path) -> bool:
 
 def _remove(folder: Path) -> None:
     (folder / _STAMP).unlink(missing_ok=True)
-    log_of(folder).unlink(missing_ok=True)
+    folder.with_name(f"{folder.name}.log").unlink(missing_ok=True)
     if folder.exists():
         shutil.rmtree(folder)
 
 
 def _read(path: Path, kind: type[T]) -> T | None:
-    try:
+    with log.suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (OSError, msgspec.DecodeError):
-        return None
+    return None

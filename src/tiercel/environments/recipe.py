@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,23 +15,20 @@ import msgspec
 from tiercel.agent.process import oldest
 from tiercel.config import poetry
 from tiercel.config.model import Project, Workspace
-from tiercel.config.packages import Package, canonical, section, workspace_globs
+from tiercel.config.packages import Package, canonical, workspace_globs
+from tiercel.config.reading import section
 from tiercel.environments.indexes.declared import without_credentials
+from tiercel.environments.requirements import TEST_REQUIREMENTS, find_files
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.tree import relative
 
 TOOLS = {"pytest": oldest.PYTEST, "pytest-xdist": oldest.XDIST, "coverage": oldest.COVERAGE}
 """What every environment gets, each with the oldest version that will do."""
 TEST_NAMES = ("test", "tests", "testing")
-TEST_REQUIREMENTS = (
-    "requirements/test*.txt", "requirements[-_]test*.txt", "test[-_]requirements.txt", "tests/requirements.txt",
-    "test/requirements.txt", "requirements.test*.txt", "tests/requirements[-_]test*.txt",
-)  # fmt: skip
-DEV_REQUIREMENTS = ("requirements/dev*.txt", "requirements[-_.]dev*.txt", "dev[-_]requirements.txt")
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """Projects with equal recipes share an environment. Paths are relative to the workspace."""
+    """What an environment holds. Projects with equal recipes share one. Paths are relative to the workspace."""
 
     python: str | None
     package: str | None
@@ -45,7 +42,7 @@ class Recipe(msgspec.Struct, frozen=True):
     build_inputs: tuple[str, ...]
     lock: str | None
     pins: tuple[str, ...] = ()
-    """A product's: they win over what the package and its lock say."""
+    """A product's pins, which win over what the package and its lock say."""
     wheel: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     """Where the package comes as a wheel, and so not by `install`: the sources that must not stand in for it."""
     home: str = "."
@@ -56,15 +53,22 @@ class Recipe(msgspec.Struct, frozen=True):
         return self.wheel is not msgspec.UNSET
 
     def without_credentials(self) -> bytes:
-        """As JSON."""
+        """The recipe as JSON, with no password in any URL."""
         return without_credentials(msgspec.json.encode(self).decode()).encode()
 
     @property
     def fingerprint(self) -> str:
+        """The name of its environment's folder."""
         return hashlib.sha256(self.without_credentials()).hexdigest()[:12]
 
 
+def recipe_key(project: Project) -> Hashable:
+    """Equal for projects that are sure to have the same recipe."""
+    return project.root, project.pins, msgspec.structs.replace(project.env, set=None, variants=None)
+
+
 def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Package]) -> Recipe:
+    """The project's recipe. It depends on no more of the project than `recipe_key` does."""
     env, root = project.env, workspace.root
     package = read(project.root)
     where = relative(package.folder / "pyproject.toml", root)
@@ -86,7 +90,7 @@ def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Packag
     if not package.buildable:  # or its build backend would supply these
         listed += _of_poetry(section(package.declared, "tool", "poetry", "dependencies"), package, root)
     for group in groups:
-        owner = next((one for one in (package, read(root)) if canonical(group) in one.groups), None)
+        owner = next((candidate for candidate in (package, read(root)) if canonical(group) in candidate.groups), None)
         if owner is None:
             raise _undeclared(project, "groups", group, package.groups, where)
         listed += _of_poetry(owner.poetry_groups.get(canonical(group), {}), owner, root)
@@ -123,7 +127,7 @@ def _of_poetry(dependencies: dict[str, Any], package: Package, root: Path) -> li
 
 
 def _defaults(package: Package, root: Path, install: bool) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """Groups, extras and requirements, for a table that names none of them."""
+    """Groups, extras and requirements, for an `env` that names none of them."""
     known = package.extras or frozenset()
     if groups := tuple(name for name in TEST_NAMES if name in package.groups):
         return groups, (), ()
@@ -131,7 +135,8 @@ def _defaults(package: Package, root: Path, install: bool) -> tuple[tuple[str, .
         return (), extras, ()
     # Extras that only the backend knows are asked for on trust: uv passes over one that is not there.
     unseen = TEST_NAMES if install and package.extras is None else ()
-    if listed := next(filter(None, (sorted(package.folder.glob(one)) for one in TEST_REQUIREMENTS)), None):
+    by_pattern = (list(find_files(package.folder, [pattern])) for pattern in TEST_REQUIREMENTS)
+    if listed := next(filter(None, by_pattern), None):
         return (), unseen, tuple(f"-r {shlex.quote(relative(path, root))}" for path in listed)
     if "dev" in package.groups:
         return ("dev",), unseen, ()
@@ -168,4 +173,6 @@ def ruling_lock(package: Path, root: Path) -> Path | None:
 def _matches(name: str, patterns: list[str]) -> bool:
     """A `*` stands for one folder: a package inside a member is no member."""
     bare = (pattern.removeprefix("./").rstrip("/") for pattern in patterns)
-    return any(fnmatchcase(name, one) and ("**" in one or one.count("/") == name.count("/")) for one in bare)
+    return any(
+        fnmatchcase(name, pattern) and ("**" in pattern or pattern.count("/") == name.count("/")) for pattern in bare
+    )

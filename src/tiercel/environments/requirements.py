@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+TEST_REQUIREMENTS = (
+    "requirements/test*.txt", "requirements[-_]test*.txt", "test[-_]requirements.txt", "tests/requirements.txt",
+    "test/requirements.txt", "requirements.test*.txt", "tests/requirements[-_]test*.txt",
+)  # fmt: skip
+DEV_REQUIREMENTS = ("requirements/dev*.txt", "requirements[-_.]dev*.txt", "dev[-_]requirements.txt")
 OF_BUILDS = ("*requirements*.txt", "*requirements*.in", "requirements/*")
 """The files from which a build may take its dependencies."""
 _OPTION = re.compile(r"\s*(-[rce]|--requirements?|--constraints?|--editable)[\s=]*(\S.*?)\s*")
 _AFTER_REQUIREMENT = re.compile(r"(?:^|\s)(?:#|--hash).*")
+
+
+def find_files(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
+    """The files that match, pattern by pattern. Each pattern has the word "requirements", and globs only in its name.
+
+    Most folders have none, and `Path.glob` would compile every pattern to learn that.
+    """
+    for pattern in patterns:
+        below, name = os.path.split(pattern)
+        try:
+            entries = os.listdir(os.path.join(folder, below))
+        except OSError:
+            continue
+        if candidates := [entry for entry in entries if "requirements" in (below + entry).lower()]:
+            yield from (folder / below / match for match in sorted(fnmatch.filter(candidates, name)))
 
 
 def option(line: str) -> tuple[str, str]:
@@ -28,13 +49,13 @@ def included(line: str, folder: Path, flags: tuple[str, ...] = ("-r", "-c")) -> 
         flag, name = option(entry)
         if flag in flags and (path := (home / os.path.expandvars(name)).resolve()) not in found and path.is_file():
             found[path] = list(_lines(path))
-            waiting += ((one, (home / os.path.expandvars(name)).parent) for one in found[path])
+            waiting += ((inner, (home / os.path.expandvars(name)).parent) for inner in found[path])
     return found
 
 
 def remote(line: str, folder: Path) -> list[str]:
     """The URLs of the files on the web that the line names, also through other files."""
-    lines = [line, *(one for listed in included(line, folder).values() for one in listed)]
+    lines = [line, *(inner for listed in included(line, folder).values() for inner in listed)]
     return [name for flag, name in map(option, lines) if flag in ("-r", "-c") and re.match("https?://", name)]
 
 

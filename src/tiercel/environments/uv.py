@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tiercel import git
+from tiercel.agent import log
 from tiercel.processes import OWN_GROUP, kill_group
 
 # These would aim uv at another environment or project, let it pass a stale lock, or leave the package out.
@@ -21,18 +22,19 @@ _UNSET = frozenset({
 
 
 def file_option(option: str, name: str, variable: str) -> list[str]:
-    """uv passes over the user's variable where the option is given."""
-    return [f"{option}={one}" for one in (name, *os.environ.get(variable, "").split())]
+    """An option that names a file, and the files of the user's `variable`, which uv ignores once it has the option."""
+    return [f"{option}={file}" for file in (name, *os.environ.get(variable, "").split())]
 
 
 def run(
     arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None, feed: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """An empty value among `variables` unsets one."""
+    """Runs uv with `feed` as its input. An empty value among `variables` unsets that variable."""
     from uv import find_uv_bin
 
     given = {"NO_COLOR": "1", **(variables or {})}
     environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in {*_UNSET, *given}}
+    log.debug("running uv %s", " ".join(arguments))
     with subprocess.Popen(
         [find_uv_bin(), *arguments],
         cwd=cwd,

@@ -20,26 +20,29 @@ def forget_manifests(package: Path) -> None:
                 manifest.unlink()
 
 
-def settle(wheel: Path, site: Path, checkout: Mapping[Path, str], sources: Iterable[Path]) -> None:
-    """Puts the probe's `consumer` beside an installed wheel. `checkout` has the digests from before the build."""
+def map_to_checkout(wheel: Path, site: Path, checkout: Mapping[Path, str], sources: Iterable[Path]) -> None:
+    """Puts the agent's `consumer` beside an installed wheel. `checkout` has the digests from before the build."""
     origins = _origins(wheel, site, checkout)
-    hidden, twins = set(map(str, sources)), {}
+    hidden, source_folders = set(map(str, sources)), {}
     for name, origin in origins.items():
         shared = _shared_end(origin, name)
         if name.suffix == ".py" and name.parts[0] not in ("tests", "test"):
             if shared == len(name.parts):
                 hidden.add(os.path.realpath((origin, *origin.parents)[shared - 1]))
             if shared > 1:
-                twins[os.path.realpath(site / name.parent)] = str(origin.parent)
+                source_folders[os.path.realpath(site / name.parent)] = str(origin.parent)
     copies = {os.path.realpath(site / name): os.path.realpath(origin) for name, origin in origins.items()}
     code = Path(agent.__path__[0], "process", "consumer.py").read_text(encoding="utf-8")
-    code += f"\n\nCOPIES = {copies!a}\nstart({sorted(hidden)!a}, {twins!a})\n"
+    code += f"\n\nCOPIES = {copies!a}\nstart({sorted(hidden)!a}, {source_folders!a})\n"
     (site / f"{CONSUMER}.py").write_text(code, encoding="utf-8")
     (site / f"{CONSUMER}.pth").write_text(f"import {CONSUMER}\n", encoding="ascii")
 
 
 def _origins(wheel: Path, site: Path, checkout: Mapping[Path, str]) -> dict[Path, Path]:
-    """By name in the wheel. A file that the build made or altered has none: its lines are not a source's."""
+    """The checkout's file for each name in the wheel.
+
+    A file that the build made or altered has none: its lines are not a source's.
+    """
     from zipfile import ZipFile
 
     alike = defaultdict(list)
@@ -54,6 +57,7 @@ def _origins(wheel: Path, site: Path, checkout: Mapping[Path, str]) -> dict[Path
     }
 
 
-def _shared_end(one: Path, other: Path) -> int:
-    pairs = zip(reversed(one.parts), reversed(other.parts), strict=False)
+def _shared_end(first: Path, second: Path) -> int:
+    """How many of their last parts two paths share."""
+    pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -1,4 +1,4 @@
-"""The host's cores and memory. In a container, that is the container's share."""
+"""The host's cores and memory, and how much of them a run may use."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
-from tiercel.config.footprints import Footprint
+from tiercel.config.model import Footprint
 
 # For cgroup v2 and v1: the limit, the use, and the part of that which the kernel can take back.
 _MEMORY_FILES = (
@@ -20,6 +20,8 @@ _MEMORY_FILES = (
 
 
 class Host:
+    """The machine's cores and memory. In a container, they are the container's share."""
+
     def __init__(self, proc: Path = Path("/proc/self")) -> None:
         groups = list(_cgroups(proc))
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -34,9 +36,10 @@ class Host:
         self.memory = min([physical, *(limit for limit, _, _ in self._limits)])
 
     def available(self) -> int:
+        """The bytes of memory that are free, or can be freed, now."""
         # psutil would parse the whole file, four times a second.
-        said = _text(Path("/proc/meminfo")).partition("MemAvailable:")[2].split(maxsplit=1)
-        free = [int(said[0]) * 1024 if said else psutil.virtual_memory().available]
+        fields = _text(Path("/proc/meminfo")).partition("MemAvailable:")[2].split(maxsplit=1)
+        free = [int(fields[0]) * 1024 if fields else psutil.virtual_memory().available]
         for limit, use, reclaimable in self._limits:
             stat = dict(line.split()[:2] for line in _text(use.with_name("memory.stat")).splitlines())
             free.append(limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable))
@@ -73,6 +76,7 @@ class Budget(Struct, frozen=True):
 
 
 def size(count: int) -> str:
+    """A number of bytes, for people to read."""
     return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count / (1 << 20):.0f} MiB"
 
 

@@ -19,6 +19,7 @@ AXES = ("python", "variant")
 
 
 def is_pick(selector: str) -> bool:
+    """Whether the selector picks cells, as --python and --variant do."""
     return selector.startswith(("python=", "variant="))
 
 
@@ -32,6 +33,7 @@ def in_cell(project: Project, target: str) -> str:
 
 
 def split_cell(selector: str) -> tuple[str | None, str]:
+    """The cell that a selector names, if any, and the rest of the selector."""
     found = re.fullmatch(r"@([\w.-]+):(?!:)(.+)", selector, re.DOTALL)
     return (found[1], found[2]) if found else (None, selector)
 
@@ -40,7 +42,7 @@ def left_out(workspace: Workspace, selectors: Sequence[str]) -> set[str]:
     """The cells that the picks pass over. A project that has no such axis is not narrowed by it, so is never lost."""
     passed_over: set[str] = set()
     for axis in AXES:
-        picks = (one.partition("=") for one in selectors)
+        picks = (selector.partition("=") for selector in selectors)
         if wanted := {value.strip() for name, _, values in picks if name == axis for value in values.split(",")}:
             cells = {id: getattr(project.cell, axis, None) for id, project in workspace.projects.items()}
             known = dict.fromkeys(filter(None, cells.values()))

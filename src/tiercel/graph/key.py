@@ -5,18 +5,17 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 
-from tiercel.config.cells import counts
-from tiercel.config.checks import owners
 from tiercel.config.model import LEVELS, Project, Workspace
 
 PARTIAL = ".partial"
+"""Ends the key of a report for which only part of the selected tests ran."""
 _LONGEST = 100
 
 
 def report_key(workspace: Workspace, domains: Sequence[str] | None, chosen: Collection[str]) -> str:
-    """`domains` is None where the selection spans every domain; `chosen` holds its projects' ids."""
-    if tests := {id for id in chosen if counts(workspace.projects[id])}:  # the others add nothing to a report
-        real = owners(workspace)
+    """The folder's name. `domains` is None where the selection spans every domain; `chosen` holds its projects' ids."""
+    if tests := {id for id in chosen if workspace.projects[id].counts}:  # the others add nothing to a report
+        real = set(workspace.code_domains)
         named = set(real if domains is None else (domains := [name for name in domains if name in real]))
         chosen = tests
     else:
@@ -24,11 +23,13 @@ def report_key(workspace: Workspace, domains: Sequence[str] | None, chosen: Coll
     possible = [project for project in workspace.projects.values() if project.domain in named]
     possible = [project for project in possible if not (tests and project.advisory)]
     key = "all" if domains is None else "-".join(domains)
-    telling = domains is None or len(domains) == 1 or (len(key) <= _LONGEST and _readings(key, workspace.domains) == 1)
+    is_unique = (
+        domains is None or len(domains) == 1 or (len(key) <= _LONGEST and _readings(key, workspace.domains) == 1)
+    )
     if len(chosen) < len(possible):
         suffix, exact = _suffix(possible, chosen)
-        key, telling = f"{key}.{suffix}", telling and exact
-    if telling and len(key.encode()) <= _LONGEST:
+        key, is_unique = f"{key}.{suffix}", is_unique and exact
+    if is_unique and len(key.encode()) <= _LONGEST:
         return key
     digest = hashlib.sha256(repr((domains, sorted(chosen))).encode()).hexdigest()[:10]
     return f"{key.encode()[: _LONGEST - 11].decode(errors='ignore')}~{digest}"
@@ -45,7 +46,7 @@ def _suffix(possible: list[Project], chosen: Collection[str]) -> tuple[str, bool
             parts.append(level)
         elif taken:
             parts += [part.replace(":", ".") for part in taken]
-            exact &= level not in taken and all((p.part in taken) == (p.id in chosen) for p in same)
+            exact &= level not in taken and all((project.part in taken) == (project.id in chosen) for project in same)
     suffix = "+".join(parts) or "none"
     return suffix, exact and not suffix.endswith(PARTIAL)
 

@@ -1,4 +1,4 @@
-"""Loads a workspace with its table checked whole: also the keys that hold selectors, which need the planner."""
+"""Loads a workspace and validates the keys of its configuration that hold selectors, which `config` cannot do."""
 
 from __future__ import annotations
 
@@ -7,32 +7,35 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tiercel.config import load as table
+from tiercel.agent import log
+from tiercel.config import load as configuration
 from tiercel.config import paths
 from tiercel.config.model import Workspace
-from tiercel.config.reading import TableError
+from tiercel.config.validation import ConfigError
 from tiercel.errors import TiercelError
 from tiercel.graph.selectors import select
 
 
 def load(start: Path | str = ".") -> Workspace:
-    """The workspace that holds the folder `start`. Raises `TiercelError` if its table is bad."""
-    workspace = table.load(start)
-    with table.naming_file(workspace.root, start):
+    """The workspace that holds the folder `start`. Raises `TiercelError` if its configuration is bad."""
+    if fault := log.invalid_setting():
+        raise TiercelError(fault)
+    workspace = configuration.load(start)
+    with configuration.naming_file(workspace.root, start):
         _check_suites(workspace)
         _check_impact(workspace)
     return workspace
 
 
 def _check_suites(workspace: Workspace) -> None:
-    for name, client in workspace.table.clients.items():
+    for name, client in workspace.config.clients.items():
         for index, report in enumerate(client.docs.coverage):
             if report.suite is not None:
                 _check_selectors(workspace, [report.suite], f"clients.{name}.docs.coverage[{index}].suite")
 
 
 def _check_impact(workspace: Workspace) -> None:
-    for index, rule in enumerate(workspace.table.impact):
+    for index, rule in enumerate(workspace.config.impact):
         for pattern in rule.paths:
             _check_pattern(workspace, pattern, f"impact[{index}].paths")
         _check_selectors(workspace, rule.selects, f"impact[{index}].selects")
@@ -42,12 +45,12 @@ def _check_selectors(workspace: Workspace, selectors: Sequence[str], key: str) -
     try:
         select(workspace, selectors, workspace.root)
     except TiercelError as error:
-        raise TableError(f"{key}:", str(error)) from None
+        raise ConfigError(f"{key}:", str(error)) from None
 
 
 def _check_pattern(workspace: Workspace, pattern: str, key: str) -> None:
     """A glob may match nothing today, and `../` reaches the rest of the repository."""
     if not pattern.strip() or os.path.isabs(pattern) or pattern.startswith("!") or "\\" in pattern:
-        raise TableError(key, f'has "{pattern}". Write a path or a glob from the workspace, with "/" and no "!".')
+        raise ConfigError(key, f'has "{pattern}". Write a path or a glob from the workspace, with "/" and no "!".')
     if not glob.has_magic(pattern) and not pattern.startswith("../"):
         paths.existing(workspace.root, pattern, key)

@@ -1,13 +1,11 @@
-"""What each selector names."""
+"""Turns selectors (names, indexes, paths and node ids) into the projects and tests that they stand for."""
 
 from __future__ import annotations
 
 import os
-import sys
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,13 +13,16 @@ from msgspec import Struct
 from tiercel.config.model import LEVELS, Project, Workspace
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.graph.cells import is_pick, left_out, split_cell, without_picks
-from tiercel.tree import relative, within
+from tiercel.tree import Subtrees, relative, within
 
 NONE = "none"
 _MOST_LISTED = 60
+_Near = Callable[[Path], list[Project]]
 
 
 class Selection(Struct):
+    """What some selectors select."""
+
     whole: set[str]
     """Projects that run whole."""
     targets: dict[str, list[str]]
@@ -33,24 +34,15 @@ class Selection(Struct):
 
 def named(workspace: Workspace) -> dict[str, list[Project]]:
     """Every selector that is a name, with its projects."""
-    found: dict[str, list[Project]] = defaultdict(list)
-    found["all"] = list(workspace.projects.values())
-    for level in LEVELS:
-        if chosen := [project for project in found["all"] if project.level == level]:
-            found[level] = chosen
-    for domain in workspace.domains:
-        found[domain] = []
-    for project in found["all"]:
-        for name in dict.fromkeys((project.domain, f"{project.domain}:{project.level}", project.name, project.id)):
-            found[name].append(project)
-    return dict(found)
+    return dict(workspace.projects_by_name)
 
 
 def scope(workspace: Workspace, cwd: Path) -> str:
     """The selector that a folder implies: the innermost domain whose sources or tests hold it, else `all`."""
     if cwd == workspace.root:
         return "all"
-    places = [(path, one.name) for one in workspace.domains.values() for path in (*one.sources, one.tests) if path]
+    domains = workspace.domains.values()
+    places = [(path, domain.name) for domain in domains for path in (*domain.sources, domain.tests) if path]
     for project in workspace.projects.values():
         own = [workspace.root / project.delegate.cwd] if project.delegate else project.paths
         places += [(path, project.domain) for path in own]
@@ -65,8 +57,9 @@ def numbered(workspace: Workspace, selectors: Sequence[str]) -> tuple[Project, l
     if not rest or not all(word.isdecimal() for word in rest):
         return None
     indexed, passed_over = _indexed(workspace, first), left_out(workspace, selectors)
-    found = [indexed] if indexed else [one for one in workspace.projects.values() if first in (one.id, one.name)]
-    if len(cells := [one for one in found if one.id not in passed_over]) != 1 and found:
+    projects = workspace.projects.values()
+    found = [indexed] if indexed else [project for project in projects if first in (project.id, project.name)]
+    if len(cells := [project for project in found if project.id not in passed_over]) != 1 and found:
         raise TiercelError(f"Cases are numbered in one cell. Name one, such as {found[0].id}.")
     return (cells[0], [int(word) for word in rest]) if cells else None
 
@@ -81,7 +74,8 @@ def _indexed(workspace: Workspace, word: str) -> Project | None:
 
 
 def holds(project: Project, path: Path) -> bool:
-    return not project.delegate and within(path, project.paths) and not within(path, project.ignore)
+    """Whether a test file or a folder is among the project's own."""
+    return within(path, project.paths) and not within(path, project.ignore)
 
 
 def covers(selected: Collection[str], target: str) -> bool:
@@ -90,13 +84,14 @@ def covers(selected: Collection[str], target: str) -> bool:
 
 
 def select(workspace: Workspace, selectors: Sequence[str], cwd: Path) -> Selection:
-    names = {level: list[Project]() for level in LEVELS} | named(workspace)
+    """Raises `TiercelError` for a selector that names nothing. Paths are relative to `cwd`."""
+    names = workspace.projects_by_name
     selection = Selection(set(), defaultdict(list), set())
-    words, places = list(_words(workspace, selectors, cwd)), _Places(workspace)
+    words, near = list(_words(workspace, selectors, cwd)), cache(lambda: _finder_of_projects(workspace))
     for word in without_picks(words):
         cell, path = split_cell(word)
-        if word in names:
-            selection.whole.update(project.id for project in names[word])
+        if word in names or word in LEVELS:
+            selection.whole.update(project.id for project in names.get(word, ()))
             if word in ("all", *LEVELS):
                 selection.everywhere = True
             else:
@@ -106,9 +101,9 @@ def select(workspace: Workspace, selectors: Sequence[str], cwd: Path) -> Selecti
         elif project := _indexed(workspace, word):
             _add(selection, project)
         elif start := _start_of(workspace, path, cwd):
-            _select_path(places, selection, path, start, cell)
+            _select_path(workspace, near(), selection, path, start, cell)
         else:
-            raise _unknown(path, list(named(workspace)))
+            raise _unknown(path, list(names))
     for id in left_out(workspace, words):
         selection.whole.discard(id)
         selection.targets.pop(id, None)
@@ -137,35 +132,30 @@ def _add(selection: Selection, project: Project, target: str | None = None) -> N
         selection.targets[project.id].append(target)
 
 
-class _Places:
-    """Finds the projects around a path without asking each: `--failed` can name thousands of paths."""
+def _finder_of_projects(workspace: Workspace) -> _Near:
+    """Finds the projects at, above or below a path without asking each, since `--failed` can name thousands."""
+    owners: dict[Path, list[str]] = defaultdict(list)
+    for project in workspace.projects.values():
+        for path in project.paths:
+            owners[path].append(project.id)
+    tops = Subtrees(owners)
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def near(path: Path) -> list[Project]:
+        ids = {id for top in (*tops.tops_around(path), *tops.tops_in(path)) for id in owners[top]}
+        return [workspace.projects[id] for id in ids]
 
-    @cached_property
-    def _owned(self) -> list[tuple[str, str]]:
-        projects = self.workspace.projects.values()
-        return sorted((os.path.join(path, ""), project.id) for project in projects for path in project.paths)
-
-    def near(self, path: Path) -> list[Project]:
-        """Those with a path of their own that is this one, or lies above or below it."""
-        owned, ids = self._owned, set[str]()
-        for place in (path, *path.parents):
-            start = os.path.join(place, "")
-            end = start + (chr(sys.maxunicode) if place == path else "\0")
-            ids.update(id for _, id in owned[bisect_left(owned, (start,)) : bisect_left(owned, (end,))])
-        return [self.workspace.projects[id] for id in ids]
+    return near
 
 
-def _select_path(places: _Places, selection: Selection, word: str, cwd: Path, cell: str | None) -> None:
-    workspace = places.workspace
+def _select_path(
+    workspace: Workspace, near: _Near, selection: Selection, word: str, cwd: Path, cell: str | None
+) -> None:
     text, colons, case = word.partition("::")
     path = _located(workspace, cwd / text)
     if colons and path.is_dir():
         raise TiercelError(f'"{word}" names a case in a folder. A node id starts with a file.')
     found = False
-    for project in places.near(path):
+    for project in near(path):
         if cell and not (project.cell and project.cell.name == cell):
             continue
         below = [own for own in project.paths if own.is_relative_to(path)]
@@ -193,15 +183,15 @@ def _unknown(word: str, valid: list[str]) -> TiercelError:
 
 
 def describe(name: str, projects: Sequence[Project]) -> str:
-    """For the listings of nox and doit."""
+    """What a name selects, in words, for the listings of nox and doit."""
     if len(projects) == 1:
         return f"the project {projects[0].id}"
-    return f"{'all' if name == 'all' else 'the'} {len(projects)} {'' if name == 'all' else f'{name} '}projects"
+    return f"all {len(projects)} projects" if name == "all" else f"the {len(projects)} {name} projects"
 
 
 def from_root(workspace: Workspace, selectors: Sequence[str], cwd: Path, root: str = ".") -> list[str]:
     """The same selection, for a run from whose folder the workspace, or a copy of it, is at `root`."""
-    names, found = {NONE, *LEVELS, *named(workspace)}, []
+    names, found = {NONE, *LEVELS, *workspace.projects_by_name}, []
     for word in _words(workspace, selectors, cwd):
         if word in names or is_pick(word):
             found.append(word)
@@ -212,7 +202,8 @@ def from_root(workspace: Workspace, selectors: Sequence[str], cwd: Path, root: s
             text, colons, case = target.partition("::")
             path = _located(workspace, (_start_of(workspace, target, cwd) or cwd) / text)
             inside = relative(path, workspace.root) if path.is_relative_to(workspace.root) else "."
-            found.append(f"@{cell}:" * bool(cell) + f"{root}/{inside}{colons}{case}")
+            prefix = f"@{cell}:" if cell else ""
+            found.append(f"{prefix}{root}/{inside}{colons}{case}")
     return found
 
 

@@ -21,23 +21,24 @@ def adopt(
     dry_run: bool,
     github: bool = False,
 ) -> None:
-    """A front end that is neither wanted nor refused is offered along with a new table, through `ask` if it can be."""
+    """A front end that is neither wanted nor refused is offered with a new configuration, through `ask` if given."""
     terminal, offers = Terminal(sys.stdout), []
     with explained():
         proposal = Proposal(start)
-        proposal.add_table()
-        _tell(terminal, proposal)
+        proposal.add_config()
+        _show_findings(terminal, proposal)
         for tool, (name, _) in FRONT_ENDS.items():
             wanted = front_ends[tool]
             if wanted is None and proposal.is_new:
                 wanted = not proposal.lacks(name) or bool(ask and ask(f"Write a {name}, to run the tests with {tool}?"))
-                offers += [] if wanted or ask else [(f"--{tool}", name)]
+                if not (wanted or ask):
+                    offers.append((f"--{tool}", name))
             if wanted:
                 proposal.add_front_end(tool)
         if github:
             add_workflows(proposal)
         proposal.add_ignores()
-        _tell(terminal, proposal)
+        _show_findings(terminal, proposal)
         if not dry_run:
             proposal.apply()
 
@@ -56,7 +57,7 @@ def adopt(
         terminal.say("Optional", f"tiercel init {flag}   # writes {name}")
 
 
-def _tell(terminal: Terminal, proposal: Proposal) -> None:
+def _show_findings(terminal: Terminal, proposal: Proposal) -> None:
     for label, text in proposal.findings:
         terminal.say(label, text, "yellow" if label == "Warning" else "cyan")
     proposal.findings.clear()

@@ -1,4 +1,4 @@
-"""Changes to a user's files, which keep every byte that is there, and follow its line endings."""
+"""Changes to the user's files. Each keeps every byte that is there, and follows the file's line endings."""
 
 from __future__ import annotations
 
@@ -11,9 +11,14 @@ from typing import Any
 
 import tomlkit
 from msgspec import Struct
+from pathspec import GitIgnoreSpec
 from tomlkit.items import InlineTable, Table
 
-from tiercel import files
+from tiercel import files, git
+from tiercel.config.packages import Package
+from tiercel.config.reading import text_of
+from tiercel.environments.inputs import is_native
+from tiercel.tree import walk
 
 _WIDTH = 80
 _KEY_ORDER = ("root", "sources", "uses", "env")
@@ -21,6 +26,8 @@ _COMMENTS = {"parallel": "true if its files do not depend on each other: each is
 
 
 class Edit(Struct, frozen=True):
+    """A file with its new content."""
+
     path: Path
     content: bytes
     added: str
@@ -28,7 +35,7 @@ class Edit(Struct, frozen=True):
 
 
 def appended(path: Path, text: str) -> Edit:
-    """With a blank line before it. The file need not exist."""
+    """Adds text to the end of a file, after a blank line. The file need not exist."""
     before = path.read_bytes() if path.exists() else b""
     newline = b"\r\n" if before.count(b"\r\n") * 2 > before.count(b"\n") else b"\n"
     body = before.removeprefix(b"\xef\xbb\xbf")
@@ -37,7 +44,8 @@ def appended(path: Path, text: str) -> Edit:
     return Edit(path, before + gap + text.encode().replace(b"\n", newline), text)
 
 
-def with_table(path: Path, table: dict[str, Any]) -> Edit:
+def with_config(path: Path, table: dict[str, Any]) -> Edit:
+    """Adds `[tool.tiercel]` to a pyproject.toml."""
     text = tomlkit.dumps({"tool": _section({"tiercel": table}, [])})
     before = path.read_bytes().decode() if path.exists() else ""
     body = before.removeprefix("\ufeff")
@@ -87,7 +95,10 @@ def applied(edits: Sequence[Edit]) -> Iterator[None]:
         yield
     except BaseException:
         for path, before in done.items():
-            path.unlink() if before is None else _write(path, before)
+            if before is None:
+                path.unlink()
+            else:
+                _write(path, before)
         raise
 
 
@@ -97,3 +108,26 @@ def _write(path: Path, content: bytes) -> None:
         draft.write(content)
         if path.exists():
             shutil.copymode(path, draft.name)
+
+
+def build_leftovers(packages: Sequence[Package]) -> Iterator[tuple[str, list[str]]]:
+    """What an editable install leaves among the sources, as `with_ignores` takes it."""
+    if any(package.uses_setuptools for package in packages):
+        yield "a.egg-info/PKG-INFO", ["*.egg-info/"]
+    names = (
+        name for package in packages if package.buildable for _, _, names in walk(package.folder) for name in names
+    )
+    if any(map(is_native, names)):
+        yield "a.so", ["*.so", "*.pyd"]
+
+
+def with_ignores(root: Path, wanted: Sequence[tuple[str, list[str]]]) -> Edit | None:
+    """Keeps a run's outputs out of git. `wanted` pairs a path that a run makes with the lines that would ignore it."""
+    path = root / ".gitignore"
+    if git.ask(root, "rev-parse", "--git-dir") is None and not path.exists():
+        return None
+    own = GitIgnoreSpec.from_lines(text_of(path).splitlines())
+    # By a file further up, or by the user's own excludes.
+    ignored = git.ignored(root, (sample for sample, _ in wanted), tracked_too=True)
+    missing = [line for sample, lines in wanted if not (own.match_file(sample) or sample in ignored) for line in lines]
+    return appended(path, "\n".join(["# Left by test runs", *missing, ""])) if missing else None

@@ -106,15 +106,15 @@ def add_workflows(proposal: Proposal) -> None:
     name = "tiercel" if top == root else f"tiercel-{re.sub(r'[^A-Za-z0-9]+', '-', folder)}"
     workspace = None if proposal.is_new else load(root)
     reports = workspace.coverage_dir if workspace else root / reports_folder(read_package(root))[0]
-    deploys = list(workspace.table.deploys) if workspace else []
+    deploys = list(workspace.config.deploys) if workspace else []
     asked = {project.python or "" for project in workspace.projects.values()} if workspace else set()
     own = "{}.{}".format(*sys.version_info)
-    pythons = [*sorted(one for one in asked - {own} if re.fullmatch(r"(pypy)?\d[\d.]*t?", one)), own]
+    pythons = [*sorted(python for python in asked - {own} if re.fullmatch(r"(pypy)?\d[\d.]*t?", python)), own]
     requirement = _requirement(top, root)
     sweeps = workspace and any(project.sweep for project in workspace.projects.values())
     values = {
         "folder": _quoted(folder),
-        "pythons": "| # the last one runs Tiercel" + "".join(f"\n{'':12}{one}" for one in pythons),
+        "pythons": "| # the last one runs Tiercel" + "".join(f"\n{'':12}{python}" for python in pythons),
         "variable": _VARIABLE,
         "libraries": f" {shlex.join(extras.libraries('sweep'))}" if sweeps else "",
         "requirement": _quoted(requirement) if requirement else f"${{{{ vars.{_VARIABLE} }}}}",
@@ -128,7 +128,7 @@ def add_workflows(proposal: Proposal) -> None:
     workflows = {
         "pull-request": ("  pull_request:", _PULL_REQUEST),
         "main": (f"  push:\n    branches: [{branch}]", _MAIN),
-        "release": ("  release:\n    types: [published]", _PREFLIGHT + _BUILD * bool(deploys)),
+        "release": ("  release:\n    types: [published]", _PREFLIGHT + _BUILD if deploys else _PREFLIGHT),
     }
     added = set()
     for kind, (trigger, steps) in workflows.items():
@@ -140,8 +140,10 @@ def add_workflows(proposal: Proposal) -> None:
     if "release" in added and not deploys:
         proposal.findings.append(("Release", "runs preflight alone, since the table has no deploy to build"))
     if added and not requirement:
-        mend = f"Set the repository variable {_VARIABLE} to what pip can install it from, such as git+https://..."
-        proposal.findings.append(("Warning", f"this Tiercel came from no place that GitHub is known to reach. {mend}"))
+        advice = f"Set the repository variable {_VARIABLE} to what pip can install it from, such as git+https://..."
+        proposal.findings.append(
+            ("Warning", f"this Tiercel came from no place that GitHub is known to reach. {advice}")
+        )
 
 
 def _quoted(text: str) -> str:
@@ -169,4 +171,6 @@ def _requirement(top: Path, root: Path) -> str | None:
     vcs, inside = origin.get("vcs_info"), origin.get("subdirectory")
     place = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
     has_secret = url.password or url.query or url.username not in (None, "git")
-    return None if has_secret else f"tiercel @ {place}" + f"#subdirectory={inside}" * bool(inside)
+    if has_secret:
+        return None
+    return f"tiercel @ {place}#subdirectory={inside}" if inside else f"tiercel @ {place}"

@@ -13,13 +13,13 @@ from msgspec import Struct, structs
 
 from tiercel.agent.process import oldest
 from tiercel.config import poetry, tox
-from tiercel.config.packages import Package, canonical, hatch_environments, read_lock, section
-from tiercel.config.pins import name_of, parsed
-from tiercel.config.reading import lines, text_of
+from tiercel.config.packages import Package, canonical, hatch_environments, read_lock
+from tiercel.config.pins import name_of, parse_requirement
+from tiercel.config.reading import lines, section, text_of
 from tiercel.environments.indexes import pip
 from tiercel.environments.indexes.declared import without_credentials
-from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS, TOOLS, ruling_lock
-from tiercel.environments.requirements import included, option
+from tiercel.environments.recipe import TEST_NAMES, TOOLS, ruling_lock
+from tiercel.environments.requirements import DEV_REQUIREMENTS, TEST_REQUIREMENTS, find_files, included, option
 from tiercel.init.settings import setup_arguments
 from tiercel.tree import relative
 
@@ -28,6 +28,8 @@ _OLDEST = {name: oldest.spelt(version) for name, version in TOOLS.items()}
 
 
 class Needs(Struct, frozen=True):
+    """What to install for a package's tests."""
+
     origin: str = ""
     """Where they were found, in words."""
     groups: tuple[str, ...] = ()
@@ -38,7 +40,9 @@ class Needs(Struct, frozen=True):
         return bool(self.groups or self.extras or self.requirements)
 
 
-class Finder:
+class NeedsFinder:
+    """Looks in each place where a package may list its tests' requirements, the likeliest first."""
+
     def __init__(self, package: Package, root: Path) -> None:
         self._package = package
         self._folder = package.folder
@@ -92,7 +96,7 @@ class Finder:
             yield self._listed(f'the PDM group "{name}"', lines(pdm.get(name)))
 
     def _files(self, patterns: tuple[str, ...]) -> Needs:
-        path = next((path for pattern in patterns for path in sorted(self._folder.glob(pattern))), None)
+        path = next(find_files(self._folder, patterns), None)
         name = relative(path, self._folder) if path else ""
         return self._listed(name, [f"-r {name}"] if path else [])
 
@@ -117,7 +121,7 @@ class Finder:
             elif (flag or place.startswith(".")) and (self._folder / place).exists():
                 moved = relative(self._folder / place, self._root) + bracket + named
                 requirements.append(f"{flag} {shlex.quote(moved)}" if flag else f"./{moved}")
-            elif parsed(line):
+            elif parse_requirement(line):
                 requirements.append(line)
         known = self._package.extras
         extras = [name for name in dict.fromkeys(extras) if known is None or canonical(name) in known]
@@ -131,18 +135,20 @@ class Finder:
             dynamic = section(declared, "tool", "setuptools", "dynamic", "optional-dependencies")
             poetry_extras = section(declared, "tool", "poetry", "extras")
             tables += [dict.fromkeys(built), dynamic, poetry_extras, self._setup.get("extras_require")]
-        return {canonical(str(name)): lines(one[name]) for one in tables if isinstance(one, dict) for name in one}
+        return {
+            canonical(str(name)): lines(table[name]) for table in tables if isinstance(table, dict) for name in table
+        }
 
     def _with_usable_tools(self, needs: Needs) -> Needs:
         """Old pins of pytest or coverage would stop every run. The list is then written out, without them."""
-        spelt = [line for name in needs.groups for line in self._group(name, frozenset())]
-        spelt += [line for line in needs.requirements for line in self._spell(line)]
+        listed = [line for name in needs.groups for line in self._group(name, frozenset())]
+        listed += [line for line in needs.requirements for line in self._written_out(line)]
         stale = [name for name in needs.extras if any(map(_too_old, self._extras.get(canonical(name), ())))]
-        spelt += [line for name in stale for line in self._extras[canonical(name)]]
-        if not (old := list(filter(_too_old, spelt))):
+        listed += [line for name in stale for line in self._extras[canonical(name)]]
+        if not (old := list(filter(_too_old, listed))):
             return needs
         # Plugins that were pinned beside an old pytest do not work with a new one.
-        kept = [line for line in spelt if name_of(line) not in _OLDEST]
+        kept = [line for line in listed if name_of(line) not in _OLDEST]
         kept = [name if (name := name_of(line) or "").startswith("pytest-") else line for line in kept]
         origin = f"{needs.origin}, less {' and '.join(old)} (too old for Tiercel)"
         return Needs(origin, (), tuple(name for name in needs.extras if name not in stale), tuple(kept))
@@ -156,12 +162,12 @@ class Finder:
         yield from map(" ".join, poetry.requirements(dependencies, Path(relative(self._folder, self._root))))
         yield from lines(section(declared, "tool", "uv").get("dev-dependencies")) if name == "dev" else ()
 
-    def _spell(self, line: str) -> list[str]:
+    def _written_out(self, line: str) -> list[str]:
         files = included(line, self._root, ("-r",))
         if not files:
             return [line]
-        found = [one for lines in files.values() for one in lines if parsed(one)]
-        return [*(one for path, lines in files.items() for one in self._index_options(lines, path.parent)), *found]
+        found = [entry for lines in files.values() for entry in lines if parse_requirement(entry)]
+        return [*(entry for path, lines in files.items() for entry in self._index_options(lines, path.parent)), *found]
 
     def _index_options(self, listed: list[str], folder: Path) -> Iterator[str]:
         """Without credentials, which a run finds where they are. Paths start at the workspace."""
@@ -179,14 +185,19 @@ def _without_password(line: str) -> str:
 def _too_old(line: str) -> bool:
     from packaging.version import Version
 
-    requirement = parsed(line)
+    requirement = parse_requirement(line)
     if not requirement or canonical(requirement.name) not in _OLDEST:
         return False
     if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
         return False
-    floor = Version(_OLDEST[canonical(requirement.name)])
-    named = [Version(one.version.removesuffix(".*")) for one in requirement.specifier if one.operator != "==="]
+    oldest_usable = Version(_OLDEST[canonical(requirement.name)])
+    named = [Version(clause.version.removesuffix(".*")) for clause in requirement.specifier if clause.operator != "==="]
     return not any(
         version in requirement.specifier
-        for version in (floor, Version("999"), *(v for v in named if v > floor), Version(f"{floor}.99"))
+        for version in (
+            oldest_usable,
+            Version("999"),
+            *(bound for bound in named if bound > oldest_usable),
+            Version(f"{oldest_usable}.99"),
+        )
     )

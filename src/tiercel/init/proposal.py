@@ -9,12 +9,11 @@ from pathlib import Path
 from tiercel.config import tox
 from tiercel.config.load import load
 from tiercel.config.outputs import reports_folder
-from tiercel.config.packages import toml, workspace_globs
-from tiercel.config.reading import text_of
+from tiercel.config.packages import workspace_globs
+from tiercel.config.reading import read_section, text_of
 from tiercel.errors import TiercelError
-from tiercel.init import outputs
-from tiercel.init.edits import Edit, appended, applied, with_table
-from tiercel.init.settings import coverage_floor
+from tiercel.init.edits import Edit, appended, applied, build_leftovers, with_config, with_ignores
+from tiercel.init.settings import coverage_threshold
 from tiercel.init.survey import Survey, member_folders
 
 FRONT_ENDS = {
@@ -26,14 +25,14 @@ FRONT_ENDS = {
 class Proposal:
     def __init__(self, start: Path) -> None:
         self.root = _root(start.resolve())
-        self.is_new = "tiercel" not in toml(self.root / "pyproject.toml", "tool")
+        self.is_new = "tiercel" not in read_section(self.root / "pyproject.toml", "tool")
         self.findings: list[tuple[str, str]] = []
         self.advice: list[str] = []
         """What only the user can decide."""
         self.edits: list[Edit] = []
         self._to_ignore: list[tuple[str, list[str]]] = []
 
-    def add_table(self) -> None:
+    def add_config(self) -> None:
         if not self.is_new:
             self.findings.append(("Kept", "the table in pyproject.toml"))
             return
@@ -41,15 +40,15 @@ class Proposal:
         folder, why = reports_folder(survey.package)
         self.findings += survey.findings
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
-        if floor := coverage_floor(self.root):
-            self.findings.append(("Gate", f"your fail_under of {floor}% applies to each whole run"))
-        table = survey.table | ({"coverage": {"dir": folder}} if why else {})
-        self.edits.append(with_table(self.root / "pyproject.toml", table))
+        if threshold := coverage_threshold(self.root):
+            self.findings.append(("Gate", f"your fail_under of {threshold}% applies to each whole run"))
+        config = survey.config | ({"coverage": {"dir": folder}} if why else {})
+        self.edits.append(with_config(self.root / "pyproject.toml", config))
         # An accepted baseline is kept among the reports, and belongs in git.
         self._to_ignore.append((f"{folder}/lcov.info", [f"/{folder}/*", f"!/{folder}/baseline.json"]))
         self._to_ignore.append(("__pycache__/a.pyc", ["__pycache__/"]))
-        self._to_ignore += outputs.of_builds([survey.package, *survey.members])
-        if any(project.get("parallel") is False for project in survey.table["projects"].values()):
+        self._to_ignore += build_leftovers([survey.package, *survey.members])
+        if any(project.get("parallel") is False for project in survey.config["projects"].values()):
             self.advice.append("set parallel = true where test files are independent: an edit then reruns only a few")
         if len(versions := tox.pythons(self.root)) > 1:
             self.advice.append(f"set env.python = {json.dumps(versions)} to test on each Python that tox lists")
@@ -66,13 +65,14 @@ class Proposal:
     def add_front_end(self, tool: str) -> None:
         name, text = FRONT_ENDS[tool]
         if self.add_file(name, text):
-            self._to_ignore += [(".doit.db", [".doit.db*"])] if tool == "doit" else []
+            if tool == "doit":
+                self._to_ignore.append((".doit.db", [".doit.db*"]))
         elif f"tiercel.{tool}" not in text_of(self.root / name):
             lines = "; ".join(line.partition("  #")[0] for line in text.splitlines() if line)
             self.findings.append(("Kept", f"your {name}. To run Tiercel from it too, add: {lines}"))
 
     def add_ignores(self) -> None:
-        if self._to_ignore and (edit := outputs.ignoring(self.root, self._to_ignore)):
+        if self._to_ignore and (edit := with_ignores(self.root, self._to_ignore)):
             self.edits.append(edit)
 
     def apply(self) -> None:
@@ -87,7 +87,7 @@ class Proposal:
 
 
 def _root(start: Path) -> Path:
-    """As for a run, but a member of a uv workspace stands for the workspace, and bare packages for their folder."""
+    """The folder to adopt: as for a run, but the uv workspace for a member, and a folder of packages for itself."""
     try:
         root = load(start).root
     except TiercelError:
@@ -96,6 +96,8 @@ def _root(start: Path) -> Path:
         if not (member_folders(start) or any(start.glob("*.py"))):
             raise
         return start
-    if "tiercel" in toml(root / "pyproject.toml", "tool"):
+    if "tiercel" in read_section(root / "pyproject.toml", "tool"):
         return root
-    return next((one for one in root.parents if workspace_globs(one)[0] and root in member_folders(one)), root)
+    return next(
+        (parent for parent in root.parents if workspace_globs(parent)[0] and root in member_folders(parent)), root
+    )

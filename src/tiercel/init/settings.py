@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tiercel.config import tox
-from tiercel.config.packages import toml
 from tiercel.config.pytest_files import pytest_settings
-from tiercel.config.reading import lines, read_ini, text_of, words
+from tiercel.config.reading import lines, read_ini, read_section, text_of, words
 
 _POSARGS = re.compile(r"\{posargs:?((?:[^{}]|\{[^{}]*\})*)\}")
 _INSTALLED = re.compile(r"\{env_?site_?packages_?dir\}/")
@@ -36,11 +35,11 @@ def tox_coverage_options(folder: Path) -> list[str]:
             if option == "--cov-branch":
                 found.append(option)
             elif option and value and "{" not in value and (option != "--cov-config" or (folder / value).is_file()):
-                found += (f"{option}={one}" for one in (value.split(",") if name == "--source" else [value]))
+                found += (f"{option}={part}" for part in (value.split(",") if name == "--source" else [value]))
     return list(dict.fromkeys(found))
 
 
-def coverage_floor(folder: Path) -> str | None:
+def coverage_threshold(folder: Path) -> str | None:
     """coverage.py's `fail_under`, or pytest-cov's."""
     options = " ".join([*tox_coverage_options(folder), *words((pytest_settings(folder) or {}).get("addopts"))])
     if given := re.search(r"--cov-fail-under[= ]([\d.]+)", options):
@@ -48,9 +47,9 @@ def coverage_floor(folder: Path) -> str | None:
     declared = [
         read_ini(folder / ".coveragerc").get("report", {}),
         *(read_ini(folder / name).get("coverage:report", {}) for name in ("setup.cfg", "tox.ini")),
-        toml(folder / "pyproject.toml", "tool", "coverage", "report"),
+        read_section(folder / "pyproject.toml", "tool", "coverage", "report"),
     ]
-    return next((str(one["fail_under"]) for one in declared if one.get("fail_under")), None)
+    return next((str(report["fail_under"]) for report in declared if report.get("fail_under")), None)
 
 
 def setup_arguments(folder: Path) -> dict[str, Any]:

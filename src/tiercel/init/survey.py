@@ -1,4 +1,4 @@
-"""Works out the table for a repository: its domains, their sources, their tests, and what those need."""
+"""Works out the configuration for a repository: its domains, their sources, their tests, and what those need."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ from typing import Any
 
 from msgspec import structs
 
-from tiercel.config.domains import domain_name, is_selector_word
-from tiercel.config.names import is_name
-from tiercel.config.packages import Package, canonical, find_sources, read_package, section, workspace_globs
+from tiercel.config.domains import can_name_domain, domain_name
+from tiercel.config.packages import Package, canonical, find_sources, read_package, workspace_globs
 from tiercel.config.pins import name_of
 from tiercel.config.pytest_files import pytest_settings
-from tiercel.config.reading import lines, text_of
-from tiercel.init.needs import Finder, Needs
+from tiercel.config.reading import lines, section, text_of
+from tiercel.init.layout import TestLayout
+from tiercel.init.needs import Needs, NeedsFinder
 from tiercel.init.settings import setup_arguments
-from tiercel.init.tests import Tests
 from tiercel.tree import relative, walk, within
 from tiercel.words import some
 
@@ -26,11 +25,13 @@ _NOT_MEMBERS = ("tests", "test", "testing", "examples", "example", "docs", "vend
 
 
 class Survey:
+    """Reads a repository, and fills in `config` and `findings`."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self.package = _read(root)
         self.members = [_read(folder) for folder in member_folders(root)]
-        self.table: Table = {"env": {}, "domains": {}, "projects": {}}
+        self.config: Table = {"env": {}, "domains": {}, "projects": {}}
         self.findings: list[tuple[str, str]] = []
         """What was found, each after a label."""
         self._names: dict[Path, str] = {}
@@ -38,7 +39,9 @@ class Survey:
             name = domain_name(package.name or package.folder.name)
             self._names[package.folder] = name if name not in self._names.values() else f"{name}-{len(self._names)}"
         self._depends_on = _dependencies([*self.members, self.package])
-        self._unnamed = {one.folder for one in (*self.members, self.package) if not read_package(one.folder).name}
+        self._unnamed = {
+            package.folder for package in (*self.members, self.package) if not read_package(package.folder).name
+        }
         self._settings = pytest_settings(root) or {}
         for member in self.members:
             self._add_member(member)
@@ -50,31 +53,35 @@ class Survey:
         domain = self._domain(name, find_sources(package), root=relative(package.folder, self._root))
         own = pytest_settings(package.folder)
         inherited = {key: value for key, value in self._settings.items() if key != "testpaths"}
-        others = [one.folder for one in self.members if one is not package and within(one.folder, [package.folder])]
-        tests = Tests(package.folder, inherited if own is None else own, others)
+        others = [
+            member.folder
+            for member in self.members
+            if member is not package and within(member.folder, [package.folder])
+        ]
+        tests = TestLayout(package.folder, inherited if own is None else own, others)
         if tests.exist:
             self._add_projects(name, tests)
-            needs = Finder(package, self._root).find() or self._shared_needs()
+            needs = NeedsFinder(package, self._root).find() or self._shared_needs()
             domain["env"] = self._env(package, needs, self._unnamed_siblings(package))
 
     def _add_root(self) -> None:
         package, name = self.package, self._names[self._root]
         others = [member.folder for member in self.members]
-        tests = Tests(self._root, self._settings, others)
-        sources = [one for one in find_sources(package) if not any(within(other, [one]) for other in others)]
+        tests = TestLayout(self._root, self._settings, others)
+        sources = [source for source in find_sources(package) if not any(within(other, [source]) for other in others)]
         if self.members and not (tests.files or (sources and package.buildable)):
             return
         imported = self._unnamed_siblings(package) if package.buildable else self.members
-        env = self._env(package, Finder(package, self._root).find(), imported)
+        env = self._env(package, NeedsFinder(package, self._root).find(), imported)
         owners = sorted({level.parent.name for level in tests.in_levels(of_domains=True)})
-        if owners and all(is_name(owner) and not is_selector_word(owner) for owner in owners):
+        if owners and all(map(can_name_domain, owners)):
             self._add_conventional(name, owners, sources, env)
             given = tests.arguments
             for level in tests.in_levels(of_domains=True) if given else ():
-                self.table["projects"][f"{level.parent.name}:{level.name}"] = {"pytest-args": given}
+                self.config["projects"][f"{level.parent.name}:{level.name}"] = {"pytest-args": given}
             return
         domain = self._domain(name, sources)
-        (domain if self.members else self.table)["env"] = env
+        (domain if self.members else self.config)["env"] = env
         if not sources and self.members:
             domain["uses"] = [self._names[folder] for folder in others]
         if (tests.files or not self.members) and self._add_projects(name, tests):
@@ -89,18 +96,18 @@ class Survey:
         code = [path for path in places if path.suffix == ".py" or any(path.glob("**/*.py"))]
         owned = {owner: [path for path in code if canonical(path.stem) == canonical(owner)][:1] for owner in owners}
         taken = [path for paths in owned.values() for path in paths]
-        files = [Path(here, one) for source in sources for here, _, names in walk(source) for one in names]
+        files = [Path(here, file) for source in sources for here, _, names in walk(source) for file in names]
         if any(file.suffix == ".py" and file.stat().st_size and not within(file, taken) for file in (*files, *sources)):
             owned[name] = sources  # or the rest would be missing from coverage
         for owner, paths in owned.items():
-            if owner not in self.table["domains"]:
+            if owner not in self.config["domains"]:
                 domain = self._domain(owner, paths)
                 if not paths:
                     domain["uses"] = [*(other for other in owned if owned[other]), *map(self._name, self.members)]
                 if self.members:
                     domain["env"] = env
         if not self.members:
-            self.table["env"] = env
+            self.config["env"] = env
 
     def _name(self, package: Package) -> str:
         return self._names[package.folder]
@@ -108,12 +115,12 @@ class Survey:
     def _domain(self, name: str, sources: list[Path] | tuple[Path, ...], **more: str) -> Table:
         listed = [relative(path, self._root) for path in sources]
         self.findings.append(("Domain", f"{name}, with {f'sources in {some(listed)}' if listed else 'no sources'}"))
-        self.table["domains"][name] = domain = {**more, "sources": listed}
+        self.config["domains"][name] = domain = {**more, "sources": listed}
         return domain
 
-    def _add_projects(self, name: str, tests: Tests) -> bool:
+    def _add_projects(self, name: str, tests: TestLayout) -> bool:
         """Returns whether they are folders `tests/<level>/`. Nothing says that their files can run apart."""
-        projects = self.table["projects"]
+        projects = self.config["projects"]
         arguments = {"pytest-args": given} if (given := tests.arguments) else {}
         if levels := [folder.name for folder in tests.in_levels(of_domains=False)]:
             projects |= {f"{name}:{level}": {"parallel": False} for level in levels if level in ("unit", "contract")}
@@ -126,7 +133,7 @@ class Survey:
         projects[f"{name}:unit"] = {"paths": paths, **others, **arguments, "parallel": False}
         for level in marked:
             projects[f"{name}:{level}"] = {"paths": paths, "markers": level, **arguments, "parallel": False}
-        domain_root = self.table["domains"][name].get("root", ".")
+        domain_root = self.config["domains"][name].get("root", ".")
         where = "all that plain pytest collects" if paths == [domain_root] else f"in {some(paths)}"
         self.findings.append(
             ("Tests", where + (f"; those marked {' or '.join(marked)} at that level" if marked else ""))
@@ -135,11 +142,11 @@ class Survey:
 
     def _shared_needs(self) -> Needs:
         """The workspace's own, for a member that declares none. Its extras are not the member's."""
-        return structs.replace(Finder(self.package, self._root).find(), extras=())
+        return structs.replace(NeedsFinder(self.package, self._root).find(), extras=())
 
     def _env(self, package: Package, needs: Needs, imported: list[Package]) -> Table:
         self.findings.append(("Needs", needs.origin or "nothing but pytest, as no list of test requirements was found"))
-        local = [f"-e {shlex.quote(relative(one.folder, self._root))}" for one in imported if one.buildable]
+        local = [f"-e {shlex.quote(relative(sibling.folder, self._root))}" for sibling in imported if sibling.buildable]
         env: Table = {"groups": needs.groups, "extras": needs.extras, "requirements": (*local, *needs.requirements)}
         env = {key: list(value) for key, value in env.items() if value} or {"requirements": []}
         if not package.buildable and (sources := find_sources(package)):
@@ -150,24 +157,24 @@ class Survey:
     def _unnamed_siblings(self, package: Package) -> list[Package]:
         """The members that it depends on, also through others, whose names a run cannot read in pyproject.toml."""
         found, seen = [package], {package.folder}
-        for one in found:
-            found += (other for other in self._depends_on[one.folder] if other.folder not in seen)
-            seen.update(other.folder for other in self._depends_on[one.folder])
-        return [one for one in found[1:] if one.folder in self._unnamed]
+        for sibling in found:
+            found += (other for other in self._depends_on[sibling.folder] if other.folder not in seen)
+            seen.update(other.folder for other in self._depends_on[sibling.folder])
+        return [sibling for sibling in found[1:] if sibling.folder in self._unnamed]
 
     def _add_uses(self) -> None:
-        domains = self.table["domains"]
+        domains = self.config["domains"]
         for package in (*self.members, self.package):
             name = self._name(package)
             for used in map(self._name, self._depends_on[package.folder]) if name in domains else ():
-                # The table allows no cycle.
+                # The configuration allows no cycle.
                 if used in domains and used not in domains[name].get("uses", ()) and not self._reaches(used, name):
                     domains[name].setdefault("uses", []).append(used)
 
     def _reaches(self, start: str, goal: str) -> bool:
         waiting, seen = [start], {start}
         while waiting:
-            used = set(self.table["domains"].get(waiting.pop(), {}).get("uses", ())) - seen
+            used = set(self.config["domains"].get(waiting.pop(), {}).get("uses", ())) - seen
             waiting += used
             seen |= used
         return goal in seen
@@ -175,7 +182,7 @@ class Survey:
 
 def _dependencies(packages: list[Package]) -> dict[Path, list[Package]]:
     """For the folder of each, the others that it names."""
-    named = {canonical(one.name): one for one in packages if one.name}
+    named = {canonical(package.name): package for package in packages if package.name}
     found = {}
     for package in packages:
         listed = lines(section(package.declared, "project").get("dependencies"))
@@ -187,7 +194,7 @@ def _dependencies(packages: list[Package]) -> dict[Path, list[Package]]:
 
 
 def member_folders(root: Path) -> list[Path]:
-    """Those of a uv workspace; else, where the root is no package, the packages up to two folders below it."""
+    """The members of a uv workspace; else, where the root is no package, the packages up to two folders below it."""
     patterns, exclude = workspace_globs(root)
     manifests = ("pyproject.toml", "setup.py")
     if patterns:
@@ -201,7 +208,8 @@ def member_folders(root: Path) -> list[Path]:
     packages = []
     for here, below, names in walk(root):
         is_package = Path(here) != root and any(name in names for name in manifests) and "__init__.py" not in names
-        packages += [Path(here)] if is_package and read_package(Path(here)).buildable else []
+        if is_package and read_package(Path(here)).buildable:
+            packages.append(Path(here))
         deeper = not is_package and len(Path(here).relative_to(root).parts) < 2
         below[:] = [name for name in below if deeper and name not in _NOT_MEMBERS]
     return packages

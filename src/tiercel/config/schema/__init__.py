@@ -1,22 +1,27 @@
-"""`[tool.tiercel]` as it is written: one struct for each of its tables."""
+"""The configuration, `[tool.tiercel]`, as it is written: one struct for each of its tables. See docs/table.md."""
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, Struct, field
 
-from tiercel.config.schema.base import Command, Count, Section, Strings
-from tiercel.config.schema.bench import Benchmark
-from tiercel.config.schema.gates import Audit, Gates
-from tiercel.config.schema.gates import Check as Check
-from tiercel.config.schema.impact import Impact
-from tiercel.config.schema.release import Client, Deploy, Product
-from tiercel.config.schema.services import Service, Sweep
+MOST_WARMUPS, MOST_SAMPLES = 100, 1000
+
+Strings = tuple[str, ...]
+Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+Count = Annotated[int, Meta(ge=1)]
+Timeout = Annotated[float, Meta(gt=0, le=1e6)]
+ServiceTimeout = Annotated[float, Meta(gt=0, le=1e5)]
+
+
+class Section(Struct, frozen=True, rename="kebab"):
+    """A table whose keys are fixed."""
 
 
 class Env(Section, frozen=True):
-    """None means "as the enclosing table says"."""
+    """What a virtualenv holds, and the tests' variables. A key that is None is inherited from the enclosing table."""
 
     python: str | Strings | None = None
     install: bool | Literal["wheel"] | None = None
@@ -39,10 +44,23 @@ class Domain(Section, frozen=True):
 
 
 class Delegate(Section, frozen=True):
+    """Another test runner, which runs in place of pytest and reports in JUnit XML."""
+
     command: Command
     cwd: str = "."
     setup: tuple[Command, ...] = ()
     optional: bool = False
+
+
+class Absent(Delegate, frozen=True, kw_only=True):
+    """Takes the place of a project's runner in a tree that rightly lacks the project. No user writes one.
+
+    `cwd` is where its tests would be.
+    """
+
+    why: str
+    left_out: bool
+    """Whether the tree is an artifact whose deploy left the project out."""
 
 
 class Project(Section, frozen=True):
@@ -52,7 +70,7 @@ class Project(Section, frozen=True):
     parallel: bool | None = None
     isolation: Literal["file", "project"] | None = None
     pytest_args: Strings = ()
-    timeout: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    timeout: Timeout | None = None
     env: Env = Env()
     delegate: Delegate | None = None
     cache: bool | None = None
@@ -81,7 +99,154 @@ class Coverage(Section, frozen=True):
     children: Literal["named", "strict"] = "named"
 
 
-class Table(Section, frozen=True):
+class Impact(Section, frozen=True):
+    """A rule by which a changed path selects tests."""
+
+    paths: Strings
+    selects: Strings
+
+
+class Thresholds(Section, frozen=True):
+    statements: Percent | None = None
+    branches: Percent | None = None
+
+
+class Gates(Thresholds, frozen=True):
+    patch: Percent | Literal["baseline"] | None = None
+    not_sources: Strings = ()
+    baseline: str | None = None
+    forbid_pragmas: bool | Literal["without-reason"] = False
+    levels: dict[str, Thresholds] = field(default_factory=dict)
+    domains: dict[str, Thresholds] = field(default_factory=dict)
+    paths: dict[str, Thresholds] = field(default_factory=dict)
+
+
+class Audit(Section, frozen=True):
+    mirror: bool = False
+    mirror_levels: Strings = ("unit", "integration")
+    exceptions: Strings = ()
+
+
+class Check(Section, frozen=True):
+    """A command, such as a linter, whose exit code is its only case."""
+
+    command: Command
+    cwd: str = "."
+    timeout: Timeout | None = None
+
+
+class Service(Section, frozen=True):
+    ready: Annotated[int, Meta(ge=1, le=65535)] | str | Command
+    """A port, `host:port`, a URL, or a command."""
+    command: Command | None = None
+    """None for a service that something else has started."""
+    setup: tuple[Command, ...] = ()
+    reset: Command | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    secrets: Strings = ()
+    requires: Strings = ()
+    timeout: ServiceTimeout = 60
+    cwd: str | None = None
+    path: Strings = ()
+    user: str | None = None
+    domain: str | None = None
+    url: str | None = None
+
+
+class Login(Section, frozen=True):
+    request: str | None = None
+    json: dict[str, Any] | None = None
+    form: dict[str, str] | None = None
+    token: str | None = None
+    """The field of the answer that holds a bearer token."""
+    headers: dict[str, str] = field(default_factory=dict)
+    csrf: str | None = None
+    """The cookie, or the field of the answer, that holds the CSRF token."""
+    csrf_header: str = "X-CSRF-Token"
+
+
+class Sweep(Section, frozen=True):
+    service: str
+    schema: str = "/openapi.json"
+    skip: Strings = ()
+    public: Strings | None = None
+    login: Login | None = None
+    events: str | None = None
+    transport: Literal["socket", "http"] | None = None
+    reset: str | None = None
+    timeout: ServiceTimeout = 10
+
+
+class Benchmark(Section, frozen=True):
+    command: Command
+    opponents: dict[str, Command] = field(default_factory=dict)
+    prepare: tuple[Command, ...] = ()
+    warmups: Annotated[int, Meta(ge=0, le=MOST_WARMUPS)] = 1
+    samples: Annotated[int, Meta(ge=1, le=MOST_SAMPLES)] = 5
+    timeout: Timeout = 10
+    cwd: str = "."
+    set: dict[str, str] = field(default_factory=dict)
+
+
+class Product(Section, frozen=True):
+    owns: Strings = ()
+    pins: Strings = ()
+    optional: bool = False
+
+
+class Deploy(Section, frozen=True):
+    product: str | None = None
+    ships: Strings | None = None
+    clients: Strings = ()
+    publish: str | None = None
+    publish_private: str | None = None
+
+
+class Report(Section, frozen=True):
+    """A coverage report that a client's site shows."""
+
+    id: str
+    label: str | None = None
+    suite: str | None = None
+    path: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.label or self.id
+
+    @property
+    def home(self) -> str:
+        """Where an artifact holds it."""
+        return f"docs/coverage/{self.id}"
+
+
+class ApiDocs(Section, frozen=True):
+    modules: Strings
+    name: str | None = None
+    readme: str | None = None
+
+
+class OpenApi(Section, frozen=True):
+    app: str | None = None
+    file: str | None = None
+    tags: Strings = ()
+
+
+class Docs(Section, frozen=True):
+    title: str | None = None
+    canonical: bool = False
+    api_docs: ApiDocs | None = None
+    coverage: tuple[Report, ...] = ()
+    references: Strings = ()
+    views: Strings = ()
+    openapi: OpenApi | None = None
+
+
+class Client(Section, frozen=True):
+    docs: Docs = Docs()
+
+
+class Config(Section, frozen=True):
     tests: str | None = None
     exclude: Strings = ()
     footprint: str | None = None
@@ -101,3 +266,7 @@ class Table(Section, frozen=True):
     products: dict[str, Product] = field(default_factory=dict)
     deploys: dict[str, Deploy] = field(default_factory=dict)
     clients: dict[str, Client] = field(default_factory=dict)
+
+
+Table = Config  # RENAMED
+Floors = Thresholds  # RENAMED

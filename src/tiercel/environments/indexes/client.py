@@ -21,7 +21,7 @@ from tiercel.environments.indexes import uv as settings
 from tiercel.environments.indexes.declared import DEFAULT, Index, Route, without_credentials
 from tiercel.environments.indexes.precedence import Search
 
-Done = subprocess.CompletedProcess[str]
+Completed = subprocess.CompletedProcess[str]
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
 _OF_SOLVING = ("constraint-dependencies", "override-dependencies", "resolution")
 
@@ -35,9 +35,8 @@ class Client:
         self._variables = variables
 
     def masked(self, text: str) -> str:
-        """For what uv printed, which includes a build backend's output."""
-        secrets = [one.password or one.username for one in self.search.known]
-        secrets += (secret for one in self.search.known for secret in one.secrets)
+        """Hides the indexes' credentials in what uv printed, which includes a build backend's output."""
+        secrets = [secret for index in self.search.known for secret in index.all_secrets]
         secrets += (value for name, value in os.environ.items() if re.fullmatch(r"UV_INDEX_\w+_PASSWORD", name))
         return Mask(secrets)(without_credentials(text))
 
@@ -48,15 +47,15 @@ class Client:
         config: dict[str, Any],
         variables: Mapping[str, str],
         feed: str = "",
-    ) -> Done:
+    ) -> Completed:
         """`config` has uv's other settings. Only a file can give uv an order whole; credentials stay out of that."""
         search = self.search
         if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
             return uv.run(arguments, self.root, {**self._variables, **variables}, feed)
-        unasked = (one for one in search.known if one not in order)
-        entries = [self._entry(one) for one in order[:-1]]
-        entries += [self._entry(one) | {"default": True} for one in order[-1:] if one != DEFAULT]
-        entries += [self._entry(one) | {"explicit": True, "default": not order} for one in unasked]
+        unasked = (index for index in search.known if index not in order)
+        entries = [self._entry(index) for index in order[:-1]]
+        entries += [self._entry(index) | {"default": True} for index in order[-1:] if index != DEFAULT]
+        entries += [self._entry(index) | {"explicit": True, "default": not order} for index in unasked]
         config = config | search.settings | {"index": entries, "no-index": not (order or search.routes)}
         config["allow-insecure-host"] = search.insecure_hosts
         own = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
@@ -69,15 +68,18 @@ class Client:
     def pinning(self, pinned: Mapping[str, list[Route]]) -> Iterator[list[str]]:
         """Arguments that ask for each of these packages from its index, which only a pyproject.toml can say."""
         sources = {
-            name: [{"index": self._name(one.index), **({"marker": one.marker} if one.marker else {})} for one in routes]
+            name: [
+                {"index": self._name(route.index), **({"marker": route.marker} if route.marker else {})}
+                for route in routes
+            ]
             for name, routes in pinned.items()
         }
-        used = {self._name(one.index): self._entry(one.index) for routes in pinned.values() for one in routes}
+        used = {self._name(route.index): self._entry(route.index) for routes in pinned.values() for route in routes}
         tools = {"uv": {"sources": sources, "index": list(used.values())}}
         with _temporary("pyproject.toml", {"dependency-groups": {"routed": list(sources)}, "tool": tools}) as path:
             yield [f"--group={path}:routed"] if sources else []
 
-    def ask(self, requirement: str, where: Index, *options: str, dated: bool = False) -> Done:
+    def ask(self, requirement: str, where: Index, *options: str, dated: bool = False) -> Completed:
         """Looks for one package in one index, and installs nothing. `dated` keeps to the user's `exclude-newer`."""
         arguments = ["pip", "compile", "-", "--no-deps", "--generate-hashes", *self.python, *options]
         dropped = _OF_SOLVING if dated else (*_OF_SOLVING, "pip", "exclude-newer", "exclude-newer-package")
@@ -90,37 +92,37 @@ class Client:
         folder = f"{(where.url or public_address()).rstrip('/')}/{name}/"
         return where.url if where.is_flat else f"{folder}index.html" if where.is_folder else folder
 
-    def _entry(self, one: Index) -> dict[str, Any]:
-        is_undated = one.is_folder and one.address in self.search.unknown_to_uv  # uv would leave out all its files
-        own = ({"exclude-newer": False} if is_undated else {}) | one.settings
-        return {"name": self._name(one), "url": one.url or public_address(), **own}
+    def _entry(self, index: Index) -> dict[str, Any]:
+        is_undated = index.is_folder and index.address in self.search.unknown_to_uv  # uv would leave out all its files
+        own = ({"exclude-newer": False} if is_undated else {}) | index.settings
+        return {"name": self._name(index), "url": index.url or public_address(), **own}
 
-    def _name(self, one: Index) -> str:
-        return self._names.get(one.address, "tiercel-public")
+    def _name(self, index: Index) -> str:
+        return self._names.get(index.address, "tiercel-public")
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        """By address. An index keeps its name if it can, since uv looks for credentials under that."""
+        """The names by address. An index keeps its name if it can, since uv looks for credentials under that."""
         names: dict[str, str] = {}
-        for number, one in enumerate(self.search.known):
-            name = re.sub(r"[^\w.-]", "-", one.name, flags=re.ASCII)
+        for number, index in enumerate(self.search.known):
+            name = re.sub(r"[^\w.-]", "-", index.name, flags=re.ASCII)
             is_free = name and _variable(name) not in map(_variable, names.values())
-            names.setdefault(one.address, name if is_free else f"tiercel-{number}")
+            names.setdefault(index.address, name if is_free else f"tiercel-{number}")
         return names
 
     @cached_property
     def _credentials(self) -> dict[str, str]:
         pairs = (
-            (f"{_variable(self._name(one))}_{part}", value)
-            for one in self.search.known
-            for part, value in (("USERNAME", one.username), ("PASSWORD", one.password))
+            (f"{_variable(self._name(index))}_{part}", value)
+            for index in self.search.known
+            for part, value in (("USERNAME", index.username), ("PASSWORD", index.password))
         )
         return {name: value for name, value in pairs if value and name not in os.environ}
 
 
 @cache
 def public_address() -> str:
-    """That of the index which uv uses by default."""
+    """The address of the index which uv uses by default."""
     return "".join(_emitted().split()[1:2])
 
 

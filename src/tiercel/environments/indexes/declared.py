@@ -20,6 +20,8 @@ USERINFO = re.compile(r"""(?<=://)(?:[^/\s:@\["]*:(?!\d+/)[^\s"]*|[^/\s"]*)@""")
 
 
 class Index(Struct, frozen=True):
+    """A package index, or a page or folder of files."""
+
     url: str
     """Without credentials; a folder's is its absolute path. Empty for the user's default index."""
     name: str = ""
@@ -32,7 +34,13 @@ class Index(Struct, frozen=True):
 
     @property
     def shown(self) -> str:
+        """The URL, for a message."""
         return reduce(lambda text, secret: text.replace(secret, "***"), self.secrets, self.url)
+
+    @property
+    def all_secrets(self) -> tuple[str, ...]:
+        """What must never be shown. Without a password, the user's name is a token."""
+        return self.password or self.username, *self.secrets
 
     @property
     def is_folder(self) -> bool:
@@ -62,6 +70,8 @@ class Route(Struct, frozen=True):
 
 
 class Declaration(Struct, frozen=True):
+    """What one file of one tool, or its variables, says about indexes."""
+
     tool: Tool
     origin: str
     """The file or the variables, in words."""
@@ -81,7 +91,7 @@ class Declaration(Struct, frozen=True):
     no_index: bool = False
     """So are all others that this tool names."""
     is_aside: bool = False
-    """It is from a requirements file that the environment may not install."""
+    """Whether it is from a requirements file that the environment may not install."""
     insecure_hosts: tuple[str, ...] = ()
     settings: dict[str, Any] = {}
     """uv's own, on how indexes are asked."""
@@ -90,7 +100,7 @@ class Declaration(Struct, frozen=True):
         return bool(self.indexes or self.links or self.no_index or self.insecure_hosts or self.settings)
 
     def without_credentials(self) -> object:
-        """As plain values."""
+        """Its fields as plain values, for a digest that a new password does not change."""
 
         def plain(value: object) -> object:
             if isinstance(value, Index):
@@ -116,7 +126,7 @@ def in_order(tool: Tool, origin: str, order: list[Index], public: int | None) ->
     return Declaration(tool, origin, first=tuple(order[:at]), default=default, last=tuple(order[at + 1 :]))
 
 
-def index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
+def parse_index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
     """From a URL, which may hold credentials, or from a path that starts at `folder`."""
     if text.startswith("file:"):
         text = unquote(re.sub(r"^file:(//(localhost)?)?", "", text)).removeprefix(
@@ -133,12 +143,12 @@ def index(text: str, folder: Path, name: str = "", **settings: Any) -> Index:
 
 
 def without_credentials(text: str) -> str:
-    """With the user's name and password taken out of every URL in it."""
+    """The text with the user's name and password taken out of every URL in it. The URLs still work."""
     return USERINFO.sub("", text)
 
 
-def host_of(one: Index) -> str:
-    return one.url.partition("://")[2].partition("/")[0]
+def host_of(index: Index) -> str:
+    return index.url.partition("://")[2].partition("/")[0]
 
 
 def is_true(text: object) -> bool:
@@ -154,4 +164,4 @@ def config_home() -> Path:
 def system_config_folders() -> list[Path]:
     if sys.platform == "win32":
         return [Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData"))]
-    return [Path(one) for one in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep) if one]
+    return [Path(folder) for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep) if folder]

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from tiercel.config.packages import Package, hatch_environments, section
-from tiercel.config.reading import text_of
+from tiercel.config.packages import Package, hatch_environments
+from tiercel.config.reading import section, text_of
 from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
-from tiercel.environments.recipe import DEV_REQUIREMENTS, TEST_NAMES, TEST_REQUIREMENTS
+from tiercel.environments.recipe import TEST_NAMES
 from tiercel.tree import relative
 from tiercel.words import some
 
@@ -25,7 +25,7 @@ Level = list[Declaration]
 
 
 class Levels(Struct, frozen=True):
-    """Each outranks those after it."""
+    """The project's declarations and the user's. Each level outranks those after it."""
 
     project: list[Level]
     user: list[Level]
@@ -38,7 +38,7 @@ class _Folder(Struct, frozen=True):
 
 
 class Finder:
-    """Each file is read once for a run."""
+    """Finds the declarations in a workspace. Each file is read once for a run."""
 
     def __init__(self, root: Path, read: Callable[[Path], Package]) -> None:
         self._root = root
@@ -51,26 +51,26 @@ class Finder:
         return pip.Configuration(self._root)
 
     def levels(self, folder: str, required: Iterable[Sequence[str]] = (), remote: Iterable[str] = ()) -> Levels:
-        """For the package in a folder of the workspace, with the arguments that its `env.requirements` stand for.
+        """The declarations for a folder's package, whose `env.requirements` are the `required` arguments.
 
         `remote` are the options of the requirements files among those that are on the web.
         """
         home = Path(os.path.normpath(self._root / folder))
         lines = [shlex.join(arguments) for arguments in required if arguments[0].startswith("-")]
-        table = self._of_lines(lines, [], self._root, "env.requirements")
+        configured = self._of_lines(lines, [], self._root, "env.requirements")
         files = self._of_lines(remote, lines, self._root, "")
-        above = [one for one in home.parents if one.is_relative_to(self._root)]
-        project = [[table], [files, *self._folder(home).own], *self._usual_files(home)]
-        project += (level for one in above for level in (self._folder(one).own, *self._usual_files(one)))
+        above = [parent for parent in home.parents if parent.is_relative_to(self._root)]
+        project = [[configured], [files, *self._folder(home).own], *self._usual_files(home)]
+        project += (level for parent in above for level in (self._folder(parent).own, *self._usual_files(parent)))
         project.append(self._above_workspace)
-        stored = next(filter(None, (self._folder(one).stored for one in (home, *above))), [])
+        stored = next(filter(None, (self._folder(parent).stored for parent in (home, *above))), [])
         variables, user, system = self._of_user
-        known = [one for level in (*project, user, system) for declared in level for one in declared.indexes]
+        known = [index for level in (*project, user, system) for declared in level for index in declared.indexes]
         variables = [*variables, uv.from_variables(os.environ, self._root, "uv's variables", known)]
-        return Levels(list(map(_stated, project)), list(map(_stated, [variables, [*user, *stored], system])))
+        return Levels(list(map(_not_empty, project)), list(map(_not_empty, [variables, [*user, *stored], system])))
 
     def of_package(self, folder: Path) -> Level:
-        return [one for level in (self._folder(folder).own, *self._usual_files(folder)) for one in level]
+        return [declared for level in (self._folder(folder).own, *self._usual_files(folder)) for declared in level]
 
     @cached_property
     def _of_user(self) -> tuple[Level, Level, Level]:
@@ -101,7 +101,9 @@ class Finder:
                 declared, users = pdm.from_package(package, place)
                 own.append(declared)
                 stored.append(users)
-        return _Folder(_stated([*own, *self._of_tox(folder, place), *self._of_hatch(package, place)]), _stated(stored))
+        return _Folder(
+            _not_empty([*own, *self._of_tox(folder, place), *self._of_hatch(package, place)]), _not_empty(stored)
+        )
 
     def _of_tox(self, folder: Path, place: str) -> Iterator[Declaration]:
         from tiercel.config import tox
@@ -135,17 +137,21 @@ class Finder:
         if (folder / "uv.lock").is_file():
             return []
         package = self._read(folder)
-        patterns = ["requirements.txt", "requirements.in", *TEST_REQUIREMENTS, *DEV_REQUIREMENTS]
-        paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+        patterns = [
+            "requirements.txt",
+            "requirements.in",
+            *requirements.TEST_REQUIREMENTS,
+            *requirements.DEV_REQUIREMENTS,
+        ]
+        paths = list(requirements.find_files(folder, patterns))
         if package.buildable and package.dynamic_dependencies:
             build = f"{package.declared}{text_of(folder / 'setup.py')}{text_of(folder / 'setup.cfg')}"
-            candidates = (path for pattern in requirements.OF_BUILDS for path in sorted(folder.glob(pattern)))
-            paths += (path for path in candidates if path.name in build)
+            paths += (path for path in requirements.find_files(folder, requirements.OF_BUILDS) if path.name in build)
         levels = []
         for path in dict.fromkeys(paths):
             found = self._of_lines([], [f"-r {path}"], folder, "")
-            links = tuple(one for one in found.links if not one.is_folder or os.path.exists(one.url))
-            levels.append(_stated([structs.replace(found, no_index=False, links=links, is_aside=True)]))
+            links = tuple(link for link in found.links if not link.is_folder or os.path.exists(link.url))
+            levels.append(_not_empty([structs.replace(found, no_index=False, links=links, is_aside=True)]))
         return list(filter(None, levels))
 
     def _of_lines(self, given: Iterable[str], naming_files: Iterable[str], folder: Path, origin: str) -> Declaration:
@@ -155,9 +161,8 @@ class Finder:
         files = {path: lines for line in naming_files for path, lines in requirements.included(line, folder).items()}
         for path, lines in files.items():
             name = relative(path, self._root)
-            if own := [
-                one for line in filter(pip.has_option, lines) for one in pip.options(line, folder, name, path.parent)
-            ]:
+            with_options = filter(pip.has_option, lines)
+            if own := [option for line in with_options for option in pip.options(line, folder, name, path.parent)]:
                 found += own
                 names.append(name)
         return pip.from_options(found, origin or some(names) or "a requirements file")
@@ -181,5 +186,5 @@ def _names_index(variable: str) -> bool:
     return variable in uv.VARIABLES or (variable[:4] == "PIP_" and pip.is_setting(variable[4:]))
 
 
-def _stated(level: Iterable[Declaration]) -> Level:
+def _not_empty(level: Iterable[Declaration]) -> Level:
     return list(filter(None, level))

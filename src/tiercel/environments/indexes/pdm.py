@@ -12,7 +12,8 @@ from urllib.parse import quote
 
 from msgspec import structs
 
-from tiercel.config.packages import Package, section, toml
+from tiercel.config.packages import Package
+from tiercel.config.reading import read_section, section
 from tiercel.environments.indexes.declared import (
     DEFAULT,
     USERINFO,
@@ -22,8 +23,8 @@ from tiercel.environments.indexes.declared import (
     config_home,
     host_of,
     in_order,
-    index,
     is_true,
+    parse_index,
     system_config_folders,
 )
 from tiercel.errors import TiercelError
@@ -43,8 +44,8 @@ def from_package(package: Package, origin: str) -> tuple[Declaration, Declaratio
     table, folder = section(package.declared, "tool", "pdm"), package.folder
     origin = f"PDM's sources in {origin}pyproject.toml or pdm.toml"
     path = Path(os.environ.get("PDM_CONFIG_FILE") or _home() / "pdm/config.toml").expanduser()
-    settings = toml(system_config_folders()[0] / "pdm/config.toml", "pypi") | toml(path, "pypi")
-    local = toml(folder / "pdm.toml", "pypi")
+    settings = read_section(system_config_folders()[0] / "pdm/config.toml", "pypi") | read_section(path, "pypi")
+    local = read_section(folder / "pdm.toml", "pypi")
     stored, kept = _stored(settings), _stored(local)
     for key in _OF_PYPI:
         if value := os.environ.get(f"PDM_PYPI_{key.upper()}"):
@@ -98,7 +99,7 @@ def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool
     insecure = (name for name, source in sources.items() if not is_true(source.get("verify_ssl", True)))
     return structs.replace(
         in_order("PDM", origin, order, searched.index("pypi") if "pypi" in searched else None),
-        explicit=tuple(one for name, one in indexes.items() if name not in searched and one is not DEFAULT),
+        explicit=tuple(index for name, index in indexes.items() if name not in searched and index is not DEFAULT),
         routes=tuple(_routes(sources, indexes, searched)),
         insecure_hosts=tuple(filter(None, (host_of(indexes[name]) for name in insecure))),
     )
@@ -107,13 +108,19 @@ def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool
 def _routes(sources: _Sources, indexes: dict[str, Index], searched: list[str]) -> Iterator[Route]:
     """What one source excludes comes from the first that does not."""
     for name, source in sources.items():
-        yield from (Route(_pattern(one), indexes[name]) for one in source.get("include_packages", ()))
+        yield from (Route(_pattern(pattern), indexes[name]) for pattern in source.get("include_packages", ()))
     for source in sources.values():
         for pattern in sorted({*source.get("exclude_packages", ())} - {"*"}):
             other = next(
-                (one for one in searched if pattern not in sources.get(one, {}).get("exclude_packages", ())), ""
+                (
+                    candidate
+                    for candidate in searched
+                    if pattern not in sources.get(candidate, {}).get("exclude_packages", ())
+                ),
+                "",
             )
-            yield from [Route(_pattern(pattern), indexes.get(other, DEFAULT))] if other else ()
+            if other:
+                yield Route(_pattern(pattern), indexes.get(other, DEFAULT))
 
 
 def _pattern(text: str) -> str:
@@ -135,6 +142,6 @@ def _index(name: str, source: dict[str, Any], folder: Path, origin: str) -> Inde
     variable = re.compile(r"\$\{(.+?)\}")
     url = re.sub(r"/?\$\{PROJECT_ROOT\}", lambda _: folder.as_uri().removeprefix("file://"), source["url"])
     url = variable.sub(value, USERINFO.sub(lambda found: variable.sub(credential, found[0]), url))
-    one = index(url, folder, name, **({"format": "flat"} if source.get("type") == "find_links" else {}))
+    index = parse_index(url, folder, name, **({"format": "flat"} if source.get("type") == "find_links" else {}))
     username, password = (os.path.expandvars(source.get(key, "")) for key in ("username", "password"))
-    return structs.replace(one, username=username, password=password) if username and password else one
+    return structs.replace(index, username=username, password=password) if username and password else index

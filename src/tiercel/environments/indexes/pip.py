@@ -15,8 +15,8 @@ from tiercel.environments.indexes.declared import (
     Declaration,
     Index,
     config_home,
-    index,
     is_true,
+    parse_index,
     system_config_folders,
 )
 from tiercel.errors import TiercelError
@@ -48,7 +48,9 @@ class Configuration:
         self._system = _system_files()
         files = {str(path): _read(path) for path in _in_order(self._system) if path.is_file()}
         for heading in ("global", "install"):
-            written = {name: (value, path) for path, one in files.items() for name, value in one.get(heading, ())}
+            written = {
+                name: (value, path) for path, sections in files.items() for name, value in sections.get(heading, ())
+            }
             self._settings |= {name: found for name, found in written.items() if found[0]}
         self._settings |= {name: (value, "") for name, value in _from_variables(os.environ).items()}
 
@@ -102,7 +104,7 @@ def options(line: str, folder: Path, origin: str, *beside: Path) -> Iterator[Opt
     for found in _OPTION.finditer(line):
         name = found["short"] or (found["long"] or found["none"]).removeprefix("--")
         name, value = _ALIASES.get(name, name), expanded((found["value"] or "true").strip("\"'"), origin)
-        homes = (one for one in beside if name == "find-links" and os.path.exists(one / value))
+        homes = (home for home in beside if name == "find-links" and os.path.exists(home / value))
         yield name, value, next(homes, folder)
 
 
@@ -112,13 +114,13 @@ def from_options(given: Iterable[Option], origin: str) -> Declaration:
         values.setdefault(name, []).append((value, folder))
 
     def indexes(name: str) -> tuple[Index, ...]:
-        return tuple(index(value, folder) for value, folder in values.get(name, ()))
+        return tuple(parse_index(value, folder) for value, folder in values.get(name, ()))
 
-    defaults = {one.address: one for one in indexes("index-url")}
+    defaults = {index.address: index for index in indexes("index-url")}
     if len(defaults) > 1:
+        shown = " and ".join(index.shown for index in defaults.values())
         raise TiercelError(
-            f"There is more than one --index-url in {origin}: {' and '.join(one.shown for one in defaults.values())}. "
-            "Keep one, and name the others with --extra-index-url."
+            f"There is more than one --index-url in {origin}: {shown}. Keep one, and name the others with --extra-index-url."
         )
     return Declaration(
         "pip",
@@ -147,7 +149,7 @@ def _unset(text: str) -> list[str]:
 
 def _listed(settings: Mapping[str, str], folder: Path) -> Iterator[Option]:
     for name, value in settings.items():
-        yield from ((name, one, folder) for one in ([value] if name == "index-url" else value.split()))
+        yield from ((name, word, folder) for word in ([value] if name == "index-url" else value.split()))
 
 
 def _from_variables(variables: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from typing import Any
 from msgspec import structs
 
 from tiercel.config import poetry
-from tiercel.config.packages import Package, canonical, section, toml
+from tiercel.config.packages import Package, canonical
+from tiercel.config.reading import read_section, section
 from tiercel.environments.indexes.declared import (
     DEFAULT,
     Declaration,
@@ -21,7 +22,7 @@ from tiercel.environments.indexes.declared import (
     config_home,
     host_of,
     in_order,
-    index,
+    parse_index,
 )
 from tiercel.errors import TiercelError
 
@@ -36,51 +37,51 @@ def from_package(package: Package, origin: str) -> Declaration:
     try:
         for source in table.get("source", ()):
             name = source["name"]
-            named[name.lower()] = one = DEFAULT if name.lower() == "pypi" else _index(source, package.folder)
+            named[name.lower()] = index = DEFAULT if name.lower() == "pypi" else _index(source, package.folder)
             legacy = next((key for key in ("default", "secondary") if source.get(key)), "primary")
-            ranked[source.get("priority", legacy).lower()].append(one)
+            ranked[source.get("priority", legacy).lower()].append(index)
             if str(_setting(package.folder, "certificates", name, "cert")).lower() == "false":
-                insecure.append(host_of(one))
+                insecure.append(host_of(index))
     except (KeyError, TypeError, AttributeError):
         raise TiercelError(f"{origin} cannot be followed. Each needs a name, a url and a known priority.") from None
 
     # Poetry takes the newest version of all primary sources. Here the public one is asked after the others.
-    primary = sorted([*ranked["default"], *ranked["primary"]], key=lambda one: one is DEFAULT)
+    primary = sorted([*ranked["default"], *ranked["primary"]], key=lambda index: index is DEFAULT)
     if not primary and not any(DEFAULT in listed for listed in ranked.values()):
         primary = [DEFAULT]
     order = [*primary, *ranked["secondary"], *ranked["supplemental"]]
     routes = [*_routes(table, named, origin)]
-    taken = {one.pattern for one in routes}
+    taken = {route.pattern for route in routes}
     return structs.replace(
         in_order("Poetry", origin, order, order.index(DEFAULT) if DEFAULT in order else None),
-        explicit=tuple(one for one in ranked["explicit"] if one is not DEFAULT),
-        routes=(*routes, *(one for one in _locked(package.folder, named) if one.pattern not in taken)),
+        explicit=tuple(index for index in ranked["explicit"] if index is not DEFAULT),
+        routes=(*routes, *(route for route in _locked(package.folder, named) if route.pattern not in taken)),
         insecure_hosts=tuple(insecure),
     )
 
 
 def _index(source: dict[str, Any], folder: Path) -> Index:
     page = {"format": "flat"} if source["url"].endswith((".html", ".htm")) else {}
-    one = index(source["url"], folder, source["name"], **page)
-    username, password = (_setting(folder, "http-basic", one.name, key) or "" for key in ("username", "password"))
-    return structs.replace(one, username=username, password=password) if username or password else one
+    index = parse_index(source["url"], folder, source["name"], **page)
+    username, password = (_setting(folder, "http-basic", index.name, key) or "" for key in ("username", "password"))
+    return structs.replace(index, username=username, password=password) if username or password else index
 
 
 def _routes(table: dict[str, Any], named: dict[str, Index], origin: str) -> Iterator[Route]:
     for dependencies in (section(table, "dependencies"), *poetry.groups(table).values()):
         for name, declared in dependencies.items():
-            for one in declared if isinstance(declared, list) else [declared]:
-                if not (isinstance(one, dict) and "source" in one):
+            for entry in declared if isinstance(declared, list) else [declared]:
+                if not (isinstance(entry, dict) and "source" in entry):
                     continue
-                if (source := str(one["source"])).lower() not in named:
+                if (source := str(entry["source"])).lower() not in named:
                     raise TiercelError(f'{name} is to come from "{source}", which is not among {origin}.')
-                marker = poetry.marker(one) if isinstance(declared, list) else ""
+                marker = poetry.marker(entry) if isinstance(declared, list) else ""
                 yield Route(canonical(name), named[source.lower()], marker)
 
 
 def _locked(folder: Path, named: dict[str, Index]) -> Iterator[Route]:
     """The lock says which source each package was found in, also for those that only other packages require."""
-    for entry in toml(folder / "poetry.lock").get("package", ()) if len(named) > 1 else ():
+    for entry in read_section(folder / "poetry.lock").get("package", ()) if len(named) > 1 else ():
         source = section(entry, "source")
         if source.get("type") == "legacy" and (reference := str(source.get("reference")).lower()) in named:
             yield Route(canonical(entry["name"]), named[reference])
@@ -92,5 +93,7 @@ def _setting(folder: Path, *keys: str) -> Any:
         return value
     usual = Path.home() / "Library/Application Support" if sys.platform == "darwin" else config_home()
     home = Path(os.environ.get("POETRY_CONFIG_DIR") or usual / "pypoetry")
-    tables = (toml(path, *keys[:-1]) for path in (folder / "poetry.toml", home / "auth.toml", home / "config.toml"))
+    tables = (
+        read_section(path, *keys[:-1]) for path in (folder / "poetry.toml", home / "auth.toml", home / "config.toml")
+    )
     return next((table[keys[-1]] for table in tables if keys[-1] in table), None)

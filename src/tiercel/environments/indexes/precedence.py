@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from tiercel.agent import log
 from tiercel.environments.indexes.declared import DEFAULT, Declaration, Index, Route
 from tiercel.environments.indexes.finding import Level, Levels
 from tiercel.environments.indexes.uv import settings_of_variables
@@ -16,12 +17,12 @@ from tiercel.errors import TiercelError
 
 
 class Search(Struct, frozen=True):
-    """In these, `DEFAULT` is the public index."""
+    """Where and how an environment's packages are looked for. `DEFAULT` stands for the public index."""
 
     order: list[Index]
     """A package comes from the first of them that has it."""
     public: Index
-    """Or what the user has put in its place."""
+    """The public index, or what the user has put in its place."""
     unknown_to_uv: set[str]
     """The addresses of those that only other tools name."""
     routes: list[Route]
@@ -38,8 +39,12 @@ class Search(Struct, frozen=True):
 
 
 def search(levels: Levels, public_address: Callable[[], str], of_dependencies: Sequence[Declaration] = ()) -> Search:
-    """`of_dependencies` are those of the local packages that are installed too. They add indexes, and replace none."""
-    of_project = [[_modest(one, public_address) for one in level] for level in levels.project]
+    """Settles the order of the indexes.
+
+    `of_dependencies` are the declarations of the local packages that are installed too. They add indexes, and replace
+    none.
+    """
+    of_project = [[_without_idle_default(declared, public_address) for declared in level] for level in levels.project]
     everything = [*_flat(of_project), *of_dependencies, *_flat(levels.user)]
     known = _known(everything)
     ranked = _without_hidden([*of_project, list(of_dependencies), *levels.user])
@@ -48,7 +53,7 @@ def search(levels: Levels, public_address: Callable[[], str], of_dependencies: S
     routes = [route for declared in own for route in declared.routes]
     ruling = _ruling(of_project)
     # Users whose tools disagree can still work on a project that names its own index.
-    users_choice = None if ruling and all(one.index != DEFAULT for one in routes) else _ruling(of_user)
+    users_choice = None if ruling and all(route.index != DEFAULT for route in routes) else _ruling(of_user)
     public = (users_choice and users_choice.default) or DEFAULT
 
     defaults = [declared.default for declared in local]
@@ -63,35 +68,45 @@ def search(levels: Levels, public_address: Callable[[], str], of_dependencies: S
     if public == DEFAULT and len(order) > 1:
         public = known.get(public_address(), DEFAULT)
 
-    def joined(one: Index) -> Index:
-        return known.get(one.address, one)
+    def joined(index: Index) -> Index:
+        return known.get(index.address, index)
 
-    settings = {key: value for one in reversed(everything) for key, value in one.settings.items() if one not in local}
+    settings = {
+        key: value
+        for declared in reversed(everything)
+        for key, value in declared.settings.items()
+        if declared not in local
+    }
     found = Search(
-        order=list({one.address: joined(one) for one in order}.values()),
+        order=list({index.address: joined(index) for index in order}.values()),
         public=public,
         unknown_to_uv=_addresses(everything, of_uv=False) - _addresses(everything, of_uv=True),
-        routes=[structs.replace(one, index=joined(public if one.index == DEFAULT else one.index)) for one in routes],
-        links=list({one.address: one for declared in (*own, *user) for one in declared.links}.values()),
+        routes=[
+            structs.replace(route, index=joined(public if route.index == DEFAULT else route.index)) for route in routes
+        ],
+        links=list({index.address: index for declared in (*own, *user) for index in declared.links}.values()),
         known=list(known.values()),
         insecure_hosts=[host for declared in everything for host in declared.insecure_hosts],
         settings=settings | settings_of_variables(),
     )
+    log.hide(secret for index in found.known for secret in index.all_secrets)
     _check_folders([*found.order, *found.links], everything)
+    log.debug("indexes are declared in %s", [declared.origin for declared in everything])
+    log.debug("indexes are asked in this order: %s", [index.shown or "the public one" for index in found.order])
     return found
 
 
 def _order(asking: Level, defaults: list[Index], public_address: Callable[[], str]) -> list[Index]:
     """Unless uv's settings place the public index, it comes after all that may be private, wherever it is listed."""
-    ahead = [*(one for declared in asking for one in declared.first), *defaults]
+    ahead = [*(index for declared in asking for index in declared.first), *defaults]
     if len(ahead) > 1:
-        placed = {one.address for declared in asking if declared.tool == "uv" for one in declared.first}
+        placed = {index.address for declared in asking if declared.tool == "uv" for index in declared.first}
         public = {public_address(), DEFAULT.address} - placed
-        ahead.sort(key=lambda one: one.address in public)
-    return [*ahead, *(one for declared in asking for one in declared.last)]
+        ahead.sort(key=lambda index: index.address in public)
+    return [*ahead, *(index for declared in asking for index in declared.last)]
 
 
-def _modest(declared: Declaration, public_address: Callable[[], str]) -> Declaration:
+def _without_idle_default(declared: Declaration, public_address: Callable[[], str]) -> Declaration:
     """Exported files name the public index by habit. One that is not installed must not overrule a mirror."""
     is_idle = declared.is_aside and declared.default and declared.default.address == public_address()
     return structs.replace(declared, default=None) if is_idle else declared
@@ -102,17 +117,19 @@ def _flat(levels: Iterable[Level]) -> list[Declaration]:
 
 
 def _addresses(declarations: Iterable[Declaration], *, of_uv: bool) -> set[str]:
-    return {one.address for declared in declarations if (declared.tool == "uv") == of_uv for one in declared.indexes}
+    return {
+        index.address for declared in declarations if (declared.tool == "uv") == of_uv for index in declared.indexes
+    }
 
 
 def _known(declarations: Iterable[Declaration]) -> dict[str, Index]:
     """One index may be named by one tool and get its credentials from another."""
     known: dict[str, Index] = {}
-    for one in (one for declared in declarations for one in (*declared.indexes, *declared.links)):
-        near = known.get(one.address, one)
-        holder = near if near.username or near.password else one
-        known[one.address] = structs.replace(
-            holder, url=near.url, name=near.name or one.name, settings=one.settings | near.settings
+    for index in (index for declared in declarations for index in (*declared.indexes, *declared.links)):
+        near = known.get(index.address, index)
+        holder = near if near.username or near.password else index
+        known[index.address] = structs.replace(
+            holder, url=near.url, name=near.name or index.name, settings=index.settings | near.settings
         )
     return known
 
@@ -127,8 +144,12 @@ def _without_hidden(levels: list[Level]) -> list[Level]:
             return structs.replace(declared, first=(), default=None, last=(), routes=(), closed=declared.no_index)
         if declared.tool != "uv":
             return declared
-        hidden = [one for one in declared.indexes if one.name and addresses.setdefault(one.name, one.url) != one.url]
-        first = tuple(one for one in declared.first if one not in hidden)
+        hidden = [
+            index
+            for index in declared.indexes
+            if index.name and addresses.setdefault(index.name, index.url) != index.url
+        ]
+        first = tuple(index for index in declared.first if index not in hidden)
         return structs.replace(declared, first=first, default=None if declared.default in hidden else declared.default)
 
     return [list(map(shown, level)) for level in levels]
@@ -138,10 +159,10 @@ def _ruling(levels: Iterable[Level]) -> Declaration | None:
     """The highest declaration that replaces the public index, or turns it off."""
     for level in levels:
         if deciding := [declared for declared in level if declared.default or declared.closed]:
-            for one, other in combinations(deciding, 2):
-                if not (_asks(one, other.default) and _asks(other, one.default)):
+            for first, second in combinations(deciding, 2):
+                if not (_asks(first, second.default) and _asks(second, first.default)):
                     raise TiercelError(
-                        f"Two settings disagree on where packages come from: {_says(one)}, and {_says(other)}. "
+                        f"Two settings disagree on where packages come from: {_says(first)}, and {_says(second)}. "
                         'Make them agree, or settle it with "--index-url URL" in env.requirements.'
                     )
             return deciding[0]
@@ -149,7 +170,7 @@ def _ruling(levels: Iterable[Level]) -> Declaration | None:
 
 
 def _asks(declared: Declaration, wanted: Index | None) -> bool:
-    return wanted.address in (one.address for one in declared.searched) if wanted else not declared.default
+    return wanted.address in (index.address for index in declared.searched) if wanted else not declared.default
 
 
 def _says(declared: Declaration) -> str:
@@ -158,11 +179,11 @@ def _says(declared: Declaration) -> str:
 
 def _check_folders(asked: Iterable[Index], declarations: Iterable[Declaration]) -> None:
     """uv would take a folder that is not there for an empty index, and go on to the next."""
-    for one in asked:
-        if one.is_folder and not os.path.exists(one.url):
-            origin = next(each.origin for each in declarations if one.url in _urls(each))
-            raise TiercelError(f"The index {one.shown}, from {origin}, cannot be followed: there is no such folder.")
+    for index in asked:
+        if index.is_folder and not os.path.exists(index.url):
+            origin = next(declared.origin for declared in declarations if index.url in _urls(declared))
+            raise TiercelError(f"The index {index.shown}, from {origin}, cannot be followed: there is no such folder.")
 
 
 def _urls(declared: Declaration) -> set[str]:
-    return {one.url for one in (*declared.indexes, *declared.links)}
+    return {index.url for index in (*declared.indexes, *declared.links)}

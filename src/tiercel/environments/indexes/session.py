@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
-from tiercel.environments.indexes.client import Client, Done
+from tiercel.environments.indexes.client import Client, Completed
 from tiercel.environments.indexes.declared import DEFAULT, Index, Route, is_true
 from tiercel.environments.indexes.mirrors import Mirrors, Remembered
 from tiercel.errors import TiercelError
@@ -39,7 +39,7 @@ class Session:
         variables: Mapping[str, str] = {},
         home: Path | None = None,
         order: list[Index] | None = None,
-    ) -> Done:
+    ) -> Completed:
         """`home` is the folder whose other settings for uv apply, if not the workspace's."""
         order = order or self._search.order
         config = settings.other_settings(home) if home else self._client.settings
@@ -48,17 +48,17 @@ class Session:
             if not self._mirrors.learn(done.stderr, order, {*self._pinned, *self._local}):
                 return done
 
-    def install(self, arguments: Sequence[str]) -> Done:
+    def install(self, arguments: Sequence[str]) -> Completed:
         """`uv pip install`, with each routed package from its index alone.
 
         uv pins only what it is asked for directly. So a routed package is first constrained to a file that is not
         there. If anything needs it, uv fails before it asks any index for it, and is then asked for it directly.
         """
         routes = self._routes()
-        names = [one.pattern for one in routes if not has_magic(one.pattern)]
-        if ahead := [one.index for one in routes if has_magic(one.pattern)]:
+        names = [route.pattern for route in routes if not has_magic(route.pattern)]
+        if ahead := [route.index for route in routes if has_magic(route.pattern)]:
             # A dry run shows which names the patterns stand for.
-            order = list({one.address: one for one in (*ahead, *self._search.order)}.values())
+            order = list({index.address: index for index in (*ahead, *self._search.order)}.values())
             dry = self.run([*self._pip, "--dry-run", *arguments], order=order)
             if dry.returncode:
                 return dry
@@ -68,7 +68,7 @@ class Session:
             self._solve([*arguments, "--dry-run", "--verbose"], waiting)
         return self._solve(arguments, waiting)
 
-    def _solve(self, arguments: Sequence[str], waiting: dict[str, list[Route]]) -> Done:
+    def _solve(self, arguments: Sequence[str], waiting: dict[str, list[Route]]) -> Completed:
         while True:
             with self._client.pinning(self._pinned) as pinned:
                 done = self.run([*self._pip, *arguments, *pinned, *self._blocking(waiting)])
@@ -80,7 +80,9 @@ class Session:
     def _routes(self) -> list[Route]:
         places = [*self._search.order, *self._search.links]
         only = places[0].address if len(places) == 1 else None  # nothing else could supply its packages
-        return [one for one in self._search.routes if one.pattern not in self._local and one.index.address != only]
+        return [
+            route for route in self._search.routes if route.pattern not in self._local and route.index.address != only
+        ]
 
     def _blocking(self, names: Iterable[str]) -> list[str]:
         if not (lines := [f"{name} @ {(self._prefix / _absent_file(name)).as_uri()}" for name in names]):
@@ -93,14 +95,14 @@ class Session:
         """Refuses where uv would pass over an index that it cannot ask."""
         order = self._search.order
         if is_true(os.environ.get("UV_OFFLINE", self._client.settings.get("offline"))):
-            remote = next((one for one in order if not one.is_folder), DEFAULT)
-            if remote != DEFAULT and any(one.is_folder for one in order[order.index(remote) :]):
+            remote = next((index for index in order if not index.is_folder), DEFAULT)
+            if remote != DEFAULT and any(index.is_folder for index in order[order.index(remote) :]):
                 raise TiercelError(f"The index {remote.shown} cannot be followed while uv is offline.")
         elif self._search.asks_all:
             # When it asks all indexes at once, it takes one that refuses it for an empty one.
-            for one in (one for one in order if one != DEFAULT and not one.is_folder):
-                if refusal := _REFUSED.search(self._client.ask("pytest", one).stderr):
-                    raise TiercelError(f"The index {one.shown} cannot be followed: it answers {refusal[0]}.")
+            for index in (index for index in order if index != DEFAULT and not index.is_folder):
+                if refusal := _REFUSED.search(self._client.ask("pytest", index).stderr):
+                    raise TiercelError(f"The index {index.shown} cannot be followed: it answers {refusal[0]}.")
 
 
 def _absent_file(name: str) -> str:
@@ -111,7 +113,7 @@ def _matching(routes: Iterable[Route], names: Iterable[str]) -> dict[str, list[R
     """For each name, the first route that fits, or those for different platforms."""
     routes, found = list(routes), {}
     for name in names:
-        if fitting := [one for one in routes if fnmatchcase(name, one.pattern)]:
-            marked = {one.marker: one for one in reversed(fitting) if one.marker}
+        if fitting := [route for route in routes if fnmatchcase(name, route.pattern)]:
+            marked = {route.marker: route for route in reversed(fitting) if route.marker}
             found[name] = list(marked.values()) if fitting[0].marker else fitting[:1]
     return found

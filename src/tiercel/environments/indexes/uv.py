@@ -12,15 +12,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from tiercel.config.packages import Package, canonical, section, toml
-from tiercel.config.reading import lines, read_toml
+from tiercel.config.packages import Package, canonical
+from tiercel.config.reading import lines, read_section, read_toml, section
 from tiercel.environments.indexes.declared import (
     Declaration,
     Index,
     Route,
     config_home,
-    index,
     is_true,
+    parse_index,
     system_config_folders,
 )
 from tiercel.errors import TiercelError
@@ -46,7 +46,7 @@ def file_in(folder: Path, package: Package | None = None) -> File | None:
     """A uv.toml hides the `[tool.uv]` beside it."""
     if (own := folder / "uv.toml").is_file():
         return File(own, read_toml(own))
-    tools = section(package.declared, "tool") if package else toml(folder / "pyproject.toml", "tool")
+    tools = section(package.declared, "tool") if package else read_section(folder / "pyproject.toml", "tool")
     return File(folder / "pyproject.toml", section(tools, "uv")) if "uv" in tools else None
 
 
@@ -100,10 +100,12 @@ def from_file(file: File | None, origin: str = "") -> Declaration:
     tables = (section(file.settings, "pip"), file.settings)
     try:
         entries = [entry for table in tables for entry in table.get("index", ())]
-        extra = [index(url, folder) for table in tables for url in _strings(table, "extra-index-url")]
-        links = [index(url, folder) for table in tables for url in _strings(table, "find-links")]
+        extra = [parse_index(url, folder) for table in tables for url in _strings(table, "extra-index-url")]
+        links = [parse_index(url, folder) for table in tables for url in _strings(table, "find-links")]
         legacy = [
-            index(os.environ.get("UV_INDEX_URL") or one["index-url"], folder) for one in tables if "index-url" in one
+            parse_index(os.environ.get("UV_INDEX_URL") or table["index-url"], folder)
+            for table in tables
+            if "index-url" in table
         ]
         listed = [(_entry(entry, folder), entry.get("default"), entry.get("explicit")) for entry in entries]
     except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
@@ -111,14 +113,14 @@ def from_file(file: File | None, origin: str = "") -> Declaration:
             f"The indexes in {origin} cannot be followed. Each [[index]] needs a url, index-url is a string, "
             "and extra-index-url and find-links are lists."
         ) from None
-    first = [*(one for one, default, explicit in listed if not (default or explicit)), *extra]
-    default, is_explicit = next(((one, explicit) for one, default, explicit in listed if default), (None, False))
+    first = [*(index for index, default, explicit in listed if not (default or explicit)), *extra]
+    default, is_explicit = next(((index, explicit) for index, default, explicit in listed if default), (None, False))
     return Declaration(
         "uv",
         origin,
         first=tuple(first),
         default=None if is_explicit else default or next(iter(legacy), None),
-        explicit=tuple(one for one, _, explicit in listed if explicit),
+        explicit=tuple(index for index, _, explicit in listed if explicit),
         links=tuple(links),
         no_index=any(table.get("no-index") for table in tables),
         closed=bool(is_explicit),
@@ -136,12 +138,12 @@ def from_package(package: Package, origin: str) -> Declaration:
     named: dict[str, Index] = {}
     for folder in reversed((package.folder, *package.folder.parents)) if any(_pins(sources)) else ():
         # A member of a uv workspace may name an index of the workspace's.
-        manifest = File(folder / "pyproject.toml", toml(folder / "pyproject.toml", "tool", "uv"))
+        manifest = File(folder / "pyproject.toml", read_section(folder / "pyproject.toml", "tool", "uv"))
         if folder == package.folder or "workspace" in manifest.settings:
-            named |= {one.name: one for one in from_file(manifest).indexes}
+            named |= {index.name: index for index in from_file(manifest).indexes}
     pins = ((name, named.get(str(source["index"])), source.get("marker", "")) for name, source in _pins(sources))
     routes = tuple(Route(name, where, marker) for name, where, marker in pins if where)
-    return structs.replace(declared, routes=routes, explicit=(*declared.explicit, *(one.index for one in routes)))
+    return structs.replace(declared, routes=routes, explicit=(*declared.explicit, *(route.index for route in routes)))
 
 
 def _pins(sources: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -158,7 +160,7 @@ def _strings(table: dict[str, Any], key: str) -> list[str]:
 
 def _entry(entry: dict[str, Any], folder: Path) -> Index:
     settings = {key: value for key, value in entry.items() if key not in ("url", "name", "default", "explicit")}
-    return index(entry["url"], folder, entry.get("name", ""), **settings)
+    return parse_index(entry["url"], folder, entry.get("name", ""), **settings)
 
 
 def under_variables(declared: Declaration, folder: Path) -> Declaration:
@@ -167,13 +169,15 @@ def under_variables(declared: Declaration, folder: Path) -> Declaration:
     if not (names and declared.indexes):
         return declared
     given = from_variables({name: os.environ[name] for name in names}, folder, "", declared.indexes)
-    named = {one.name: one for one in given.first if one.name}
+    named = {index.name: index for index in given.first if index.name}
     return structs.replace(
         declared,
         origin=f"{declared.origin} under {' and '.join(names)}",
         first=(*given.first, *declared.first),
         default=declared.default and (given.default or declared.default),
-        routes=tuple(structs.replace(one, index=named.get(one.index.name, one.index)) for one in declared.routes),
+        routes=tuple(
+            structs.replace(route, index=named.get(route.index.name, route.index)) for route in declared.routes
+        ),
     )
 
 
@@ -184,20 +188,22 @@ def settings_of_variables() -> dict[str, str]:
 
 def overriding(known: Iterable[Index]) -> dict[str, str]:
     """What has to stay of `UV_INDEX`: only there can an index replace one that `[tool.uv.sources]` names."""
-    names = [one.name for one in known if one.name]
+    names = [index.name for index in known if index.name]
     kept = (text for text in os.environ.get("UV_INDEX", "").split() if names.count(text.partition("=")[0]) > 1)
     return {"UV_INDEX": " ".join(kept)}
 
 
 def from_variables(variables: Mapping[str, str], folder: Path, origin: str, known: Iterable[Index]) -> Declaration:
     """`known` are the indexes of uv's files, which a variable may choose by name."""
-    by_name = {one.name: one for one in reversed(list(known)) if one.name}
+    by_name = {index.name: index for index in reversed(list(known)) if index.name}
 
     def listed(*names: str, separator: str | None = None) -> list[Index]:
         found = []
-        for text in filter(None, (one for name in names for one in variables.get(name, "").split(separator))):
+        for text in filter(None, (word for name in names for word in variables.get(name, "").split(separator))):
             named = re.fullmatch(r"([\w.-]+)=(.+)", text)
-            found.append(index(named[2], folder, named[1]) if named else by_name.get(text) or index(text, folder))
+            found.append(
+                parse_index(named[2], folder, named[1]) if named else by_name.get(text) or parse_index(text, folder)
+            )
         return found
 
     return Declaration(

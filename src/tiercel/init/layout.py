@@ -6,6 +6,7 @@ import glob
 import re
 from collections.abc import Collection
 from fnmatch import fnmatch
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,9 @@ _HARMLESS = re.compile(
 )
 
 
-class Tests:
+class TestLayout:
+    """A package's test files, and the folders and markers by which they fall into levels."""
+
     def __init__(self, folder: Path, settings: dict[str, Any], others: Collection[Path] = ()) -> None:
         """`others` are folders below `folder` that belong to other packages."""
         self._folder = folder
@@ -34,8 +37,8 @@ class Tests:
         closed = words(settings.get("norecursedirs")) or NORECURSEDIRS
         named = [
             match
-            for one in words(settings.get("testpaths"))
-            for match in sorted(glob.glob(one, root_dir=folder, recursive=True))
+            for pattern in words(settings.get("testpaths"))
+            for match in sorted(glob.glob(pattern, root_dir=folder, recursive=True))
         ]
         starts = [folder / match for match in named]
         self._starts = [start for start in starts if start != folder and not within(start, others)]
@@ -72,12 +75,12 @@ class Tests:
         return [level for level in LEVELS if level in names]
 
     def _is_plain(self) -> bool:
-        """Whether pytest collects just `files`, so that a table may name their folders."""
-        values = {
-            after for before, after in zip(self._options, self._options[1:], strict=False) if before.startswith("--cov")
-        }
-        paths = [one for one in self._options if one[:1] != "-" and one not in values and (self._folder / one).exists()]
-        options = [one for one in self._options if one.startswith("-") and not _HARMLESS.fullmatch(one)]
+        """Whether pytest collects just `files`, so that the configuration may name their folders."""
+        values = {after for before, after in pairwise(self._options) if before.startswith("--cov")}
+        paths = [
+            word for word in self._options if word[:1] != "-" and word not in values and (self._folder / word).exists()
+        ]
+        options = [word for word in self._options if word.startswith("-") and not _HARMLESS.fullmatch(word)]
         hooks = re.search(r"collect_ignore|pytest_(ignore_collect|collect_file|collect_directory)", self._conftests)
         return not (paths or options or hooks or self._has_doctest_files)
 

@@ -11,8 +11,7 @@ from msgspec import structs
 
 from tiercel.config.model import Workspace
 from tiercel.config.pytest_files import has_test_name, singles_out
-from tiercel.coverage.gates.reading import Area, own_area
-from tiercel.coverage.gates.scope import Scope
+from tiercel.coverage.gates.scope import PathSet, Scope, own_sources
 from tiercel.coverage.measured import Measured
 from tiercel.coverage.rules import Rules
 from tiercel.coverage.settings import CoverageSettings
@@ -78,10 +77,10 @@ def with_also_measured(
     domains = {id: workspace.projects[id].domain for id in settings.options if id in workspace.projects}
     if not (domains := {id: domain for id, domain in domains.items() if domain not in also}):
         return settings
-    from tiercel.coverage.gates.thresholds import Thresholds
+    from tiercel.coverage.gates.fail_under import Requirements
 
     rules = survey({inventories[domain].owner for domain in domains.values() if domain in inventories})
-    thresholds = Thresholds(workspace, settings.workspace_options)
+    thresholds = Requirements(workspace, settings.workspace_options)
     for id, domain in domains.items():
         reach: Collection[Path] = [workspace.root]  # where its settings are not read: another's may count its tests
         if own := domain in inventories and rules.get(inventories[domain].owner):
@@ -93,7 +92,7 @@ def with_also_measured(
 
 def test_modules(workspace: Workspace, batches: Iterable[BatchResult]) -> set[Path]:
     """The files that pytest collected, except the sources that hold their own tests or only have a test's name."""
-    sources, found = own_area(workspace, workspace.domains), set()
+    sources, found = own_sources(workspace, workspace.domains), set()
     for batch in batches:
         for piece in batch.pieces:
             empty = set(piece.empty)
@@ -126,19 +125,19 @@ def unreported(
     # Sources that were guessed, or a whole root, may well be nothing but tests. Those that are configured may not.
     roots = {workspace.root, *(domain.root for domain in workspace.domains.values())}
     are_guessed = any(project.implicit for project in workspace.projects.values())
-    code = Area(workspace.root, () if are_guessed else set(workspace.sources) - roots)
+    code = PathSet(workspace.root, () if are_guessed else set(workspace.sources) - roots)
     paths |= {name: os.path.realpath(path) for name, path in test_files.items() if name in code}
     existing, omitted = sorted(paths), set(measured.omitted)
     tested = {workspace.projects[batch.project].domain for batch in batches if batch.asked != Asked()}
     whole = tested.intersection(Scope(plan, {batch.project for batch in batches if batch.whole}).whole)
     problems = []
     for domain in workspace.measured(plan.domains):
-        area, own = own_area(workspace, [domain.name]), rules[domain.name]
+        area, own = own_sources(workspace, [domain.name]), rules[domain.name]
         if area.among(reported) or not (files := area.among(existing)):
             continue
         if not any(own.admits(paths[name]) for name in files):
             folders = {own.omitter(paths[name]) for name in files}
-            if Area(Path(os.path.realpath(workspace.root)), folders).among(reported):
+            if PathSet(Path(os.path.realpath(workspace.root)), folders).among(reported):
                 continue
             where = some(sorted(f"{relative(folder, os.path.realpath(workspace.root))}/" for folder in folders))
             why = f"`omit` or `include` in the coverage.py settings of {where} leaves them all out"

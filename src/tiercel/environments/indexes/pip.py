@@ -120,7 +120,8 @@ def from_options(given: Iterable[Option], origin: str) -> Declaration:
     if len(defaults) > 1:
         shown = " and ".join(index.shown for index in defaults.values())
         raise TiercelError(
-            f"There is more than one --index-url in {origin}: {shown}. Keep one, and name the others with --extra-index-url."
+            f"There is more than one --index-url in {origin}: {shown}. "
+            "Keep one, and name the others with --extra-index-url."
         )
     return Declaration(
         "pip",

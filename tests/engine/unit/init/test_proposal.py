@@ -22,7 +22,7 @@ def init(workspace, files=None, start="."):
     for name, text in (files or {}).items():
         workspace.write(name, text)
     proposal = Proposal(workspace.root / start)
-    proposal.add_table()
+    proposal.add_config()
     proposal.add_ignores()
     proposal.apply()
     return tomlkit.parse(workspace.read("pyproject.toml").removeprefix("\ufeff")).unwrap()["tool"]["tiercel"]
@@ -314,7 +314,7 @@ def test_it_points_to_the_settings_that_only_the_user_can_choose(empty, files):
         empty.write(name, text)
     proposal = Proposal(empty.root)
 
-    proposal.add_table()
+    proposal.add_config()
 
     faster, matrix = proposal.advice
     assert "parallel = true" in faster and 'env.python = ["3.10", "3.11", "3.12"]' in matrix

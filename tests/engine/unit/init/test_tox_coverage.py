@@ -46,7 +46,7 @@ def test_init_gives_them_to_each_project(empty, folder):
     empty.write(f"{folder}/test_a.py")
 
     proposal = Proposal(empty.root)
-    proposal.add_table()
+    proposal.add_config()
     proposal.apply()
 
     assert [one.pytest_args for one in load(empty.root).projects.values()] == [("--cov=shop", "--cov-fail-under=90")]

@@ -1,1 +1,1 @@
-"""Breaks the planner, the gates and the store in small seeded ways, and checks that the tests notice."""
+"""Breaks Tiercel's core in small seeded ways, and checks that the tests notice."""

@@ -18,19 +18,30 @@ from tasks.mutations.survey import Surveyed, survey
 from tasks.mutations.tree import Copy
 
 # Sources under src/tiercel/, and the tests under tests/engine/<level>/ that answer for them.
+# agent/process/ is in no area: it decides which processes are killed, so a mutant of it could kill strangers.
 _AREAS = {
     "planner": (["graph/**/*.py"], ["graph/*", "runner/test_selectors", "matrix/test_cells", "output/test_scope*"]),
     "gates": (["coverage/gates/**/*.py", "coverage/formats/*.py", "audit/*.py", "ratio.py"], ["gates/*"]),
-    "store": (["cache/**/*.py", "store.py"], ["cache/*"]),
+    "cache": (["cache/**/*.py", "store.py"], ["cache/*"]),
+    "tracer": (["agent/tracer/**/*.py", "agent/cov_config.py"], ["tracer/*", "runner/test_no_cover"]),
+    "observer": (["agent/observer/*.py"], ["cache/*", "observer/*"]),
+    "plugin": (
+        ["agent/plugin/*.py"],
+        ["plugin/*", "control/*", "runner/test_false_green", "runner/test_users_settings"],
+    ),
 }
-# Each is a level's folder and a marker expression. A mutant meets the next only if it survives the one before.
-_TIERS = {"unit": ("unit", ""), "integration": ("integration", "not slow"), "slow": ("integration", "slow")}
+# Each has its levels' folders and a marker expression. A mutant meets the next only if it survives the one before.
+_TIERS = {
+    "unit": (["unit"], ""),
+    "integration": (["integration", "contract"], "not slow"),
+    "slow": (["integration", "contract"], "slow"),
+}
 _COLUMNS = ("caught", "hung", "explained", "survived")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tasks.mutations", description=__doc__)
-    parser.add_argument("sources", nargs="*", help="files or folders under src/tiercel/; default: all three areas")
+    parser.add_argument("sources", nargs="*", help="files or folders under src/tiercel/; default: every area")
     parser.add_argument("--mutants", type=int, default=90, help="drawn from each area in turn")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--up-to", choices=list(_TIERS), default="slow", help="the costliest tests to use")
@@ -45,15 +56,15 @@ def main() -> int:
         sources = {file: area for area, (globs, _) in _AREAS.items() for file in _found(copy.package, globs)}
         wanted = {file: area for file, area in sources.items() if file.startswith(tuple(options.sources) or "")}
         drawn = _drawn(copy, wanted, options.seed)[: options.mutants]
-        drawn = [one for one in drawn if any(text in one.name for text in options.named or [""])]
+        drawn = [mutant for mutant in drawn if any(text in mutant.name for text in options.named or [""])]
         if not drawn:
             parser.error("that leaves no mutant to try")
 
         @cache
         def tests_of(area: str, tier: str) -> list[Surveyed]:
-            level, marks = _TIERS[tier]
-            files = _found(copy.root, [f"tests/engine/{level}/{one}.py" for one in _AREAS[area][1]])
-            return survey(copy, sources, files, marks)
+            (globs, tests), (levels, marks) = _AREAS[area], _TIERS[tier]
+            files = _found(copy.root, [f"tests/engine/{level}/{test}.py" for level in levels for test in tests])
+            return survey(copy, _found(copy.package, globs), files, marks)
 
         tiers = list(_TIERS)[: list(_TIERS).index(options.up_to) + 1]
         for mutant in drawn:
@@ -70,11 +81,11 @@ def main() -> int:
 
 
 def _found(top: Path, globs: list[str]) -> list[str]:
-    return sorted({path.relative_to(top).as_posix() for one in globs for path in top.glob(one)})
+    return sorted({path.relative_to(top).as_posix() for glob in globs for path in top.glob(glob)})
 
 
 def _drawn(copy: Copy, sources: dict[str, str], seed: int) -> list[Mutant]:
-    """A mutant's rank follows from its name and the seed, so an edit leaves the rest of the draw as it was."""
+    """All mutants, from each area in turn. Their order follows from names and the seed, so an edit keeps most of it."""
     piles: dict[str, list[Mutant]] = {}
     for file, area in sources.items():
         piles.setdefault(area, []).extend(mutants(file, copy.source(file)))

@@ -47,13 +47,13 @@ class Mutant:
 
 
 def mutants(file: str, source: str) -> Iterator[Mutant]:
-    """Those inside functions, but for a function that deletes files or signals processes."""
+    """The mutants inside functions, except in a function that deletes files or signals processes."""
     tree = ast.parse(source)
     places = {node: place for place, node in enumerate(ast.walk(tree))}
 
     def within(node: ast.AST, function: str, statement: int, parent: ast.AST) -> Iterator[Mutant]:
         if isinstance(node, ast.FunctionDef):
-            if not any(getattr(one, "attr", getattr(one, "id", "")) in _HARMFUL for one in ast.walk(node)):
+            if not any(getattr(part, "attr", getattr(part, "id", "")) in _HARMFUL for part in ast.walk(node)):
                 for child in node.body:
                     yield from within(child, node.name, child.lineno, node)
             return

@@ -18,6 +18,8 @@ from tasks.mutations import reach
 from tasks.mutations.tree import Copy
 
 _KEPT = CHECKOUT / ".cache/mutations"
+# It fails once a test has closed the log, or the interpreter has emptied its modules.
+_NOTE = "try: _note_reach('{}:{}')\nexcept (OSError, TypeError, AttributeError, NameError): pass"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ class Surveyed:
 
 
 def survey(copy: Copy, sources: Collection[str], test_files: Iterable[str], marks: str) -> list[Surveyed]:
-    """Cheapest first. A test file's survey is kept for as long as it, the helpers and the product stay the same."""
+    """The tests, cheapest first. A file's survey is kept while it, the helpers and the product stay the same."""
     helpers = [*copy.root.glob("tests/support/**/*.py"), *copy.root.glob("tests/**/conftest.py")]
     shared = _digest(repr([marks, *sorted(sources)]), [*copy.package.rglob("*.py"), *helpers])
     kept = {file: _KEPT / f"{_digest(shared + file, [copy.root / file])}.json" for file in test_files}
@@ -48,13 +50,13 @@ def survey(copy: Copy, sources: Collection[str], test_files: Iterable[str], mark
 
 
 def _run(copy: Copy, sources: Collection[str], arguments: list[str]) -> list[Surveyed]:
-    (copy.package / "_reach.py").write_bytes(Path(reach.__file__).read_bytes())
+    (copy.package / "agent/_reach.py").write_bytes(Path(reach.__file__).read_bytes())
     copy.log.write_text("")
     with copy.changed({file: _marked(file, copy.source(file)) for file in sources}):
         outcome = copy.pytest(arguments)
-    (copy.package / "_reach.py").unlink()
+    (copy.package / "agent/_reach.py").unlink()
     if outcome.exit_code not in (ExitCode.OK, ExitCode.NO_TESTS_COLLECTED):
-        sys.exit(f"{outcome.output}\nThe tests fail without a mutant. Mend that first.")
+        sys.exit(f"{outcome.output}\nThe tests fail without a mutant. Fix that first.")
     reached = defaultdict(set)
     for line in copy.log.read_text(encoding="utf-8").splitlines():
         statement, _, test = line.partition("\t")
@@ -67,14 +69,17 @@ def _run(copy: Copy, sources: Collection[str], arguments: list[str]) -> list[Sur
 
 
 def _marked(file: str, source: str) -> str:
-    """With a call of `reach.note` before each statement of each function."""
+    """The source with a call of `reach.note` before each statement of each function."""
     tree = ast.parse(source)
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     for node in {inner for function in functions for inner in ast.walk(function)}:
         for field in ("body", "orelse", "finalbody"):
             if isinstance(block := getattr(node, field, None), list):
-                note = "__import__('tiercel._reach')._reach.note('{}:{}')"
-                block[:] = [one for old in block for one in (*ast.parse(note.format(file, old.lineno)).body, old)]
+                block[:] = [new for old in block for new in (*ast.parse(_NOTE.format(file, old.lineno)).body, old)]
+    # In the tests' virtualenvs the agent has another name, and the rest of Tiercel cannot be imported.
+    package = "." * file.count("/") if file.startswith("agent/") else "tiercel.agent."
+    futures = (at for at, node in enumerate(tree.body, 1) if getattr(node, "module", None) == "__future__")
+    tree.body.insert(max(futures, default=0), ast.parse(f"from {package}_reach import note as _note_reach").body[0])
     return ast.unparse(tree)
 
 

@@ -104,7 +104,7 @@ class Copy:
 def _end(process: psutil.Popen) -> None:
     with suppress(psutil.NoSuchProcess):
         process.suspend()  # so that it starts no more
-        for one in (*process.children(recursive=True), process):
+        for member in (*process.children(recursive=True), process):
             with suppress(psutil.NoSuchProcess):
-                one.kill()
+                member.kill()
     process.wait()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from coverage import Coverage
 
 Layers = tuple[tuple[str, str], ...]
-"""Folders from a root up to the workspace, each with the file that is named for it, or "" for coverage.py's choice."""
+"""As in `protocol`, which this module does not import because every Python child of a test loads it."""
 
 _OWN_FILES = (".coveragerc", ".coveragerc.toml")
 FILES = (*_OWN_FILES, "setup.cfg", "tox.ini", "pyproject.toml")

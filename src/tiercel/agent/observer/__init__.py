@@ -11,18 +11,17 @@ from ..compat import cpython, pytest_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from ..protocol import ObserverConfig
     from .seen import Seen
 
 TESTED = cpython.TESTED  # TEMPORARY: import it from compat.cpython
 
 
-def start(spec: dict[str, Any]) -> Seen:
-    """Starts observing. `spec` holds `workspace`, `temp`, Tiercel's `own` folder for this run, and its `outputs`."""
+def start(config: ObserverConfig) -> Seen:
+    """Starts observing. Where that cannot be done, what it returns says why."""
     from .seen import Seen
 
-    seen = Seen(spec)
+    seen = Seen(config)
     if obstacle := _obstacle():
         seen.note("off", obstacle)
         return seen

@@ -112,7 +112,7 @@ class _Files:
         module = module_of(frame)
         if module.startswith(_METADATA) or not self._counts(path, module):
             return
-        if pytest_frames.probes_for_itself(module):
+        if pytest_frames.probes_for_itself(module) and not module.endswith(".error"):  # TEMPORARY: drop the second
             # It asks of every test file whether it is a folder; its listing has answered that.
             if not (path.rpartition("/")[2].startswith("test") and pytest_frames.seeks_conftests(frame, module)):
                 seen.add("load" if pytest_frames.is_rewriting(frame, module, path) else "kind", path)

@@ -36,15 +36,15 @@ _HOOKS = (
 
 
 def watch(seen: Seen) -> None:
-    def pin(code: CodeType, *aspects: str) -> None:
+    def note(code: CodeType, *aspects: str) -> None:
         if code.co_filename.startswith(seen.workspace) and not is_installed(code.co_filename):
-            seen.pinned.update((os.fsdecode(code.co_filename), code.co_firstlineno, aspect) for aspect in aspects)
+            seen.inspected.update((os.fsdecode(code.co_filename), code.co_firstlineno, aspect) for aspect in aspects)
 
     def looked_at(owner: Any, name: str, frame: FrameType, module: str) -> None:
         if name == "f_code":
-            pin(owner.f_code, "place")
+            note(owner.f_code, "place")
         elif name == "tb_frame":
-            pin(owner.tb_frame.f_code, "place")
+            note(owner.tb_frame.f_code, "place")
         elif name in ("__code__", "gi_code", "cr_code", "ag_code"):
             reader, top = frame.f_code, module.partition(".")[0]
             known = top == PYTEST or top in stdlib_module_names
@@ -53,7 +53,7 @@ def watch(seen: Seen) -> None:
                 wanted = {used for used in reader.co_names if used.startswith("co_")} or {""}
                 if not wanted <= _OF_THE_SIGNATURE:
                     placed = known or not _OF_THE_PLACE.isdisjoint(wanted)
-                    pin(getattr(owner, name), "body", *(("place",) if placed else ()))
+                    note(getattr(owner, name), "body", *(("place",) if placed else ()))
 
     guarded = seen.guarded(looked_at)
 

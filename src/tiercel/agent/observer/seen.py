@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    from ..protocol import ObserverConfig
+    from .report import Report, Written
+
 SUFFIX, WRITTEN = ".seen", ".written"
 AGENT = __name__.partition(".")[0] + "."
 """Begins the name of each of the agent's modules. Where the tests run, the agent is a top-level package."""
@@ -34,13 +37,13 @@ _DEVICES = frozenset(f"/dev/{name}" for name in "null zero random urandom stdin 
 class Seen:
     """What this process depends on. The other modules of the observer fill it."""
 
-    def __init__(self, spec: dict[str, Any]) -> None:
+    def __init__(self, config: ObserverConfig) -> None:
         self.paths: dict[tuple[str, str], str] = {}
         """By a way of looking and a path, what that showed the first time."""
         self.imports: dict[str, set[str]] = {}
         """For a folder, the modules that were sought in it."""
         self.variables: set[str] = set()
-        self.pinned: set[tuple[str, int, str]] = set()
+        self.inspected: set[tuple[str, int, str]] = set()
         """Code that was looked at, by file and first line, and whether its "body" or its "place" was."""
         self.notes: dict[str, str] = {}
         """The first cause of each of "off", "unseen", "native", "untraced" and "walked"."""
@@ -49,17 +52,17 @@ class Seen:
         self.written: dict[str, bool] = {}
         """Paths that were changed, and whether only their times were."""
         self.before_saving: list[Callable[[], None]] = []
-        self.workspace = spec["workspace"] + os.sep
-        self.stock: bool = spec.get("stock", False)
+        self.workspace = config["workspace"] + os.sep
+        self.stock: bool = config.get("stock", False)
         """Whether coverage.py itself is measuring, so that what it does is not the tests' doing."""
         self.temp_leads_out = VARIABLE in os.environ
         """Whether TMPDIR may hold a link to elsewhere. One process cannot tell what another made, so a child's may."""
-        self._temp = spec["temp"] + os.sep
-        self._outputs = frozenset(spec["outputs"])
+        self._temp = config["temp"] + os.sep
+        self._outputs = frozenset(config["outputs"])
         stdlib = os.path.dirname(os.__file__)
         self._stdlib = (stdlib + os.sep, os.path.realpath(stdlib) + os.sep)
         bytecode = [os.path.abspath(sys.pycache_prefix) + os.sep] if sys.pycache_prefix else []
-        self._own = (spec["own"] + os.sep, *bytecode, *_NO_INPUT)
+        self._own = (config["own"] + os.sep, *bytecode, *_NO_INPUT)
         self._busy: set[int] = set()
         if hasattr(os, "register_at_fork"):  # a new thread can get the number of one that the fork left behind
             os.register_at_fork(after_in_child=self._busy.clear)
@@ -126,11 +129,17 @@ class Seen:
     def save(self, data_file: str) -> None:
         for step in self.before_saving:
             self.guarded(step)()
-        imports = {folder: set(names) for folder, names in self.imports.copy().items()}
-        seen = self.paths.copy(), imports, self.variables.copy(), self.pinned.copy(), self.notes.copy()
-        _write(data_file + SUFFIX, (*seen, *self.days.copy()))
+        report: Report = {
+            "paths": [(how, path, state) for (how, path), state in self.paths.copy().items()],
+            "imports": {folder: set(names) for folder, names in self.imports.copy().items()},
+            "variables": self.variables.copy(),
+            "inspected": self.inspected.copy(),
+            "notes": self.notes.copy(),
+            "days": self.days.copy(),
+        }
+        write_report(data_file + SUFFIX, report)
         if self.written:
-            _write(data_file + WRITTEN, self.written.copy())
+            write_report(data_file + WRITTEN, self.written.copy())
 
 
 def _is_the_tests(error: Exception) -> bool:
@@ -144,8 +153,9 @@ def _is_the_tests(error: Exception) -> bool:
     return False
 
 
-def _write(path: str, value: Any) -> None:
-    body = dumps(value, 2)
+def write_report(path: str, message: Report | Written) -> None:
+    """Writes a checksum of four bytes, and then the message."""
+    body = _old(message)
     content = memoryview(crc32(body).to_bytes(4, "big") + body)
     with FileIO(path, "w") as file:
         while content:
@@ -169,3 +179,10 @@ def asker() -> tuple[FrameType | None, FrameType | None]:
             break
         frame = frame.f_back
     return frame, between
+
+
+def _old(message: Any) -> bytes:  # TEMPORARY: `record.encode`, once the cache reads through `report.read`
+    if "paths" in message:
+        paths = {(how, path): state for how, path, state in message["paths"]}
+        message = paths, *map(message.get, ("imports", "variables", "inspected", "notes")), *message["days"]
+    return dumps(message, 2)

@@ -13,10 +13,7 @@ __all__ = ["Inexact", "Tracer", "choose", "start"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
-
-    from ..cov_config import Layers
+    from ..protocol import Layers, TracerConfig
 
 
 def choose(requested: str, root: str, layers: Layers = ()) -> tuple[str, str]:
@@ -27,22 +24,19 @@ def choose(requested: str, root: str, layers: Layers = ()) -> tuple[str, str]:
     return choose(requested, layers or alone(root))
 
 
-def start(spec: Mapping[str, Any]) -> Tracer:
-    """Starts measuring.
-
-    `spec` holds `driver`, `root`, `sources`, `skip`, `scratch`, and perhaps `layers` and `also`.
-    """
+def start(config: TracerConfig) -> Tracer:
+    """Starts measuring with a driver that `choose` gave."""
     from .scope import Scope
 
-    scope = Scope(spec["sources"], spec["skip"], spec.get("also", ()))
-    driver = spec["driver"]
+    scope = Scope(config["sources"], config["skip"], config.get("also", ()))
+    driver = config["driver"]
     if driver == "native" and sys.version_info < (3, 12) and sys.argv[0].endswith(".pyc"):
         driver = "ctrace"  # No audit hook sees a compiled script start, so it could get no probes.
     if driver != "native":
         from ..cov_config import alone
         from .coveragepy import CoveragePyTracer
 
-        return CoveragePyTracer(driver, spec.get("layers") or alone(spec["root"]), scope)
+        return CoveragePyTracer(driver, config.get("layers") or alone(config["root"]), scope)
     if sys.version_info >= (3, 14):
         from .monitor.events import EventMonitor
 
@@ -53,4 +47,4 @@ def start(spec: Mapping[str, Any]) -> Tracer:
         return EdgeMonitor(scope)
     from .probes.tracer import ProbeTracer
 
-    return ProbeTracer(scope, spec["scratch"])
+    return ProbeTracer(scope, config["scratch"])

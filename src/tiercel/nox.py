@@ -56,8 +56,10 @@ def _test(selector: str, session: nox.Session) -> int:
             f"and pass `-- --python {session.python}`."
         )
     if session._runner.global_config.install_only:  # nox has no public name for it
-        from tiercel.commands.testing import run_of
+        from tiercel.commands.test import parse
+        from tiercel.runner.run import Run
 
-        run_of(load(), [selector, *takewhile("--".__ne__, session.posargs)]).install()
+        request = parse(load(), [selector, *takewhile(lambda word: word != "--", session.posargs)])
+        Run(request.plan, request.options).install()
         return 0
     return invoke(["test", selector, *session.posargs])

@@ -1,9 +1,8 @@
-"""The `tiercel` and `build` commands."""
+"""The `tiercel` and `build` programs. Each of their commands is in the module of its name."""
 
 from __future__ import annotations
 
 import gc
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -29,15 +28,13 @@ def _run(*, build: bool) -> NoReturn:
 
 def invoke(arguments: Sequence[str], *, build: bool = False) -> int:
     """Runs a command line, and returns its exit code."""
-    from tiercel.commands.commands import dispatch
+    from tiercel.commands.cli import dispatch  # here, so that `nox -l` and `doit list` do without click
 
-    if "_TIERCEL_COMPLETE" in os.environ:
-        import tiercel.commands.completing  # noqa: F401 (it teaches click to read bash's line)
     return exit_code_of(lambda: dispatch(list(arguments), build=build))
 
 
 def exit_code_of(action: Callable[[], int]) -> int:
-    """Shows an expected error as one message."""
+    """Calls `action` for its exit code, and shows an expected error as one message."""
     try:
         return action()
     except TiercelError as error:

@@ -159,13 +159,18 @@ def check_values(options: Options, spell: Callable[[str], str] = flag) -> None:
     """Refuses a value that is out of range. `spell` gives the message an option's name as the caller wrote it."""
     if options.retries < 0:
         raise TiercelError(f"{spell('retries')} must be 0 or more.")
-    if options.batch_timeout is not None and not 0 < options.batch_timeout <= MOST_MINUTES:
-        raise TiercelError(f"{spell('batch_timeout')} must be a number of minutes above 0, up to {MOST_MINUTES:,}.")
+    if options.batch_timeout is not None:
+        check_minutes(options.batch_timeout, spell("batch_timeout"))
     if options.shard and not 1 <= options.shard[0] <= options.shard[1] <= MOST_SHARDS:
         raise TiercelError(f"{spell('shard')} is not I/N, such as 2/4: I goes from 1 to N, and N up to {MOST_SHARDS}.")
     for name in ("junit", "footprint"):
         if getattr(options, name) == "":
             raise TiercelError(f"{spell(name)} was given an empty value. Give it one, or leave it out.")
+
+
+def check_minutes(minutes: float, option: str) -> None:
+    if not 0 < minutes <= MOST_MINUTES:
+        raise TiercelError(f"{option} must be a number of minutes above 0, up to {MOST_MINUTES:,}.")
 
 
 def check_combination(options: Options, spell: Callable[[str], str] = flag) -> None:

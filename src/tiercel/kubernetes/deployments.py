@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from tiercel.agent import log
 from tiercel.errors import EvidenceError
-from tiercel.kubernetes.kubectl import Kubectl, Refused, inside
+from tiercel.kubernetes.kubectl import Kubectl, KubectlError, exec_arguments
 from tiercel.kubernetes.manifests import DEFAULT_CONTAINER
 from tiercel.kubernetes.objects import Items, Object
-from tiercel.kubernetes.pods import Returned, Stream, Voice, fetch
+from tiercel.kubernetes.pods import Console, OutputStream, PodResult, fetch
 
 _WIND_DOWN_SECONDS = 15
 
@@ -28,7 +28,7 @@ def running_pods(kubectl: Kubectl, deployment: str) -> dict[str, str] | None:
         for kind in ("replicasets", "pods")
     )
     running = {
-        pod.metadata.name: _application(pod, owner)
+        pod.metadata.name: _application_container(pod, owner)
         for owner in sets
         if owner.metadata.is_owned_by(found)
         for pod in pods
@@ -37,48 +37,48 @@ def running_pods(kubectl: Kubectl, deployment: str) -> dict[str, str] | None:
     return dict(sorted(running.items()))
 
 
-def _application(pod: Object, owner: Object) -> str:
-    """The default among the containers of its owner's template. An injected sidecar may come first in the pod."""
-    declared = [one.name for one in (owner.spec.template or pod).spec.containers]
+def _application_container(pod: Object, owner: Object) -> str:
+    """The default container of the owner's template. In the pod itself, an injected sidecar may come first."""
+    declared = [container.name for container in (owner.spec.template or pod).spec.containers]
     default = pod.metadata.annotations.get(DEFAULT_CONTAINER, "")
     return default if default in declared else declared[0]
 
 
 def run_in_each(
-    kubectl: Kubectl, deployments: Sequence[str], command: Callable[[str], Sequence[str]], into: Path, voice: Voice
-) -> list[Returned]:
-    """One pod at a time, since they may be serving, and may share a database.
+    kubectl: Kubectl, deployments: Sequence[str], command: Callable[[str], Sequence[str]], into: Path, console: Console
+) -> list[PodResult]:
+    """Runs the command in one pod at a time, since they may be serving, and may share a database.
 
-    `command` is given the folder in which to leave its parcel.
+    `command` is given the folder in which to leave its archive.
     """
     found = {name: running_pods(kubectl, name) for name in deployments}
-    returned = []
+    results = []
     for name, pods in found.items():
         if not pods:
-            trouble = "There is no such deployment in" if pods is None else "It has no running pod in"
-            returned.append(Returned(f"deployment {name}", trouble=f"{trouble} {kubectl.place}", started=True))
-        returned += [_run_in(kubectl, pod, container, command, into, voice) for pod, container in (pods or {}).items()]
-    return returned
+            problem = "There is no such deployment in" if pods is None else "It has no running pod in"
+            results.append(PodResult(f"deployment {name}", problem=f"{problem} {kubectl.place}", started=True))
+        results += [_run_in(kubectl, pod, container, command, into, console) for pod, container in (pods or {}).items()]
+    return results
 
 
 def _run_in(
-    kubectl: Kubectl, pod: str, container: str, command: Callable[[str], Sequence[str]], into: Path, voice: Voice
-) -> Returned:
+    kubectl: Kubectl, pod: str, container: str, command: Callable[[str], Sequence[str]], into: Path, console: Console
+) -> PodResult:
     outbox = f".tiercel/outbox-{secrets.token_hex(8)}"
-    voice.note("Running", f"in the pod {pod}")
-    stream = Stream(kubectl, inside(pod, container, command(outbox), stdin=True), pod, voice)
+    console.note("Running", f"in the pod {pod}")
+    stream = OutputStream(kubectl, exec_arguments(pod, container, command(outbox), stdin=True), pod, console)
     try:
         code = stream.process.wait()
         stream.close()
-        returned = Returned(f"pod {pod}", exit_code=code, started=code != 2, tail=stream.tail)
+        result = PodResult(f"pod {pod}", exit_code=code, started=code != 2, tail=stream.tail)
         try:
-            returned.folder = fetch(kubectl, pod, container, outbox, into / pod)
-            returned.trouble = "" if returned.folder else f"Its run ended with exit code {code}, and left no results"
+            result.folder = fetch(kubectl, pod, container, outbox, into / pod)
+            result.problem = "" if result.folder else f"Its run ended with exit code {code}, and left no results"
         except EvidenceError as error:
-            returned.trouble = f"Its run ended with exit code {code}, but its results {error}"
-        return returned
+            result.problem = f"Its run ended with exit code {code}, but its results {error}"
+        return result
     finally:
-        stream.let_go()
+        stream.close_input()
         stream.close(_WIND_DOWN_SECONDS)
-        with suppress(Refused):
-            kubectl.run("clear up", *inside(pod, container, ["tiercel", "outbox", "remove", outbox]))
+        with log.suppress(KubectlError):
+            kubectl.run("clear up", *exec_arguments(pod, container, ["tiercel", "outbox", "remove", outbox]))

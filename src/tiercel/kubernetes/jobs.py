@@ -1,39 +1,39 @@
-"""Makes a Job, and follows it until every shard has handed in its results or cannot."""
+"""Makes a Job, and follows it until every shard has returned its results, or cannot."""
 
 from __future__ import annotations
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from pathlib import Path
 
+from tiercel.agent import log
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.kubernetes import stalls
-from tiercel.kubernetes.kubectl import Kubectl, Refused, inside
-from tiercel.kubernetes.manifests import INDEX, OUTBOX, OWN, RESULTS, TESTS, Manifest
+from tiercel.kubernetes.kubectl import Kubectl, KubectlError, exec_arguments
+from tiercel.kubernetes.manifests import INDEX, OUTBOX, OWN_CONTAINERS, RESULTS, TESTS, Manifest
 from tiercel.kubernetes.objects import Items, Object, Terminated
-from tiercel.kubernetes.pods import Returned, Stream, Voice, fetch
+from tiercel.kubernetes.pods import Console, OutputStream, PodResult, fetch
 
-SOLE = "pod"
+SINGLE_POD = "pod"
 """What the one pod of a plain Job is called."""
 _MOST_FOLLOWED, _MOST_FETCHED = 8, 6
 """Each costs a `kubectl` process."""
 _OUTAGE_SECONDS = 60
-_USUAL = ("", "Error", "Completed")
+_USUAL_REASONS = ("", "Error", "Completed")
 
 
 class Job:
-    """Leaving removes the Job, unless all its pods end by themselves: those are left for their logs."""
+    """One Kubernetes Job. Leaving its `with` block deletes it, unless all its pods ended: those keep their logs."""
 
-    def __init__(self, kubectl: Kubectl, manifest: Manifest, into: Path, voice: Voice, patience: float) -> None:
-        self._kubectl, self._manifest, self._into, self._voice = kubectl, manifest, into, voice
+    def __init__(self, kubectl: Kubectl, manifest: Manifest, into: Path, console: Console, timeout: float) -> None:
+        self._kubectl, self._manifest, self._into, self._console = kubectl, manifest, into, console
         self.name: str = manifest["metadata"]["name"]
         self._shards: int = manifest["spec"].get("completions", 1)
-        self._stalls = stalls.Stalls(kubectl, voice, patience)
-        self._returned: dict[int, Returned] = {}
+        self._stalls = stalls.Stalls(kubectl, console, timeout)
+        self._results: dict[int, PodResult] = {}
         self._seen: dict[int, str] = {}
         self._started: set[int] = set()
-        self._logs: dict[int, Stream] = {}
+        self._logs: dict[int, OutputStream] = {}
         self._fetching = ThreadPoolExecutor(_MOST_FETCHED)
         self._to_remove = self._abandoned = self._has_sidecars = False
         self._may_delete_pods = True
@@ -43,38 +43,39 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         self._fetching.shutdown(wait=False, cancel_futures=True)
-        for log in [*self._logs.values()]:
-            log.close()
+        for stream in [*self._logs.values()]:
+            stream.close()
         if self._to_remove:
             try:
                 self._kubectl.run("delete it", "delete", "job", self.name, "--ignore-not-found", "--wait=false")
-                self._voice.note("Removed", f"the Job {self.name}")
-            except Refused as error:
-                self._voice.note("Warning", f"The Job {self.name} may be left in {self._kubectl.place}. {error}")
+                self._console.note("Removed", f"the Job {self.name}")
+            except KubectlError as error:
+                self._console.note("Warning", f"The Job {self.name} may be left in {self._kubectl.place}. {error}")
 
-    def run(self) -> list[Returned]:
+    def run(self) -> list[PodResult]:
         self._kubectl.run("read Jobs", "get", "job", self.name, "--ignore-not-found")
         # Before it is made: an interrupted request may still have arrived. No other Job has this random name.
         self._to_remove = True
         try:
             self._kubectl.send("create", self._manifest)
-        except Refused as error:
+        except KubectlError as error:
             self._to_remove = "Error from server" not in str(error) and " is invalid" not in str(error)
             raise
-        self._voice.note("Created", f"the Job {self.name} in {self._kubectl.place}")
+        self._console.note("Created", f"the Job {self.name} in {self._kubectl.place}")
         began = answered = time.monotonic()
-        while len(self._returned) < self._shards:
+        while len(self._results) < self._shards:
             time.sleep(min(0.3 + (time.monotonic() - began) / 30, 3))
             try:
-                self._look()
+                self._poll()
                 answered = time.monotonic()
-            except Refused as error:
+            except KubectlError as error:
                 if "(Forbidden)" in str(error) or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
+                log.debug("polling the Job again after: %s", error)
         self._to_remove = self._abandoned or self._has_sidecars
-        return [self._returned[index] for index in range(self._shards)]
+        return [self._results[index] for index in range(self._shards)]
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         # The Job first: whatever made it end is then to be seen in its pods.
         job = self._kubectl.get(Object, "job", self.name)
         if job is None or job.metadata.deletion_timestamp:
@@ -83,7 +84,7 @@ class Job:
         pods = {int(pod.metadata.annotations.get(INDEX, 0)): pod for pod in found.items}
         waiting: dict[int, Object | None] = {}
         moving = False
-        for index in sorted(set(range(self._shards)) - self._returned.keys()):
+        for index in sorted(set(range(self._shards)) - self._results.keys()):
             pod = pods.get(index)
             if index in self._seen and (pod is None or pod.metadata.name != self._seen[index]):
                 self._give_up(index, f"The pod {self._seen[index]} was deleted")
@@ -93,8 +94,8 @@ class Job:
                 moving = True
             else:
                 waiting[index] = pod
-        self._collect_all({index: pod for index, pod in pods.items() if index not in self._returned})
-        lingering = [pod for index, pod in pods.items() if index in self._returned and _has_running_sidecar(pod)]
+        self._collect_all({index: pod for index, pod in pods.items() if index not in self._results})
+        lingering = [pod for index, pod in pods.items() if index in self._results and _has_running_sidecar(pod)]
         self._has_sidecars |= bool(lingering)
         if waiting:
             self._make_room([pod.metadata.name for pod in lingering if not pod.metadata.deletion_timestamp])
@@ -104,16 +105,16 @@ class Job:
             self._give_up(index, str(cause))
 
     def _make_room(self, finished: list[str]) -> None:
-        """A pod holds its share of the node and the quota until its sidecar ends. The Job does not replace it."""
+        """Deletes finished pods, which hold their share of the node and the quota while a sidecar runs on."""
         if not (finished and self._may_delete_pods):
             return
         try:
             self._kubectl.run("delete finished pods", "delete", "pod", *finished, "--ignore-not-found", "--wait=false")
-        except Refused as error:
+        except KubectlError as error:
             if "(Forbidden)" not in str(error):
                 raise
             self._may_delete_pods = False
-            self._voice.note("Warning", f"Sidecars hold room that other shards may need. {error}")
+            self._console.note("Warning", f"Sidecars hold room that other shards may need. {error}")
 
     def _has_started(self, index: int, pod: Object) -> bool:
         name, status = pod.metadata.name, pod.status
@@ -133,9 +134,9 @@ class Job:
 
     def _follow(self, index: int, pod: str) -> None:
         self._started.add(index)
-        if self._voice.output and index not in self._logs and len(self._logs) < _MOST_FOLLOWED:
+        if self._console.output and index not in self._logs and len(self._logs) < _MOST_FOLLOWED:
             arguments = ["logs", "--follow", f"--container={TESTS}", pod]
-            self._logs[index] = Stream(self._kubectl, arguments, self._label(index), self._voice)
+            self._logs[index] = OutputStream(self._kubectl, arguments, self._label(index), self._console)
 
     def _collect_all(self, pods: dict[int, Object]) -> None:
         ends = ((index, pod, _end(pod)) for index, pod in pods.items())
@@ -145,41 +146,45 @@ class Job:
 
     def _collect(self, index: int, ended: Object, end: Terminated) -> None:
         pod, reachable = ended.metadata.name, ended.status.state(RESULTS).running is not None
-        if log := self._logs.get(index):
-            log.close(5)
+        if stream := self._logs.get(index):
+            stream.close(5)
             del self._logs[index]
-        returned = Returned(self._label(index), exit_code=end.exit_code, started=end.exit_code != 2)
-        how = f"The pod {pod} ended with exit code {end.exit_code}" + f" ({end.reason})" * (end.reason not in _USUAL)
+        result = PodResult(self._label(index), exit_code=end.exit_code, started=end.exit_code != 2)
+        how = f"The pod {pod} ended with exit code {end.exit_code}"
+        if end.reason not in _USUAL_REASONS:
+            how += f" ({end.reason})"
         try:
             if reachable:
-                returned.folder = fetch(self._kubectl, pod, RESULTS, OUTBOX, self._into / f"shard-{index + 1}")
+                result.folder = fetch(self._kubectl, pod, RESULTS, OUTBOX, self._into / f"shard-{index + 1}")
             lack = "and left no results" if reachable else "and the container that kept its results has ended too"
-            returned.trouble = "" if returned.folder else f"{how}, {lack}"
+            result.problem = "" if result.folder else f"{how}, {lack}"
         except EvidenceError as error:
-            returned.trouble = f"{how}, but its results {error}"
+            result.problem = f"{how}, but its results {error}"
         if end.reason in ("StartError", "ContainerCannotRun"):
-            returned.started = False
-            returned.trouble = f"The pod {pod} cannot start: the image needs `tiercel` on its PATH"
-        returned.tail = end.message.strip()
+            result.started = False
+            result.problem = f"The pod {pod} cannot start: the image needs `tiercel` on its PATH"
+        result.tail = end.message.strip()
         # If this fails, the container ends by itself a little later.
-        with suppress(Refused):
+        with log.suppress(KubectlError):
             if reachable:
-                self._kubectl.run("release it", *inside(pod, RESULTS, ["tiercel", "outbox", "release", OUTBOX]))
-        self._returned[index] = returned
+                self._kubectl.run("release it", *exec_arguments(pod, RESULTS, ["tiercel", "outbox", "release", OUTBOX]))
+        self._results[index] = result
 
-    def _give_up(self, index: int, trouble: str) -> None:
+    def _give_up(self, index: int, problem: str) -> None:
         self._abandoned = True
-        if log := self._logs.pop(index, None):
-            log.close()
-        self._returned[index] = Returned(self._label(index), trouble=trouble, started=index in self._started)
+        if stream := self._logs.pop(index, None):
+            stream.close()
+        self._results[index] = PodResult(self._label(index), problem=problem, started=index in self._started)
 
     def _label(self, index: int) -> str:
-        return f"shard {index + 1}/{self._shards}" if self._shards > 1 else SOLE
+        return f"shard {index + 1}/{self._shards}" if self._shards > 1 else SINGLE_POD
 
 
 def _has_running_sidecar(pod: Object) -> bool:
-    """One that keeps the pod alive. The kubelet itself stops those that are init containers."""
-    return any(one.name not in OWN and not pod.status.state(one.name).terminated for one in pod.spec.containers)
+    """Whether a sidecar keeps the pod alive. The kubelet itself stops those that are init containers."""
+    return any(
+        spec.name not in OWN_CONTAINERS and not pod.status.state(spec.name).terminated for spec in pod.spec.containers
+    )
 
 
 def _end(pod: Object) -> Terminated | None:

@@ -12,6 +12,7 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
+from tiercel.agent import log
 from tiercel.errors import TiercelError, explained
 
 T = TypeVar("T")
@@ -23,11 +24,11 @@ _ANSWERED = ("Error from server", "Internal error occurred")
 """The server can report the same of a node."""
 
 
-class Refused(TiercelError):
+class KubectlError(TiercelError):
     """`kubectl` failed."""
 
 
-class Unreachable(Refused):
+class Unreachable(KubectlError):
     """The cluster gave no answer."""
 
 
@@ -40,13 +41,13 @@ class Kubectl:
 
     @classmethod
     def current(cls, namespace: str | None) -> Kubectl:
-        """Without a context `kubectl` would try whatever listens on localhost:8080, so that is refused."""
+        """Pins the current context. Having none is refused: `kubectl` would try whatever listens on localhost:8080."""
         if not (program := shutil.which("kubectl")):
             raise TiercelError("kubectl is not on PATH. Install it, or use --dry-run to print the manifests.")
         bare = cls(program, None, None)
         try:
             context = bare.run("read its configuration", "config", "current-context").decode().strip()
-        except Refused as error:
+        except KubectlError as error:
             if "current-context is not set" not in str(error):
                 raise
             if os.environ.get("KUBERNETES_SERVICE_HOST"):
@@ -62,16 +63,16 @@ class Kubectl:
         return f"the namespace {self.namespace} of {self.context}"
 
     def run(self, purpose: str, *arguments: str, given: bytes = b"") -> bytes:
-        """`purpose` completes "kubectl cannot ..."."""
-        return self._finish(purpose, arguments, _ANSWER_SECONDS, input=given, stdout=subprocess.PIPE)
+        """Runs kubectl, and returns its output. `purpose` completes "kubectl cannot ..."."""
+        return self._call(purpose, arguments, _ANSWER_SECONDS, input=given, stdout=subprocess.PIPE)
 
-    def get(self, shape: type[T], kind: str, *arguments: str) -> T | None:
-        """None if an object that was asked for by name is absent, or a list is empty."""
+    def get(self, type_: type[T], kind: str, *arguments: str) -> T | None:
+        """Reads an object or a list. None if the object is absent, or the list is empty."""
         text = self.run(f"get {kind}", "get", kind, *arguments, "--ignore-not-found", "--output=json")
         try:
-            return msgspec.json.decode(text, type=shape) if text.strip() else None
+            return msgspec.json.decode(text, type=type_) if text.strip() else None
         except msgspec.DecodeError as error:
-            raise Refused(f"kubectl's answer about {kind} cannot be read: {error}.") from None
+            raise KubectlError(f"kubectl's answer about {kind} cannot be read: {error}.") from None
 
     def send(self, verb: str, manifest: dict[str, Any]) -> None:
         purpose = f"{verb} the {manifest['kind']} {manifest['metadata']['name']}"
@@ -79,32 +80,33 @@ class Kubectl:
 
     def download(self, purpose: str, arguments: Sequence[str], target: Path) -> None:
         with target.open("wb") as file:
-            self._finish(purpose, arguments, _TRANSFER_SECONDS, stdin=subprocess.DEVNULL, stdout=file)
+            self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=subprocess.DEVNULL, stdout=file)
 
     def upload(self, purpose: str, arguments: Sequence[str], source: IO[bytes]) -> None:
-        self._finish(purpose, arguments, _TRANSFER_SECONDS, stdin=source, stdout=subprocess.DEVNULL)
+        self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=source, stdout=subprocess.DEVNULL)
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
-        """Its input stays open until the caller closes it, or dies."""
+        """Starts kubectl in the background. Its input stays open until the caller closes it, or dies."""
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen([*self._command, *arguments], start_new_session=True, **pipes)
 
-    def _finish(self, purpose: str, arguments: Sequence[str], seconds: int, **streams: Any) -> bytes:
+    def _call(self, purpose: str, arguments: Sequence[str], seconds: int, **streams: Any) -> bytes:
         # In a session of its own, so that Ctrl+C reaches Tiercel alone, which knows what to undo.
         command = [*self._command, *arguments]
+        log.debug("kubectl, to %s", purpose)
         try:
             done = subprocess.run(command, stderr=subprocess.PIPE, timeout=seconds, start_new_session=True, **streams)
         except subprocess.TimeoutExpired:
             raise self._unreachable(f"No answer came in {seconds} s") from None
         except OSError as error:
-            raise Refused(f"{command[0]} cannot be run: {error.strerror}.") from None
+            raise KubectlError(f"{command[0]} cannot be run: {error.strerror}.") from None
         if done.returncode == 0:
             return bytes(done.stdout or b"")
         lines = (line.strip() for line in done.stderr.decode(errors="replace").splitlines())
-        said = " ".join(line for line in lines if line and not _OWN_LOG.match(line)).removeprefix("error: ")
-        if any(sign in said for sign in _UNREACHABLE) and not any(sign in said for sign in _ANSWERED):
-            raise self._unreachable(said.partition(" - did you specify")[0])
-        raise Refused(f"kubectl cannot {purpose}: {said or f'it ended with {done.returncode}'}")
+        message = " ".join(line for line in lines if line and not _OWN_LOG.match(line)).removeprefix("error: ")
+        if any(sign in message for sign in _UNREACHABLE) and not any(sign in message for sign in _ANSWERED):
+            raise self._unreachable(message.partition(" - did you specify")[0])
+        raise KubectlError(f"kubectl cannot {purpose}: {said or f'it ended with {done.returncode}'}")
 
     def _unreachable(self, cause: str) -> Unreachable:
         return Unreachable(
@@ -118,6 +120,7 @@ def _own_namespace() -> str:
         return Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text().strip()
 
 
-def inside(pod: str, container: str, command: Sequence[str], *, stdin: bool = False) -> list[str]:
+def exec_arguments(pod: str, container: str, command: Sequence[str], *, stdin: bool = False) -> list[str]:
     """The arguments that run a command in a pod, with no shell between."""
-    return ["exec", "--quiet", *["--stdin"] * stdin, f"--container={container}", pod, "--", *command]
+    keep_input = ["--stdin"] if stdin else []
+    return ["exec", "--quiet", *keep_input, f"--container={container}", pod, "--", *command]

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Shape(Struct, frozen=True, rename="camel"):
-    pass
+    """A part of a Kubernetes object, whose JSON has its field names in camel case."""
 
 
 class Items(Shape, Generic[T], frozen=True):
@@ -71,10 +71,10 @@ class Status(Cause, frozen=True):
     init_container_statuses: list[Container] = []
 
     def condition(self, kind: str, status: str = "True") -> Condition | None:
-        return next((one for one in self.conditions if (one.type, one.status) == (kind, status)), None)
+        return next((found for found in self.conditions if (found.type, found.status) == (kind, status)), None)
 
     def state(self, container: str) -> State:
-        return next((one.state for one in self.container_statuses if one.name == container), State())
+        return next((found.state for found in self.container_statuses if found.name == container), State())
 
 
 class Requirement(Shape, frozen=True):
@@ -90,7 +90,7 @@ class Selector(Shape, frozen=True):
     def __str__(self) -> str:
         """As `--selector` takes it."""
         forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-        expressions = (forms[one.operator].format(one.key, ",".join(one.values)) for one in self.match_expressions)
+        expressions = (forms[term.operator].format(term.key, ",".join(term.values)) for term in self.match_expressions)
         return ",".join([*(f"{key}={value}" for key, value in self.match_labels.items()), *expressions])
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import IO
@@ -13,23 +12,26 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
+from tiercel.agent import log
 from tiercel.errors import EvidenceError
 from tiercel.graph.run_folder import MANIFEST, Manifest
-from tiercel.kubernetes import parcel
-from tiercel.kubernetes.kubectl import Kubectl, Refused, Unreachable, inside
+from tiercel.kubernetes.kubectl import Kubectl, KubectlError, Unreachable, exec_arguments
+from tiercel.kubernetes.outbox import unpack
 
 _ATTEMPTS = 3
 _LONGEST_LINE = 1 << 16
 
 
-class Voice(Struct, frozen=True):
+class Console(Struct, frozen=True):
+    """Where the progress of a run in a cluster is shown."""
+
     note: Callable[[str, str], None]
     """Takes a label and a text."""
     output: Callable[[str, str], None] | None
     """Takes who wrote a line, and the line. None if nobody wants to read along."""
 
 
-class Returned(Struct):
+class PodResult(Struct):
     """What came of one pod, or of a shard that got none."""
 
     name: str
@@ -38,15 +40,15 @@ class Returned(Struct):
     exit_code: int | None = None
     started: bool = False
     """Whether tests may have run."""
-    trouble: str = ""
+    problem: str = ""
     """Why there is no folder."""
     tail: str = ""
 
     @property
     def fault(self) -> str:
-        """What is wrong that the merge would not tell."""
+        """What went wrong, unless the merge will report it from the run folder."""
         if not self.folder:
-            return self.trouble
+            return self.problem
         if self.exit_code == 0 or (self.exit_code == 1 and _has_failed_batch(self.folder)):
             return ""
         return f"Its run ended with exit code {self.exit_code}"
@@ -55,61 +57,64 @@ class Returned(Struct):
 def _has_failed_batch(folder: Path) -> bool:
     try:
         rows = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest).batches
-    except (OSError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError) as error:
+        log.debug("cannot read the manifest in %s: %s", folder, error)
         return False
     return any(row.get("status") not in ("passed", "skipped") for row in rows)
 
 
-class Stream:
+class OutputStream:
     """A `kubectl` whose output is passed on line by line. It is only ever shown: nothing is read out of it."""
 
-    def __init__(self, kubectl: Kubectl, arguments: list[str], name: str, voice: Voice) -> None:
+    def __init__(self, kubectl: Kubectl, arguments: list[str], name: str, console: Console) -> None:
         self.process = kubectl.start(*arguments)
         self._last: deque[str] = deque(maxlen=20)
-        self._reader = threading.Thread(target=self._read, args=(self.process.stdout, name, voice), daemon=True)
+        self._reader = threading.Thread(target=self._read, args=(self.process.stdout, name, console), daemon=True)
         self._reader.start()
 
     @property
     def tail(self) -> str:
         return "\n".join(self._last)
 
-    def let_go(self) -> None:
+    def close_input(self) -> None:
         if self.process.stdin:
             self.process.stdin.close()
 
     def close(self, seconds: float = 0) -> None:
-        """Gives it `seconds` to end by itself."""
+        """Ends the process, after giving it `seconds` to end by itself."""
         try:
-            with suppress(TimeoutExpired):
+            with log.suppress(TimeoutExpired):
                 self.process.wait(seconds)
         finally:
             self.process.kill()
             self.process.wait()
-            self.let_go()
+            self.close_input()
         self._reader.join(2)
 
-    def _read(self, output: IO[bytes], name: str, voice: Voice) -> None:
+    def _read(self, output: IO[bytes], name: str, console: Console) -> None:
         with output:
             while line := output.readline(_LONGEST_LINE):
                 self._last.append(text := line.decode(errors="replace").rstrip())
-                if voice.output and text:
-                    voice.output(name, text)
+                if console.output and text:
+                    console.output(name, text)
 
 
 def fetch(kubectl: Kubectl, pod: str, container: str, outbox: str, folder: Path) -> Path | None:
-    """Unpacks the pod's parcel as `folder`; None if it has none. An `EvidenceError` completes "Its results ..."."""
-    received = folder.with_name(f"{folder.name}.parcel")
+    """Unpacks the pod's archive as `folder`; None if it has none. An `EvidenceError` completes "Its results ..."."""
+    received = folder.with_name(f"{folder.name}.archive")
     folder.parent.mkdir(parents=True, exist_ok=True)
     failure: EvidenceError | None = None
     for _ in range(_ATTEMPTS):
         try:
-            kubectl.download("fetch them", inside(pod, container, ["tiercel", "outbox", "send", outbox]), received)
+            kubectl.download(
+                "fetch them", exec_arguments(pod, container, ["tiercel", "outbox", "send", outbox]), received
+            )
             if received.stat().st_size:
-                parcel.unpack(received, folder)
+                unpack(received, folder)
                 return folder
         except Unreachable:
             raise
-        except Refused as error:
+        except KubectlError as error:
             failure = EvidenceError(f"are out of reach. {str(error).rstrip('.')}")
         except EvidenceError as error:
             failure = error

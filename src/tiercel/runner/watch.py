@@ -1,21 +1,23 @@
-"""`--watch`. Each run is a `tiercel test` in a process of its own, so that none inherits anything from another."""
+"""`--watch`: runs the tests again after each save. Each run is a new process, so it inherits nothing from the last."""
 
 from __future__ import annotations
 
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 import watchfiles
 
 from tiercel import git
+from tiercel.agent import log
 from tiercel.changes.choose import scope
 from tiercel.changes.narrowing import affected
 from tiercel.changes.places import Places
 from tiercel.changes.saves import Saves
+from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.load import load
@@ -27,7 +29,7 @@ _QUIET_MS, _LONGEST_BURST_MS, _POLL_MS = 25, 500, 100
 Events = Iterator[set[tuple[watchfiles.Change, str]]]
 
 
-def watch(arguments: Sequence[str], selectors: Sequence[str], written: Iterable[str], *, as_json: bool) -> int:
+def watch(arguments: Sequence[str], selectors: Sequence[str], options: Options, *, as_json: bool) -> int:
     """Runs `tiercel test` with these arguments, and again after each save that affects it, until a signal."""
     workspace = load()
     scope(workspace, selectors, Path.cwd())  # a mistake in the command ends it now
@@ -41,8 +43,9 @@ def watch(arguments: Sequence[str], selectors: Sequence[str], written: Iterable[
         yield_on_timeout=True,
         ignore_permission_denied=True,
     )
+    outputs = filter(None, [options.junit, *(report.partition(":")[2] for report in options.coverage_report)])
     with closing(events), explained():
-        return _Watch(arguments, selectors, Saves(workspace, written), events, for_people(as_json)).until_signalled()
+        return _Watch(arguments, selectors, Saves(workspace, outputs), events, for_people(as_json)).until_signalled()
 
 
 class _Watch:
@@ -52,8 +55,8 @@ class _Watch:
         self._arguments, self._selectors, self._saves, self._events = arguments, selectors, saves, events
         self._signals = Signals()
         self._terminal = terminal
-        self._standing: set[str] = set()
-        """Projects that reuse cannot serve, that passed, and that no save has selected since."""
+        self._passed: set[str] = set()
+        """Uncached projects that passed, and that no save has selected since. The next run leaves them out."""
         self._is_broken = False
 
     def until_signalled(self) -> int:
@@ -65,7 +68,7 @@ class _Watch:
                     break
                 saved = self._saved_during_run()
                 self._say("Watching", "for saves; Ctrl+C ends it")
-                while not self._signals.count and not (saved and self._is_due(saved)):
+                while not self._signals.count and not (saved and self._needs_run(saved)):
                     saved = self._saves.while_idle(next(self._events))
         return 128 + (self._signals.first or 0)
 
@@ -80,24 +83,25 @@ class _Watch:
         self._terminal.say(label, text)
         self._saves.expect_echo()
 
-    def _is_due(self, saved: set[str]) -> bool:
+    def _needs_run(self, saved: set[str]) -> bool:
         try:
             workspace = load()
             self._saves.places = Places(workspace)
             found, why = affected(workspace, sorted(saved), Store(workspace.store_dir))
             selected = {project.id for project in workspace.projects.values() if found.holds(project)}
-            self._standing -= selected
+            self._passed -= selected
             planned = scope(workspace, self._selectors, Path.cwd())
             due = self._is_broken or found.everything or not found.domains.isdisjoint(planned.domains)
             due = due or any(batch.project.id in selected for batch in planned.batches)
-        except TiercelError:  # the run will show it
-            self._standing, why, due = set(), min(saved), True
+        except TiercelError as error:
+            log.debug("running, so that the run shows this error: %s", error)
+            self._passed, why, due = set(), min(saved), True
         self._say("Saved", why if due else f"{why}: no selected test is affected")
         return due
 
     def _run(self) -> None:
-        """In a session of its own, so that each signal reaches it once: from here."""
-        without = f"--watched-without={','.join(sorted(self._standing))}"
+        """Runs `tiercel test` in a session of its own, so that each signal reaches it once: from here."""
+        without = f"--watched-without={','.join(sorted(self._passed))}"
         command = [sys.executable, "-P", "-m", "tiercel", "test", without, *self._arguments]
         with subprocess.Popen(command, start_new_session=True) as process:
             passed_on = 0
@@ -109,9 +113,9 @@ class _Watch:
                     passed_on += 1
         self._is_broken = process.returncode not in (0, 1)
         workspace = self._saves.places.workspace
-        with suppress(OSError, ValueError):
+        with log.suppress(OSError, ValueError):
             manifest = max(workspace.state.glob(f"runs/*Z-{process.pid}/manifest.json"))
             for batch in json.loads(manifest.read_bytes())["batches"]:
                 project = workspace.projects.get(batch["project"])
                 if project and batch["status"] == "passed" and not project.cache:
-                    self._standing.add(project.id)
+                    self._passed.add(project.id)

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from tiercel.commands import invoke
-from tiercel.commands.combining import OF_A_RUN
-from tiercel.commands.testing import test as command
+from tiercel.commands.test import NEED_A_RUN
+from tiercel.commands.test import test as command
 
 DELEGATE = """
 [tool.tiercel.projects."shop:contract".delegate]
@@ -31,7 +31,7 @@ def refusal(workspace, monkeypatch, capsys):
 
 def test_a_listing_refuses_what_only_a_run_can_give(refusal):
     takes_none = {flag for option in command.params if getattr(option, "is_flag", False) for flag in option.opts}
-    for flag in OF_A_RUN:
+    for flag in NEED_A_RUN:
         words = [flag] if flag in takes_none else [flag, VALUES.get(flag, "x")]
         for listing in ("--list", "--graph"):
             assert f"{listing} cannot go with {flag}." in refusal(listing, *words)

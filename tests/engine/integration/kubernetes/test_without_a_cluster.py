@@ -40,9 +40,9 @@ def test_dry_run_prints_a_job_whose_command_means_the_same_in_another_checkout(w
     assert (job["completions"], job["backoffLimitPerIndex"], "backoffLimit" in job) == (3, 0, False)
     assert pod["restartPolicy"] == "Never"
     assert pod["containers"][0]["command"] == [
-        *("tiercel", "test", "./tests/shop/unit/test_1.py::test_a", "--grep=a or $$(B)", "--retries=2"),
-        *("--verbose", "--verbose", "--no-coverage", "--footprint=ci", "--outbox", "/tiercel-outbox"),
-        *("--index=$(JOB_COMPLETION_INDEX)/3", "--itc", "--", "-m", "y"),
+        *("tiercel", "test", "./tests/shop/unit/test_1.py::test_a", "--outbox", "/tiercel-outbox"),
+        *("--index=$(JOB_COMPLETION_INDEX)/3", "--itc", "--footprint=ci", "--no-coverage", "--grep=a or $$(B)"),
+        *("--retries=2", "--verbose", "--verbose", "--", "-m", "y"),
     ]
     assert run.folder is None
 

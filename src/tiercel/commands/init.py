@@ -30,6 +30,3 @@ def init(dry_run: bool, github: bool, **front_ends: bool | None) -> int:
     asks = sys.stdin.isatty() and sys.stdout.isatty() and not dry_run
     adopt(Path.cwd(), front_ends, click.confirm if asks else None, dry_run=dry_run, github=github)
     return 0
-
-
-COMMANDS: list[click.Command] = [init]

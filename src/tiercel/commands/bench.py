@@ -24,6 +24,3 @@ def bench(cases: tuple[str, ...], out: Path | None, **counts: int | None) -> int
     from tiercel.graph.load import load
 
     return bench(load(), cases, out, {name: count for name, count in counts.items() if count is not None})
-
-
-COMMANDS = [bench]

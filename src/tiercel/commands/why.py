@@ -8,21 +8,21 @@ from typing import Any
 
 import click
 
-from tiercel.commands import options
-from tiercel.commands.changing import cell_options, take_cells
-from tiercel.config.options import Options
+from tiercel.commands import flags
+from tiercel.commands.cli import CommandLine
 
 
-@click.command(params=cell_options())
+@click.command()
 @click.argument("selectors", nargs=-1, metavar="[SELECTOR]... [-- PYTEST ARGS]")
+@flags.cells
 @click.option("--coverage/--no-coverage", default=True, help="Ask about a run with coverage (the default), or without.")
-@options.driver
-@options.footprint
-@options.env
+@flags.driver
+@flags.footprint
+@flags.env
 @click.option("-v", "--verbose", "every", is_flag=True, help="Name every piece.")
 @click.option("--json", "as_json", is_flag=True, help="Answer in one line of JSON.")
 @click.pass_obj
-def why(pytest_args: list[str], /, selectors: tuple[str, ...], every: bool, as_json: bool, **chosen: Any) -> int:
+def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> int:
     """Tell what `tiercel test` would run, because of what, and what it would reuse.
 
     \b
@@ -33,18 +33,15 @@ def why(pytest_args: list[str], /, selectors: tuple[str, ...], every: bool, as_j
 
     from tiercel.graph.load import load
     from tiercel.graph.plan import plan
-    from tiercel.output.document import line
+    from tiercel.output import document
     from tiercel.output.reasons import show_reasons
     from tiercel.output.terminal import Terminal
     from tiercel.runner.why import explain
 
-    selectors = (*selectors, *take_cells(chosen))
-    projects = list(explain(plan(load(), selectors, Path.cwd()), Options(pytest_args=tuple(pytest_args), **chosen)))
+    options = flags.options_from(chosen, pytest_args=tuple(line.pytest_args))
+    projects = list(explain(plan(load(), flags.selectors_from(chosen), Path.cwd()), options))
     if as_json:
-        Terminal(sys.stdout).write([line({"schema": 1, "projects": msgspec.to_builtins(projects)})])
+        Terminal(sys.stdout).write([document.line({"schema": 1, "projects": msgspec.to_builtins(projects)})])
     else:
         show_reasons(Terminal(sys.stdout), projects, every=every)
     return 0
-
-
-COMMANDS = [why]

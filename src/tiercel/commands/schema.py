@@ -1,0 +1,21 @@
+"""`tiercel schema`."""
+
+from __future__ import annotations
+
+import click
+
+
+@click.command()
+@click.argument("of", type=click.Choice(["table", "result"]))
+def schema(of: str) -> int:
+    """Print the JSON Schema of [tool.tiercel], or of the line that --json prints.
+
+    \b
+      tiercel schema table > tiercel.schema.json
+    """
+    import json
+
+    from tiercel.output.schemas import result_schema, table_schema
+
+    print(json.dumps(table_schema() if of == "table" else result_schema(), indent=2))
+    return 0

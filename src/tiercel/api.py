@@ -12,7 +12,7 @@ from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.result import Result
-from tiercel.runner import run as testing
+from tiercel.runner.run import run as _run
 
 __all__ = ["Options", "Plan", "Result", "TiercelError", "Workspace", "load", "plan", "run"]
 
@@ -24,7 +24,7 @@ def run(plan: Plan, options: Options | None = None) -> Result:
         from tiercel.runner.case_numbers import failed_plan
 
         plan = failed_plan(plan)
-    return testing.run(plan, options)
+    return _run(plan, options)
 
 
 def _checked(options: Options) -> Options:

@@ -12,7 +12,7 @@ from tiercel.commands import complain, exit_code_of, invoke
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.selectors import describe, named
-from tiercel.output.pasting import started_in
+from tiercel.output.shell import started_in
 
 
 def register() -> None:
@@ -57,9 +57,9 @@ def _test(selector: str, session: nox.Session) -> int:
         )
     if session._runner.global_config.install_only:  # nox has no public name for it
         from tiercel.commands.test import parse
-        from tiercel.runner.run import Run
+        from tiercel.runner.run import install
 
         request = parse(load(), [selector, *takewhile(lambda word: word != "--", session.posargs)])
-        Run(request.plan, request.options).install()
+        install(request.plan, request.options)
         return 0
     return invoke(["test", selector, *session.posargs])

@@ -15,7 +15,7 @@ def schema(of: str) -> int:
     """
     import json
 
-    from tiercel.output.schemas import result_schema, table_schema
+    from tiercel.output.json_output import configuration_schema, result_schema
 
-    print(json.dumps(table_schema() if of == "table" else result_schema(), indent=2))
+    print(json.dumps(configuration_schema() if of == "table" else result_schema(), indent=2))
     return 0

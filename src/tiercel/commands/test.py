@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tiercel.config.model import Workspace
     from tiercel.graph.plan import Plan
     from tiercel.output.views import ViewName
-    from tiercel.runner.run import Run
+    from tiercel.runner.run import Runner
 
 NEED_A_RUN = frozenset({*map(flag, names(needs_run=True)), "--deploy-list", "--job", "--view"})
 """The flags that ask for something which only a run can give."""
@@ -149,11 +149,13 @@ def parse(workspace: Workspace, arguments: list[str]) -> Request:
     return Request(planned, options, chosen["as_json"], chosen["view"])
 
 
-def run_of(workspace: Workspace, arguments: list[str]) -> Run:  # TEMPORARY: call `parse`
-    from tiercel.output.display import ShownRun
+def run_of(workspace: Workspace, arguments: list[str]) -> Runner:  # TEMPORARY: call `parse`
+    from tiercel.output.display import Display
+    from tiercel.runner.run import Runner
 
     request = parse(workspace, arguments)
-    return ShownRun(request.plan, request.options, as_json=request.as_json, view=request.view)
+    display = Display(request.options, as_json=request.as_json, view=request.view)
+    return Runner(request.plan, request.options, display=display)
 
 
 def _options(chosen: Mapping[str, Any], typed: set[str], pytest_args: Sequence[str]) -> Options:
@@ -247,16 +249,18 @@ def _note_idle_flags(typed: set[str], options: Options) -> None:
 
 
 def _show_plan(planned: Plan, options: Options, chosen: Mapping[str, Any]) -> None:
-    from tiercel.output.listing import show_graph, show_plan
+    from tiercel.output.listing import draw_graph, show_plan
 
     shares = {}
     if options.shard:
-        from tiercel.tasks.shard import Sharding
+        from tiercel.shards.shard import Shard
 
-        sharding = Sharding(planned, options)
-        planned, shares = sharding.plan, sharding.shares
+        shard = Shard(planned, options)
+        planned, shares = shard.plan, shard.shares
     if chosen["graph"]:
-        show_graph(sys.stdout, planned, merges=options.measures and not options.shard)
+        from tiercel.tasks.graphs import test_graph
+
+        draw_graph(sys.stdout, test_graph(planned, options))
     elif _lists_cases(options):
         from tiercel.runner.case_numbers import numbered_cases
 
@@ -266,12 +270,12 @@ def _show_plan(planned: Plan, options: Options, chosen: Mapping[str, Any]) -> No
 
 
 def _run_here(request: Request) -> int:
-    from tiercel.output.display import ShownRun, show_nothing
+    from tiercel.output.display import Display, show_nothing
+    from tiercel.runner.run import run
 
     planned, options = request.plan, request.options
     needs_run_folder = options.resume or options.shard or options.allure or options.allure_dir
     if planned.nothing and not needs_run_folder:
         show_nothing(planned.workspace, options, as_json=request.as_json)
         return 0
-    with ShownRun(planned, options, as_json=request.as_json, view=request.view) as run:
-        return run.finish().exit_code
+    return run(planned, options, display=Display(options, as_json=request.as_json, view=request.view)).exit_code

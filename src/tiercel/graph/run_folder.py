@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 import zlib
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 import msgspec
 
 from tiercel import files, versioned
+from tiercel.agent import log
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.evidence import arcs
@@ -29,9 +29,13 @@ HISTORY = 5
 MANIFEST = "manifest.json"
 CODE = "code.json"
 SEAL = "shard.json"
+COLLECTION = "(collection)"
+"""In a batch's result, the name of the pytest session that only looked for the test files."""
 
 
 class Manifest(msgspec.Struct, kw_only=True):
+    """`manifest.json`: what a run was asked, and how far it got."""
+
     format: int = FORMAT
     run: str
     selector: tuple[str, ...]
@@ -51,12 +55,15 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 
 def prepare_state(state: Path) -> None:
+    """Makes `.tiercel/`, which git is to ignore."""
     state.mkdir(exist_ok=True)
     if not (state / ".gitignore").exists():
         files.write(state / ".gitignore", b"*\n")
 
 
 class RunFolder:
+    """The folder of one run. `create` and `last` lock it until `close`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.name
@@ -67,16 +74,17 @@ class RunFolder:
 
     @classmethod
     def create(cls, state: Path) -> RunFolder:
+        """Makes a new run's folder, and removes those that fall out of the history."""
         now = time.time()
         name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z-{os.getpid()}"
         with Lock(state / "runs.lock"):
-            names = (name + (f"-{number}" if number else "") for number in count())
-            folder = cls(next(state / "runs" / one for one in names if not (state / "runs" / one).exists()))
-            folder._claim()
+            paths = (state / "runs" / (f"{name}-{number}" if number else name) for number in count())
+            folder = cls(next(path for path in paths if not path.exists()))
+            folder._acquire()
             (pruned := folder.scratch / "pruned").mkdir()
             for beyond, old in enumerate(reversed(_history(state)[:-HISTORY])):
-                if beyond >= _siblings(old) and not is_held(old / "lock"):
-                    with suppress(OSError):
+                if beyond >= _other_shards(old) and not is_held(old / "lock"):
+                    with log.suppress(OSError):
                         old.rename(pruned / old.name)
         # A large run leaves thousands of files, and no test should wait for their removal.
         folder._pruning = threading.Thread(target=shutil.rmtree, args=(pruned, True), daemon=True)
@@ -85,6 +93,7 @@ class RunFolder:
 
     @classmethod
     def last(cls, state: Path) -> tuple[RunFolder, Manifest]:
+        """Opens the latest run, to resume it."""
         with Lock(state / "runs.lock"):
             history = [path for path in _history(state) if (path / MANIFEST).exists()]
             if not history:
@@ -95,11 +104,11 @@ class RunFolder:
                 manifest = msgspec.convert(found, Manifest)
             except (ValueError, msgspec.ValidationError) as error:
                 raise TiercelError(f"The manifest of the run {folder.id} is damaged ({error}). Run afresh.") from None
-            if not folder._claim():
+            if not folder._acquire():
                 raise TiercelError(f"The last run, {folder.id}, is still going. Resume it once it has ended.")
         return folder, manifest
 
-    def _claim(self) -> bool:
+    def _acquire(self) -> bool:
         if not self._lock.acquire(wait=False):
             return False
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -136,7 +145,8 @@ class RunFolder:
         """A batch's stored result, if it need not run again and all its evidence is still sound."""
         try:
             result = msgspec.json.decode(self._result(batch).read_bytes(), type=BatchResult)
-        except (OSError, msgspec.DecodeError):
+        except (OSError, msgspec.DecodeError) as error:
+            log.debug("%s has no stored result: %s", batch.project.id, error)
             return None
         sound = not any(damage(self.path, data) for piece in result.pieces for data in piece.data)
         return result if sound and result.status in SETTLED and result.project == batch.project.id else None
@@ -152,12 +162,13 @@ class RunFolder:
         return self.path / "results" / f"{batch.name}.json"
 
 
-def _siblings(folder: Path) -> int:
-    """The shards of a run count as one in the history, so that all can be made in one checkout and then merged."""
+def _other_shards(folder: Path) -> int:
+    """How many other shards this run has. The history keeps that many more, so that one checkout can run them all."""
     try:
         content = (folder / MANIFEST).read_bytes() if (folder / SEAL).exists() else b""
         shard = content and msgspec.json.decode(content, type=Manifest).options.shard
-    except (OSError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError) as error:
+        log.debug("cannot read the manifest in %s: %s", folder, error)
         return 0
     return shard[1] - 1 if shard else 0
 
@@ -166,10 +177,9 @@ def _history(state: Path) -> list[Path]:
     return sorted(path for path in state.glob("runs/*Z-*") if path.is_dir() and not path.is_symlink())
 
 
-def tail(log: Path, lines: int = 20) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - 4096))
-            return "\n".join(file.read(4096).decode(errors="replace").strip().splitlines()[-lines:])
-    except OSError:
-        return ""
+def tail(path: Path, lines: int = 20) -> str:
+    """The last lines of a log; none if it cannot be read."""
+    with log.suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return "\n".join(file.read(4096).decode(errors="replace").strip().splitlines()[-lines:])
+    return ""

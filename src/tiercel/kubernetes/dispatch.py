@@ -13,9 +13,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiercel.agent import log
+from tiercel.config import outputs
 from tiercel.config.footprint import choose_footprint
 from tiercel.config.options import Options
+from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import Gating, reports_of, takes_stdout
+from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, TiercelError, explained
 from tiercel.evidence.results import Problem
 from tiercel.graph.cancellation import Signals
@@ -29,14 +32,13 @@ from tiercel.kubernetes.destination import Destination
 from tiercel.kubernetes.jobs import SINGLE_POD, Job
 from tiercel.kubernetes.kubectl import Kubectl
 from tiercel.kubernetes.pods import Console, PodResult
-from tiercel.output import audience, document, folders
+from tiercel.output import json_output
 from tiercel.output.allure import Allure
 from tiercel.output.github import GitHub
-from tiercel.output.terminal import Terminal
+from tiercel.output.terminal import Terminal, for_people, wants_json
 from tiercel.runner.merge_shards import join
 from tiercel.shards import durations
 from tiercel.shards.jobs import listing
-from tiercel.tasks.measured_files import has_coverage
 from tiercel.words import plural, sentence
 
 _KEPT_SECONDS = 86_400
@@ -49,7 +51,7 @@ class Dispatch:
     def __init__(self, plan: Plan, options: Options, destination: Destination, *, as_json: bool, quiet: bool) -> None:
         """`quiet` leaves out what the pods print."""
         self._plan, self._options, self._destination, self._as_json = plan, options, destination, as_json
-        self._terminal = terminal = audience.for_people(as_json or destination.dry_run or takes_stdout(options))
+        self._terminal = terminal = for_people(as_json or destination.dry_run or takes_stdout(options))
         self._console = Console(
             terminal.say, None if quiet else lambda name, line: terminal.say(name, f"| {line}", "dim")
         )
@@ -87,8 +89,8 @@ class Dispatch:
         allure = Allure(Result(plan, options, plan.workspace.state, [])).folder if wanted else None
         if options.measures and has_coverage(plan):
             for key in (plan.key, plan.key + PARTIAL):
-                folders.check_ours(plan.workspace, plan.workspace.coverage_dir / key, folders.RECORD)
-            folders.remove_shared(plan.workspace)
+                report_folder.check_replaceable(plan.workspace, plan.workspace.coverage_dir / key, outputs.RECORD)
+            report_folder.remove_shared_files(plan.workspace)
             if reports := reports_of(plan, options):
                 reports.remove_stale()
         return allure
@@ -158,11 +160,11 @@ class Dispatch:
         text = "\n".join([first.message, *tail, *(other.message for other in others[:_MOST_CAUSES])])
         if not any(pod.started for pod in pods):
             return TiercelError(text)
-        if audience.wants_json(self._as_json):
-            failed = document.of_nothing(self._plan.workspace)
+        if wants_json(self._as_json):
+            failed = json_output.empty_document(self._plan.workspace)
             failed.result = "failed"
-            failed.failures = [document.Failure(None, 0, None, None, problem.message, 0.0) for problem in problems]
-            Terminal(sys.stdout).write([document.line(failed)])
+            failed.failures = [json_output.Failure(None, 0, None, None, problem.message, 0.0) for problem in problems]
+            Terminal(sys.stdout).write([json_output.json_line(failed)])
         return EvidenceError(text)
 
 

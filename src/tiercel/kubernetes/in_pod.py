@@ -15,17 +15,17 @@ from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.graph import events
 from tiercel.graph.plan import Plan
-from tiercel.kubernetes import command, parcel
-from tiercel.kubernetes.outbox import Outbox, end_with_input
+from tiercel.kubernetes.manifests import durations_from
+from tiercel.kubernetes.outbox import Outbox, end_with_input, pack
 from tiercel.output.summary import last_line
 from tiercel.output.terminal import Terminal
 from tiercel.output.views import View
 from tiercel.runner.run import Runner
-from tiercel.shards.seal import essentials
+from tiercel.shards.runs import essential_files
 
 
 def run_inside(planned: Plan, options: Options, folder: Path, index: str | None, *, tethered: bool) -> int:
-    """Shows each case and no summary: the caller shows that, of all pods together."""
+    """Runs this pod's shard, and packs it into the outbox `folder`. The caller shows the summary of all the pods."""
     if index:
         place, _, count = index.partition("/")
         if not (place.isdecimal() and count.isdecimal() and int(place) < int(count)):
@@ -35,20 +35,20 @@ def run_inside(planned: Plan, options: Options, folder: Path, index: str | None,
         end_with_input()
     outbox, terminal = Outbox(folder.absolute()), Terminal(sys.stdout)
     with explained(), outbox.filling(), ExitStack() as stack:
-        if (durations := command.carried(os.environ)) is not None:
+        if (durations := durations_from(os.environ)) is not None:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "durations.json")
             path.write_bytes(durations)
             options = structs.replace(options, durations=str(path))
         view = stack.enter_context(closing(View(terminal, "list", options, lambda: False)))
         result = stack.enter_context(Runner(planned, options, listeners=[partial(_show, view, options)])).finish()
         if not result.signal:
-            parcel.pack(result.folder, essentials(result.folder), outbox.parcel)
+            pack(result.folder, essential_files(result.folder), outbox.archive)
         terminal.write([last_line(result)])
     return result.exit_code
 
 
 def _show(view: View, options: Options, event: events.Event) -> None:
-    """A shard's own note speaks of `tiercel merge`, which the caller need not run."""
+    """Shows an event, but not a shard's advice to run `tiercel merge`, which the caller does itself."""
     if not (isinstance(event, events.Note) and event.kind == "shard"):
         view(event)
     elif options.durations:

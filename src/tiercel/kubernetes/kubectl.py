@@ -106,7 +106,7 @@ class Kubectl:
         message = " ".join(line for line in lines if line and not _OWN_LOG.match(line)).removeprefix("error: ")
         if any(sign in message for sign in _UNREACHABLE) and not any(sign in message for sign in _ANSWERED):
             raise self._unreachable(message.partition(" - did you specify")[0])
-        raise KubectlError(f"kubectl cannot {purpose}: {said or f'it ended with {done.returncode}'}")
+        raise KubectlError(f"kubectl cannot {purpose}: {message or f'it ended with {done.returncode}'}")
 
     def _unreachable(self, cause: str) -> Unreachable:
         return Unreachable(

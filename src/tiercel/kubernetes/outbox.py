@@ -40,7 +40,6 @@ class Outbox:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.archive = folder / "tiercel.parcel"
-        self.parcel = self.archive  # TEMPORARY: read `archive`
         self._running = folder / "tiercel.running"
         self._released = folder / "tiercel.released"
 

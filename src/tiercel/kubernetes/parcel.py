@@ -1,3 +1,2 @@
 # MOVED
 from tiercel.kubernetes.outbox import MOST_BYTES as MOST_BYTES
-from tiercel.kubernetes.outbox import pack as pack

@@ -7,19 +7,23 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tiercel import git, snapshot
+from tiercel import git
+from tiercel.agent import log
+from tiercel.config import outputs
 from tiercel.config.model import Workspace
+from tiercel.coverage import report_folder
 from tiercel.coverage.gates.gaps import Gap, ranked
 from tiercel.coverage.gates.patch import Change
-from tiercel.coverage.gates.reading import Area, source_text
+from tiercel.coverage.gates.scope import PathSet
 from tiercel.coverage.measured import Lines, Region
+from tiercel.coverage.report import source_text
 from tiercel.errors import TiercelError, explained
-from tiercel.output import document, folders
+from tiercel.output import json_output
 from tiercel.output.terminal import Terminal, plain
+from tiercel.snapshot import Snapshot, sources_digest
 from tiercel.words import plural, sentence
 
 SCHEMA = 1
@@ -37,22 +41,24 @@ def show_gaps(workspace: Workspace, paths: Sequence[str], base: str | None, limi
     if paths:
         names = sorted(files)
         for text in paths:
-            if not Area(workspace.root, [Path(text).resolve()]).among(names):
+            if not PathSet(workspace.root, [Path(text).resolve()]).among(names):
                 raise TiercelError(f'The last report, "{report["key"]}", has no file in "{text}".')
-        area = Area(workspace.root, (Path(text).resolve() for text in paths))
+        area = PathSet(workspace.root, (Path(text).resolve() for text in paths))
         found = [(why, gap) for why, gap in found if gap.file in area]
     shown, terminal = found[: limit or None], Terminal(sys.stdout)
     if as_json:
         gaps = [_entry(why, gap) for why, gap in shown]
-        terminal.write([document.line({"schema": SCHEMA, "key": report["key"], "total": len(found), "gaps": gaps})])
+        terminal.write(
+            [json_output.json_line({"schema": SCHEMA, "key": report["key"], "total": len(found), "gaps": gaps})]
+        )
         return 0
     terminal.say("Report", os.path.relpath(workspace.coverage_dir / report["key"]) + _caveat(report))
-    for at, (why, gap) in enumerate(shown):
-        if at == 0 or why != shown[at - 1][0]:
+    for index, (why, gap) in enumerate(shown):
+        if index == 0 or why != shown[index - 1][0]:
             terminal.write(["", terminal.paint(plain(sentence(why)), "bold")])
         terminal.write([f"  {plain(gap.text)}"])
     statements, branches = (sum(gap.size(noun) for _, gap in found) for noun in ("statements", "branches"))
-    rest = f"; --limit 0 shows all {len(found)} places" * (len(shown) < len(found))
+    rest = f"; --limit 0 shows all {len(found)} places" if len(shown) < len(found) else ""
     terminal.write(["", f"{plural(statements, 'statement')} and {plural(branches, 'branch')} are untested{rest}"])
     return 0
 
@@ -68,26 +74,23 @@ def _entry(why: str, gap: Gap) -> dict[str, object]:
 
 
 def _last_report(workspace: Workspace) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its record, and coverage.py's entry for each file. It must be current: other code's lines would mislead."""
+    """The last report.json, and coverage.py's entry for each file. A report of other sources is refused."""
     home, entries = workspace.coverage_dir, None
-    newest = max(home.glob(f"*/{folders.RECORD}"), key=lambda path: path.stat().st_mtime_ns, default=None)
-    report = newest and folders.read_record(newest.parent)
-    with suppress(FileNotFoundError, ValueError, KeyError):
+    newest = max(home.glob(f"*/{outputs.RECORD}"), key=lambda path: path.stat().st_mtime_ns, default=None)
+    report = newest and report_folder.read_metadata(newest.parent)
+    with log.suppress(FileNotFoundError, ValueError, KeyError):
         entries = json.loads((home / "coverage-final.json").read_bytes())["files"]
     if not report or entries is None or entries.keys() != report["files"].keys():
         raise TiercelError(f"{os.path.relpath(home)}/ holds no report of a finished run. Run `tiercel test` first.")
     domains = [name for name in report["selection"]["domains"] if name in workspace.domains]
-    if (
-        snapshot.sources_digest(workspace, snapshot.snapshot(workspace, code_only=True), domains)
-        != report["sources_digest"]
-    ):
+    if sources_digest(workspace, Snapshot.take(workspace, python_only=True).files, domains) != report["sources_digest"]:
         command = shlex.join(["tiercel", "test", *report["selection"]["selector"]])
         raise TiercelError(f"The sources changed since the last report, so its lines are not theirs. Run: {command}")
     return report, entries
 
 
 def _lines(entry: dict[str, Any], changed: Path | None) -> Lines:
-    """Only a changed file needs to know which lines belong to one statement."""
+    """A file's coverage, from its entry. Only a `changed` file is parsed, for the lines that share a statement."""
 
     def statements(part: dict[str, Any]) -> set[int]:
         return {*part["executed_lines"], *part["missing_lines"]}
@@ -115,6 +118,6 @@ def _first_lines(path: Path) -> dict[int, int]:
     from coverage.parser import PythonParser
 
     parser = PythonParser(source_text(path) or "\n")
-    with suppress(CoverageException):  # a template, or syntax that is newer than this interpreter
+    with log.suppress(CoverageException):  # a template, or syntax that is newer than this interpreter
         parser.parse_source()
     return parser.multiline_map

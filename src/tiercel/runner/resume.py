@@ -1,26 +1,27 @@
-"""`--resume`: the last run's plan and options, if its code is still the code."""
+"""`--resume`: takes over the last run's plan, options and finished batches, provided that the code is the same."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import msgspec
 
-from tiercel import files, snapshot
+from tiercel import files
+from tiercel.agent import log
 from tiercel.config.caching import max_age
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options, check_shard, names
 from tiercel.errors import TiercelError, explained
 from tiercel.evidence.results import BatchResult
-from tiercel.git import GitError
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.run_folder import CODE, Manifest, RunFolder, prepare_state
+from tiercel.snapshot import Snapshot
 from tiercel.words import some
 
 
 def check_typed(workspace: Workspace, options: Options, typed: Collection[str]) -> None:
-    """`Options` cannot tell a default from the same value typed, as in `--resume --coverage`."""
+    """Refuses a typed flag that changes a fixed option to its default, as `--coverage` can. `Options` hides that."""
     if fixed := [name for name in names(resume="fixed") if f"--{name.replace('_', '-')}" in typed]:
         with explained():
             prepare_state(workspace.state)
@@ -35,8 +36,8 @@ def _refuse_changes(options: Options, last: Options, fixed: list[str]) -> None:
             raise TiercelError(f"--resume cannot change the last run's {name.replace('_', ' ')}. Run afresh instead.")
 
 
-def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, Options]:
-    """What decides results is the last run's. What only limits or shows them may be chosen anew."""
+def resumed_run(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, Options]:
+    """The last run's plan, and its options with those that may change taken from `options`."""
     workspace, last = asked.workspace, manifest.options
     earlier = plan(workspace, manifest.selector, (workspace.root / manifest.folder).resolve())
     if asked.stated and asked.batches != earlier.batches:
@@ -50,12 +51,13 @@ def continued(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan, 
     return earlier, resumed
 
 
-def standing(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[str, BatchResult], str]:
-    """The results that need not run again, by project, and a line that says so. They lapse as stored passes do."""
+def reusable_results(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[str, BatchResult], str]:
+    """The results that need not run again, by project, and a line that says so. They expire as cached passes do."""
     found, reasons = {}, set()
     for batch in plan.batches:
         if result := folder.settled_result(batch):
-            if why := _why_lapsed(result, manifest, max_age(plan.workspace.table)):
+            if why := _why_expired(result, manifest, max_age(plan.workspace.table)):
+                log.debug("running %s again: %s", result.project, why)
                 reasons.add(why)
                 folder.clear(batch.name)  # at once, since the manifest is about to name this Tiercel
             else:
@@ -63,7 +65,7 @@ def standing(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[st
     return found, ", since ".join([f"{folder.id}: {len(found)} of {len(plan.batches)} batches stand", *reasons])
 
 
-def _why_lapsed(result: BatchResult, manifest: Manifest, age: float | None) -> str | None:
+def _why_expired(result: BatchResult, manifest: Manifest, age: float | None) -> str | None:
     now = time.time()
     began = result.started or now
     if manifest.tiercel != files.own_code():
@@ -74,24 +76,23 @@ def _why_lapsed(result: BatchResult, manifest: Manifest, age: float | None) -> s
     return None if is_same_date else "the date has changed"
 
 
-def remember_code(workspace: Workspace, folder: RunFolder, warn: Callable[[str], None]) -> dict[str, str]:
+def unchanged_snapshot(workspace: Workspace, folder: RunFolder, options: Options) -> Snapshot:
+    """Takes a snapshot of the files, and refuses to go on unless they are those that the run in `folder` tested."""
     try:
-        state = snapshot.snapshot(workspace)
-    except GitError as error:
-        said = " ".join(str(error).split())
-        warn(f"this run names no commit, and cannot be resumed while this lasts: {said}")
-        state = snapshot.snapshot(workspace, asks_git=False)
-    files.write(folder.path / CODE, msgspec.json.encode(state))
-    return state
-
-
-def same_code(workspace: Workspace, folder: RunFolder, options: Options) -> dict[str, str]:
-    try:
-        state = msgspec.json.decode((folder.path / CODE).read_bytes(), type=dict[str, str])
+        tested = msgspec.json.decode((folder.path / CODE).read_bytes(), type=dict[str, str])
     except (OSError, msgspec.DecodeError):
         raise TiercelError(
             f"The run {folder.id} has no sound record of its code, so cannot resume. Run afresh."
         ) from None
-    if changed := snapshot.changed(workspace, state, {options.junit or ""}):
+    snapshot = Snapshot.take(workspace, folder.scratch)
+    if changed := snapshot.differences(workspace, tested, {options.junit or ""}):
         raise TiercelError(f"The code changed since the last run ({some(changed)}). Run without --resume.")
-    return state
+    return snapshot
+
+
+def same_code(workspace: Workspace, folder: RunFolder, options: Options) -> dict[str, str]:
+    return unchanged_snapshot(workspace, folder, options).files  # TEMPORARY: call `unchanged_snapshot`
+
+
+continued = resumed_run  # RENAMED
+standing = reusable_results  # RENAMED

@@ -21,8 +21,7 @@ from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.load import load
-from tiercel.output.audience import for_people
-from tiercel.output.terminal import Terminal
+from tiercel.output.terminal import Terminal, for_people
 from tiercel.store import Store
 
 _QUIET_MS, _LONGEST_BURST_MS, _POLL_MS = 25, 500, 100

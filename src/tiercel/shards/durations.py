@@ -1,4 +1,4 @@
-"""How long each piece took, in a file that shards read and the merge writes."""
+"""How long each test file took, in a file that shards read and the merge writes."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import BatchResult, PieceResult
-from tiercel.output.delivering import delivering
+from tiercel.files import open_output
 
 FORMAT = 1
 FORK_MS = 30
-"""What a piece costs besides its collection and its tests."""
+"""What a pytest session costs besides its collection and its tests."""
 
 
 class Durations(msgspec.Struct):
     format: int
     milliseconds: dict[str, dict[str, Annotated[int, msgspec.Meta(ge=0, le=10**12)]]]
-    """By project and piece."""
+    """By project and test file."""
 
     @property
     def digest(self) -> str:
-        """Of what the file says, however it is laid out. Empty for none."""
+        """A digest of the durations, however their file is laid out. Empty if there are none."""
         content = msgspec.json.encode(self.milliseconds, order="sorted")
         return hashlib.sha256(content).hexdigest()[:12] if self.milliseconds else ""
 
@@ -37,7 +37,7 @@ def path_of(workspace: Workspace, options: Options) -> Path:
 
 
 def read(path: Path) -> Durations:
-    """With no file, nothing is recorded."""
+    """Reads a durations file. A missing one records nothing."""
     try:
         return msgspec.convert(versioned.parse(path.read_bytes(), FORMAT, str(path)), Durations)
     except FileNotFoundError:
@@ -49,17 +49,19 @@ def read(path: Path) -> Durations:
 
 
 def write(path: Path, durations: Durations) -> None:
-    """A line for each piece, in a fixed order, so that it can be committed."""
-    with delivering(path) as file:
+    """Writes a line for each test file, in a fixed order, so that it can be committed."""
+    with open_output(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(durations, order="sorted"), indent=1) + b"\n")
 
 
 def measured(batch: BatchResult, before: dict[str, int]) -> dict[str, int]:
-    """A reused piece keeps its time. Any other's grows by steps, so that one freak run cannot skew the next split."""
+    """A batch's new durations. A cached file keeps its own, and others grow by steps, to damp a freak run."""
     now = {}
     for piece in batch.pieces:
         took, last = _milliseconds(batch, piece), before.get(piece.name)
-        now[piece.name] = took if not last else last if piece.cached else min(took, 2 * last + 1000)
+        if last:
+            took = last if piece.cached else min(took, 2 * last + 1000)
+        now[piece.name] = took
     return now
 
 

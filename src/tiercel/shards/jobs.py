@@ -14,13 +14,13 @@ from tiercel.config.model import Workspace
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.graph.cells import in_cell, without_picks
 from tiercel.graph.plan import Plan, plan
-from tiercel.shards.parts import Part
+from tiercel.shards.runs import StoredRun
 from tiercel.words import sentence, some
 
-Job = list[Part]
+Job = list[StoredRun]
 
 
-class _Terms(NamedTuple):
+class _Settings(NamedTuple):
     """What the shards of a job have in common, each as a message shows it."""
 
     selection: str
@@ -31,7 +31,7 @@ class _Terms(NamedTuple):
     durations: str
 
 
-_OTHER = _Terms(
+_OTHER = _Settings(
     "another selection",
     "other projects",
     "other options",
@@ -42,27 +42,33 @@ _OTHER = _Terms(
 
 
 def listing(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
     return some(names, 8)
 
 
-def sort_into_jobs(parts: Sequence[Part], lost: Collection[tuple[int, int]]) -> tuple[list[Job], list[str]]:
-    """The jobs and their flaws. `lost` are the shards that are known to be damaged, so are not called missing."""
-    groups: defaultdict[_Terms, dict[int, Part]] = defaultdict(dict)
+def sort_into_jobs(runs: Sequence[StoredRun], lost: Collection[tuple[int, int]]) -> tuple[list[Job], list[str]]:
+    """Returns the jobs and their flaws. The shards in `lost` are known to be damaged, so none is called missing."""
+    groups: defaultdict[_Settings, dict[int, StoredRun]] = defaultdict(dict)
     flaws = []
-    for part in parts:
-        first = groups[_terms(part)].setdefault(part.index, part)
-        if first is not part:
-            flaws.append(f"{sentence(part)} is a duplicate of {first}.")
-    jobs = {terms: [group[index] for index in sorted(group)] for terms, group in groups.items()}
-    short = sorted((terms for terms, job in jobs.items() if len(job) < job[0].count), key=lambda one: -len(jobs[one]))
-    if short:
-        usual, count = jobs[short[0]], jobs[short[0]][0].count
-        seen = {*lost, *((part.index, part.count) for terms in short for part in jobs[terms])}
-        for terms in short[1:]:
-            what, theirs, ours = next(one for one in zip(_OTHER, terms, short[0], strict=True) if one[1] != one[2])
+    for run in runs:
+        first = groups[_settings(run)].setdefault(run.index, run)
+        if first is not run:
+            flaws.append(f"{sentence(run)} is a duplicate of {first}.")
+    jobs = {settings: [group[index] for index in sorted(group)] for settings, group in groups.items()}
+    incomplete = sorted(
+        (settings for settings, job in jobs.items() if len(job) < job[0].count),
+        key=lambda settings: -len(jobs[settings]),
+    )
+    if incomplete:
+        usual, count = jobs[incomplete[0]], jobs[incomplete[0]][0].count
+        seen = {*lost, *((run.index, run.count) for settings in incomplete for run in jobs[settings])}
+        for settings in incomplete[1:]:
+            what, theirs, ours = next(
+                row for row in zip(_OTHER, settings, incomplete[0], strict=True) if row[1] != row[2]
+            )
             flaws += [
-                f"{sentence(part)} was made with {what} than {usual[0]}: {theirs}, not {ours}."
-                for part in jobs.pop(terms)
+                f"{sentence(run)} was made with {what} than {usual[0]}: {theirs}, not {ours}."
+                for run in jobs.pop(settings)
             ]
         if missing := [f"{index}/{count}" for index in range(1, count + 1) if (index, count) not in seen]:
             subject = f"Shards {listing(missing)} are" if missing[1:] else f"Shard {missing[0]} is"
@@ -71,53 +77,58 @@ def sort_into_jobs(parts: Sequence[Part], lost: Collection[tuple[int, int]]) -> 
 
 
 def _disagreements(jobs: list[Job]) -> Iterator[str]:
-    first: dict[tuple[str, ...], Part] = {}
-    for part, *_ in jobs:
-        if (same := first.setdefault(_terms(part)[:4], part)) is not part:
-            yield f"{sentence(part)} is a duplicate: the job of {same} ran the same tests."
+    first: dict[tuple[str, ...], StoredRun] = {}
+    for run, *_ in jobs:
+        if (same := first.setdefault(_settings(run)[:4], run)) is not run:
+            yield f"{sentence(run)} is a duplicate: the job of {same} ran the same tests."
     measured = {job[0].manifest.options.measures: job[0] for job in jobs}
     if len(measured) > 1:
         yield f"{sentence(measured[False])} measured no coverage, and {measured[True]} did."
 
 
-def _terms(part: Part) -> _Terms:
-    manifest, options, seal = part.manifest, part.manifest.options, part.seal
+def _settings(run: StoredRun) -> _Settings:
+    manifest, options, seal = run.manifest, run.manifest.options, run.seal
     words = [f"PYTEST_ADDOPTS:{seal.addopts}"] if seal and seal.addopts else []
     options = structs.replace(options, coverage=options.measures)
     words += options.arguments(options.given(shards="same"))
-    return _Terms(
-        selection=f'"{shlex.join(_selectors(part, ""))}"' + f" in {manifest.folder}" * (manifest.folder != "."),
-        projects=",".join(part.projects) or "none",
-        options=shlex.join(words).replace(f"{part.origin}/", "") or "none",
-        replica=part.replica,
-        shards=str(part.count),
+    selection = f'"{shlex.join(_selectors(run, ""))}"'
+    return _Settings(
+        selection=selection if manifest.folder == "." else f"{selection} in {manifest.folder}",
+        projects=",".join(run.projects) or "none",
+        options=shlex.join(words).replace(f"{run.origin}/", "") or "none",
+        replica=run.replica,
+        shards=str(run.count),
         durations=(seal and seal.durations) or "none",
     )
 
 
-def _selectors(part: Part, root: str) -> list[str]:
-    return [word.replace(f"{part.origin}/", root) for word in part.manifest.selector]
+def _selectors(run: StoredRun, root: str) -> list[str]:
+    return [word.replace(f"{run.origin}/", root) for word in run.manifest.selector]
 
 
-def plan_of(workspace: Workspace, part: Part) -> Plan:
-    """What its selectors mean in this checkout."""
+def plan_of(workspace: Workspace, run: StoredRun) -> Plan:
+    """The plan that a run's selectors give in this checkout."""
     try:
-        cwd = workspace.root / part.manifest.folder
-        return plan(workspace, _selectors(part, f"{workspace.root}{os.sep}"), cwd)
+        cwd = workspace.root / run.manifest.folder
+        return plan(workspace, _selectors(run, f"{workspace.root}{os.sep}"), cwd)
     except TiercelError as error:
-        raise EvidenceError(f"{sentence(part)} was made from other code than this checkout. Here: {error}") from None
+        raise EvidenceError(f"{sentence(run)} was made from other code than this checkout. Here: {error}") from None
 
 
 def joint_plan(workspace: Workspace, plans: Sequence[Plan]) -> Plan:
-    """That of one run with all their selectors. Every cell of a matrix is owed, or a lost job would go unnoticed."""
-    together = len({one.cwd for one in plans}) == 1
-    words = [word for one in plans for word in (without_picks(one.selectors) if together else _from_anywhere(one))]
+    """The plan of one run with all their selectors. It has every cell of a matrix, so that a lost job is noticed."""
+    together = len({planned.cwd for planned in plans}) == 1
+    words = [
+        word
+        for planned in plans
+        for word in (without_picks(planned.selectors) if together else _from_anywhere(planned))
+    ]
     return plan(workspace, list(dict.fromkeys(words)), plans[0].cwd if together else None)
 
 
-def _from_anywhere(one: Plan) -> Sequence[str]:
-    """Its selectors, with no path that depends on the folder where it was started."""
+def _from_anywhere(planned: Plan) -> Sequence[str]:
+    """A plan's selectors, with no path that depends on the folder where it was started."""
     named = (
-        [in_cell(batch.project, target) for target in batch.targets] or [batch.project.id] for batch in one.batches
+        [in_cell(batch.project, target) for target in batch.targets] or [batch.project.id] for batch in planned.batches
     )
-    return [word for words in named for word in words] if one.narrowed else without_picks(one.selectors)
+    return [word for words in named for word in words] if planned.narrowed else without_picks(planned.selectors)

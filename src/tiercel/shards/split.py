@@ -1,4 +1,7 @@
-"""Shares a plan's pieces among shards. The table, the tree and the durations decide it, so every shard agrees."""
+"""Shares a plan's test files among shards.
+
+Only the configuration, the tree and the recorded durations decide the split, so every shard computes the same one.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +15,20 @@ from msgspec import Struct, structs
 from tiercel.config.model import Project, Workspace
 from tiercel.config.pytest_files import has_test_name
 from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.share import Share
 from tiercel.shards.durations import FORK_MS, Durations
-from tiercel.tasks.pytest import SURVEY
 from tiercel.tree import relative, walk, within
 
 _OPENING_MS = 300
 """What it costs a shard to start pytest for one more project."""
-_DELEGATE_MS = 5_000
+_COMMAND_MS = 5_000
 _MS_A_KILOBYTE = 100
 
 
 class Split(Struct):
     owners: dict[str, dict[str, int]]
-    """By project and piece, its shard, from 1."""
+    """By project and test file, its shard, from 1. A project that is not split has one entry, under its id."""
     loads: list[int]
     """The milliseconds that each shard is expected to take."""
 
@@ -35,14 +38,16 @@ class Split(Struct):
 
     def narrowed(self, plan: Plan, shard: int) -> Plan:
         """The plan less the projects of which the shard holds nothing, so that it needs no environment for them."""
-        held = only(plan, lambda project: shard in self.owners[project.id].values())
+        own = only(plan, lambda project: shard in self.owners[project.id].values())
         title = f"{plan.label}, shard {shard}/{len(self.loads)}"
-        return structs.replace(held, title=title, stated=plan.stated or plan.label == "all")
+        return structs.replace(own, title=title, stated=plan.stated or plan.label == "all")
 
 
 def only(plan: Plan, wanted: Callable[[Project], bool]) -> Plan:
+    """The plan with only the wanted projects, its batches numbered anew."""
     kept = (batch for batch in plan.batches if wanted(batch.project))
-    return structs.replace(plan, batches=tuple(structs.replace(one, number=place) for place, one in enumerate(kept, 1)))
+    batches = tuple(structs.replace(batch, number=number) for number, batch in enumerate(kept, 1))
+    return structs.replace(plan, batches=batches)
 
 
 def split(plan: Plan, count: int, durations: Durations) -> Split:
@@ -50,13 +55,15 @@ def split(plan: Plan, count: int, durations: Durations) -> Split:
 
 
 def balanced(pieces: dict[str, dict[str, int]], count: int) -> Split:
-    """The longest piece first, each to the shard that would then end soonest."""
+    """Assigns the longest file first, each to the shard that would then end soonest."""
     found = Split({project: {} for project in pieces}, [0] * count)
     opened: defaultdict[str, set[int]] = defaultdict(set)
     every = ((-weight, project, name) for project, own in pieces.items() for name, weight in own.items())
     for negative, project, name in sorted(every):
-        holders, opening = opened[project], _OPENING_MS * (name != project)
-        load, place = min((load + opening * (place not in holders), place) for place, load in enumerate(found.loads))
+        holders, opening = opened[project], 0 if name == project else _OPENING_MS
+        load, place = min(
+            (load if place in holders else load + opening, place) for place, load in enumerate(found.loads)
+        )
         holders.add(place)
         found.loads[place] = load - negative
         found.owners[project][name] = place + 1
@@ -64,7 +71,7 @@ def balanced(pieces: dict[str, dict[str, int]], count: int) -> Split:
 
 
 def weights(plan: Plan, durations: Durations) -> dict[str, dict[str, int]]:
-    """Each project has at least one piece. One with no record is weighed by its size, at the rate of the others."""
+    """The expected milliseconds of each file. One with no record is weighed by its size, at the rate of the others."""
     workspace = plan.workspace
     recorded = {batch.project.id: durations.milliseconds.get(batch.project.id, {}) for batch in plan.batches}
     sizes = {batch.project.id: _sizes(workspace, batch, recorded[batch.project.id]) for batch in plan.batches}
@@ -72,7 +79,7 @@ def weights(plan: Plan, durations: Durations) -> dict[str, dict[str, int]]:
     spent, size = map(sum, zip(*known, strict=True)) if known else (_MS_A_KILOBYTE, 1000)
 
     def weight(project: Project, name: str) -> int:
-        guess = _DELEGATE_MS if project.delegate else FORK_MS + sizes[project.id][name] * spent // size
+        guess = FORK_MS + sizes[project.id][name] * spent // size if project.runs_pytest else _COMMAND_MS
         return recorded[project.id].get(name, guess)
 
     return {
@@ -82,14 +89,13 @@ def weights(plan: Plan, durations: Durations) -> dict[str, dict[str, int]]:
 
 
 def by_file(project: Project) -> bool:
-    """Whether shards can part it. Any other goes whole to one, so that its sweep runs and its services start once."""
-    return project.isolation == "file" and not (
-        project.delegate or project.skipped or project.sweep or project.requires
-    )
+    """Whether shards split the project by file. If not, one runs it whole, so its sweep and services start once."""
+    stays_whole = project.skipped or project.sweep or project.requires
+    return project.runs_pytest and project.isolation == "file" and not stays_whole
 
 
 def likely_files(workspace: Workspace, batch: Batch) -> Iterator[str]:
-    """By pytest's default names. pytest has the last word, when the batch runs."""
+    """The batch's files that have pytest's default names for tests. pytest decides when the batch runs."""
     skip = set(map(str, (*batch.project.ignore, *workspace.outputs)))
     for top in _tops(batch):
         found = (os.path.join(here, name) for here, _, names in walk(top, skip) for name in names)
@@ -103,12 +109,12 @@ def _tops(batch: Batch) -> list[Path]:
 
 def _sizes(workspace: Workspace, batch: Batch, recorded: dict[str, int]) -> dict[str, int]:
     project, tops = batch.project, _tops(batch)
-    if project.delegate:
+    if not project.runs_pytest:
         return {project.id: 0}
     names = set(likely_files(workspace, batch))
     if by_file(project):
-        others = recorded.keys() - names - {SURVEY}
+        others = recorded.keys() - names - {COLLECTION}
         names |= {name for name in others if within(Path(os.path.normpath(workspace.root / name)), tops)}
     sizes = {name: os.path.getsize(path) for name in names if os.path.isfile(path := workspace.root / name)}
-    as_one = not by_file(project) or not sizes or project.id in recorded
-    return {project.id: sum(sizes.values())} if as_one else sizes
+    is_whole = not by_file(project) or not sizes or project.id in recorded
+    return {project.id: sum(sizes.values())} if is_whole else sizes

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.shards.checkouts import HERE, cases, copy, monorepo, verdict
-from tiercel.shards.seal import essentials
+from tiercel.shards.runs import essential_files
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +23,7 @@ def made(tmp_path_factory):
         machine.write("output.log", f"not code: {index}")
         runs.append(run := machine.tiercel("test", "--shard", f"{index}/3", "--durations", times, "--json", *HERE))
         assert run.exit_code == 0 and not (machine.root / "coverage").exists()
-        for name in essentials(run.folder):
+        for name in essential_files(run.folder):
             (target := top / "runs" / str(index) / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(run.folder / name, target)
         shutil.rmtree(machine.root)

@@ -7,15 +7,15 @@ import pytest
 
 from tiercel.errors import EvidenceError
 from tiercel.graph.load import load
-from tiercel.shards import seal
-from tiercel.shards.gathering import Gathered
+from tiercel.shards import runs
+from tiercel.shards.merge import MergeInput
 
 
 def rewrite(path, change):
     change(content := json.loads(path.read_text()))
     path.write_text(json.dumps(content))
     folder = next(parent for parent in path.parents if (parent / "shard.json").exists())
-    seal.write(folder, msgspec.json.decode((folder / "shard.json").read_bytes(), type=seal.Seal))
+    runs.write_seal(folder, msgspec.json.decode((folder / "shard.json").read_bytes(), type=runs.Seal))
 
 
 def units(here):
@@ -23,7 +23,7 @@ def units(here):
 
 
 def gather(here):
-    gathered = Gathered(load(here.root), [here.root / "runs"], (), {})
+    gathered = MergeInput(load(here.root), [here.root / "runs"], (), {})
     return gathered, gathered.join()
 
 
@@ -93,7 +93,7 @@ def test_no_path_of_a_shard_is_written_to_or_searched(here, tmp_path):
 
 def test_any_sealed_file_that_is_cut_short_or_lost_is_noticed(here):
     folder = here.root / "runs/1"
-    for name in (name for name in seal.essentials(folder) if not name.startswith("logs/")):
+    for name in (name for name in runs.essential_files(folder) if not name.startswith("logs/")):
         content = (folder / name).read_bytes()
         for damage in (lambda path: path.write_bytes(path.read_bytes()[:-2]), lambda path: path.unlink()):
             damage(folder / name)
@@ -101,14 +101,14 @@ def test_any_sealed_file_that_is_cut_short_or_lost_is_noticed(here):
         (folder / name).write_bytes(content)
 
     with pytest.raises(EvidenceError, match="it has no manifest"):
-        Gathered(load(here.root), [here.root / "docs"], (), {})
+        MergeInput(load(here.root), [here.root / "docs"], (), {})
 
 
 def test_replicas_each_count_and_a_failure_says_where(workspace):
     workspace.add_test("shop:unit", "assert os.environ['POD'] == 'a'")
     pods = {pod: workspace.tiercel("test", "--shard", "1/1", env={"POD": pod}).folder for pod in "ab"}
 
-    gathered = Gathered(load(workspace.root), [], (), pods)
+    gathered = MergeInput(load(workspace.root), [], (), pods)
     passed, failed = gathered.join()["shop:unit"].result.cases
 
     assert gathered.flaws == [] and passed.passed and failed.message.startswith("In b: ")

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tiercel.kubernetes.outbox import Outbox
-from tiercel.kubernetes.pods import Returned
+from tiercel.kubernetes.pods import PodResult
 
 
 @pytest.fixture(autouse=True)
@@ -39,4 +39,4 @@ def test_a_pods_failure_that_its_results_do_not_explain_is_a_fault(tmp_path, cod
     fields = '"run": "r", "selector": [], "folder": ".", "footprint": "safe", "options": {}'
     (tmp_path / "manifest.json").write_text(f'{{{fields}, "batches": [{{"status": "{status}"}}]}}')
 
-    assert bool(Returned("pod", tmp_path, code).fault) is told
+    assert bool(PodResult("pod", tmp_path, code).fault) is told

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from tiercel.errors import EvidenceError
-from tiercel.kubernetes import parcel
+from tiercel.kubernetes import outbox
 
 
 @pytest.fixture
@@ -14,14 +14,14 @@ def packed(tmp_path):
     (tmp_path / "run/logs").mkdir(parents=True)
     (tmp_path / "run/logs/é.log").write_bytes(random.Random(1).randbytes(3000))
     (tmp_path / "run/link").symlink_to("logs/é.log")
-    parcel.pack(tmp_path / "run", ["logs/é.log", "link"], tmp_path / "parcel")
-    return tmp_path / "parcel"
+    outbox.pack(tmp_path / "run", ["logs/é.log", "link"], tmp_path / "archive")
+    return tmp_path / "archive"
 
 
 def test_plain_files_arrive_also_after_what_an_interpreter_printed(packed, tmp_path):
     packed.write_bytes(b"a banner from sitecustomize" + packed.read_bytes())
 
-    parcel.unpack(packed, tmp_path / "out")
+    outbox.unpack(packed, tmp_path / "out")
 
     assert (tmp_path / "out/logs/é.log").read_bytes() == (tmp_path / "run/logs/é.log").read_bytes()
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["logs"]
@@ -33,7 +33,7 @@ def test_no_cut_or_changed_byte_goes_unnoticed(packed, tmp_path):
         for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]):
             packed.write_bytes(damaged)
             with pytest.raises(EvidenceError):
-                parcel.unpack(packed, tmp_path / "out")
+                outbox.unpack(packed, tmp_path / "out")
             assert not (tmp_path / "out").exists()
 
 
@@ -57,16 +57,16 @@ def test_an_archive_that_is_more_than_plain_files_in_its_folder_leaves_nothing(t
         tar.addfile(member)
     body = buffer.getvalue()
     header = f"\ntiercel-parcel 1 {len(body)} {hashlib.sha256(body).hexdigest()}\n"
-    (tmp_path / "parcel").write_bytes(header.encode() + body)
+    (tmp_path / "archive").write_bytes(header.encode() + body)
 
     with pytest.raises(EvidenceError):
-        parcel.unpack(tmp_path / "parcel", tmp_path / "out")
+        outbox.unpack(tmp_path / "archive", tmp_path / "out")
 
-    assert [path.name for path in tmp_path.iterdir()] == ["parcel"]
+    assert [path.name for path in tmp_path.iterdir()] == ["archive"]
 
 
-def test_a_parcel_over_the_limit_is_refused(packed, tmp_path, monkeypatch):
-    monkeypatch.setattr(parcel, "MOST_BYTES", 2999)
+def test_an_archive_over_the_limit_is_refused(packed, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "MOST_BYTES", 2999)
 
     with pytest.raises(EvidenceError, match="over the limit"):
-        parcel.unpack(packed, tmp_path / "out")
+        outbox.unpack(packed, tmp_path / "out")

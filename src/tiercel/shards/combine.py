@@ -1,4 +1,4 @@
-"""Makes one batch of what several runs hold of a project, and proves that it has each piece exactly once."""
+"""Combines what several runs hold of a project into one result, and proves that each test file ran exactly once."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import structs
 
 from tiercel.evidence.results import SETTLED, Asked, BatchResult, PieceResult, Status
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.shards.jobs import listing
-from tiercel.shards.parts import Part
-from tiercel.tasks.pytest import SURVEY
+from tiercel.shards.runs import StoredRun
 from tiercel.words import sentence
 
 _BEST_FIRST: tuple[Status, ...] = (
@@ -19,25 +19,27 @@ _BEST_FIRST: tuple[Status, ...] = (
 )  # fmt: skip
 
 
-def _badness(result: BatchResult | PieceResult) -> int:
+def _severity(result: BatchResult | PieceResult) -> int:
     return _BEST_FIRST.index(result.status)
 
 
-def of_shards(project: str, holders: Sequence[Part]) -> tuple[BatchResult, list[str]]:
-    """From the shards of one job that hold any of the project. The flaws are what keeps the proof from holding."""
-    results = [part.held[project].result for part in holders]
-    lists = [(part, listed) for part in holders if (listed := part.held[project].listed) is not None]
+def of_shards(project: str, holders: Sequence[StoredRun]) -> tuple[BatchResult, list[str]]:
+    """Combines the shards of one job. Also returns the flaws: test files that were lost, or that ran twice."""
+    results = [run.evidence[project].result for run in holders]
+    lists = [(run, listed) for run in holders if (listed := run.evidence[project].listed) is not None]
     # A listing that broke is that shard's own error, and says nothing against the others.
-    lists = [(part, listed) for part, listed in lists if listed or part.held[project].result.status in SETTLED]
+    lists = [(run, listed) for run, listed in lists if listed or run.evidence[project].result.status in SETTLED]
     places = {name: place for place, name in enumerate(dict.fromkeys(name for _, own in lists for name in own))}
     every = [piece for result in results for piece in result.pieces]
-    surveys = [piece for piece in every if piece.name == SURVEY]
-    pieces = sorted((piece for piece in every if piece.name != SURVEY), key=lambda piece: places.get(piece.name, -1))
-    batch = _combined(results, [max(surveys, key=_badness), *pieces] if surveys else pieces)
+    collections = [piece for piece in every if piece.name == COLLECTION]
+    pieces = sorted(
+        (piece for piece in every if piece.name != COLLECTION), key=lambda piece: places.get(piece.name, -1)
+    )
+    batch = _combined(results, [max(collections, key=_severity), *pieces] if collections else pieces)
 
     flaws = [
-        f"{sentence(part)} did not find {listing(lacking)} in {project}, as other shards did."
-        for part, listed in lists
+        f"{sentence(run)} did not find {listing(lacking)} in {project}, as other shards did."
+        for run, listed in lists
         if len(listed) < len(places) and (lacking := sorted(places.keys() - set(listed)))
     ]
     flaws += _doubled(project, holders, pieces)
@@ -50,17 +52,19 @@ def of_shards(project: str, holders: Sequence[Part]) -> tuple[BatchResult, list[
     return batch, flaws
 
 
-def _doubled(project: str, holders: Sequence[Part], pieces: list[PieceResult]) -> Iterator[str]:
+def _doubled(project: str, holders: Sequence[StoredRun], pieces: list[PieceResult]) -> Iterator[str]:
     if doubled := [name for name, times in Counter(piece.name for piece in pieces).items() if times > 1]:
-        ran = [str(part) for part in holders if any(one.name == doubled[0] for one in part.held[project].result.pieces)]
+        ran = [
+            str(run) for run in holders if doubled[0] in {piece.name for piece in run.evidence[project].result.pieces}
+        ]
         yield f"{listing(doubled)} of {project} ran more than once: in {listing(ran)}."
 
 
 def of_jobs(results: Sequence[BatchResult]) -> BatchResult:
-    """From jobs that each ran the project, or part of it. What ran twice counts once, as it did worse."""
+    """Combines jobs that each ran all or part of the project. A test that ran twice counts once, in the worse job."""
     if len(results) == 1:
         return results[0]
-    ranked = sorted(results, key=lambda result: (_badness(result), result.whole), reverse=True)
+    ranked = sorted(results, key=lambda result: (_severity(result), result.whole), reverse=True)
     if ranked[0].whole:
         batch = _combined(ranked[:1], ranked[0].pieces)
         batch.warnings.append(f"{batch.project} ran in {len(results)} jobs, and counts once.")
@@ -76,18 +80,18 @@ def of_jobs(results: Sequence[BatchResult]) -> BatchResult:
     return _combined(ranked, pieces)
 
 
-def add_up(results: Sequence[BatchResult]) -> bool:
-    """Whether jobs left no test of a project out. Where each had a filter, the most that one collected is the count."""
+def ran_every_test(results: Sequence[BatchResult]) -> bool:
+    """Whether the jobs together ran every test. If each had a filter, the most that any collected is the total."""
     if not all(any(piece.filtered for piece in result.pieces) for result in results):
         return True
-    sums = [(len(list(one.cases)), sum(piece.deselected for piece in one.pieces)) for one in results]
+    sums = [(len(list(result.cases)), sum(piece.deselected for piece in result.pieces)) for result in results]
     # A job that deselected nothing may have been kept from collecting, as by `--ignore`.
     collected = [ran + deselected for ran, deselected in sums if deselected]
-    return bool(collected) and len({case.id for one in results for case in one.cases}) >= max(collected)
+    return bool(collected) and len({case.id for result in results for case in result.cases}) >= max(collected)
 
 
 def of_replicas(results: Mapping[str, BatchResult]) -> BatchResult:
-    """From places that each ran all of the project. Every result counts, and a failure says where it happened."""
+    """Combines pods that each ran all of the project. Every result counts, and a failure says where it happened."""
     for name, result in results.items():
         for problem in result.every_problem:
             problem.message = f"In {name}: {problem.message}"
@@ -97,8 +101,8 @@ def of_replicas(results: Mapping[str, BatchResult]) -> BatchResult:
 
 
 def _combined(results: Sequence[BatchResult], pieces: list[PieceResult]) -> BatchResult:
-    """It lasts as long as they all did, one after another."""
-    worst = max(results, key=_badness)
+    """One result with these pieces and the worst status. Its duration is the sum of theirs."""
+    worst = max(results, key=_severity)
     started = min((result.started for result in results if result.started), default=None)
     phases: Counter[str] = Counter()
     for result in results:

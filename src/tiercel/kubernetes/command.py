@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.kubernetes.manifests import durations_from as carried

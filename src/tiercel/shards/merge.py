@@ -165,8 +165,8 @@ class MergeInput:
         projects = self._workspace.projects
         if present and present.isdisjoint(projects) and any(project.implicit for project in projects.values()):
             self.flaws.append(
-                f"The runs call their project {listing(sorted(present))}, and here it is {listing(list(projects))}: with "
-                "no table and no package name it is named after its folder. Write a table with `tiercel init`."
+                f"The runs call their project {listing(sorted(present))}, and here it is {listing(list(projects))}: "
+                "with no table and no package name it is named after its folder. Write a table with `tiercel init`."
             )
             return
         if lacking := [batch.project.id for batch in self.plan.batches if lacks(batch)]:

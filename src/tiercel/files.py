@@ -18,6 +18,7 @@ from tiercel.locks import Lock, is_held
 SETTLED_NS = 2 * 10**9
 """Within this time of a write, a second one could leave a file's times as they were."""
 STAGING = ".tiercel-staging-"
+_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @contextmanager
@@ -59,12 +60,14 @@ def open_output(path: Path) -> AbstractContextManager[IO[bytes]]:
 def digest(path: Path | str) -> str:
     """The SHA-256 of a file's content; empty if it cannot be read."""
     try:
-        # `hashlib.file_digest` clears a buffer of 256 KiB for each file, which doubles the time for small ones.
-        with open(path, "rb", buffering=0) as file:
-            found = hashlib.sha256()
-            while chunk := file.read(1 << 16):
+        # Not `open` or `hashlib.file_digest`: most files are small, and setting those up takes much of the time.
+        descriptor, found = os.open(path, _READ), hashlib.sha256()
+        try:
+            while chunk := os.read(descriptor, 1 << 16):
                 found.update(chunk)
-            return found.hexdigest()
+        finally:
+            os.close(descriptor)
+        return found.hexdigest()
     except OSError:
         return ""
 

@@ -25,14 +25,26 @@ def is_virtualenv(names: Collection[str]) -> bool:
 
 def walk(top: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, list[str], list[str]]]:
     """Like `os.walk`, but sorted, and without hidden folders, virtualenvs and the paths in `skip`."""
-    for folder, folders, files in os.walk(top):
-        if folder != str(top) and is_virtualenv(files + folders):
-            folders.clear()
+    waiting = [str(top)]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = {entry.name: entry for entry in scan}
+        except OSError:
             continue
-        folders[:] = sorted(
-            name for name in folders if not is_never_code(name) and os.path.join(folder, name) not in skip
-        )
-        yield folder, folders, sorted(files)
+        if folder != str(top) and is_virtualenv(entries):
+            continue
+        folders, files = [], []
+        for name in sorted(entries):
+            entry = entries[name]
+            # `is_dir` raises for a link that cannot be followed, which counts as a file.
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+                files.append(name)
+            elif not is_never_code(name) and entry.path not in skip:
+                folders.append(name)
+        yield folder, folders, files
+        waiting += (entries[name].path for name in reversed(folders) if not entries[name].is_symlink())
 
 
 def above(name: str, separator: str = "/") -> Iterator[str]:

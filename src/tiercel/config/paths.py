@@ -36,8 +36,9 @@ def existing(root: Path, text: str, key: str) -> Path:
 
 
 def folder(root: Path, text: str, key: str) -> Path:
-    path = existing(root, text, key)
-    if not path.is_dir():
+    path = inside(root, text, key)
+    if not os.path.isdir(path):
+        existing(root, text, key)
         raise ConfigError(key, f'names "{text}", which is not a folder.')
     return path
 

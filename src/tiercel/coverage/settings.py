@@ -246,7 +246,7 @@ class _PytestQuery:
 
     def _find_settings_files(self, folder: str) -> list[str]:
         """pytest's settings files in a folder and in those above it."""
-        files = (os.path.join(folder, name) for name in SETTINGS_FILES)
+        files = (f"{folder.rstrip(os.sep)}{os.sep}{name}" for name in SETTINGS_FILES)
         own = [file for file in files if os.access(file, os.R_OK)]
         parent = os.path.dirname(folder)
         return own if parent == folder else own + self._settings_files(parent)

@@ -54,7 +54,7 @@ def _cases(report: Path) -> Iterator[Case]:
         above.pop()
         in_suite = bool(above) and above[-1].tag in _SUITES
         if element.tag == "testcase" or (in_suite and element.tag in ("failure", "error")):
-            case = _case(element, [one.get("name", "") for one in above if one.tag == "testsuite"])
+            case = _case(element, [suite.get("name", "") for suite in above if suite.tag == "testsuite"])
             failed += case.failed or element.find("failure") is not None
             yield case
         elif element.tag in _SUITES:
@@ -69,7 +69,7 @@ def _case(element: Element, suites: list[str]) -> Case:
     # Node.js gives every case the class "test", and says where it belongs by nesting suites.
     group = element.get("classname", "")
     names = suites if group in ("", "test") else [group]
-    faults = [one for one in element.iter() if one.tag in ("failure", "error")]
+    faults = [child for child in element.iter() if child.tag in ("failure", "error")]
     skip = element.find("skipped")
     outcome: Outcome = "passed"
     if skip is not None and skip.get("type") == "todo":
@@ -92,7 +92,7 @@ def _case(element: Element, suites: list[str]) -> Case:
     if case.failed:
         case.line = int(_number(element.get("line")))
         case.detail = clip("\n".join((fault.text or "").strip() for fault in faults))
-        case.output = clip("\n".join(one.text or "" for one in element if one.tag.startswith("system-")))
+        case.output = clip("\n".join(child.text or "" for child in element if child.tag.startswith("system-")))
     return case
 
 

@@ -1,24 +1,40 @@
-"""Decides what a piece's record proves."""
+"""Reads the record of a pytest session while it grows, and decides what it proves.
+
+A session passes only if its record accounts for every test that it collected, and every process that ran them.
+"""
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, get_args
 
 import msgspec
 
-from tiercel.evidence import events
+from tiercel.agent import log
+from tiercel.agent.protocol import Begin, CaseEnd, Collected, End, Event, Refused
+from tiercel.agent.record import RECORD
 from tiercel.evidence.allowance import Allowance
-from tiercel.evidence.record import Record
-from tiercel.evidence.results import Case, PieceResult, Problem, Status, grouped
+from tiercel.evidence.data import Processes
+from tiercel.evidence.results import Asked, Case, PieceResult, Problem, Status, Warned, grouped
 from tiercel.processes import ending, signal_name
 
 NO_TESTS = 5
 """pytest's exit code when it collected none."""
+_MAIN = ""
+"""The `worker` of the session's main process."""
+_MOST_ERRORS = 10
+_EVENT_TYPES = {name: kind for kind in get_args(Event) for name in get_args(kind.__annotations__["event"])}
 
 
 class Expectation(msgspec.Struct, frozen=True):
+    """The session that the runner asked for."""
+
     run: str
     run_folder: Path
     piece: str
@@ -30,7 +46,7 @@ class Expectation(msgspec.Struct, frozen=True):
 
 
 class Stop(msgspec.Struct, frozen=True):
-    """Why the runner ended a piece."""
+    """Why the runner ended a session."""
 
     status: Status
     message: str
@@ -40,133 +56,296 @@ def status_of_signal(code: int) -> Status:
     return "killed" if signal_name(code) == "SIGKILL" else "signaled"
 
 
-class Ledger(Record):
+class _Named(msgspec.Struct):
+    event: str
+
+
+def _decode(line: bytes) -> Event:
+    name = msgspec.json.decode(line, type=_Named).event
+    if name not in _EVENT_TYPES:
+        raise msgspec.DecodeError(f"there is no event {name!r}")
+    event: Event = _decoder(name).decode(line)
+    return event
+
+
+@cache
+def _decoder(name: str) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(_EVENT_TYPES[name])
+
+
+class Ledger:
+    """Call `read` while the session runs, and `close` for its result."""
+
     def __init__(self, expected: Expectation, allowance: Allowance) -> None:
-        super().__init__(expected.run, expected.piece, allowance)
         self._expected = expected
+        self._allowance = allowance
+        self._offset = 0
+        self._has_cut_line = False
+        self._errors: list[str] = []
+        self._begins: dict[str, Begin] = {}
+        self._ends: dict[str, End] = {}
+        self._crashed: set[str] = set()
+        self._refusal: Refused | None = None
+        self._testing: set[str] = set()
+        """The workers that have collected, and not yet ended."""
+        self._running: dict[str, str] = {}
+        """The test that each worker is in."""
         self._blamed: list[str] = []
+        self._cases: dict[str, Case] = {}
+        self._uncollected: dict[str, Case] = {}
+        self.processes = Processes(expected.run)
+        self.collection: Collected | None = None
+        self.ended_at: float | None = None
+        """When the runner saw that pytest had ended, by `time.monotonic`."""
         self.unreported: list[Case] = []
-        """The failures that `close` found, of which the process could not tell."""
+        """The failures that `close` found, which the session could not report itself."""
+
+    @property
+    def begin(self) -> Begin | None:
+        return self._begins.get(_MAIN)
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(**self.begin["asked"]) if self.begin else Asked()
+
+    @property
+    def testers(self) -> set[int]:
+        """The ids of the processes that run tests."""
+        return {begin["pid"] for begin in list(self._begins.values())}
+
+    @property
+    def usage_error(self) -> str | None:
+        """What pytest said, if it refused its arguments."""
+        return self._refusal["message"] if self._refusal and self._refusal["usage"] else None
+
+    @property
+    def begins(self) -> dict[str, Any]:  # TEMPORARY: use `begin`, `asked` and `testers`
+        return {name: SimpleNamespace(**{**b, "asked": Asked(**b["asked"])}) for name, b in list(self._begins.items())}
+
+    @property
+    def collected(self) -> Any:  # TEMPORARY: use `collection`
+        return self.collection and SimpleNamespace(**self.collection)
+
+    @property
+    def refusal(self) -> Any:  # TEMPORARY: use `usage_error`
+        return self._refusal and SimpleNamespace(**self._refusal)
+
+    def read(self, folder: Path) -> list[Case]:
+        """Takes in the lines that are new, and returns the cases that they conclude."""
+        concluded = []
+        with suppress(FileNotFoundError), (folder / RECORD).open("rb") as record:
+            record.seek(self._offset)
+            for line in record:
+                self._has_cut_line = not line.endswith(b"\n")
+                if self._has_cut_line:
+                    break
+                self._offset += len(line)
+                try:
+                    event = _decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    self._errors.append(f"Its record is damaged: {error}.")
+                    continue
+                if case := self._note(event):
+                    concluded.append(case)
+        return concluded
 
     def freeze(self) -> None:
         """At a timeout. What is running now is to blame, whatever it reports while it is being stopped."""
-        self._blamed = list(self.running.values())
+        self._blamed = list(self._running.values())
 
     def close(self, folder: Path, code: int, stop: Stop | None, stack: str = "") -> PieceResult:
-        """The piece's result, once its processes are gone and `read` has seen all that they wrote."""
-        end = self._ends.get("")
-        if stop and end and code == end.exit and code in (0, 1, NO_TESTS) and not self._missing():
+        """The session's result, once its processes are gone and `read` has seen all that they wrote."""
+        end, collection, ends = self._ends.get(_MAIN), self.collection, self._ends.values()
+        if stop and end and code == end["exit"] and code in (0, 1, NO_TESTS) and not self._missing():
             stop = None  # it finished before the stop reached it
         result = PieceResult(self._expected.piece, "passed", code)
         if stop or end is None or code < 0:
-            self._cut_short(result, code, stop, stack)
+            self._judge_cut_short(result, code, stop, stack)
         else:
-            self._finished(result, folder, code, end)
-        ids = dict.fromkeys([*(self.collected.ids if self.collected else ()), *self._cases])
+            self._judge_finished(result, folder, code, end)
+        ids = dict.fromkeys([*(collection["ids"] if collection else ()), *self._cases])
         result.cases = [
             *self._uncollected.values(),
             *(self._cases.get(id) or Case(id, "unreached", message="not reached") for id in ids),
         ]
-        if self.collected:
-            fruitful = {*self.collected.fruitful, *self._uncollected}
-            result.modules = [file for file, is_module in self.collected.files.items() if is_module]
+        if collection:
+            fruitful = {*collection["fruitful"], *self._uncollected}
+            result.modules = [file for file, is_module in collection["files"].items() if is_module]
             result.empty = [file for file in result.modules if file not in fruitful] if end and not stop else []
-            result.deselected, result.filtered = self.collected.deselected, self.collected.filtered
-        result.assertions = sum(one.assertions for one in self._ends.values())
-        result.properties = tuple(pair for one in self._ends.values() for pair in one.properties)
-        result.warnings = grouped(warning for one in self._ends.values() for warning in one.warnings)
+            result.deselected, result.filtered = collection["deselected"], collection["filtered"]
+        result.assertions = sum(end["assertions"] for end in ends)
+        result.properties = tuple(pair for end in ends for pair in end.get("properties", ()))
+        result.warnings = grouped(Warned(**warning) for end in ends for warning in end["warnings"])
         self._allowance.has_failure |= result.status != "passed"
+        log.debug("%s: %s, with %d cases and exit code %d", result.name, result.status, len(result.cases), code)
         return result
 
-    def _owns(self, file: str) -> bool:
-        return self._expected.file in (None, file) and self._expected.owns(file)
+    # Taking in events
+
+    def _note(self, event: Event) -> Case | None:
+        if event["event"] == "start":
+            self._running[event["worker"]] = event["id"]
+        elif event["event"] == "case" or event["event"] == "uncollected":
+            return self._note_case(event)
+        elif event["event"] == "begin":
+            self._note_begin(event)
+        elif event["event"] == "collected":
+            self._note_collection(event)
+        elif event["event"] == "end":
+            self._note_end(event)
+        elif event["event"] == "refused":
+            self._refusal = event
+        elif event["event"] == "crash":
+            self._crashed.add(event["worker"])
+        else:
+            self.processes.note(event)
+        return None
+
+    def _note_begin(self, begin: Begin) -> None:
+        worker = begin["worker"]
+        if worker in self._begins:
+            self._errors.append(f"Its {worker or 'process'} was started twice.")
+        if begin["run"] != self._expected.run or (worker == _MAIN and begin["piece"] != self._expected.piece):
+            self._errors.append(f"Its record is that of {begin['piece']} in the run {begin['run']}.")
+        self._begins[worker] = begin
+
+    def _note_collection(self, collection: Collected) -> None:
+        self._check_is_running(collection["worker"], "collected")
+        self._testing.add(collection["worker"])
+        if self.collection is None:
+            self._allowance.expect(len(collection["ids"]))
+            self.collection = collection
+        elif collection["ids"] != self.collection["ids"]:
+            self._errors.append("Its workers collected different tests.")
+
+    def _note_end(self, end: End) -> None:
+        worker = end["worker"]
+        self._check_is_running(worker, "ended")
+        self._testing.discard(worker)
+        self._ends[worker] = end
+        if worker == _MAIN:
+            self.ended_at = time.monotonic()
+
+    def _check_is_running(self, worker: str, action: str) -> None:
+        if worker not in self._begins or worker in self._ends:
+            self._errors.append(f"Its record is out of order: its {worker or 'process'} {action} while not running.")
+
+    def _note_case(self, event: CaseEnd) -> Case | None:
+        case = msgspec.convert(event, Case)
+        case.collected = event["event"] == "case"
+        known = self._cases if case.collected else self._uncollected
+        if case.collected and not self._testing:
+            self._errors.append(f"Its record is out of order: {case.id} was reported while no test could run.")
+        if case.id in known:
+            if case.collected:  # each of pytest-xdist's workers collects, and so meets the same errors there
+                self._errors.append(f"{case.id} was reported twice.")
+            if not case.failed or known[case.id].failed:
+                return None
+        self._running = {worker: id for worker, id in self._running.items() if id != case.id}
+        known[case.id] = self._allowance.admit(case)
+        return case
+
+    # Judging
+
+    def _judge_cut_short(self, result: PieceResult, code: int, stop: Stop | None, stack: str) -> None:
+        if stop:
+            result.status, cause = stop.status, stop.message
+        else:
+            result.status, cause = status_of_signal(code) if code < 0 else "error", f"The test process {ending(code)}"
+        if result.status == "interrupted":
+            return
+        blamed = self._blamed or list(self._running.values())
+        for id in blamed:
+            self._blame(Case(id, "error", message=f"{cause} while this test ran.", detail=stack))
+        if not blamed:
+            when = "after its tests" if self.collection and not self._missing() else "outside any test"
+            result.problems.append(Problem(f"{cause} {when}.", self._expected.file or "", stack))
+
+    def _judge_finished(self, result: PieceResult, folder: Path, code: int, end: End) -> None:
+        if (refusal := self._refusal) and not refusal["usage"]:
+            file, detail = refusal.get("file", ""), refusal.get("detail", "")
+            self._blame(Case(file, "error", message=refusal["message"], detail=detail, collected=False))
+        for worker in self._begins.keys() - self._ends.keys():
+            if id := self._running.get(worker):
+                self._blame(Case(id, "error", message=f"The worker {worker} died while this test ran."))
+        failed = any(case.failed for case in (*self._cases.values(), *self._uncollected.values()))
+        halted = end["quit"] or any(end["halted"] for end in self._ends.values())
+        self._allowance.quit |= end["quit"]
+        errors = [*self._gaps(code, end, gave_up=halted or (failed and end["stopped"]))]
+        if self._expected.measured and not errors:
+            result.data, result.lost, errors = self.processes.account(self._expected.run_folder, folder, self.testers)
+            if self._expected.strict_children:
+                errors += [f"{lost}." for lost in result.lost]
+        if errors:
+            result.status, result.data = "error", []
+            result.problems += [Problem(error, self._expected.file or "") for error in _first_few(errors)]
+        else:
+            if end["quit"] and not failed:
+                result.problems.append(Problem("The debugger was quit, so the rest was not run."))
+            elif code == 1 and not (failed or halted):
+                result.problems.append(Problem("pytest failed the session, though no test failed. See the log."))
+            if failed or result.problems:
+                result.status = "failed"
+            elif self._missing():
+                result.status = "pending"
+        result.stopped = end["stopped"]
+        result.unforked = self.begin["unforked"] if self.begin else None
+        result.phases = {"collection": end["collection"], "tests": end["tests"], "first set-up": end["first_setup"]}
+        result.phases["start-up"] = self.begin["warm_up"] if self.begin else 0.0
+
+    def _gaps(self, code: int, end: End, *, gave_up: bool) -> Iterator[str]:
+        """Each way in which the record falls short of accounting for every test and worker."""
+        yield from self._errors
+        if self._has_cut_line:
+            yield "Its record is damaged: the last line is cut short."
+        if code != end["exit"]:
+            yield f"The test process {ending(code)} after pytest had ended with {end['exit']}."
+        if self.begin is None:
+            yield "Its record has no beginning."
+        elif len(self._begins) - 1 != self.begin["workers"]:
+            yield f"{len(self._begins) - 1} of its {self.begin['workers']} workers started."
+        for worker in sorted(self._crashed | (self._begins.keys() - self._ends.keys())):
+            yield f"The worker {worker} did not finish."
+        for copy in {copy for end in self._ends.values() for copy in end["copies"]}:
+            yield f"The tests imported {copy}."
+        collection_failed = any(case.failed for case in self._uncollected.values())
+        if collection_failed:
+            pass  # that explains whatever pytest did next
+        elif self.usage_error is not None:
+            yield f"pytest refused to run: {self.usage_error}"
+        elif code not in (0, 1, NO_TESTS) and not gave_up:
+            yield f"pytest {ending(code)} before the session was over."
+        elif self.collection is None:
+            yield "pytest collected nothing, and gave no reason."
+        if self.collection:
+            yield from self._mismatches(self.collection, excused=collection_failed or gave_up)
+
+    def _mismatches(self, collection: Collected, *, excused: bool) -> Iterator[str]:
+        """Where the results differ from what was collected. If `excused`, results may be missing."""
+        ids, expected_file = Counter(collection["ids"]), self._expected.file
+        yield from (f"{id} was collected {count} times." for id, count in ids.items() if count > 1)
+        yield from (f"{id} was reported, but not collected." for id in self._cases if id not in ids)
+        yield from (f"{text}." for text in collection["unclaimed"])
+        for file in sorted({id.partition("::")[0] for id in ids}):
+            if expected_file not in (None, file) or not self._expected.owns(file):
+                yield f"{file} is outside the project."
+        if excused:
+            return
+        if missing := self._missing():
+            yield f"{len(missing)} collected tests gave no result, the first being {missing[0]}."
+        if expected_file and expected_file not in collection["files"] and not self._uncollected:
+            yield f"pytest listed {expected_file}, but then did not collect it."
 
     def _missing(self) -> list[str]:
-        return [id for id in self.collected.ids if id not in self._cases] if self.collected else []
+        return [id for id in self.collection["ids"] if id not in self._cases] if self.collection else []
 
     def _blame(self, case: Case) -> None:
         (self._cases if case.collected else self._uncollected)[case.id] = case
         self.unreported.append(case)
 
-    def _cut_short(self, result: PieceResult, code: int, stop: Stop | None, stack: str) -> None:
-        result.status = stop.status if stop else status_of_signal(code) if code < 0 else "error"
-        if result.status == "interrupted":
-            return
-        cause = stop.message if stop else f"The test process {ending(code)}"
-        blamed = self._blamed or list(self.running.values())
-        for id in blamed:
-            self._blame(Case(id, "error", message=f"{cause} while this test ran.", detail=stack))
-        if not blamed:
-            when = "after its tests" if self.collected and not self._missing() else "outside any test"
-            result.problems.append(Problem(f"{cause} {when}.", self._expected.file or "", stack))
 
-    def _finished(self, result: PieceResult, folder: Path, code: int, end: events.End) -> None:
-        if self.refusal and not self.refusal.usage:
-            refusal = self.refusal
-            self._blame(Case(refusal.file, "error", message=refusal.message, detail=refusal.detail, collected=False))
-        for worker in self.begins.keys() - self._ends.keys():
-            if id := self.running.get(worker):
-                self._blame(Case(id, "error", message=f"The worker {worker} died while this test ran."))
-        failed = any(case.failed for case in (*self._cases.values(), *self._uncollected.values()))
-        halted = end.quit or any(one.halted for one in self._ends.values())
-        self._allowance.quit |= end.quit
-        errors = [*self._errors, *self._gaps(code, end, gave_up=halted or (failed and end.stopped))]
-        if self._expected.measured and not errors:
-            testers = {begin.pid for begin in self.begins.values()}
-            result.data, result.lost, errors = self.processes.account(self._expected.run_folder, folder, testers)
-            errors += [f"{lost}." for lost in result.lost if self._expected.strict_children]
-        if errors:
-            result.data = []
-        elif end.quit and not failed:
-            result.problems.append(Problem("The debugger was quit, so the rest was not run."))
-        elif code == 1 and not (failed or halted):
-            result.problems.append(Problem("pytest failed the session, though no test failed. See the log."))
-        result.problems += [Problem(error, self._expected.file or "") for error in _few(errors)]
-        unfailed: Status = "pending" if self._missing() else "passed"
-        result.status = "error" if errors else "failed" if failed or result.problems else unfailed
-        result.stopped = end.stopped
-        begin = self.begins.get("")
-        result.unforked = begin.unforked if begin else None
-        result.phases = {"collection": end.collection, "tests": end.tests, "first set-up": end.first_setup}
-        result.phases["start-up"] = begin.warm_up if begin else 0.0
-
-    def _gaps(self, code: int, end: events.End, *, gave_up: bool) -> Iterator[str]:
-        """Each way in which the record falls short of accounting for every test and worker."""
-        if code != end.exit:
-            yield f"The test process {ending(code)} after pytest had ended with {end.exit}."
-        if "" not in self.begins:
-            yield "Its record has no beginning."
-        elif len(self.begins) - 1 != self.begins[""].workers:
-            yield f"{len(self.begins) - 1} of its {self.begins[''].workers} workers started."
-        for worker in sorted(self._crashed | (self.begins.keys() - self._ends.keys())):
-            yield f"The worker {worker} did not finish."
-        for copy in {copy for one in self._ends.values() for copy in one.copies}:
-            yield f"The tests imported {copy}."
-        unfit = any(case.failed for case in self._uncollected.values())
-        if self.refusal and self.refusal.usage and not unfit:
-            yield f"pytest refused to run: {self.refusal.message}"
-        elif not unfit and code not in (0, 1, NO_TESTS) and not gave_up:
-            yield f"pytest {ending(code)} before the session was over."
-        elif self.collected is None and not unfit:
-            yield "pytest collected nothing, and gave no reason."
-        if self.collected:
-            yield from self._mismatches(self.collected, excused=unfit or gave_up)
-
-    def _mismatches(self, collected: events.Collected, *, excused: bool) -> Iterator[str]:
-        ids = Counter(collected.ids)
-        yield from (f"{id} was collected {count} times." for id, count in ids.items() if count > 1)
-        yield from (f"{id} was reported, but not collected." for id in self._cases if id not in ids)
-        yield from (f"{text}." for text in collected.unclaimed)
-        files = {id.partition("::")[0] for id in ids}
-        yield from (f"{file} is outside the project." for file in sorted(files) if not self._owns(file))
-        if excused:
-            return
-        if missing := self._missing():
-            yield f"{len(missing)} collected tests gave no result, the first being {missing[0]}."
-        if self._expected.file and self._expected.file not in collected.files and not self._uncollected:
-            yield f"pytest listed {self._expected.file}, but then did not collect it."
-
-
-def _few(errors: list[str]) -> list[str]:
+def _first_few(errors: list[str]) -> list[str]:
     errors = list(dict.fromkeys(errors))
-    return errors if len(errors) <= 10 else [*errors[:10], f"There are {len(errors) - 10:,} more such errors."]
+    if len(errors) <= _MOST_ERRORS:
+        return errors
+    return [*errors[:_MOST_ERRORS], f"There are {len(errors) - _MOST_ERRORS:,} more such errors."]

@@ -1,4 +1,7 @@
-"""The results of cases, pieces and batches. A batch's is stored as `results/batch-NNN.json`."""
+"""The results of tests (`Case`), pytest sessions (`PieceResult`) and projects (`BatchResult`).
+
+A project's is stored as `results/batch-NNN.json`.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,9 @@ from typing import Literal
 
 from msgspec import Struct, field, structs
 
+from tiercel.agent.protocol import Outcome as Outcome
+
 FORMAT = 1
-Outcome = Literal["passed", "xpassed", "failed", "error", "skipped", "xfailed", "unreached"]
 Status = Literal[
     "passed", "skipped", "failed", "error", "signaled", "killed", "over-budget", "timeout", "interrupted",
     "pending", "running",
@@ -93,7 +97,7 @@ class Asked(Struct, omit_defaults=True):
     """pytest's patterns for the names of test modules."""
     doctests: bool = False
     session_report: str | None = None
-    """An option that writes one file for a whole session, which each piece would write over."""
+    """An option that writes one file for a whole session, which each test file's session would write over."""
     usual_starts: list[str] = []
     """Where `pytest` with no arguments would look for tests."""
 
@@ -139,7 +143,7 @@ class BatchResult(Struct):
     asked: Asked = field(default_factory=Asked)
     pieces: list[PieceResult] = []
     unstarted: int = 0
-    """Pieces that were not reached."""
+    """The number of pytest sessions that were not reached."""
     peak_memory_bytes: int | None = None
     cpu_seconds: float | None = None
     phases: dict[str, float] = field(default_factory=dict)
@@ -189,10 +193,10 @@ class Counts(Struct):
 def grouped(warnings: Iterable[Warned]) -> list[Warned]:
     """Each warning once, with its counts added up, the most frequent first."""
     groups: dict[tuple[str, str, str, int], Warned] = {}
-    for one in warnings:
-        known = groups.get(key := (one.category, one.message, one.file, one.line))
-        groups[key] = structs.replace(known, count=known.count + one.count) if known else one
-    return sorted(groups.values(), key=lambda one: -one.count)
+    for warning in warnings:
+        known = groups.get(key := (warning.category, warning.message, warning.file, warning.line))
+        groups[key] = structs.replace(known, count=known.count + warning.count) if known else warning
+    return sorted(groups.values(), key=lambda warning: -warning.count)
 
 
 def worst(statuses: Iterable[Status]) -> Status:

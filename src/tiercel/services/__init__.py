@@ -1,1 +1,1 @@
-"""What a service's table means in one run, and whether it answers. `services/service.py` starts and stops it."""
+"""The servers that tests need: Tiercel starts each, waits until it answers, resets it and stops it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 from urllib.parse import SplitResult, urlsplit
 
-_PATIENCE = 2.0
+_TIMEOUT = 2.0
 
 
 def port_of(parts: SplitResult) -> int:
@@ -16,7 +16,7 @@ def why_closed(url: str) -> str | None:
     """None if something accepts a connection there."""
     parts = urlsplit(url)
     try:
-        with socket.create_connection((parts.hostname, port_of(parts)), _PATIENCE) as connection:
+        with socket.create_connection((parts.hostname, port_of(parts)), _TIMEOUT) as connection:
             # A client can be given the very port that it asks for, and so meet itself.
             return "Connection refused" if connection.getsockname() == connection.getpeername() else None
     except OSError as error:
@@ -24,13 +24,14 @@ def why_closed(url: str) -> str | None:
 
 
 def why_unready(url: str) -> str | None:
+    """None if it answers a GET without an error, or for `tcp://` accepts a connection."""
     parts = urlsplit(url)
     if parts.scheme == "tcp":
         return why_closed(url)
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-    connection = kind(parts.hostname or "", parts.port, timeout=_PATIENCE)
+    connection = kind(parts.hostname or "", parts.port, timeout=_TIMEOUT)
     try:
         connection.request("GET", parts._replace(scheme="", netloc="", fragment="").geturl() or "/")
         status = connection.getresponse().status

@@ -1,4 +1,4 @@
-"""A service's placeholders and secrets, filled in for one run."""
+"""A service's configuration as it applies to one run: its placeholders, secrets and address, and its sweep."""
 
 from __future__ import annotations
 
@@ -10,19 +10,38 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from msgspec import Struct
+
 from tiercel.agent.masking import SHORTEST
-from tiercel.config.schema.services import Service
+from tiercel.config.schema.services import Service, Sweep
 from tiercel.errors import TiercelError
+from tiercel.process import secrets
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
 
 class Unavailable(TiercelError):
-    """The message goes on from "The service NAME"."""
+    """A service cannot be provided. The message continues the words "The service NAME"."""
+
+
+class SweepJob(Struct, frozen=True):
+    """What the runner tells the process that sweeps a service. It holds no secret: a login names its variables."""
+
+    run: str
+    piece: str
+    inbox: str
+    origin: str
+    logs: dict[str, str]
+    """Those of the service and of the ones behind it, by name."""
+    sweep: Sweep
+    events: str | None
+    skips: str | tuple[str, ...]
+    grep: str
+    fail_fast: bool
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    """Other braces stay as they are, and so does a shell's `${NAME}`."""
+    """Replaces each known `{name}`. Other braces stay as they are, and so does a shell's `${NAME}`."""
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
 
 
@@ -41,6 +60,7 @@ class Settings:
         """For the tests, and for its own commands."""
         for name, text in service.env.items():
             self._values[name] = self.env[name] = fill(text, self._values)
+        secrets.remember(self._values[name] for name in service.secrets)
         for name in service.secrets:
             if not self._values[name]:
                 raise Unavailable(f"needs the secret {name}, which is not set. Set that environment variable.")
@@ -72,7 +92,7 @@ class Settings:
 
 
 def search_path(root: Path, patterns: Sequence[str]) -> list[str]:
-    """In the table's order. Of the folders that one pattern finds, the highest version comes first."""
+    """The folders that a service's `path` names, in order. Of one pattern's, the highest version comes first."""
 
     def version(folder: str) -> list[int]:
         return list(map(int, re.findall(r"\d+", folder)))
@@ -82,11 +102,11 @@ def search_path(root: Path, patterns: Sequence[str]) -> list[str]:
 
 
 def _free_port(given: set[int]) -> int:
-    """One that this run has not given out, since a service may be slow to take its own."""
+    """A port that this run has not given out, since a service may be slow to take its own."""
     while True:
-        with socket.socket() as asking:
-            asking.bind(("127.0.0.1", 0))
-            port: int = asking.getsockname()[1]
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port: int = probe.getsockname()[1]
         if port not in given:
             given.add(port)
             return port

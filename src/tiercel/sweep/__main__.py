@@ -1,4 +1,4 @@
-"""`python -m tiercel.sweep JOB`: makes the checks, and writes them to a piece's record as pytest's probe would."""
+"""`python -m tiercel.sweep JOB`: checks a service's routes, and reports each check as a test in a record."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from tiercel.agent import log
+from tiercel.agent.plugin.expression import Expression
 from tiercel.agent.policy import objection
+from tiercel.agent.protocol import Begin, CaseEnd, Collected, End, Outcome
 from tiercel.agent.record import Record, clip
 from tiercel.errors import did_you_mean
-from tiercel.services.job import SweepJob
+from tiercel.services.settings import SweepJob
 from tiercel.sweep.client import Client, fence
 from tiercel.sweep.document import load_routes
 from tiercel.sweep.http import RouteChecks
@@ -26,49 +28,59 @@ from tiercel.sweep.relations import Relations
 from tiercel.sweep.resources import Resources
 from tiercel.sweep.verdicts import Check, Finding, Stuck, Untried
 
-_LONGEST = {"message": 1_000, "detail": 16_000}
+_LONGEST_MESSAGE = 1_000
 
 
 def main(job: SweepJob) -> int:
+    """Returns the exit code."""
     record, began = Record(job.inbox), time.monotonic()
-    record.add(
-        "begin", run=job.run, piece=job.piece, worker="", pid=os.getpid(), workers=0, warm_up=0, unforked=None, asked={}
-    )
+    if os.path.exists(debug_log := log.beside(job.inbox)):
+        log.write_to(debug_log)
+    record.write(_begin(job))
     client, checks, chosen = Client(job.origin, job.sweep, Output(job.logs)), list[Check](), list[Check]()
 
     def plan() -> None:
         checks.extend(_checks(client, job))
         chosen.extend(_matching(checks, job.grep) if job.grep else checks)
 
-    planned = _outcome(plan, client, job)
-    if failed := planned["outcome"] != "passed":
-        record.add("uncollected", id="sweep::plan", **planned | {"outcome": "error"})
-    record.add(
-        "collected",
-        worker="",
-        ids=[check.id for check in chosen],
-        files={},
-        fruitful=[],
-        deselected=len(checks) - len(chosen),
-        ignored=False,
-        filtered=bool(job.grep),
-        unclaimed=[],
-    )
-    collected = time.monotonic()
+    planning = _attempt("sweep::plan", plan, client, job)
+    if failed := planning["outcome"] != "passed":
+        record.write({**planning, "event": "uncollected", "outcome": "error"})
+    record.write(_collected(chosen, deselected=len(checks) - len(chosen), filtered=bool(job.grep)))
+    planned = time.monotonic()
     for check in chosen:
         if failed and job.fail_fast:
             break
-        record.add("start", id=check.id, worker="")
+        record.write({"event": "start", "id": check.id, "worker": ""})
         if {check.id, check.subject}.isdisjoint(job.sweep.skip):
-            fields = _outcome(partial(_make, client, check), client, job)
+            case = _attempt(check.id, partial(_make, client, check), client, job)
         else:
-            fields = {"outcome": "skipped", "message": "the sweep's `skip` lists it"}
-        failed |= fields["outcome"] in ("failed", "error")
-        record.add("case", id=check.id, **fields)
-    times = {"collection": collected - began, "tests": time.monotonic() - collected, "first_setup": 0}
-    unused = {"copies": [], "halted": False, "quit": False, "assertions": 0, "warnings": []}
-    record.add("end", worker="", exit=int(failed), stopped=failed and job.fail_fast, **times, **unused)
+            case = {"event": "case", "id": check.id, "outcome": "skipped", "message": "the sweep's `skip` lists it"}
+        failed |= case["outcome"] in ("failed", "error")
+        record.write(case)
+    record.write(_end(job, failed=failed, planning=planned - began, checking=time.monotonic() - planned))
     return int(failed)
+
+
+def _begin(job: SweepJob) -> Begin:
+    return Begin(
+        event="begin", run=job.run, piece=job.piece, pid=os.getpid(),
+        worker="", workers=0, warm_up=0, unforked=None, asked={},
+    )  # fmt: skip
+
+
+def _collected(checks: list[Check], *, deselected: int, filtered: bool) -> Collected:
+    return Collected(
+        event="collected", ids=[check.id for check in checks], deselected=deselected, filtered=filtered,
+        worker="", files={}, fruitful=[], ignored=False, unclaimed=[],
+    )  # fmt: skip
+
+
+def _end(job: SweepJob, *, failed: bool, planning: float, checking: float) -> End:
+    return End(
+        event="end", exit=int(failed), stopped=failed and job.fail_fast, collection=planning, tests=checking,
+        worker="", first_setup=0, copies=[], halted=False, quit=False, assertions=0, warnings=[],
+    )  # fmt: skip
 
 
 def _make(client: Client, check: Check) -> None:
@@ -106,33 +118,36 @@ def _nothing_is_protected() -> None:
 
 
 def _matching(checks: list[Check], grep: str) -> list[Check]:
-    """As `pytest -k` would choose. schemathesis brings pytest with it."""
-    from _pytest.mark.expression import Expression
-
+    """The checks that `pytest -k` would choose."""
     try:
-        expression = Expression.compile(grep)
-    except Exception as error:  # its class differs between pytest's versions
-        raise Stuck(f'--grep "{grep}" is not a valid expression: {getattr(error, "msg", error)}.') from None
-    matches: Any = lambda id: lambda word, **_: word.lower() in id.lower()  # noqa: E731
-    return [check for check in checks if expression.evaluate(matches(check.id))]
+        expression = Expression(grep)
+    except ValueError as error:
+        raise Stuck(f'--grep "{grep}" is not a valid expression: {error}.') from None
+
+    def matches(check: Check) -> bool:
+        return expression.evaluate(lambda word, _: word.lower() in check.id.lower())
+
+    return list(filter(matches, checks))
 
 
-def _outcome(make: Callable[[], object], client: Client, job: SweepJob) -> dict[str, Any]:
+def _attempt(id: str, action: Callable[[], object], client: Client, job: SweepJob) -> CaseEnd:
     began = time.monotonic()
-    fields = {"outcome": "passed"}
+    outcome: Outcome = "passed"
+    message = detail = ""
     try:
-        make()
+        action()
     except Finding as finding:
-        outcome = "error" if isinstance(finding, Stuck) else "failed"
-        fields = {"outcome": outcome, "message": str(finding), "detail": finding.detail}
+        outcome, message, detail = "error" if isinstance(finding, Stuck) else "failed", str(finding), finding.detail
     except Untried as untried:
-        why = objection("skipped", str(untried), job.skips, "allow")
-        fields = {"outcome": "failed" if why else "skipped", "message": why or str(untried)}
+        forbidden = objection("skipped", str(untried), job.skips, "allow")
+        outcome, message = "failed" if forbidden else "skipped", forbidden or str(untried)
     except Exception as error:
+        outcome, detail = "error", traceback.format_exc()
         message = f"It could not be checked: {type(error).__name__}: {error}"
-        fields = {"outcome": "error", "message": message, "detail": traceback.format_exc()}
-    fields |= {name: clip(client.masked(fields[name]), most) for name, most in _LONGEST.items() if name in fields}
-    return {**fields, "seconds": round(time.monotonic() - began, 6)}
+    case: CaseEnd = {"event": "case", "id": id, "outcome": outcome, "seconds": round(time.monotonic() - began, 6)}
+    if outcome != "passed":
+        case["message"], case["detail"] = clip(client.masked(message), _LONGEST_MESSAGE), clip(client.masked(detail))
+    return case
 
 
 if __name__ == "__main__":

@@ -16,4 +16,4 @@ STARTUP_LINE = (
     f"__import__('importlib.machinery').machinery.SourceFileLoader('child', {BOOT!a}).get_code('child'), "
     f"{{'__name__': 'child', '__file__': {BOOT!a}}})\n"
 )
-"""As a `.pth` file, this makes each Python child of a test report to its piece, and does nothing else."""
+"""As a `.pth` file, this makes each Python child of a test report to its pytest session, and does nothing else."""

@@ -41,4 +41,4 @@ if __name__ == "__main__":
     sys.exit(_module(sys.argv[1]).main(sys.argv[2:]))
 elif __name__ == "child" and load():
     _allow_bom()
-    _module("process.children").join()
+    _module("children").join()

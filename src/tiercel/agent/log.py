@@ -104,7 +104,7 @@ class Relay:
 
 
 def _log(text: str) -> None:
-    module = sys._getframe(2).f_globals["__name__"].partition(".")[2].removeprefix("agent.")
+    module = sys._getframe(2).f_globals["__name__"].split(".", 1)[-1]
     try:
         if file is None:
             _print(time(), f"{module}: {text}")

@@ -34,12 +34,14 @@ def without_url_secrets(text: str) -> str:
 
 
 class Mask:
+    """A function that replaces these secrets with `***`."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets = {secret for secret in secrets if len(secret) >= SHORTEST}
 
     @classmethod
     def named(cls, names: str, environ: Mapping[str, str]) -> Mask:
-        """For the variables in a list with spaces between."""
+        """Masks the values of these variables, whose names have spaces between them."""
         return cls(environ.get(name, "") for name in names.split())
 
     def __call__(self, text: str, start: int = 0, stop: int | None = None) -> str:
@@ -58,7 +60,7 @@ class Mask:
     def within(self, value: Any) -> Any:
         """Masks each text in a list, however deep."""
         if isinstance(value, (list, tuple)):
-            return [self.within(one) for one in value]
+            return [self.within(item) for item in value]
         return self(value) if isinstance(value, str) else value
 
     def undecided(self, text: str) -> int:
@@ -66,6 +68,7 @@ class Mask:
         return next((size for size in range(min(_REACH, len(text)), 0, -1) if text[-size:] in self._openings), 0)
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the text shows a secret, as ranges that are in order and do not touch."""
         runs = self._runs
         found = [
             (at, at + _RUN)
@@ -87,11 +90,12 @@ class Mask:
 
     @cached_property
     def _forms(self) -> set[str]:
-        plain = {part for one in self._secrets for part in (one, *map(str.strip, one.splitlines()))}
-        plain = {one for one in plain if len(one) >= SHORTEST}
-        once = {form for one in plain for form in _escaped(one)}
-        twice = {form for one in once for form in _escaped(one)}
-        return plain | once | twice | {form for one in self._secrets for form in _in_base64(one)}
+        """Each secret and each line of one: as it is, escaped once or twice, and in base64."""
+        plain = {part for secret in self._secrets for part in (secret, *map(str.strip, secret.splitlines()))}
+        plain = {part for part in plain if len(part) >= SHORTEST}
+        once = {form for part in plain for form in _escaped(part)}
+        twice = {form for escaped in once for form in _escaped(escaped)}
+        return plain | once | twice | {form for secret in self._secrets for form in _in_base64(secret)}
 
     @cached_property
     def _runs(self) -> set[str]:
@@ -99,6 +103,7 @@ class Mask:
 
     @cached_property
     def _stretches(self) -> re.Pattern[str]:
+        """Finds the places that are worth a closer look, having only characters of the secrets."""
         return re.compile(f"[{re.escape(''.join(set(''.join(self._forms))))}]{{{_RUN},}}")
 
     @cached_property
@@ -108,11 +113,11 @@ class Mask:
     @cached_property
     def _stumps(self) -> set[str]:
         sizes = range(_STUMP, _RUN)
-        return {one for form in self._forms for size in sizes for one in (form[:size] + _CUT, _CUT + form[-size:])}
+        return {cut for form in self._forms for size in sizes for cut in (form[:size] + _CUT, _CUT + form[-size:])}
 
     @cached_property
     def _openings(self) -> set[str]:
-        return {one[:size] for one in self._runs | self._short | self._stumps for size in range(1, len(one))}
+        return {part[:size] for part in self._runs | self._short | self._stumps for size in range(1, len(part))}
 
 
 class Stream:

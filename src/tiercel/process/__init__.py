@@ -1,1 +1,1 @@
-"""Starts and watches the processes of each batch, and tells listeners what happens."""
+"""Starts the processes that run tests and commands, gives them their variables, and watches them."""

@@ -20,7 +20,7 @@ import psutil
 from tiercel import agent
 from tiercel.agent import log
 from tiercel.agent.channel import Channel
-from tiercel.agent.process.children import NUDGE
+from tiercel.agent.children import NUDGE
 from tiercel.agent.record import HALT, SECRETS, encode
 from tiercel.errors import TiercelError
 from tiercel.graph.run_folder import RunFolder

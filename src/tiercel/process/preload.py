@@ -1,6 +1,6 @@
-"""Imports that the warm parent can make once, in place of each piece.
+"""Imports that the warm parent can make once, in place of each test file.
 
-No piece may be able to tell. So a module is imported ahead only for the files that would import it before they
+No test may be able to tell. So a module is imported ahead only for the files that would import it before they
 do anything else, and in the same order: the files' imports share a prefix, and that prefix is what is loaded.
 """
 
@@ -15,16 +15,16 @@ from collections.abc import Collection, Generator, Sequence
 from functools import cache
 from pathlib import Path
 
+from tiercel.agent import log
+from tiercel.agent.compat import pytest_frames
+from tiercel.agent.protocol import Import as Import
 from tiercel.config.model import Project
 from tiercel.tree import within
-
-Import = tuple[str, str | None]
-"""A module, and where its top-level package must be found; None for one from outside the workspace."""
 
 _FIRST_OTHER_LINE = re.compile(rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE)
 _HEAD_BYTES = 16_384
 _FEWEST_FILES = 3
-_LOADED = frozenset({"pytest", "_pytest", *sys.stdlib_module_names})
+_LOADED = frozenset({"pytest", pytest_frames.PACKAGE, *sys.stdlib_module_names})
 
 
 def preloads(project: Project, sources: Collection[Path], files: Sequence[str]) -> dict[str, list[Import]]:
@@ -43,10 +43,13 @@ def preloads(project: Project, sources: Collection[Path], files: Sequence[str]) 
         for file in sharing:
             found[file].append(step)
         depth += 1
+    log.debug("%s: its test files share %d imports, which are made before forking", project.id, depth)
     return found
 
 
 class _Scanner:
+    """Finds the modules that pytest would import for a test file before any other code of it runs."""
+
     def __init__(self, project: Project, sources: set[Path]) -> None:
         self._project = project
         self._paths = set(project.paths)
@@ -67,8 +70,8 @@ class _Scanner:
     def _imported_before(self, near: Path) -> list[Path]:
         """pytest first imports the conftests below the project's own paths, then a file's packages."""
         above = [folder for folder in (*reversed(near.parents), near) if within(folder, [self._project.root])]
-        conftests = [one / "conftest.py" for one in above if within(one, self._paths) and one not in self._paths]
-        packages = [one / "__init__.py" for one in above]
+        conftests = [at / "conftest.py" for at in above if within(at, self._paths) and at not in self._paths]
+        packages = [folder / "__init__.py" for folder in above]
         return list(filter(self._exists, [*conftests, *packages]))
 
     def _of_module(self, path: Path, near: Path, seen: set[Path]) -> Generator[Import, None, bool]:
@@ -113,7 +116,8 @@ def _head(path: Path) -> tuple[list[str], bool]:
         docstring = re.match(rb'(?:\s|#.*)*+r?("""|\'\'\')(?s:.*?)\1', text)
         rest = _FIRST_OTHER_LINE.search(text, docstring.end() if docstring else 0)
         body = ast.parse(text[docstring.end() if docstring else 0 : rest.start() if rest else None]).body
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError) as error:
+        log.debug("cannot read the imports of %s: %s", path, error)
         return [], False
     names = []
     for node in body:

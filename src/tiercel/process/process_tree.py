@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import psutil
 
+from tiercel.agent import log
 from tiercel.agent.process.processes import Descendants
 
 _IDENTITY = ("TIERCEL_RUN", "TIERCEL_WORKER")
@@ -25,7 +26,7 @@ class ProcessTree:
     def look(self, *, rooted: bool) -> list[psutil.Process]:
         """The keeper, then all below it. Once the keeper is dead, what was seen before is all there is to go by."""
         seen, self._seen = self._seen, {}
-        with suppress(psutil.Error):
+        with log.suppress(psutil.Error):
             keeper = seen.get(self._keeper) or psutil.Process(self._keeper)
             self._seen[keeper.pid] = keeper
             below = self._below.parents() if sys.platform == "linux" else [p.pid for p in keeper.children(True)]
@@ -56,5 +57,5 @@ class ProcessTree:
 
 def kill(processes: Iterable[psutil.Process]) -> None:
     for process in processes:
-        with suppress(psutil.Error):
+        with log.suppress(psutil.Error):
             process.kill()

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from tiercel.process.keeper import Keeper, private_temp
 from tiercel.process.variables import Run
@@ -31,7 +30,7 @@ class Keepers:
         self.cwd = run.workspace.root
         self.environ: Mapping[str, str] = {}
 
-    def get(self, log: Path) -> Any:  # TEMPORARY: `Keeper | None`, once service.py says Keeper for Worker
+    def get(self, log: Path) -> Keeper | None:
         return self._keepers.get(log)
 
     def start(self, log: Path) -> Keeper:
@@ -42,7 +41,7 @@ class Keepers:
             self._keepers[log] = Keeper(folder, self.cwd, environ, log, nice=self._run.budget.nice, grace=_GRACE)
         return self._keepers[log]
 
-    def submit(self, log: Path, command: Sequence[str]) -> Any:  # TEMPORARY: `Keeper`
+    def submit(self, log: Path, command: Sequence[str]) -> Keeper:
         keeper = self.start(log)
         keeper.submit({"kind": "command", "command": list(command), "user": self._user})
         return keeper

@@ -1,1 +1,1 @@
-"""The processes of one worker: the keeper, the warm pytest below it, and the children of tests."""
+"""The processes of one worker: the keeper, and the warm pytest below it that is forked for each test file."""

@@ -1,4 +1,4 @@
-"""Whether a warmed-up pytest can be forked for each piece, with no piece able to tell.
+"""Whether a warmed-up pytest can be forked for each test file, with no test able to tell.
 
 It can if warming up changed nothing but its own memory. What it made elsewhere (a thread, a connection, a file,
 a server) would be missing in a fork, or shared between forks, or taken down by the first for all the others.
@@ -20,19 +20,21 @@ from typing import Any
 
 import pytest
 
-from .. import audit
+from .. import audit, log
 
 _WRITES = {"os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate", "open"}
 _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 _CONNECTS = {"socket.connect", "socket.sendto", "sqlite3.connect"}
 _ONLY_ASKING = frozenset({"ctypes.util", "platform", "uuid"})
 _FORK_AWARE_THREADS = frozenset({"jemalloc_bg_thd"})
-_PROBE = os.path.dirname(os.path.dirname(__file__))
+_AGENT = os.path.dirname(os.path.dirname(__file__))
 
 
 class Watch:
+    """Watches pytest warm up, for anything that rules out forking it."""
+
     def __init__(self, workspace: str, own: str) -> None:
-        """What is written below `own` is the probe's doing."""
+        """What is written below `own` is the agent's doing."""
         self._workspace = workspace + os.sep
         self._own = own
         self._temp = tempfile.gettempdir()
@@ -73,7 +75,7 @@ class Watch:
         """A file or socket that was opened since the watch began, other than the descriptor `own`."""
         kept = [fd for fd in _descriptors() if fd != own and _identity(fd) not in self._harmless | {None}]
         for descriptor in kept:
-            with suppress(FileNotFoundError):  # a test's thread has closed it since
+            with log.suppress(FileNotFoundError):  # a test's thread has closed it since
                 return readlink(f"/proc/self/fd/{descriptor}")
         return None
 
@@ -93,11 +95,11 @@ class Watch:
             pid = os.fork()
         self._reason = None
         if pid == 0:
-            # Each piece gets fresh randomness, as a new process would, unless the warm-up chose a seed.
+            # Each test file gets fresh randomness, as a new process would, unless the warm-up chose a seed.
             if state != self._random:
                 random.setstate(state)
             legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
-            if legacy is not None and getattr(legacy._bit_generator, "_seed_seq", None) is not None:
+            if legacy is not None and getattr(getattr(legacy, "_bit_generator", None), "_seed_seq", None) is not None:
                 legacy.seed()
         return pid
 
@@ -112,7 +114,7 @@ class Watch:
         return _native_threads() > 1
 
     def _is_users(self, file: str) -> bool:
-        return file.startswith(self._workspace) and "site-packages" not in file and not file.startswith(_PROBE)
+        return file.startswith(self._workspace) and "site-packages" not in file and not file.startswith(_AGENT)
 
     def _note_getpid(self) -> int:
         caller = sys._getframe(1)

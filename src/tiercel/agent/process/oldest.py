@@ -1,10 +1,6 @@
-"""The oldest versions that tests can run on."""
-
-PYTHON = (3, 10)
-PYTEST = (7, 0)
-XDIST = (3, 0)
-COVERAGE = (7, 6)
-
-
-def spelt(version: "tuple[int, ...]") -> str:  # quoted, so that an older Python gets as far as its refusal
-    return ".".join(map(str, version))
+# MOVED
+from ..oldest import COVERAGE as COVERAGE
+from ..oldest import PYTEST as PYTEST
+from ..oldest import PYTHON as PYTHON
+from ..oldest import XDIST as XDIST
+from ..oldest import spelt as spelt

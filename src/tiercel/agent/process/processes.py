@@ -8,6 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
+from .. import log
+
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -22,41 +24,41 @@ def adopt_orphans() -> bool:
 
 
 class Descendants:
-    """Cheap to ask often: a process that was once seen to be a stranger is not read again."""
+    """The processes below `root`. It is cheap to ask often, since one that is unrelated is read only once."""
 
     def __init__(self, root: int) -> None:
         self._root = root
-        self._strangers: set[int] = set()
+        self._unrelated: set[int] = set()
 
     def parents(self, keep: int | None = None) -> dict[int, int]:
         """The parent of each living descendant, except `keep`, which is a child of the root."""
         alive = set(map(int, filter(str.isdigit, os.listdir("/proc"))))
-        self._strangers &= alive
+        self._unrelated &= alive
         parents, dead = {}, set()
-        for pid in alive - self._strangers - {self._root, keep}:
+        for pid in alive - self._unrelated - {self._root, keep}:
             with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(1024).rpartition(b")")[2].split()
                 parents[pid] = int(fields[1]) if fields else 0
                 if fields[:1] == [b"Z"] and fields[17] == b"1":
                     dead.add(pid)
-        ours, strangers = {self._root, keep or self._root}, self._strangers | {0}
+        ours, unrelated = {self._root, keep or self._root}, self._unrelated | {0}
         for pid in parents:
             line = [pid]
-            while line[-1] in parents and line[-1] not in ours and line[-1] not in strangers:
+            while line[-1] in parents and line[-1] not in ours and line[-1] not in unrelated:
                 line.append(parents[line[-1]])
             # A line that ends nowhere lost an ancestor while it was read; the next look decides it.
             if line[-1] in ours:
                 ours.update(line)
-            elif line[-1] in strangers:
-                strangers.update(line)
-        self._strangers = strangers - {0}
+            elif line[-1] in unrelated:
+                unrelated.update(line)
+        self._unrelated = unrelated - {0}
         return {pid: parents[pid] for pid in ours - dead - {self._root, keep}}
 
     def send(self, number: int, keep: int | None = None) -> int:
         """Signals all but `keep`, and returns how many there were."""
         pids = self.parents(keep)
         for pid in pids:
-            with suppress(ProcessLookupError, PermissionError):
+            with log.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, number)
         return len(pids)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import faulthandler
 import gc
 import os
 import signal
@@ -16,9 +15,9 @@ from typing import TYPE_CHECKING
 
 from .. import log, tracer
 from ..channel import Channel
+from ..children import Measurement, dump_stacks, start_observer, write_config
+from ..oldest import PYTEST, PYTHON, spelt
 from ..record import VARIABLE
-from .children import Measurement, start_observer, write_config
-from .oldest import PYTEST, PYTHON, spelt
 
 if TYPE_CHECKING:
     from ..protocol import ChildConfig, Exited, KeeperConfig, PytestJob, Ready, SessionConfig
@@ -81,10 +80,7 @@ def _child_config(keeper: KeeperConfig, session: SessionConfig) -> ChildConfig:
     }
 
 
-def dump_stacks_on_signal(config: ChildConfig) -> None:
-    path, number = config["stacks"]
-    if number:
-        faulthandler.register(number, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), all_threads=True)
+dump_stacks_on_signal = dump_stacks  # RENAMED
 
 
 class _Ending:
@@ -115,7 +111,7 @@ def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channe
 
     config, settings = _child_config(keeper, session), session["pytest"]
     write_config(keeper["inbox"], config)
-    dump_stacks_on_signal(config)
+    dump_stacks(config)
     if ending.measurement:
         ending.measurement.follow_children()
     piece = Piece(keeper["inbox"], keeper["run"], settings)  # type: ignore[arg-type,unused-ignore]

@@ -15,8 +15,8 @@ import pytest
 
 from .. import log
 from ..channel import Channel
+from ..children import Measurement
 from ..plugin.main import Piece
-from .children import Measurement
 from .forking import Watch
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ _BEFORE_IMPORT = {
 
 
 class Warm:
+    """A pytest plugin that waits for jobs at the start of collection, and forks for each one where it may."""
+
     def __init__(
         self, channel: Channel[PytestJob, Exited], piece: Piece, measurement: Measurement | None, watch: Watch | None
     ) -> None:

@@ -1,0 +1,285 @@
+"""Coverage and observations from every process of a pytest session, and a trace of each one that saves none.
+
+A process announces itself in the record when it starts, and names its data file there once it is written.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import signal
+import sys
+from _thread import get_ident
+from json import loads
+from os import getpid, urandom
+from zlib import crc32
+
+from . import audit, log, tracer
+from .observer.programs import SPAWNS, is_python
+from .observer.standins import stand_in
+from .observer.untouched import os as untouched
+from .record import VARIABLE, Record, encode, mask
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from .observer.seen import Seen
+    from .protocol import ChildConfig, ObserverConfig, ProcessEvent
+
+NUDGE: int = getattr(signal, "SIGURG", 0)
+"""Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
+that call, which in a multiprocessing pool is for ever. The runner then interrupts the call with this signal,
+which any other process ignores."""
+_PAUSED = "_TIERCEL_NO_COVER"
+"""Holds the session's inbox while its coverage is paused, so that the children started meanwhile are paused too."""
+_CAN_BLOCK = hasattr(signal, "pthread_sigmask")
+_open = open
+
+
+def write_config(inbox: str, config: ChildConfig) -> None:
+    with _open(f"{inbox}.json", "wb") as file:
+        file.write(encode(config))
+
+
+def read_config(inbox: str) -> ChildConfig:
+    with _open(f"{inbox}.json", "rb") as file:
+        config: ChildConfig = loads(file.read())
+    return config
+
+
+def read_settings(inbox: str) -> Any:  # TEMPORARY: call `read_config`
+    return read_config(inbox)
+
+
+def dump_stacks(config: ChildConfig) -> None:
+    """From now on, this process writes the stack of each thread to a file when the runner signals it."""
+    import faulthandler
+
+    path, number = config["stacks"]
+    if number:
+        faulthandler.register(number, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), all_threads=True)
+
+
+def start_observer(config: ObserverConfig | None) -> Seen | None:
+    if config is None:
+        return None
+    from .observer import start
+
+    return start(config)  # type: ignore[arg-type,unused-ignore]
+
+
+def _forget_secrets(seen: Seen) -> None:
+    """A library may ask whether a key is the name of a file, a variable or a module. No record is to hold that name."""
+    if mask:
+        for key in [key for key in list(seen.paths) if mask(key[1]) != key[1]]:
+            del seen.paths[key]
+            seen.note("unseen", "it looks at a path that holds a secret")
+        for names in (seen.variables, *list(seen.imports.values())):
+            if secret := {name for name in list(names) if mask(name) != name}:
+                names -= secret
+                seen.note("unseen", "it looks up a name that holds a secret")
+        for path in [path for path in list(seen.written) if mask(path) != path]:
+            seen.written[mask(path)] = seen.written.pop(path)
+
+
+class Measurement:
+    """This process's tracer and observer, where it has them, which saves what they saw however the process ends."""
+
+    current: Measurement | None = None
+
+    def __init__(self, inbox: str, config: ChildConfig, seen: Seen | None) -> None:
+        self._seen = seen
+        self._record = Record(inbox)
+        self._run = config["run"]
+        self._startup_folder = config["startup_folder"]
+        self._folder = os.path.dirname(sys.executable)
+        self._name: str | None = None
+        self._pid = getpid()
+        self._masks: dict[int, set[Any]] = {}
+        self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
+        self.own_fork = False
+        """Set while the agent itself forks, which makes no child to account for."""
+        Measurement.current = self
+
+    def pause(self) -> None:
+        """Coverage will not show which functions run, so reuse has to go by the whole files that were loaded."""
+        if self._tracer:
+            if self._seen:
+                self._seen.note("untraced", "no_cover")
+            os.environ[_PAUSED] = self._record.inbox
+            self._tracer.pause()
+
+    def resume(self) -> None:
+        if self._tracer:
+            self._tracer.resume()
+            os.environ.pop(_PAUSED, None)
+
+    def follow_children(self) -> None:
+        """From here on, forked children save their data too, and so does this process however it exits."""
+        stand_in("_exit", self._exiting)
+        audit.listen(SPAWNS, self._spawning)
+        audit.listen(("os.kill", "os.killpg"), self._signalling)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._forked)
+
+    def announce(self, command: str) -> None:
+        self._pid = getpid()
+        self._name = f"{self._pid}-{urandom(4).hex()}"
+        self._record.write({"event": "process", "name": self._name, "pid": self._pid, "command": command[:200]})
+
+    def announce_child(self, command: str) -> None:
+        self._block()
+        try:
+            self.announce(command)
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, self._terminated)
+                if NUDGE and signal.getsignal(NUDGE) == signal.SIG_DFL:
+                    signal.signal(NUDGE, lambda *_: None)
+        except OSError as error:
+            log.debug("a child cannot announce itself: %s", error)
+            self._name = None  # it runs as another user, or its session is over
+        finally:
+            self._unblock()
+
+    def save(self) -> None:
+        """Each call writes a new file, so that a kill midway cannot spoil one that the record names."""
+        if self._name is None or self._pid != getpid():
+            return
+        file = f"{self._name}-{urandom(4).hex()}.data"
+        path = f"{self._record.inbox}/{file}"
+        self._block()
+        try:
+            checksum, doubt = 0, None
+            if self._tracer:
+                self._tracer.save(path)
+                with _open(path, "rb") as data:
+                    checksum = crc32(data.read())
+                doubt = self._tracer.doubt()
+            if self._seen:
+                _forget_secrets(self._seen)
+                self._seen.save(path)
+            self._record.write(
+                {
+                    "event": "data",
+                    "name": self._name,
+                    "run": self._run,
+                    "file": file,
+                    "checksum": checksum,
+                    "doubt": doubt,
+                }
+            )
+        except Exception as error:
+            self._note({"event": "unsaved", "name": self._name, "reason": str(error)})
+        finally:
+            self._unblock()
+
+    def _exiting(self, *_: object) -> None:
+        with log.suppress(BaseException):  # not even Ctrl+C may make `os._exit` return
+            self.save()
+
+    def _terminated(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self.save()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    # SIGTERM waits while data is written, and across a fork: Python forgets a signal that reaches a child
+    # before its first instruction, and whoever then joins that child would wait for ever.
+    def _block(self) -> None:
+        if _CAN_BLOCK:
+            self._masks.setdefault(get_ident(), signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}))
+
+    def _unblock(self) -> None:
+        if (mask := self._masks.pop(get_ident(), None)) is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _forked(self) -> None:
+        caller = sys._getframe().f_back
+        # subprocess runs the fork hooks for a `preexec_fn`, and then replaces the process from C.
+        if not self.own_fork and not (caller and caller.f_code.co_name == "_execute_child"):
+            self.announce_child(f"a fork of {' '.join(sys.argv)}")
+        self._unblock()
+
+    def _signalling(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if arguments[1] == signal.SIGTERM:
+            self._note({"event": "terminated", "pid": arguments[0] if event == "os.kill" else 0})
+
+    def _note(self, event: ProcessEvent) -> None:
+        with log.suppress(OSError):  # its session is over, or the disk is full, which the record's other gaps will show
+            self._record.write(event)
+
+    def _spawning(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """A Python child that the start-up line cannot reach is noted here, as it cannot announce itself."""
+        program, argv, environ = arguments[0], arguments[1], arguments[-1]
+        if event == "os.exec":
+            self.save()
+        elif event == "os.posix_spawn" and sys._getframe(2).f_globals.get("__name__") == "subprocess":
+            return
+        if not is_python(program) or isinstance(argv, (str, bytes)):
+            return
+        program = untouched.fsdecode(program)
+        words = [untouched.fsdecode(word) for word in argv]
+        if reason := self._unreachable(program, words[1:], os.environ if environ is None else environ):
+            self._note(_unreached(" ".join(words), reason))
+
+    def _unreachable(self, program: str, words: list[str], environ: Any) -> str | None:
+        flags = ""
+        for word in words:
+            if not word.startswith("-") or word[:2] in ("-c", "-m"):
+                break
+            flags += word if word[1:2] not in ("-", "W", "X") else "V" * (word == "--version")
+        if "V" in flags:
+            return None
+        if VARIABLE not in environ and VARIABLE.encode() not in list(environ):
+            return f"its environment lacks {VARIABLE}"
+        if "S" in flags or (self._startup_folder and ("I" in flags or "E" in flags)):
+            return "its options turn off start-up code"
+        if self._startup_folder:
+            given = environ.get("PYTHONPATH", "")
+            return None if self._startup_folder in given else "its PYTHONPATH was replaced"
+        path = untouched.path
+        if not path.dirname(program):
+            folders = untouched.get_exec_path(environ)
+            program = next((at for folder in folders if path.isfile(at := f"{folder}/{program}")), "")
+        if path.exists(program) and not path.samefile(path.dirname(program), self._folder):
+            return "it is another interpreter"
+        return None
+
+
+def _unreached(command: str, reason: str) -> ProcessEvent:
+    log.debug("a Python child is not measured: %s", reason)
+    return {"event": "unreached", "command": command[:200], "reason": reason}
+
+
+def join() -> None:
+    """Runs at the start of each Python child of a test."""
+    inbox = os.environ[VARIABLE]
+    try:
+        config = read_config(inbox)
+    except OSError:
+        return  # its run is over
+    log.write_to(config["debug_log"])
+    if config["pytest"]["loopback"]:
+        from .network import guard
+
+        guard(inbox)
+    if config["tracer"] is None and config["observer"] is None:
+        return
+    command = " ".join(["python", *sys.orig_argv[1:]])
+    if config["python"] != sys.hexversion:
+        Record(inbox).write(_unreached(command, "it is another version of Python"))
+        return
+    try:
+        measurement = Measurement(inbox, config, start_observer(config["observer"]))
+    except Exception as error:
+        Record(inbox).write(_unreached(command, f"it cannot be measured: {error}"))
+        return
+    if os.environ.get(_PAUSED) == inbox:
+        measurement.pause()
+    atexit.register(measurement.save)
+    measurement.follow_children()
+    measurement.announce_child(command)
+    log.debug("measuring a test's Python child")

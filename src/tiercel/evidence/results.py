@@ -5,7 +5,10 @@ A project's is stored as `results/batch-NNN.json`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct, field, structs
@@ -155,7 +158,7 @@ class BatchResult(Struct):
 
     @property
     def cases(self) -> Iterator[Case]:
-        return (case for piece in self.pieces for case in piece.cases)
+        return chain.from_iterable(piece.cases for piece in self.pieces)
 
     @property
     def every_problem(self) -> list[Problem]:
@@ -179,15 +182,11 @@ class Counts(Struct):
 
     @classmethod
     def of(cls, cases: Iterable[Case]) -> Counts:
-        counts = cls()
-        for case in cases:
-            counts.total += 1
-            counts.passed += case.passed
-            counts.failed += case.failed
-            counts.cached += case.cached
-            counts.flaky += case.flaky
-        counts.skipped = counts.total - counts.passed - counts.failed
-        return counts
+        cases = list(cases)  # an unchanged run counts every case, so there is no Python call for each
+        outcomes = Counter(map(attrgetter("outcome"), cases))
+        passed, failed = outcomes["passed"] + outcomes["xpassed"], outcomes["failed"] + outcomes["error"]
+        cached, flaky = (sum(map(attrgetter(flag), cases)) for flag in ("cached", "flaky"))
+        return cls(len(cases), passed, failed, len(cases) - passed - failed, cached, flaky)
 
 
 def grouped(warnings: Iterable[Warned]) -> list[Warned]:

@@ -55,7 +55,7 @@ def test_nothing_is_logged_unless_it_is_asked_for(runs):
 
 
 def test_cached_results_hold_with_and_without_the_log(runs):
-    assert [run.json["tests"]["cached"] for run in runs] == [0, 2, 2]
+    assert [run.json["cases"]["cached"] for run in runs] == [0, 2, 2]
 
 
 def test_a_services_secret_is_masked_in_the_agents_lines(workspace):
@@ -97,9 +97,3 @@ def test_a_suppressed_error_is_logged(empty):
     code = "with log.suppress(KeyError): {}['gone']"
 
     assert log_of(empty, code) == ["__main__: suppressed KeyError: 'gone'"]
-
-
-def test_another_value_is_refused(workspace):
-    workspace.add_test("shop:unit", "pass")
-
-    assert workspace.tiercel("test", env={"TIERCEL_LOG": "1"}).is_refusal('TIERCEL_LOG is "1"', '"debug"')

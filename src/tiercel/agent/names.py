@@ -1,3 +1,2 @@
-"""The names of test files that Tiercel collects besides pytest's."""
-
-DOTTED = ("*.unit.test.py", "*.int.test.py")
+# MOVED
+from tiercel.agent.plugin import DOTTED_TEST_FILES as DOTTED

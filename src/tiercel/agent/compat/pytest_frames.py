@@ -56,7 +56,10 @@ def is_pytest(module: str) -> bool:
 
 def probes_for_itself(module: str) -> bool:
     """pytest asks only what kind of file a path is. Its `py.path` also shows sizes and times, to tests."""
-    return module.startswith(f"{PACKAGE}.") and module != getattr(sys.modules.get("py.path"), "__name__", None)
+    if not module.startswith(f"{PACKAGE}."):
+        return False
+    asker = sys.modules.get(module)
+    return asker is not sys.modules.get("py.path") and asker is not sys.modules.get("py.error")
 
 
 def cached_bytecode(frame: FrameType | None, module: str) -> tuple[str, str] | None:

@@ -1,10 +1,1 @@
-"""A pytest plugin for a session that only collects, so that its cases can be numbered."""
-
-from __future__ import annotations
-
-import pytest
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtestloop() -> bool:
-    return True
+# TEMPORARY: stop loading this with -p, and delete it. The pytest settings drive what it did.

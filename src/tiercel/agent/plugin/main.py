@@ -1,94 +1,101 @@
-"""The pytest plugin that makes a session into a piece: it takes the job, and accounts for the session."""
+"""Takes a job, sets up the other parts of the plugin for it, and records how the session began and ended."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
-from collections.abc import Generator
-from typing import Any
+import traceback
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .. import log
+from ..compat import pytest_internals
+from ..compat.pytest_frames import is_pytest
 from ..cov_config import named_by_variable
-from ..record import Record
-from . import assertions, cov_options, dotted, no_cover, options, products, progress, selection, suite_properties
-from .cases import Cases, describe
-from .collecting import Collecting
-from .halting import Halting
-from .live import Captured, Live
-from .pytest_cache import SharedCache
-from .retries import Retries
-from .warned import Warned
+from ..record import Record, clip
+from . import assertions, cases, importing, markers, options, pytest_cov, terminal
+from .collection import Collection, usual_starts
+from .failures import FailFast, Retries
+from .guards import LoopbackOnly, SecretIds
 
-_monotonic = time.monotonic
+if TYPE_CHECKING:
+    from ..protocol import AskedOptions, PytestJob, PytestSettings, Refused
 
 
-class Piece:
-    """A job is {"name", "kind", "file", "preload"}. Its kind is one of:
+class SessionPlugin:
+    """pytest is configured before the job is known, so that the process can be forked for each job."""
 
-    - "run": run the tests, of the one `file` if that is given
-    - "files": list the files that pytest would collect from, importing none of them
-    - "strays": collect, and list the files that hold tests
-    """
-
-    def __init__(self, inbox: str, run: str, settings: dict[str, Any], worker: str = "") -> None:
+    def __init__(self, inbox: str, run: str, settings: PytestSettings, worker: str = "") -> None:
+        """`worker` is the name of this pytest-xdist worker, or empty in the main process."""
         self._record = Record(inbox)
         self._run = run
         self._settings = settings
         self._worker = worker
-        self._cases = Cases(self._record, settings, worker)
-        self._halting = Halting(inbox, self._cases)
-        self._warned = Warned(self._cases)
-        self._streams = Captured() if settings["capture"] else Live()
-        self._collecting = Collecting(self._record, self._cases, settings, worker)
-        self._job: dict[str, Any] = {}
-        self._assertions = 0
-        self._stopped = self._quit = False
-        self._refusal: dict[str, Any] | None = None
-        self._asked: dict[str, Any] = {}
+        self._cases = cases.Cases(self._record, settings, worker)
+        self._collection = Collection(self._record, self._cases, settings, worker)
+        self._fail_fast = FailFast(inbox, self._cases)
+        self._warnings = cases.Warnings(self._cases)
+        self._terminal = terminal.NoDebugger() if settings["capture"] else terminal.ReportToLog()
+        self._parser: pytest.Parser
+        self._given: options.GivenOptions
+        self._job: PytestJob | None = None
+        self._asked: AskedOptions = {}
+        self._refusal: Refused | None = None
         self._rcfile: str | None = None
         self._began = 0.0
+        self._workers = self._assertions = 0
+        self._stopped = self._quit = False
         self.descriptor: int | None = None
+        """That of the record, which stays open from `begin` on."""
         assertions.start_counting()
 
     @property
     def has_begun(self) -> bool:
-        return bool(self._job)
+        return self._job is not None
 
-    def begin(self, job: dict[str, Any], config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
-        self._job, self._began = job, _monotonic()
-        self._collecting.begin(job["kind"])
+    def begin(self, job: PytestJob, config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
+        """Called just before collection, or with no `config` if pytest did not get that far."""
+        self._job, self._began = job, monotonic()
+        self._collection.kind = job["kind"]
         self.descriptor = self._record.keep_open()
-        spread = bool(config and config.pluginmanager.has_plugin("dsession"))
-        self._record.add(
-            "begin",
-            run=self._run,
-            piece=job["name"],
-            worker=self._worker,
-            pid=os.getpid(),
-            workers=len(self._settings["workers"]) if spread else 0,
-            warm_up=warm_up,
-            unforked=unforked,
-            asked=self._asked,
+        self._record.write(
+            {
+                "event": "begin",
+                "run": self._run,
+                "piece": job["name"],
+                "worker": self._worker,
+                "pid": os.getpid(),
+                "workers": self._workers if config else 0,
+                "warm_up": warm_up,
+                "unforked": unforked,
+                "asked": self._asked,
+            }
         )
-        if config is None or spread:
+        if config is None or self._workers:  # pytest-xdist's controller leaves the rest to its workers
             return
+        file = job["file"] if job["kind"] == "run" else None
         config.pluginmanager.register(self._cases)
-        progress.silence(config, job["name"])
-        self._collecting.narrow(config, file := job.get("file"))
+        terminal.start_section(config, job["name"])
+        self._collection.narrow(config, self._given, file)
         if file or job["kind"] != "run":
-            config.pluginmanager.register(SharedCache(config, file))
-        if job["kind"] != "run":
-            return
+            config.pluginmanager.register(options.SharedCache(config, file))
+        if job["kind"] == "run":
+            self._prepare_to_run(config)
+
+    def _prepare_to_run(self, config: pytest.Config) -> None:
+        register = config.pluginmanager.register
         if not getattr(config.option, "disable_warnings", False):
-            config.pluginmanager.register(self._warned)
-        config.pluginmanager.register(suite_properties)
+            register(self._warnings)
+        register(cases)  # for its fixture
         assertions.follow_forks(self._record.inbox)
         if self._settings["retries"]:
-            config.pluginmanager.register(Retries(config, self._cases, self._settings["retries"]))
+            register(Retries(self._cases, self._settings["retries"]))
         if self._settings["fail_fast"]:
-            config.pluginmanager.register(self._halting)
+            register(self._fail_fast)
         if not self._worker:
             options.pose_as_worker(config)
 
@@ -96,42 +103,42 @@ class Piece:
         """Takes pytest's exit code, and returns the process's."""
         self._cases.conclude_broken()
         if self._refusal:
-            self._record.add("refused", **self._refusal)
-        elif self._collecting.only_listed:
+            log.debug("pytest refused to start: %s", self._refusal["message"])
+            self._record.write(self._refusal)
+        elif self._collection.only_listed:
             code = 0  # whatever the user's hooks make of a session that ran no test
-        now = _monotonic()
-        collected = self._collecting.ended_at or self._began
-        self._record.add(
-            "end",
-            worker=self._worker,
-            exit=code,
-            stopped=self._stopped,
-            collection=collected - self._began,
-            tests=now - collected,
-            first_setup=self._cases.first_setup,
-            copies=list(self._foreign_copies()),
-            halted=self._halting.halted,
-            quit=self._quit,
-            assertions=self._assertions,
-            warnings=self._warned.groups,
-            properties=suite_properties.recorded(),
+        collected = self._collection.ended_at or self._began
+        self._record.write(
+            {
+                "event": "end",
+                "worker": self._worker,
+                "exit": code,
+                "stopped": self._stopped,
+                "collection": collected - self._began,
+                "tests": monotonic() - collected,
+                "first_setup": self._cases.first_setup,
+                "copies": list(self._foreign_copies()),
+                "halted": self._fail_fast.halted,
+                "quit": self._quit,
+                "assertions": self._assertions,
+                "warnings": self._warnings.groups,
+                "properties": cases.suite_properties(),
+            }
         )
         return code
 
-    def pytest_configure(self, config: pytest.Config) -> None:
-        products.register(config, self._settings["products"])
-        no_cover.register(config, declare=not options.has_pytest_cov())
-        if self._settings["other_levels"]:  # with no table, only what plain pytest collects
-            dotted.register(config)
-
     def pytest_addoption(self, parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-        pluginmanager.register(self._collecting)
-        if not options.has_pytest_cov():  # `--cov` in `addopts` must not need it, since its work is Tiercel's
-            cov_options.declare(parser)
+        """The first hook that a plugin gets, before any plugin or conftest.py of the user's is imported."""
+        self._parser = parser
+        pluginmanager.register(self._collection)
+        if self._settings["loopback"]:
+            pluginmanager.register(LoopbackOnly(self._record.inbox))
+        if not pytest_cov.is_installed():  # `--cov` in `addopts` must not need it, since its work is Tiercel's
+            pytest_cov.declare_options(parser)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, Any, None]:
-        options.disarm_pytest_cov(early_config)
+        pytest_cov.turn_off(early_config)
         self._rcfile = named_by_variable()  # before a conftest.py can set it for the tests' own children
         yield
 
@@ -141,31 +148,41 @@ class Piece:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
-        if fault := options.without_effect(config, self._settings) or options.steer(config, self._settings):
-            self._refusal = {"usage": True, "message": fault}
-            raise pytest.UsageError(fault)
-        config.pluginmanager.register(self._streams)
+        settings = self._settings
+        try:
+            self._given = options.GivenOptions(self._parser, settings)
+            options.apply_run_options(config, settings)
+        except pytest.UsageError as error:
+            self._refusal = {"event": "refused", "usage": True, "message": str(error)}
+            raise
+        config.pluginmanager.register(self._terminal)
         if not self._worker:
-            self._asked = options.override(config, self._settings["added"], len(self._settings["workers"]))
-            self._asked |= cov_options.asked(config, config.option, self._settings["workspace"], self._rcfile)
-            self._asked["usual_starts"] = selection.usual_starts(config, self._settings)
+            self._asked = options.take_over(config, self._given, len(settings["workers"]))
+            self._asked |= pytest_cov.asked(config, config.option, settings["workspace"], self._rcfile)
+            self._asked["usual_starts"] = usual_starts(config, settings, self._given)
         self._note_refusal((yield).excinfo)
 
-    def _note_refusal(self, raised: Any) -> None:
-        if raised and type(raised[1]).__name__ == "ConftestImportFailure":
-            self._refusal = {"usage": False, **describe(raised[1], self._cases.relative)}
-        elif raised and isinstance(raised[1], pytest.UsageError):
-            lines = "\n".join(map(str, raised[1].args)).splitlines()
-            start = next((at for at, line in enumerate(lines) if "error: " in line), 0)
-            self._refusal = {"usage": True, "message": lines[start].rpartition("error: ")[2] if lines else ""}
+    def pytest_configure(self, config: pytest.Config) -> None:
+        markers.register_products(config, self._settings["products"])
+        pytest_cov.register_no_cover(config)
+        if self._settings["other_levels"]:  # with no configuration, only what plain pytest collects
+            config.pluginmanager.register(importing.DottedFiles(config))
+        if self._settings["wheel"]:
+            config.pluginmanager.register(importing.InstalledWheel())
+        if self._settings["secrets"]:
+            config.pluginmanager.register(SecretIds(self._cases))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        self._workers = len(self._settings["workers"])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
-            self._record.add("crash", worker=node.gateway.id, message=str(error))
+            self._record.write({"event": "crash", "worker": node.gateway.id, "message": str(error)})
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._stopped |= type(excinfo.value).__module__ == "xdist.dsession"
+        self._stopped |= type(excinfo.value).__module__.partition(".")[0] == "xdist"  # at its --maxfail
         self._quit |= getattr(excinfo.value, "msg", None) == "Quitting debugger"
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -174,21 +191,52 @@ class Piece:
         if not self._worker:
             options.stop_posing(session.config)
         yield
-        if self._job.get("kind") == "run":
-            modules = {file for file, is_test in self._collecting.files.items() if is_test}
-            self._assertions = assertions.executed(session.config, modules, self._record.inbox)
+        if self._collection.kind == "run":
+            test_files = {file for file, is_test in self._collection.files.items() if is_test}
+            self._assertions = assertions.executed(session.config, test_files, self._record.inbox)
 
-    def _foreign_copies(self) -> Generator[str, None, None]:
-        """Packages of the workspace that the tests imported from somewhere else."""
-        own = tuple(source + os.sep for source in self._settings["packages"].values())  # one may pose as another
-        for name, source in self._settings["packages"].items():
+    def _note_refusal(self, excinfo: Any) -> None:
+        if not excinfo:
+            return
+        error = excinfo[1]
+        if isinstance(error, pytest.UsageError):
+            lines = "\n".join(map(str, error.args)).splitlines() or [""]
+            line = next((line for line in lines if "error: " in line), lines[0])
+            self._refusal = {"event": "refused", "usage": True, "message": line.rpartition("error: ")[2]}
+        elif conftest := pytest_internals.broken_conftest(error):
+            self._refusal = self._conftest_refusal(conftest, error.__cause__)
+
+    def _conftest_refusal(self, conftest: Path, error: BaseException) -> Refused:
+        """There is no session yet to report that a conftest.py could not be imported."""
+        frames = traceback.StackSummary.extract(
+            (frame, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if not is_pytest(frame.f_globals.get("__name__", "")) and "<frozen" not in frame.f_code.co_filename
+        )
+        summary = traceback.format_exception_only(error)
+        return {
+            "event": "refused",
+            "usage": False,
+            "file": self._cases.relative(str(conftest)),
+            "message": clip(summary[-1].strip(), cases.LONGEST_MESSAGE),
+            "detail": clip("".join([*frames.format(), *summary])),
+        }
+
+    def _foreign_copies(self) -> Iterator[str]:
+        """A message for each package of the workspace that the tests imported from somewhere else."""
+        packages, wheel = self._settings["packages"], self._settings["wheel"]
+        sources = tuple(source + os.sep for source in packages.values())  # a package may pose as another
+        for name, source in packages.items():
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            inside = isinstance(file, str) and os.path.realpath(file).startswith(own)
             if not isinstance(file, str) or name in sys.stdlib_module_names:
                 continue
+            is_source = os.path.realpath(file).startswith(sources)
             found = f"{name} from {os.path.dirname(file)}"
-            if self._settings["wheel"] and inside:
+            if wheel and is_source:
                 yield f"{found}, not from its wheel. Do not load it by its path, as --import-mode=importlib can"
-            elif not self._settings["wheel"] and not inside:
-                mend = "Install that editable, or name its folder in env.pythonpath"
-                yield f"{found}, not from {self._cases.relative(source)}. {mend}"
+            elif not wheel and not is_source:
+                fix = "Install that editable, or name its folder in env.pythonpath"
+                yield f"{found}, not from {self._cases.relative(source)}. {fix}"
+
+
+Piece = SessionPlugin  # RENAMED

@@ -1,17 +1,24 @@
-"""Where the user's pytest options meet Tiercel's: theirs hold, but for coverage, workers and shared files."""
+"""Where the user's pytest options meet Tiercel's. Theirs hold, except for coverage, workers and shared files."""
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib.util import find_spec
-from typing import Any
+from argparse import Namespace
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
 
 import pytest
-from _pytest.mark.expression import Expression
 
+from .. import log
+from ..compat import pytest_internals
 from ..process import oldest
+from .expression import Expression
 
+if TYPE_CHECKING:
+    from ..protocol import AskedOptions, PytestSettings
+
+_LAST_FAILED = "cache/lastfailed"
 _FILTERS = (
     "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "stepwise_skip", "file_or_dir",
     "override_ini", "testmon",
@@ -26,7 +33,7 @@ _RUN_NOTHING = {
     )
 }  # fmt: skip
 # As standing settings these are overridden, since plain pytest needs them. Typed for one run, they are refused.
-_TIERCELS = {
+_LEFT_TO_TIERCEL = {
     "numprocesses": "-n is left to Tiercel. For more workers, give --footprint balanced or ci before `--`.",
     "basetemp": "--basetemp is left to Tiercel, which gives each worker a folder of its own in TMPDIR.",
     "no_cov": "--no-cov is left to Tiercel. Give --no-coverage before `--`.",
@@ -42,40 +49,45 @@ _SESSION_REPORTS = {
 }  # fmt: skip
 
 
-def has_pytest_cov() -> bool:
-    return find_spec("pytest_cov") is not None
+class GivenOptions:
+    """The options that were given for this run alone, apart from the standing ones such as `addopts`."""
+
+    def __init__(self, parser: pytest.Parser, settings: PytestSettings) -> None:
+        """Raises pytest.UsageError for an option that cannot do what it says."""
+        if not {"-h", "--help"}.isdisjoint(settings["added"]):  # an older pytest's parser raises on these
+            raise pytest.UsageError(_RUN_NOTHING["help"])
+        self._is_empty = not settings["added"]
+        self._default = self._added = typed = Namespace(file_or_dir=[])
+        if settings["added"]:
+            self._default, self._added, typed = map(parser.parse_known_args, ([], settings["added"], settings["typed"]))
+        for given, reasons in ((self._added, _RUN_NOTHING), (typed, _LEFT_TO_TIERCEL)):
+            for name, why in reasons.items():
+                if getattr(given, name, None) and getattr(given, name) != getattr(self._default, name):
+                    raise pytest.UsageError(why)
+        self.paths: list[str] = self._added.file_or_dir
+
+    def has(self, name: str) -> bool:
+        return bool(getattr(self._added, name, None) != getattr(self._default, name, None))
+
+    def leave_tests_out(self, config: pytest.Config, deselected: int) -> bool:
+        if self._is_empty:
+            return False
+        has_standing_filter = any(getattr(config.option, name, None) for name in ("keyword", "markexpr", "deselect"))
+        return any(map(self.has, _FILTERS)) or (deselected > 0 and not has_standing_filter)
 
 
-def disarm_pytest_cov(config: pytest.Config) -> None:
-    config.known_args_namespace.cov_source = []
-
-
-def without_effect(config: pytest.Config, settings: dict[str, Any]) -> str | None:
-    """Why an argument that was added for this run cannot do what it says, if one cannot."""
-    if not settings["added"]:
-        return None
-    if not {"-h", "--help"}.isdisjoint(settings["added"]):  # an older pytest's parser raises on these
-        return _RUN_NOTHING["help"]
-    parse = config._parser.parse_known_args
-    blank, added, typed = vars(parse([])), vars(parse(settings["added"])), vars(parse(settings["typed"]))
-    for given, table in ((added, _RUN_NOTHING), (typed, _TIERCELS)):
-        for name, why in table.items():
-            if given.get(name) and given[name] != blank[name]:
-                return why
-    return None
-
-
-def steer(config: pytest.Config, settings: dict[str, Any]) -> str | None:
-    """Applies this run's own options. Returns what is wrong with them, if anything."""
+def apply_run_options(config: pytest.Config, settings: PytestSettings) -> None:
+    """Turns Tiercel's options, such as `--grep`, into pytest's. Raises pytest.UsageError if that cannot be done."""
     option = config.option
     version = getattr(sys.modules.get("xdist"), "__version__", None)
     if settings["workers"] and version and tuple(map(int, version.split(".")[:2])) < oldest.XDIST:
-        return f"pytest-xdist {version} is too old: Tiercel needs {oldest.spelt(oldest.XDIST)} or later. Raise its pin."
+        needed = oldest.spelt(oldest.XDIST)
+        raise pytest.UsageError(f"pytest-xdist {version} is too old: Tiercel needs {needed} or later. Raise its pin.")
     if grep := settings["grep"]:
         try:
-            Expression.compile(grep)
-        except Exception as error:
-            return f'--grep "{grep}" is not a valid expression: {getattr(error, "msg", error)}.'
+            Expression(grep)
+        except ValueError as error:
+            raise pytest.UsageError(f'--grep "{grep}" is not a valid expression: {error}.') from None
         option.keyword = f"({option.keyword}) and ({grep})" if option.keyword.strip() else grep
     if settings["fail_fast"]:
         option.maxfail = 1
@@ -85,14 +97,14 @@ def steer(config: pytest.Config, settings: dict[str, Any]) -> str | None:
             option.showlocals, option.tbstyle = True, "long"
     if settings["capture"]:
         option.usepdb = option.trace = False  # nobody could answer the prompt
-    return None
 
 
-def override(config: pytest.Config, added: list[str], workers: int) -> dict[str, Any]:
-    """Returns what the user asked for that no single piece can give, as `evidence.results.Asked`."""
-    option, given = config.option, config._parser.parse_known_args(added)
+def take_over(config: pytest.Config, given: GivenOptions, workers: int) -> AskedOptions:
+    """Overrides the options that are Tiercel's to decide. Returns what the user asked of the project as a whole."""
+    option = config.option
     for name in _BY_HISTORY:
-        if getattr(option, name, None) and not getattr(given, name, None):
+        if getattr(option, name, None) and not given.has(name):
+            log.debug("ignoring the standing option %s, which would leave tests out", name)
             setattr(option, name, False)
     option.basetemp = os.path.join(os.environ["TMPDIR"], "pytest")
     # pytest's own report goes to the log. What tests print is kept, within a limit, in the record.
@@ -117,14 +129,8 @@ def _session_report(config: pytest.Config) -> str | None:
     return next((flag for name, flag in _SESSION_REPORTS.items() if getattr(config.option, name, None)), None)
 
 
-def only_collect(config: pytest.Config) -> None:
-    config.option.maxfail = 0
-    config.option.no_summary = True
-    config.option.verbose = -2
-
-
 def pose_as_worker(config: pytest.Config) -> None:
-    """Set after configuration, so that fixtures see an xdist worker but no plugin waits for a controller."""
+    """Makes fixtures see a pytest-xdist worker. It comes after configuration, so no plugin waits for a controller."""
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         config.workerinput = {  # type: ignore[attr-defined]
             "workerid": worker,
@@ -138,13 +144,25 @@ def stop_posing(config: pytest.Config) -> None:
     vars(config).pop("workerinput", None)
 
 
-def filters(config: pytest.Config, added: list[str], deselected: int) -> bool:
-    """Whether the arguments that were added for this one run leave tests out."""
-    if not added:
-        return False
-    parser = config._parser
-    given, blank = parser.parse_known_args(added), parser.parse_known_args([])
-    if any(getattr(given, name, None) != getattr(blank, name, None) for name in _FILTERS):
-        return True
-    standing = any(getattr(config.option, name, None) for name in ("keyword", "markexpr", "deselect"))
-    return deselected > 0 and not standing
+class SharedCache:
+    """Keeps `--last-failed` true, though the sessions of a project share pytest's cache and each runs one file."""
+
+    def __init__(self, config: pytest.Config, file: str | None) -> None:
+        self._file = file
+        self._own: set[str] = set()
+        if not config.getoption("newfirst", False):  # the only option that reads them
+            pytest_internals.skip_list_of_ids(config)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File) and str(collector.path) == self._file:
+            self._own.add(collector.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
+        """pytest stores the failures that it read at its start. Other sessions have added theirs since."""
+        cache = getattr(session.config, "cache", None)
+        before = cache.get(_LAST_FAILED, {}) if cache else {}
+        yield
+        if cache and (after := cache.get(_LAST_FAILED, {})) != before:
+            others = {id: True for id in before if id.partition("::")[0] not in self._own}
+            cache.set(_LAST_FAILED, others | {id: True for id in after if id.partition("::")[0] in self._own})

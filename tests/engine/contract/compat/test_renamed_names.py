@@ -1,0 +1,93 @@
+"""With any private name of pytest or coverage.py renamed, Tiercel gives the same verdicts and numbers."""
+
+import shutil
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import coverage
+import pytest
+
+from support.compat.renaming import declared_names, defines, library_of, renamed
+from support.compat.trial import Setup, run_twice, write_workspace
+from support.midnight import wait_out_midnight
+from support.pythons import interpreter
+from support.workspace import Workspace
+
+# What a name, or else its compatibility module, needs beyond the default run.
+SETUPS = {
+    "coverage_tracing": Setup(("--coverage-driver", "ctrace")),
+    "_pytest._io.terminalwriter:TerminalWriter._file": Setup(("--no-capture",)),
+}
+RUN_BY_DEFAULT = {"_pytest.cacheprovider"}
+
+
+def _cases():
+    cases = {}
+    for module, names in declared_names().items():
+        for name in names:
+            setup = SETUPS.get(name) or SETUPS.get(module) or Setup()
+            marks = () if name in RUN_BY_DEFAULT else pytest.mark.slow
+            cases.setdefault((name, setup), pytest.param(name, setup, id=name, marks=marks))
+    return list(cases.values())
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """For a setup: its workspace, its virtualenv's site-packages, and its trial with nothing renamed."""
+
+    @cache
+    def workspace_with(python, oldest):
+        return Workspace(tmp_path_factory.mktemp("renaming"))
+
+    @cache
+    def make(setup):
+        workspace = workspace_with(setup.python, setup.oldest)
+        trial = _try(workspace, setup)
+        (site_packages,) = workspace.root.glob(".tiercel/envs/*/*/lib/*/site-packages")
+        return workspace, site_packages, trial
+
+    return make
+
+
+def _try(workspace, setup, **variables):
+    wait_out_midnight(60)
+    write_workspace(workspace, setup, setup.python and interpreter(setup.python))
+    trial = run_twice(workspace, setup, variables)
+    assert workspace.end_survivors() == []
+    return trial
+
+
+def test_the_trial_passes_and_then_fails_for_each_edit(reference):
+    first, second = reference(Setup())[2].results
+
+    assert first["result"] == "passed"
+    assert {name for name, outcome in second["outcomes"].items() if outcome == "failure"} == {
+        "shop", "test_member", "test_price", "test_secret[***]", "test_stock",
+    }  # fmt: skip
+
+
+def test_the_trial_reuses_a_result(reference):
+    assert reference(Setup())[2].reused
+
+
+@pytest.mark.parametrize(("name", "setup"), _cases())
+def test_a_renamed_name_changes_no_verdict_or_number(name, setup, reference, tmp_path):
+    if not defines(reference(setup)[1], name):
+        setup = replace(setup, python="3.11", oldest=True)
+    workspace, site_packages, expected = reference(setup)
+    assert defines(site_packages, name), "neither the newest nor the oldest release has it"
+
+    with ExitStack() as stack:
+        stack.enter_context(renamed(site_packages, name, tmp_path / "aside"))
+        runners = tmp_path / "runner"  # the runner has a coverage.py of its own
+        if library_of(name) == "coverage":
+            shutil.copytree(Path(coverage.__file__).parent, runners / "coverage")
+            if defines(runners, name):
+                stack.enter_context(renamed(runners, name, tmp_path / "runner-aside"))
+        found = _try(workspace, setup, PYTHONPATH=str(runners))
+
+    assert found.results == expected.results
+    assert found.assertions in (expected.assertions, [0, 0])  # the count may be dropped, but not be wrong
+    assert found.leaks == []

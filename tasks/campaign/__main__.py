@@ -28,8 +28,8 @@ def main() -> int:
             kind = kinds[number % len(kinds)]
             ending, wrong = trials.run(kind, Random(f"{options.seed}-{number}"))
             tally[kind, "wrong" if wrong else ending] += 1
-            for one in wrong:
-                print(f"fault {number} ({kind}): {one}", file=sys.stderr, flush=True)
+            for problem in wrong:
+                print(f"fault {number} ({kind}): {problem}", file=sys.stderr, flush=True)
     print(f"| Fault | {' | '.join(_COLUMNS)} |\n|---|{'--:|' * len(_COLUMNS)}")
     for kind in kinds:
         print(f"| {kind} | {' | '.join(str(tally[kind, column]) for column in _COLUMNS)} |")

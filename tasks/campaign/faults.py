@@ -16,6 +16,8 @@ from tasks.campaign.subject import Subject
 
 @dataclass(frozen=True)
 class Scene:
+    """A run that is under way, and what a fault needs to harm it."""
+
     subject: Subject
     runner: psutil.Process
     chance: Random
@@ -24,9 +26,8 @@ class Scene:
 
     def process(self, *words: str) -> psutil.Process | None:
         """One of the runner's descendants whose command line has one of the words."""
-        found = [
-            one for one in self.runner.children(recursive=True) if any(w in " ".join(one.cmdline()) for w in words)
-        ]
+        descendants = self.runner.children(recursive=True)
+        found = [process for process in descendants if any(word in " ".join(process.cmdline()) for word in words)]
         return self.chance.choice(found) if found else None
 
     def file(self, pattern: str) -> Path | None:

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 _MARK = "TIERCEL_CAMPAIGN"
-_TABLE = """\
+_CONFIGURATION = """\
 [tool.tiercel]
 footprint = "two"
 footprints.two = { workers = 2, nice = 0 }
@@ -39,7 +39,7 @@ class Subject:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        files = {"pyproject.toml": _TABLE, "src/shop.py": ""}
+        files = {"pyproject.toml": _CONFIGURATION, "src/shop.py": ""}
         number = 0
         for name, bodies in _TESTS.items():
             text = "import subprocess, sys, time\nimport shop\n"

@@ -13,10 +13,12 @@ import psutil
 from tasks.campaign.faults import FAULTS, Scene
 from tasks.campaign.subject import Subject
 
-_PATIENCE = 90
+_TIMEOUT = 90
 
 
 class Trials:
+    """Runs the subject without a fault first, to learn what a right result is."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         for _ in range(2):  # the first builds the virtualenv
@@ -46,22 +48,22 @@ class Trials:
                 break
         folder = self._subject.run_folder(process.pid)
         if ending == "red" and not wrong and folder and (folder / "manifest.json").exists():
-            wrong = [f"after --resume: {one}" for one in self._judge(self._subject.start("--resume"))[1]]
+            wrong = [f"after --resume: {problem}" for problem in self._judge(self._subject.start("--resume"))[1]]
         return ending, wrong
 
     def _judge(self, process: "subprocess.Popen[str]") -> tuple[str, list[str]]:
         wrong = []
         try:
-            stdout, stderr = process.communicate(timeout=_PATIENCE)
+            stdout, stderr = process.communicate(timeout=_TIMEOUT)
         except subprocess.TimeoutExpired:
             process.kill()
             (stdout, stderr), wrong = process.communicate(), ["hang"]
         # A killed runner cannot wait for its keepers, which need a moment to notice.
         left = psutil.wait_procs(self._subject.processes(), timeout=10 if process.returncode < 0 else 0)[1]
-        if left := [one for one in left if one in self._subject.processes()]:
+        if left := [survivor for survivor in left if survivor in self._subject.processes()]:
             wrong.append(f"stray process: {' '.join(left[0].cmdline())}")
-            for one in left:
-                one.kill()
+            for survivor in left:
+                survivor.kill()
         if "\nTraceback" in f"\n{stderr}":
             wrong.append(f"traceback: {stderr[-1500:]}")
         wrong += [*self._check_numbers(process.returncode, stdout), *self._check_files(process.pid)]
@@ -87,7 +89,8 @@ class Trials:
             yield "damaged report"
         elif (report := self._subject.report())["verdict"] == "passed" and not report["lower_bound"]:
             covered = report["statements"]["covered"] + report["branches"]["covered"]
-            yield from ["wrong number in report.json"] * (covered != len(self._executed))
+            if covered != len(self._executed):
+                yield "wrong number in report.json"
         folder = self._subject.run_folder(pid)
         if folder and (folder / "junit.xml").exists():
             try:

@@ -18,6 +18,7 @@ from pathlib import Path
 from tiercel.agent import log
 from tiercel.agent.compat import pytest_frames
 from tiercel.agent.protocol import Import as Import
+from tiercel.changes.scan import imported_by
 from tiercel.config.model import Project
 from tiercel.tree import within
 
@@ -121,10 +122,7 @@ def _head(path: Path) -> tuple[list[str], bool]:
         return [], False
     names = []
     for node in body:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names.append("." * node.level + (node.module or ""))
-        else:
+        if not (imported := imported_by(node)):
             return names, False
+        names += [module for module, _ in imported]
     return names, rest is None and len(text) < _HEAD_BYTES

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from tiercel.config.model import LEVELS, Project, Workspace
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError
-from tiercel.process import variables
 from tiercel.process.secrets import secret_names
 from tiercel.tree import within
 
@@ -42,6 +41,7 @@ def for_project(
         arguments = ["-p", "_tiercel_agent.plugin.doctests", *arguments]
     if spread:
         arguments = ["-p", "_tiercel_agent.plugin.spread", *arguments]
+    addopts = "" if options.release else os.environ.get("PYTEST_ADDOPTS", "")
     others = [workspace.projects[id] for id in workspace.shared.get(project.id, ())]
     return {
         "workspace": str(workspace.root),
@@ -49,7 +49,7 @@ def for_project(
         "arguments": [*paths, *arguments],
         "paths": list(paths),
         "discovered": not (targets or project.implicit or project.name in workspace.table.projects),
-        "added": [*split_addopts(variables.inherited(options.release).get("PYTEST_ADDOPTS", "")), *options.pytest_args],
+        "added": [*split_addopts(addopts), *options.pytest_args],
         "typed": list(options.pytest_args),
         "ignore": list(map(str, (*project.ignore, *(_not_the_users(workspace) if bare else ())))),
         "markers": project.markers,

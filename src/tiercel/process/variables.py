@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -90,7 +91,18 @@ def for_merge(run: RunSettings) -> dict[str, str]:  # TEMPORARY: call `for_helpe
 
 def for_batch(run: RunSettings, project: Project, environment: Environment | None) -> dict[str, str]:
     """The variables that all the workers of a project share."""
-    environ = inherited(run.options.release)
+    bom = _reads_a_bom(run.workspace.root, project.root)
+    return _for_batch(run, project, environment, inherited(run.options.release), bom=bom)
+
+
+def _reads_a_bom(root: Path, folder: Path) -> bool:
+    """Whether a pyproject.toml in the folder, or above it in the workspace, starts with a byte-order mark."""
+    return any(has_bom(above / "pyproject.toml") for above in (folder, *folder.parents) if within(above, [root]))
+
+
+def _for_batch(
+    run: RunSettings, project: Project, environment: Environment | None, environ: dict[str, str], *, bom: bool
+) -> dict[str, str]:
     if run.budget.threads:
         environ = dict.fromkeys(_THREADS, str(run.budget.threads)) | environ
     if environment and environment.prefix:
@@ -99,8 +111,7 @@ def for_batch(run: RunSettings, project: Project, environment: Environment | Non
         environ["PATH"] = os.pathsep.join([str(environment.python.parent), environ.get("PATH", os.defpath)])
     if project.loopback:  # a proxy on this host would carry a test anywhere
         environ = {name: value for name, value in environ.items() if not _PROXY.fullmatch(name)}
-    homes = (folder for folder in (project.root, *project.root.parents) if within(folder, [run.workspace.root]))
-    if any(has_bom(folder / "pyproject.toml") for folder in homes):
+    if bom:
         environ[BOM] = "1"
     environ["PWD"] = str(project.root)
     return environ
@@ -143,13 +154,25 @@ def _for_worker(project: Project, run_id: str, slot: str, temp: str) -> dict[str
     return configured | private | {"TIERCEL_RUN": run_id, "TIERCEL_WORKER": slot}
 
 
+class DeclaredVariables:
+    """What a project's workers would get in any run like this one, with placeholders for what tells them apart."""
+
+    def __init__(self, workspace: Workspace, options: Options, budget: Budget) -> None:
+        self.workspace, self.options, self.budget = workspace, options, budget
+        self._inherited = inherited(options.release)
+        self._reads_a_bom = cache(partial(_reads_a_bom, workspace.root))
+
+    def of(self, project: Project, environment: Environment) -> dict[str, str]:
+        environ = _for_batch(self, project, environment, self._inherited.copy(), bom=self._reads_a_bom(project.root))
+        environ |= python_path(self, project, environ, "") | _for_worker(project, "{run}", "{worker}", "{temp}")
+        if runs_beside_others(self, project):
+            environ |= {"PYTEST_XDIST_WORKER": "gw{worker}", "PYTEST_XDIST_WORKER_COUNT": str(self.budget.slots)}
+        return environ
+
+
 def declared(run: RunSettings, project: Project, environment: Environment) -> dict[str, str]:
-    """What any worker of any run like this one would get, with placeholders for what tells them apart."""
-    environ = for_batch(run, project, environment)
-    environ |= python_path(run, project, environ, "") | _for_worker(project, "{run}", "{worker}", "{temp}")
-    if runs_beside_others(run, project):
-        environ |= {"PYTEST_XDIST_WORKER": "gw{worker}", "PYTEST_XDIST_WORKER_COUNT": str(run.budget.slots)}
-    return environ
+    # TEMPORARY: use `DeclaredVariables`
+    return DeclaredVariables(run.workspace, run.options, run.budget).of(project, environment)
 
 
 def runs_beside_others(run: RunSettings, project: Project) -> bool:

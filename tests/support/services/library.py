@@ -45,7 +45,7 @@ async def journal(request: Request, serve):
 
 def add(table, key=None, **row):
     key = key or 10**9 + secrets.randbelow(10**9)
-    if key in tables[table] or ("name" in row and any(one["name"] == row["name"] for one in tables[table].values())):
+    if key in tables[table] or ("name" in row and any(old["name"] == row["name"] for old in tables[table].values())):
         raise HTTPException(409)
     tables[table][key] = row
     return key

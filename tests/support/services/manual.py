@@ -50,4 +50,4 @@ def requiring(workspace, service, *projects, more=""):
 
 def messages(run):
     """By project, from a run with --json."""
-    return {one["suite"]: one["message"] for one in reversed(run.json.get("failures", []))}
+    return {failure["suite"]: failure["message"] for failure in reversed(run.json.get("failures", []))}

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.midnight import wait_out_midnight
 from support.workspace import Workspace
 
 DEBUG = {"TIERCEL_LOG": "debug"}
@@ -22,6 +23,7 @@ PRINTS_NOTHING = """
 @pytest.fixture(scope="module")
 def runs(shop_root):
     """A run with the log, then one without, then one with it again."""
+    wait_out_midnight(30)
     workspace = Workspace(shop_root).as_shop()
     workspace.add_test("shop:unit", WALKS_THE_VARIABLES)
     workspace.add_file("shop:unit", PRINTS_NOTHING)

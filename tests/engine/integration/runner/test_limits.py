@@ -55,11 +55,17 @@ def test_too_many_cells(workspace):
 
 
 @pytest.mark.slow
-def test_too_many_shards_and_too_long_a_name(workspace):
+def test_too_many_shards(workspace):
     workspace.add_test("shop:unit", "pass")
+
     assert capped(workspace, "--shard", f"1/{MOST_SHARDS + 1}").is_refusal("up to 1000")
 
+
+@pytest.mark.slow
+def test_too_long_a_name(workspace):
+    workspace.add_test("shop:unit", "pass")
     workspace.table(f"[tool.tiercel.footprints.{'x' * 81}]")
+
     assert capped(workspace).is_refusal("80")
 
 
@@ -69,6 +75,9 @@ def test_too_much_junit_from_a_delegate(workspace):
     run = capped(workspace)
     assert run.statuses == {"shop:unit": "error"} and "over the limit of 64 MiB" in run.stdout
 
+
+@pytest.mark.slow
+def test_too_many_cases_from_a_delegate(workspace):
     cases = f"yes '<testcase/>' | head -n {MAX_CASES + 1}"
     workspace.table(delegate("shop:e2e", f"(echo '<testsuite>'; {cases}; echo '</testsuite>') > {{junit}}"))
     assert capped(workspace, "e2e").is_refusal("over 1,000,000 tests")

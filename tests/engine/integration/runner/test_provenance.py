@@ -1,4 +1,4 @@
-"""Where an environment's packages come from: the checkout, a lock, or what the table asks for."""
+"""Where an environment's packages come from: the checkout, a lock, or what the configuration asks for."""
 
 import pytest
 from uv import find_uv_bin
@@ -78,7 +78,7 @@ def test_a_sibling_that_uv_is_told_to_copy_is_copied_again_when_it_changes(empty
 
 
 @pytest.mark.slow
-def test_the_tables_versions_win_over_the_locks_but_not_over_the_packages_bounds(empty):
+def test_the_configured_versions_win_over_the_locks_but_not_over_the_packages_bounds(empty):
     package(empty, "shop", 'dependencies = ["six>=1.15"]\n[dependency-groups]\ndocs = ["idna", "pytest"]')
     lock(empty, "shop", "six==1.16.0", "idna==3.7", "pytest==8.3.4")
     domains(empty, "shop", more='[tool.tiercel.env]\nrequirements = ["-r pins.txt"]')
@@ -92,6 +92,7 @@ def test_the_tables_versions_win_over_the_locks_but_not_over_the_packages_bounds
         provide(empty)
 
 
+@pytest.mark.slow
 def test_poetrys_lock_and_the_users_own_constraints_hold(empty, monkeypatch):
     empty.write("pyproject.toml", """
         [tool.poetry]

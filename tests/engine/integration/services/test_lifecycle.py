@@ -3,11 +3,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from support.services.manual import COUNTER, example, messages, requiring, with_counter
-from support.workspace import wait_until
+from support.workspace import Workspace, wait_until
 
 FIRST_CALLER = "from ask import ask; assert ask('hi') == '1'; time.sleep(0.3); assert ask('hi') == '2'"
 WAITS = "Path('waiting').touch(); time.sleep(60)"
@@ -39,8 +40,10 @@ def test_projects_take_turns_with_one_service_that_is_reset_between_them(workspa
     assert len(starts(workspace)) == 2
 
 
-@pytest.mark.slow
-def test_each_way_in_which_a_service_fails_is_an_error_of_its_projects_alone(workspace):
+@pytest.fixture(scope="module")
+def failures(shop_root):
+    """What a run leaves in which a service fails in each way that it can."""
+    workspace = Workspace(shop_root).as_shop()
     with_counter(workspace)
     sleeps = '["python", "-c", "import time; print(\'still warming\'); time.sleep(60)"]'
     services = {
@@ -60,19 +63,37 @@ def test_each_way_in_which_a_service_fails_is_an_error_of_its_projects_alone(wor
     workspace.add_test("shop:e2e", "pass")
 
     run = workspace.tiercel("test", "--json", "--no-coverage")
+    assert workspace.end_survivors() == []
+    return SimpleNamespace(run=run, statuses=run.statuses, junit=(run.folder / "junit.xml").read_text())
 
-    assert run.exit_code == 1
-    assert [project for project, status in run.statuses.items() if status != "error"] == ["shop:e2e"]
-    assert run.statuses["shop:e2e"] == "passed"
-    said = messages(run)
-    assert "`no-such-server` exited with code 127" in said["missing:unit"]
-    assert "not ready after 1.5 s: Connection refused" in said["slow:unit"]
-    assert "must stay in the foreground" in said["daemon:unit"]
-    assert "needs the secret NOT_SET_ANYWHERE" in said["unset:unit"]
-    assert "could not be set up" in said["unbuilt:unit"]
-    assert "counter exited with code 1 in the middle of the run" in said["shop:integration"]
-    for tail in ("no-such-server could not be started", "still warming", "no room", "counter met its end"):
-        assert f"| {tail}" in run.stderr.replace("|  ", "| ") and tail in (run.folder / "junit.xml").read_text()
+
+def test_a_service_that_fails_is_an_error_of_its_projects_alone(failures):
+    assert failures.run.exit_code == 1
+    assert {project: status for project, status in failures.statuses.items() if status != "error"} == {
+        "shop:e2e": "passed"
+    }
+
+
+@pytest.mark.parametrize(
+    ("project", "words"),
+    [
+        ("missing:unit", "`no-such-server` exited with code 127"),
+        ("slow:unit", "not ready after 1.5 s: Connection refused"),
+        ("daemon:unit", "must stay in the foreground"),
+        ("unset:unit", "needs the secret NOT_SET_ANYWHERE"),
+        ("unbuilt:unit", "could not be set up"),
+        ("shop:integration", "counter exited with code 1 in the middle of the run"),
+    ],
+)
+def test_the_error_says_how_the_service_failed(failures, project, words):
+    assert words in messages(failures.run)[project]
+
+
+@pytest.mark.parametrize(
+    "tail", ["no-such-server could not be started", "still warming", "no room", "counter met its end"]
+)
+def test_the_error_shows_the_end_of_the_services_log(failures, tail):
+    assert f"| {tail}" in failures.run.stderr.replace("|  ", "| ") and tail in failures.junit
 
 
 def test_a_service_that_the_last_test_kills_or_that_cannot_be_reset_is_an_error(workspace):
@@ -112,6 +133,7 @@ def test_nothing_outlives_a_run_that_is_stopped(workspace, number):
     assert (workspace.root / "farewell").exists()
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_wait_for_a_service(workspace):
     workspace.table('[tool.tiercel.services.slow]\ncommand = ["sh", "-c", "touch waiting; sleep 60"]\nready = "{port}"')
     workspace.add_test("shop:unit", "pass")
@@ -125,6 +147,7 @@ def test_ctrl_c_ends_the_wait_for_a_service(workspace):
     assert (run.exit_code, run.statuses) == (130, {"shop:unit": "interrupted"})
 
 
+@pytest.mark.slow
 def test_a_delegate_gets_a_service_with_the_one_that_it_requires_and_a_domains_virtualenv(workspace):
     with_counter(workspace, COUNTER + 'domain = "shop"')
     workspace.add_test("shop:unit", "pass")
@@ -151,9 +174,11 @@ def external(workspace):
     with_counter(workspace, "")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with subprocess.Popen([sys.executable, "counter.py", str(port)], cwd=workspace.root, env={"TMPDIR": "-"}) as one:
+    with subprocess.Popen(
+        [sys.executable, "counter.py", str(port)], cwd=workspace.root, env={"TMPDIR": "-"}
+    ) as counter:
         yield port
-        one.kill()
+        counter.kill()
 
 
 @pytest.mark.slow
@@ -173,7 +198,7 @@ def test_two_runs_take_turns_with_an_external_service_and_notice_its_end(workspa
     assert any("waits for another run" in line for line in both[1].process.stderr)
     workspace.write("waits")
 
-    assert [one.wait().exit_code for one in both] == [0, 0]
+    assert [started.wait().exit_code for started in both] == [0, 0]
     assert "cache no longer answers" in messages(workspace.tiercel("test", "e2e", "--json"))["shop:e2e"]
 
 
@@ -197,7 +222,7 @@ def test_two_runs_at_once_each_get_their_own_service(workspace, fixed):
 
     both = [workspace.start("tiercel", "test", "--no-coverage") for _ in range(2)]
 
-    assert [one.wait().exit_code for one in both] == [0, 0]
+    assert [started.wait().exit_code for started in both] == [0, 0]
     assert len(starts(workspace)) == 2
 
 

@@ -40,8 +40,8 @@ def test_in_a_child():
 
 @pytest.mark.parametrize("kind", [threading.Thread, multiprocessing.get_context("fork").Process])
 def test_beside(kind):
-    (one := kind(target=swallowed)).start()
-    one.join()
+    (beside := kind(target=swallowed)).start()
+    beside.join()
 
 def test_stays_home(tmp_path):
     assert "ftp_proxy" not in os.environ

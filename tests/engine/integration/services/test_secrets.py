@@ -1,8 +1,11 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from support.midnight import wait_out_midnight
 from support.services.manual import COUNTER, requiring, with_counter
+from support.workspace import Workspace
 
 SECRET = "Zq7'Xw\"9\\Kv&é4Jm2<Pd8Rt5Hy3Bn6Lc1Fg0SaUeQi"
 PARTS = [SECRET[at : at + 6] for at in range(12, len(SECRET) - 5)] + ["Zq7'X"]
@@ -59,10 +62,15 @@ def guarded(workspace):
     return workspace
 
 
-def test_a_secret_reaches_no_file_and_no_output(guarded):
+@pytest.fixture(scope="module")
+def leaky(shop_root):
+    """What two runs leave, whose tests, delegate and check give the secret away in every way that they can."""
+    wait_out_midnight(30)
+    guarded = Workspace(shop_root).as_shop()
+    with_counter(guarded, COUNTER + 'secrets = ["TOKEN"]')
     guarded.add_file("shop:integration", LEAKS)
     requiring(guarded, "counter", "shop:integration")
-    passes = "@pytest.mark.parametrize('one', [os.environ['TOKEN']])\ndef test_kept(one): pass"
+    passes = "@pytest.mark.parametrize('token', [os.environ['TOKEN']])\ndef test_kept(token): pass"
     guarded.add_file("shop:unit", passes)
     guarded.add_test("shop:unit", "assert not os.path.exists(token := os.environ['TOKEN']) and not os.getenv(token)")
     guarded.add_test("shop:e2e", "print(os.environ['TOKEN'], flush=True); os._exit(3)")
@@ -76,18 +84,40 @@ def test_a_secret_reaches_no_file_and_no_output(guarded):
 
     run = guarded.tiercel("test", "--json", "--allure", env={"TOKEN": SECRET})
     again = guarded.tiercel("test", "unit", "--json", env={"TOKEN": SECRET})
+    assert guarded.end_survivors() == []
+    return SimpleNamespace(
+        run=run,
+        again=again,
+        leaks=leaks(guarded, run, again),
+        outcomes=run.outcomes,
+        statuses=run.statuses,
+        allure=guarded.contents("allure-results"),
+        service_log=(run.folder / "logs/service-counter.log").read_text(),
+    )
 
-    assert leaks(guarded, run, again) == []
-    assert any(b"ValueError: ***" in data for data in guarded.contents("allure-results").values())
-    assert run.statuses["shop:integration"] == run.statuses["web:e2e"] == "failed"
-    assert [run.outcomes[f"test_id[{name}"] for name in ("***]", "***]-2", "plain]")] == [
-        "failure",
-        "failure",
-        "passed",
-    ]
-    assert "ValueError: ***" in json.dumps(run.json)
-    assert "counter is up with ***" in (run.folder / "logs/service-counter.log").read_text()
-    assert (again.json["cases"]["passed"], again.json["cases"]["cached"]) == (2, 1)
+
+def test_a_secret_reaches_no_file_and_no_output(leaky):
+    assert leaky.leaks == []
+
+
+def test_masking_leaves_a_failure_a_failure(leaky):
+    assert leaky.statuses["shop:integration"] == leaky.statuses["web:e2e"] == "failed"
+
+
+def test_reports_show_a_mask_where_the_secret_was(leaky):
+    assert "ValueError: ***" in json.dumps(leaky.run.json)
+    assert any(b"ValueError: ***" in data for data in leaky.allure.values())
+    assert "counter is up with ***" in leaky.service_log
+
+
+def test_ids_that_are_equal_once_masked_stay_apart(leaky):
+    names = ("test_id[***]", "test_id[***]-2", "test_id[plain]")
+
+    assert [leaky.outcomes[name] for name in names] == ["failure", "failure", "passed"]
+
+
+def test_only_a_file_that_looks_up_a_secret_as_a_name_is_not_cached(leaky):
+    assert (leaky.again.json["cases"]["passed"], leaky.again.json["cases"]["cached"]) == (2, 1)
 
 
 def test_live_output_is_masked_and_a_masked_id_selects_its_test(guarded):

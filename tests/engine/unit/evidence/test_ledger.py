@@ -187,6 +187,12 @@ def test_a_stop_that_comes_after_a_whole_session_does_not_count(judge):
     assert judge(session(*BOTH), stop=Stop("timeout", "Time ran out")).status == "passed"
 
 
+def test_a_process_that_had_to_be_killed_after_its_tests_does_not_pass(judge):
+    result = judge(session(*BOTH), code=-9, stop=Stop("timeout", "It was still there"))
+
+    assert (result.status, problems(result)) == ("timeout", "It was still there after its tests.")
+
+
 def test_a_timeout_blames_the_test_that_was_running_though_it_then_passes(tmp_path):
     ledger, lines = ledger_for(tmp_path), lines_of([begin(), collected([A, B]), start(A), case(A), start(B)])
     (tmp_path / RECORD).write_bytes(b"".join(lines[:3]))

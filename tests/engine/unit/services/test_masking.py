@@ -11,7 +11,7 @@ SECRET = "k3Y'w\"8\\é&Zp/Q 5tRm9x"
 
 
 @pytest.mark.parametrize(
-    "show", [str, repr, ascii, json.dumps, quote, lambda one: repr(json.dumps(one)), lambda one: repr(one.encode())]
+    "show", [str, repr, ascii, json.dumps, quote, lambda text: repr(json.dumps(text)), lambda text: repr(text.encode())]
 )
 def test_an_escaped_secret_is_masked_whole(show):
     assert Mask([SECRET])(show(SECRET)).strip("b'\"") == "***"
@@ -23,10 +23,12 @@ def test_basic_authentication_is_masked(user):
     assert len(Mask([SECRET])(header).replace("***", "")) <= 12 < len(header) - 16
 
 
-def test_what_is_left_of_a_shortened_secret_is_masked_and_other_text_is_not():
-    mask = Mask(["abcdefghijklmnop", "wxyz", "no"])
-    assert mask("'abc...nop' efghijkl, wxyz") == "'***' ***, ***"
-    assert mask("no abc, nop... defghij") == "no abc, nop... defghij"
+def test_what_is_left_of_a_shortened_secret_is_masked():
+    assert Mask(["abcdefghijklmnop", "wxyz"])("'abc...nop' efghijkl, wxyz") == "'***' ***, ***"
+
+
+def test_text_that_shows_too_little_of_a_secret_is_not_masked():
+    assert Mask(["abcdefghijklmnop", "no"])("no abc, nop... defghij") == "no abc, nop... defghij"
 
 
 def test_each_line_of_a_key_is_masked():

@@ -13,8 +13,8 @@ def test_a_secret_may_be_passed_on_under_its_own_name_or_come_from_a_required_se
     assert found == {"OWN": "from outside", "THEIRS": "inherited", "BOTH": "from outside, inherited"}
 
 
-def test_the_path_keeps_the_tables_order_and_prefers_the_highest_version(tmp_path):
+def test_the_path_keeps_the_configured_order_and_prefers_the_highest_version(tmp_path):
     for name in ("own", "db-9.6", "db-16"):
         (tmp_path / name).mkdir()
 
-    assert [Path(one).name for one in search_path(tmp_path, ["own", "db-*"])] == ["own", "db-16", "db-9.6"]
+    assert [Path(folder).name for folder in search_path(tmp_path, ["own", "db-*"])] == ["own", "db-16", "db-9.6"]

@@ -16,7 +16,7 @@ def loaded(folder, table):
     return load(workspace.root)
 
 
-def test_a_project_needs_what_its_services_need_and_is_one_uncached_piece(tmp_path):
+def test_a_project_needs_what_its_services_need_and_is_one_uncached_session(tmp_path):
     project = loaded(tmp_path, f'{API}requires = ["db"]\n{DB}{UNIT}sweep.service = "api"').projects["shop:unit"]
 
     assert (project.requires, project.isolation, project.cache) == (("db", "api"), "project", False)
@@ -45,7 +45,7 @@ def test_a_project_needs_what_its_services_need_and_is_one_uncached_piece(tmp_pa
         (f'{API}{UNIT}sweep = {{ service = "api", events = "gone.json" }}', "gone.json"),
     ],
 )
-def test_a_bad_table_is_refused(tmp_path, table, message):
+def test_a_bad_configuration_is_refused(tmp_path, table, message):
     with pytest.raises(TiercelError) as raised:
         loaded(tmp_path, table)
     assert message in str(raised.value)

@@ -1,4 +1,4 @@
-"""Processes, workers and order."""
+"""The processes that test files run in: their workers, their order, and what they share by forking."""
 
 import json
 
@@ -60,16 +60,17 @@ def test_workers_that_run_at_once_are_told_apart(workspace, isolation):
         run = workspace.tiercel("test", env={"OMP_NUM_THREADS": "7"})
 
     assert (run.exit_code, run.last_line) == (0, "2 passed, 0 failed, 0 skipped")
-    assert {(one["TIERCEL_WORKER"], one["DB"], one["xdist"]) for one in seen(workspace)} == {
+    assert {(worker["TIERCEL_WORKER"], worker["DB"], worker["xdist"]) for worker in seen(workspace)} == {
         ("1", "db_1", "gw1"),
         ("2", "db_2", "gw2"),
     }
-    assert len({one["TMPDIR"] for one in seen(workspace)}) == 2
-    assert {one["OMP_NUM_THREADS"] for one in seen(workspace)} == {"7"}
+    assert len({worker["TMPDIR"] for worker in seen(workspace)}) == 2
+    assert {worker["OMP_NUM_THREADS"] for worker in seen(workspace)} == {"7"}
     assert workspace.coverage()["missing_lines"] == [2]
     assert not workspace.report()["lower_bound"]
 
 
+@pytest.mark.slow
 def test_batches_of_one_order_run_at_once_and_the_next_order_waits(workspace):
     workspace.table("[tool.tiercel.footprints.safe]\nbatches = 2")
     workspace.add_file("shop:unit", NOTE + MEET)
@@ -103,7 +104,7 @@ def test_batches_of_one_order_run_at_once_and_the_next_order_waits(workspace):
     ],
     ids=["thread", "temp", "write", "open", "pid", "mmap", "child"],
 )
-def test_what_a_conftest_sets_up_is_each_pieces_own(workspace, conftest, reason):
+def test_what_a_conftest_sets_up_is_each_test_files_own(workspace, conftest, reason):
     workspace.write("tests/shop/unit/conftest.py", conftest)
     for _ in range(2):
         workspace.add_test("shop:unit", "import conftest; assert conftest.ok()")
@@ -115,7 +116,7 @@ def test_what_a_conftest_sets_up_is_each_pieces_own(workspace, conftest, reason)
 
 
 @pytest.mark.parametrize(("conftest", "distinct"), [("", 2), ("import random; random.seed(1)", 1)])
-def test_pieces_get_fresh_randomness_unless_it_was_seeded(workspace, conftest, distinct):
+def test_test_files_get_fresh_randomness_unless_it_was_seeded(workspace, conftest, distinct):
     workspace.write("tests/shop/unit/conftest.py", conftest)
     for _ in range(2):
         workspace.add_test("shop:unit", "import random; Path(f'drawn-{random.random()}').touch()")
@@ -142,14 +143,15 @@ def test_two_runs_at_once_have_their_own_workers_and_both_are_right(workspace):
     workspace.add_file("shop:e2e", NOTE + MEET + "    import shop; shop.checkout()")
 
     started = [workspace.start("tiercel", "test", level, "--json") for level in ("unit", "e2e")]
-    unit, e2e = (one.wait().json for one in started)
+    unit, e2e = (run.wait().json for run in started)
 
     assert (unit["result"], unit["coverage"]["statements"]["covered"]) == ("passed", 4)
     assert (e2e["result"], e2e["coverage"]["statements"]["covered"]) == ("passed", 3)
-    assert {one["TIERCEL_WORKER"] for one in seen(workspace)} == {"0", "1"}
+    assert {worker["TIERCEL_WORKER"] for worker in seen(workspace)} == {"0", "1"}
     assert f"\nLH:{workspace.coverage()['summary']['covered_lines']}\n" in workspace.read("coverage/lcov.info")
 
 
+@pytest.mark.slow
 def test_history_is_five_deep_but_keeps_a_live_run(workspace):
     workspace.add_test("shop:e2e", "Path('here').touch()\nwhile not Path('go').exists(): time.sleep(0.02)")
     workspace.table('[tool.tiercel.projects."web:unit".delegate]\ncwd = "absent"\noptional = true\ncommand = ["true"]')
@@ -165,6 +167,7 @@ def test_history_is_five_deep_but_keeps_a_live_run(workspace):
     assert live.wait().json["result"] == "passed"
 
 
+@pytest.mark.slow
 def test_diagnose_shows_memory_cpu_and_phases(workspace):
     workspace.add_test("shop:unit", "held = bytearray(b'x') * (80 << 20); time.sleep(0.7)")
 
@@ -216,7 +219,8 @@ def test_an_import_that_cannot_be_shared_is_left_to_each_file(workspace, module,
     assert run.last_line.startswith(last_line) and "error" not in run.statuses.values()
 
 
-def test_pytests_last_failed_keeps_the_failures_of_every_piece(workspace):
+@pytest.mark.slow
+def test_pytests_last_failed_keeps_the_failures_of_every_test_file(workspace):
     for _ in range(2):
         workspace.add_test("shop:unit", "assert 0", "pass")
     workspace.tiercel("test", "--no-coverage")
@@ -224,6 +228,7 @@ def test_pytests_last_failed_keeps_the_failures_of_every_piece(workspace):
     assert workspace.tiercel("test", "--no-coverage", "--", "--lf").last_line == "0 passed, 2 failed, 0 skipped"
 
 
+@pytest.mark.slow
 def test_a_project_is_listed_without_a_look_into_the_other_domains(workspace):
     workspace.write("conftest.py", """
         def pytest_ignore_collect(collection_path):

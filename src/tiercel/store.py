@@ -1,4 +1,4 @@
-"""The store: values under keys, a file for each. Anything in it may vanish, and what is damaged is absent."""
+"""A key-value store on disk, with a file for each value. A value may vanish, and a damaged one is absent."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiercel import files
+from tiercel.agent import log
 
 _LAYOUT = "store-1"
 _MARK = b"Signature: 8a477f597d28d172789f06886806bc55\n# Tiercel's store. It is safe to delete.\n"
@@ -17,13 +18,14 @@ _TOUCH_AFTER = 3600
 
 
 class Store:
-    """Any number of threads and processes can share one. A value is found only by the Tiercel that stored it."""
+    """Values by key. Threads and processes can share a store. A value is found only by the Tiercel that stored it."""
 
     def __init__(self, home: Path, *, reads: bool = True, any_tiercel: bool = False) -> None:
         """Without `reads` it seems empty, and still takes values. `any_tiercel` is for values that prove nothing."""
         self.home = home
         self.reads = reads
         self._folder = os.path.join(home, _LAYOUT)
+        self._prefix = os.path.join(self._folder, "")
         self._made = False
         self._any_tiercel = any_tiercel
 
@@ -32,26 +34,27 @@ class Store:
             return None
         name = self._name(key)
         try:
-            with open(os.path.join(self._folder, name), "rb", buffering=0) as file:
+            with open(self._prefix + name, "rb", buffering=0) as file:
                 checksum, value = file.read(4), file.readall()
                 if time.time() - os.fstat(file.fileno()).st_mtime > _TOUCH_AFTER:
-                    with suppress(OSError):
+                    with log.suppress(OSError):
                         os.utime(file.name)
-        except OSError:
+        except OSError:  # mostly it is absent
             return None
         if checksum == _checksum(name, value):
             return value
-        with suppress(OSError):
+        log.debug("removing the damaged %s %s", key[0], name)
+        with log.suppress(OSError):
             self.delete(*key)  # or `has` would keep it from being written again
         return None
 
     def has(self, *key: str) -> bool:
-        return os.path.exists(os.path.join(self._folder, self._name(key)))
+        return os.path.exists(self._prefix + self._name(key))
 
     def put(self, *key: str, value: bytes) -> None:
-        """A value that cannot be written is only a later miss."""
+        """Stores a value. If it cannot be written, that is only a later miss."""
         name = self._name(key)
-        with suppress(OSError):
+        with log.suppress(OSError):
             if not self._made:
                 os.makedirs(self._folder, exist_ok=True)
                 if not os.path.exists(tag := os.path.join(self._folder, "CACHEDIR.TAG")):
@@ -62,22 +65,23 @@ class Store:
                 file.writelines((_checksum(name, value), value))
 
     def delete(self, *key: str) -> None:
-        """Raises `OSError` if the value is there, and stays."""
+        """Removes a value. Raises `OSError` if it is there, and stays."""
         if self.has(*key):
             with suppress(FileNotFoundError, IsADirectoryError):
-                os.unlink(os.path.join(self._folder, self._name(key)))
+                os.unlink(self._prefix + self._name(key))
 
     def shrink(self, most: int) -> None:
         """Removes the values that went unused the longest, until at most this many bytes are left."""
         found = []
-        with suppress(OSError):
+        with log.suppress(OSError):
             for entry in os.scandir(self._folder):
-                with suppress(OSError):
+                with log.suppress(OSError):
                     if entry.name not in (".gitignore", "CACHEDIR.TAG"):
                         found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
         for _, size, path in sorted(found, reverse=True):
             if (most := most - size) < 0:
-                with suppress(OSError):
+                log.debug("evicting %s: the cache is over its size, and this went unused the longest", path)
+                with log.suppress(OSError):
                     os.unlink(path)
 
     def _name(self, key: tuple[str, ...]) -> str:

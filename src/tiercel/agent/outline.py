@@ -1,7 +1,7 @@
 """Compares two versions of a source by their bytecode, in the interpreter that runs them.
 
 Code whose instructions are the same, on lines that correspond one to one, does the same and gives the same arcs
-on the corresponding lines. So each function is either that, or changed. See `tiercel.cache.moves` for the result.
+on the corresponding lines. So each function is either that, or changed. `tiercel.cache.line_map` uses this.
 """
 
 from __future__ import annotations
@@ -9,16 +9,47 @@ from __future__ import annotations
 import marshal
 import sys
 import warnings
+from binascii import a2b_base64
+from collections.abc import Iterator
 from opcode import opmap
 from types import CodeType
+from typing import TypedDict
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+from . import channel
 
 _FUNCTION, _VARARGS, _VARKEYWORDS = 0x2, 0x4, 0x8
 _RESUME = opmap.get("RESUME")
+
+
+class Request(TypedDict):
+    """Two versions of a source, in base64."""
+
+    old: str
+    new: str
+
+
+class SameCode(TypedDict):
+    """A module, class or function whose instructions are the same. All other lines are those of the old version."""
+
+    first: int
+    new_first: int
+    lines: set[int]
+
+
+class ChangedFunction(TypedDict):
+    name: str
+    lines: set[int]
+    firsts: set[int]
+    """The first lines of it, of the functions around it and of the code inside it."""
+
+
+class Comparison(TypedDict):
+    whole: str
+    """What happened, if it bears on all that load the file."""
+    lines: list[tuple[int, int]]
+    """Each old line of the code that is the same, with its new line."""
+    same: list[SameCode]
+    changed: list[ChangedFunction]
 
 
 class _Differs(Exception):
@@ -26,67 +57,70 @@ class _Differs(Exception):
 
 
 def main(arguments: list[str]) -> int:
-    pairs = marshal.loads(sys.stdin.buffer.read())
-    sys.stdout.buffer.write(marshal.dumps([compare(old, new) for old, new in pairs], 2))
-    return 0
+    return channel.serve(_answer)
 
 
-def compare(old: bytes, new: bytes) -> dict[str, Any]:
+def _answer(request: Request) -> Comparison:
+    return compare(a2b_base64(request["old"]), a2b_base64(request["new"]))
+
+
+def compare(old: bytes, new: bytes) -> Comparison:
     try:
-        (before, known), (after, warned) = _compile(old), _compile(new)
+        (old_code, old_warnings), (new_code, new_warnings) = _compile(old), _compile(new)
     except (SyntaxError, ValueError, RecursionError):
-        return {"whole": "does not compile"}
-    if warned - known:
-        return {"whole": "has a new warning from the compiler"}
-    comparison = _Comparison()
+        return whole_change("does not compile")
+    if new_warnings - old_warnings:
+        return whole_change("has a new warning from the compiler")
+    matcher = _Matcher()
     try:
-        comparison.unit(before, after, ())
+        matcher.match(old_code, new_code, ())
     except (_Differs, RecursionError):
-        return {"whole": "changed in what runs on import"}
-    return {"lines": comparison.lines, "codes": comparison.codes, "changed": comparison.changed}
+        return whole_change("changed in what runs on import")
+    return {"whole": "", "lines": list(matcher.lines.items()), "same": matcher.same, "changed": matcher.changed}
+
+
+def whole_change(what_happened: str) -> Comparison:
+    return {"whole": what_happened, "lines": [], "same": [], "changed": []}
 
 
 def _compile(source: bytes) -> tuple[CodeType, set[str]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        return compile(source, "", "exec", dont_inherit=True), {str(one.message) for one in caught}
+        return compile(source, "", "exec", dont_inherit=True), {str(warning.message) for warning in caught}
 
 
-class _Comparison:
+class _Matcher:
+    """Pairs the lines of two versions, function by function."""
+
     def __init__(self) -> None:
         self.lines: dict[int, int] = {}
-        self.codes: list[dict[str, Any]] = []
-        self.changed: list[dict[str, Any]] = []
-        self._back: dict[int, int] = {}
+        self.same: list[SameCode] = []
+        self.changed: list[ChangedFunction] = []
+        self._old_lines: dict[int, int] = {}
 
-    def unit(self, old: CodeType, new: CodeType, outer: tuple[int, ...]) -> None:
-        """A module or a function, with its classes, lambdas and the like, and then the functions in those."""
+    def match(self, old: CodeType, new: CodeType, outer: tuple[int, ...]) -> None:
+        """Matches a module or a function, with its classes, lambdas and the like, and then the functions in those."""
         own: list[tuple[CodeType, CodeType]] = []
         functions: list[tuple[CodeType, CodeType]] = []
         pairs = set(_line_pairs(old, new, own, functions))
-        lines, back = dict(pairs), {after: before for before, after in pairs}
-        if not len(lines) == len(back) == len(pairs):
+        lines, old_lines = dict(pairs), {after: before for before, after in pairs}
+        if not len(lines) == len(old_lines) == len(pairs):
             raise _Differs
-        if any(self.lines.get(one, other) != other or self._back.get(other, one) != one for one, other in pairs):
-            raise _Differs
+        for before, after in pairs:
+            if self.lines.get(before, after) != after or self._old_lines.get(after, before) != before:
+                raise _Differs
         self.lines |= lines
-        self._back |= back
-        self.codes += (
-            {"first": one.co_firstlineno, "new_first": other.co_firstlineno, "lines": list(_traced_lines(one))}
-            for one, other in own
-        )
-        for one, other in functions:
+        self._old_lines |= old_lines
+        for old_code, new_code in own:
+            first, new_first = old_code.co_firstlineno, new_code.co_firstlineno
+            self.same.append({"first": first, "new_first": new_first, "lines": _traced_lines(old_code)})
+        for old_code, new_code in functions:
             try:
-                self.unit(one, other, (*outer, one.co_firstlineno))
+                self.match(old_code, new_code, (*outer, old_code.co_firstlineno))
             except _Differs:
-                inner = list(_nested(one))
-                self.changed.append(
-                    {
-                        "name": getattr(one, "co_qualname", one.co_name),
-                        "lines": list(_traced_lines(one)),
-                        "firsts": [*outer, *(code.co_firstlineno for code in inner)],
-                    }
-                )
+                name = getattr(old_code, "co_qualname", old_code.co_name)
+                firsts = {*outer, *(code.co_firstlineno for code in _nested(old_code))}
+                self.changed.append({"name": name, "lines": _traced_lines(old_code), "firsts": firsts})
 
 
 def _line_pairs(
@@ -104,28 +138,28 @@ def _line_pairs(
             yield before, after
     if len(children := _children(old)) != len(_children(new)):
         raise _Differs
-    for one, other in zip(children, _children(new), strict=True):
-        if not _is_function(one):
-            yield from _line_pairs(one, other, own, functions)
-        elif _signature(one) != _signature(other):
+    for old_child, new_child in zip(children, _children(new), strict=True):
+        if not _is_function(old_child):
+            yield from _line_pairs(old_child, new_child, own, functions)
+        elif _signature(old_child) != _signature(new_child):
             raise _Differs
         else:
-            functions.append((one, other))
+            functions.append((old_child, new_child))
 
 
 def _instructions(code: CodeType) -> tuple[object, list[int | None]]:
-    """All that decides what it does, but for the code inside it; and the line of each instruction."""
+    """All that decides what it does, except the code inside it; and the line of each instruction."""
     table = getattr(code, "co_exceptiontable", b"")
     names = (code.co_names, code.co_varnames, code.co_cellvars, table)
     if "__firstlineno__" not in code.co_names or code.co_flags & _FUNCTION:
-        return (code.co_code, [_constant(one) for one in code.co_consts], names), _lines(code)
+        return (code.co_code, list(map(_constant, code.co_consts)), names), _lines(code)
     # From Python 3.13 a class holds its own line as a constant, which moves the others and changes an instruction.
     from dis import get_instructions
 
     steps, lines, children = list(get_instructions(code)), _lines(code), _children(code)
     stored = next((at for at, step in enumerate(steps) if step.argval == "__firstlineno__"), 0)
     kept = [step for at, step in enumerate(steps) if at != stored - 1 and step.opname != "EXTENDED_ARG"]
-    values = [children.index(one.argval) if type(one.argval) is CodeType else repr(one.argval) for one in kept]
+    values = [children.index(step.argval) if type(step.argval) is CodeType else repr(step.argval) for step in kept]
     return ([step.opname for step in kept], values, names), [lines[step.offset // 2] for step in kept]
 
 
@@ -150,12 +184,12 @@ def _signature(code: CodeType) -> tuple[object, ...]:
 
 
 def _is_function(code: CodeType) -> bool:
-    """No collector follows `__annotate__`, so it counts as part of the code around it."""
+    """No tracer follows `__annotate__`, so it counts as part of the code around it."""
     return bool(code.co_flags & _FUNCTION) and code.co_name.isidentifier() and code.co_name != "__annotate__"
 
 
 def _children(code: CodeType) -> list[CodeType]:
-    return [one for one in code.co_consts if type(one) is CodeType]
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

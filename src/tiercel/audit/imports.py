@@ -11,15 +11,15 @@ from tiercel.store import Store
 
 
 def imports(workspace: Workspace) -> Iterator[Finding]:
-    """A domain may import only those that it names itself, and not what they use in turn."""
-    for one in crossings(workspace, Store(workspace.store_dir)):
-        if one.used not in workspace.domains[one.domain].uses:
-            if _reaches(workspace, one.used, one.domain):
-                mend = f"{one.used} uses {one.domain}, so move what both need into a domain of its own."
+    """Finds them. A domain may import only the domains that it names itself, and not what those use in turn."""
+    for crossing in crossings(workspace, Store(workspace.store_dir)):
+        if crossing.used not in workspace.domains[crossing.domain].uses:
+            if _reaches(workspace, crossing.used, crossing.domain):
+                fix = f"{crossing.used} uses {crossing.domain}, so move what both need into a domain of its own."
             else:
-                mend = f'Add "{one.used}" to domains.{one.domain}.uses, or take the import out.'
-            said = f"imports {one.module} from {one.used}, which {one.domain} does not use. {mend}"
-            yield Finding("import", one.file, one.line, said)
+                fix = f'Add "{crossing.used}" to domains.{crossing.domain}.uses, or take the import out.'
+            message = f"imports {crossing.module} from {crossing.used}, which {crossing.domain} does not use. {fix}"
+            yield Finding("import", crossing.file, crossing.line, message)
 
 
 def _reaches(workspace: Workspace, start: str, goal: str) -> bool:

@@ -20,9 +20,9 @@ from tiercel.cache.inputs import FileStates
 from tiercel.cache.keys import Key, Runtime
 from tiercel.cache.line_map import LineMaps
 from tiercel.cache.validation import Validator
-from tiercel.config.caching import max_age, max_size
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options, names
+from tiercel.config.sections import cache_max_age, cache_max_size
 from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
@@ -104,7 +104,7 @@ class Cache:
             builder = EntryBuilder(self._files(), self.store, snapshot, self._started, touched)
             for project in self._finished:
                 project._save(builder)
-            self.store.shrink(max_size(self.workspace.table))
+            self.store.shrink(cache_max_size(self.workspace.table))
         self._digests.save()
 
     def coverage_ended(self) -> None:
@@ -125,9 +125,9 @@ class Cache:
 
     @cached_property
     def _impact(self) -> Callable[[str, str], bool]:
-        from tiercel.changes.reach import Reach
+        from tiercel.changes.impact import Impact
 
-        return Reach(self.workspace, self.store).selects
+        return Impact(self.workspace, self.store).selects
 
     @cached_property
     def _digests(self) -> SavedDigests:
@@ -193,7 +193,7 @@ class ProjectCache:
             log.debug("miss for %s of %s: %s", name, self._project.id, reason)
             return Miss(reason)
         if (validator := self._validator) is None:
-            age = max_age(cache.workspace.table)
+            age = cache_max_age(cache.workspace.table)
             validator = self._validator = Validator(self._key, cache._files(), cache.store, cache._line_maps, age)
         found = validator.find(self._entries, name)
         if isinstance(found, Hit):

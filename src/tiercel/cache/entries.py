@@ -31,17 +31,20 @@ class SessionOutcome(Struct):
 PieceOutcome = SessionOutcome  # RENAMED
 
 
-Paths = dict[str, dict[str, str]]
-"""By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
-Imports = dict[str, tuple[list[str], dict[str, str]]]
-"""For each folder, the modules that were sought in it, and what was found."""
+class Inputs(Struct):
+    """Files and imports that a pass depends on."""
+
+    paths: dict[str, dict[str, str]] = {}
+    """By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
+    imports: dict[str, tuple[list[str], dict[str, str]]] = {}
+    """For each folder, the modules that were sought in it, and what was found."""
 
 
 class Body(Struct):
     """A pass, and its inputs in the workspace."""
 
     outcome: SessionOutcome
-    paths: Paths
+    inputs: Inputs
     file_sets: dict[str, str]
     """The digest of each whole set of files that counts; see `FileStates.file_set`."""
     native_module: str
@@ -63,9 +66,7 @@ class Entry(Struct):
     body: bytes
     """A `Body` as JSON, with placeholders."""
     outside: str
-    """The id of its `Paths` outside the workspace or among installed packages. Most entries have the same."""
-    imports: str
-    """The id of its `Imports`, which the entries of a project tend to share."""
+    """The id of its `Inputs` outside the workspace or among installed packages, which most entries share."""
     arcs: bytes
     days: dict[str, tuple[float, float]] = {}
     """For "UTC" and "local", the times between which the date is the one on which it ran from start to end."""

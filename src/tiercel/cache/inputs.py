@@ -17,8 +17,8 @@ from tiercel.agent import log
 from tiercel.agent.observer.look import entries, is_installed, look
 from tiercel.cache.placeholders import Placeholders
 from tiercel.changes.tool_files import is_tool_file
-from tiercel.config import globs
 from tiercel.config.model import Project, Workspace
+from tiercel.config.paths import find_glob
 from tiercel.snapshot import SavedDigests
 from tiercel.tree import is_virtualenv
 
@@ -162,7 +162,7 @@ class FileStates:
         outputs = tuple(output + os.sep for output in self._outputs)
         visited: set[str] = set()
         for pattern in patterns:
-            for name in globs.find(self.root, pattern, hidden=True):
+            for name in find_glob(self.root, pattern, hidden=True):
                 path = os.path.normpath(self.root + name)
                 if not any(map(_is_never_input, name.split(os.sep))) and not (path + os.sep).startswith(outputs):
                     yield from self._walk(path, visited) if os.path.isdir(path) else [path]

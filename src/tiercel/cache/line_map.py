@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import marshal
-import subprocess
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -12,51 +11,32 @@ from itertools import chain
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from tiercel import agent
 from tiercel.agent import log
+from tiercel.agent.outline import Comparison, Request, SameCode, whole_change
 from tiercel.agent.tracer import packing
 from tiercel.cache.explanations import Stale
+from tiercel.processes import Helper, HelperEnded
 from tiercel.store import Store
 
-_Key = tuple[str, str, str, str]
-
-
-class _Code(Struct):
-    first: int
-    new_first: int
-    lines: frozenset[int]
-
-
-class _Function(Struct):
-    name: str
-    lines: frozenset[int]
-    firsts: frozenset[int]
-    """The first lines of it, of the functions around it and of the code inside it."""
-
-
-class Comparison(Struct):
-    """How two versions of a source differ, as `agent/outline.py` gives it. Lines are those of the old version."""
-
-    whole: str = ""
-    """What happened, if it bears on all who load the file."""
-    lines: dict[int, int] = {}
-    codes: list[_Code] = []
-    """The module, and each function and class, that is the same."""
-    changed: list[_Function] = []
+_Edit = tuple[str, str, str, str]
+"""A compiler, a source's name, and its old and new digest."""
 
 
 class LineMap:
     """Maps the lines of one version of a source to those of the next."""
 
     def __init__(self, comparison: Comparison, name: str) -> None:
-        self._comparison = comparison
         self._name = name
-        self._codes: dict[int, list[_Code]] = defaultdict(list)
-        for code in comparison.codes:
-            self._codes[code.first].append(code)
-        self._moves_lines = any(old != new for old, new in comparison.lines.items())
+        self._whole = comparison["whole"]
+        self._changed = comparison["changed"]
+        self._lines = dict(comparison["lines"])
+        self._codes: dict[int, list[SameCode]] = defaultdict(list)
+        for code in comparison["same"]:
+            self._codes[code["first"]].append(code)
+        firsts = ((code["first"], code["new_first"]) for code in comparison["same"])
+        self._moves_lines = any(old != new for old, new in chain(self._lines.items(), firsts))
         self._followed = cache(self._follow)
 
     def follow(self, packed: bytes) -> bytes:
@@ -67,26 +47,27 @@ class LineMap:
 
     def check(self, inspected: Iterable[tuple[int, str]]) -> None:
         """Raises `Stale` if the edit bears on all that load the source, or on a test that looked at this code."""
-        comparison = self._comparison
-        if comparison.whole:
-            raise Stale(f"{self._name} {comparison.whole}")
+        if self._whole:
+            raise Stale(f"{self._name} {self._whole}")
         for first, aspect in inspected:
-            for function in comparison.changed:
-                if first in function.firsts:
-                    raise Stale(f"{function.name} in {self._name} changed, and the piece looks at its code")
-            lines = [line for code in self._codes.get(first, ()) for line in code.lines]
-            moved = any(comparison.lines.get(line, line) != line for line in lines)
-            if aspect == "place" and (moved or any(code.new_first != first for code in self._codes.get(first, ()))):
+            for function in self._changed:
+                if first in function["firsts"]:
+                    raise Stale(f"{function['name']} in {self._name} changed, and the piece looks at its code")
+            if aspect == "place" and any(map(self._has_moved, self._codes.get(first, ()))):
                 raise Stale(f"lines moved in {self._name}, and the piece looks at line numbers there")
 
+    def _has_moved(self, code: SameCode) -> bool:
+        return code["new_first"] != code["first"] or any(self._lines.get(line, line) != line for line in code["lines"])
+
     def _follow(self, packed: bytes) -> bytes | str:
+        """The new arcs, or the reason that there are none."""
         old = list(packing.unpack(packed))
         ran = set(chain.from_iterable(old))
-        if names := [function.name for function in self._comparison.changed if not ran.isdisjoint(function.lines)]:
+        if names := [function["name"] for function in self._changed if not ran.isdisjoint(function["lines"])]:
             return f"{', '.join(dict.fromkeys(names))} in {self._name} changed"
-        if not self._moves_lines and all(code.first == code.new_first for code in self._comparison.codes):
+        if not self._moves_lines:
             return packed
-        lines = self._comparison.lines
+        lines = self._lines
         new: set[tuple[int, int]] = set()
         try:
             for start, end in old:
@@ -104,9 +85,9 @@ class LineMap:
     def _firsts(self, first: int, line: int) -> set[int]:
         """An arc enters or leaves code at the negative of its first line, which several may share."""
         sharing = self._codes.get(-first, [])
-        if not (codes := [code for code in sharing if line in code.lines] or sharing):
+        if not (codes := [code for code in sharing if line in code["lines"]] or sharing):
             raise KeyError(first)
-        return {-code.new_first for code in codes}
+        return {-code["new_first"] for code in codes}
 
 
 class LineMaps:
@@ -114,7 +95,7 @@ class LineMaps:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known: dict[_Key, LineMap] = {}
+        self._known: dict[_Edit, LineMap] = {}
 
     def remember(self, path: str, digest: str) -> None:
         """Keeps a source's text, so that a later version can be compared with it."""
@@ -123,32 +104,31 @@ class LineMaps:
 
     def between(self, python: Path, compiler: str, edits: Mapping[str, tuple[str, str, str]]) -> dict[str, LineMap]:
         """A map for each path in `edits`, which gives the source's name, old digest and new digest."""
-        asked: dict[_Key, tuple[bytes, bytes]] = {}
+        known = self._known
+        requests: dict[_Edit, Request] = {}
         for path, (name, old, new) in edits.items():
-            if (key := (compiler, name, old, new)) in self._known:
+            if (edit := (compiler, name, old, new)) in known:
                 continue
-            if saved := self._store.get("line map", *key):
-                self._known[key] = LineMap(msgspec.msgpack.decode(saved, type=Comparison), name)
+            if saved := self._store.get("line map", *edit):
+                known[edit] = LineMap(msgspec.msgpack.decode(saved, type=Comparison), name)
             elif (before := self._store.get("source", old)) is not None and (after := _text(path, new)) is not None:
-                asked[key] = before, after
+                requests[edit] = {"old": b64encode(before).decode(), "new": b64encode(after).decode()}
             else:
-                self._known[key] = LineMap(Comparison("changed"), name)
-        for key, comparison in zip(asked, _compare(python, list(asked.values())), strict=True):
-            self._known[key] = LineMap(comparison or Comparison("changed"), key[1])
-            if comparison:
-                self._store.put("line map", *key, value=msgspec.msgpack.encode(comparison))
-        return {path: self._known[(compiler, *edit)] for path, edit in edits.items()}
+                log.debug("all of %s counts as changed: one of its versions is not at hand", name)
+                known[edit] = LineMap(whole_change("changed"), name)
+        comparisons = self._compare(python, requests) if requests else {}
+        for edit in requests:
+            known[edit] = LineMap(comparisons.get(edit) or whole_change("changed"), edit[1])
+        return {path: known[(compiler, *versions)] for path, versions in edits.items()}
 
-
-def _compare(python: Path, pairs: list[tuple[bytes, bytes]]) -> list[Comparison | None]:
-    if not pairs:
-        return []
-    command = [str(python), "-I", "-S", "-B", agent.BOOT, "outline"]
-    done = subprocess.run(command, input=marshal.dumps(pairs, 2), capture_output=True, check=False)
-    if done.returncode:
-        log.debug("%s could not compare sources, so each counts as changed: %r", python, done.stderr[-500:])
-        return [None] * len(pairs)
-    return msgspec.convert(marshal.loads(done.stdout), list[Comparison | None])
+    def _compare(self, python: Path, requests: dict[_Edit, Request]) -> dict[_Edit, Comparison]:
+        """Those that are missing from the result could not be compared."""
+        comparisons = {}
+        with log.suppress(HelperEnded), Helper([python, "-I", "-S", "-B", agent.BOOT, "outline"]) as helper:
+            for edit, request in requests.items():
+                comparisons[edit] = helper.ask(request, Comparison)
+                self._store.put("line map", *edit, value=msgspec.msgpack.encode(comparisons[edit]))
+        return comparisons
 
 
 def _text(path: str, digest: str) -> bytes | None:

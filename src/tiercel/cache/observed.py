@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from tiercel.agent.observer import report
 from tiercel.agent.observer.dates import DAY
 from tiercel.agent.observer.look import CONTENT, is_installed
 from tiercel.agent.observer.seen import WRITTEN
-from tiercel.cache.entries import Body, Entry, Paths, SessionOutcome, content_id
+from tiercel.cache.entries import Body, Entry, Inputs, SessionOutcome, content_id
 from tiercel.cache.explanations import Uncacheable
 from tiercel.cache.inputs import DECLARED, NATIVE, FileStates
 from tiercel.cache.keys import Key
@@ -36,10 +33,10 @@ class NoObserver(Uncacheable):
 
 
 class Observed:
-    """What all the processes of one pytest session saw; see `agent/observer/seen.py`."""
+    """What all the processes of one pytest session saw; see `agent/observer/report.py`."""
 
     def __init__(self, records: Iterable[Path]) -> None:
-        self.paths: set[tuple[tuple[str, str], str]] = set()
+        self.paths: set[tuple[str, str, str]] = set()
         """Each kind of access to each path, with what it showed."""
         self.imports: dict[str, set[str]] = defaultdict(set)
         self.variables: set[str] = set()
@@ -48,15 +45,17 @@ class Observed:
         self.days: set[tuple[int, int]] = set()
         any_observed = False
         for record in records:
-            paths, imports, variables, inspected, notes, *days = _read(record)
-            any_observed |= "off" not in notes
-            self.days.update(days)
-            self.paths.update(paths.items())
-            for folder, names in imports.items():
+            if (content := report.read(record)) is None:
+                raise Uncacheable("the record of what it read is damaged")
+            seen = msgspec.convert(content, report.Report)
+            any_observed |= "off" not in seen["notes"]
+            self.paths.update(seen["paths"])
+            for folder, names in seen["imports"].items():
                 self.imports[folder] |= names
-            self.variables |= variables
-            self.inspected |= inspected
-            self.notes = notes | self.notes
+            self.variables |= seen["variables"]
+            self.inspected |= seen["inspected"]
+            self.notes = seen["notes"] | self.notes
+            self.days |= seen["days"]
         if "off" in self.notes:
             why = self.notes["off"]
             raise Uncacheable(f"it starts another Python: {why}") if any_observed else NoObserver(why)
@@ -71,20 +70,10 @@ def only_touched(records: Iterable[Path]) -> set[str]:
     touched: set[str] = set()
     written: set[str] = set()
     for record in records:
-        with suppress(Uncacheable):  # most processes write nothing, and leave no such record
-            for path, only_times in _read(record.with_suffix(WRITTEN)).items():
+        if (changes := record.with_suffix(WRITTEN)).exists():
+            for path, only_times in (report.read(changes) or {}).items():
                 (touched if only_times else written).add(path)
     return touched - written
-
-
-def _read(record: Path) -> Any:
-    try:
-        content = record.read_bytes()
-    except OSError:
-        content = b""
-    if not content or zlib.crc32(content[4:]).to_bytes(4, "big") != content[:4]:
-        raise Uncacheable("the record of what it read is damaged")
-    return marshal.loads(content[4:])
 
 
 class EntryBuilder:
@@ -102,7 +91,7 @@ class EntryBuilder:
         self._touched = touched
         self._salt = os.urandom(8).hex()
         # What has been checked or stored once, for all the entries.
-        self._checked_accesses: set[tuple[tuple[str, str], str]] = set()
+        self._checked_accesses: set[tuple[str, str, str]] = set()
         self._checked_files: set[str] = set()
         self._checked_sets: set[tuple[str, str, str]] = set()
         self._stored_sources: set[str] = set()
@@ -110,50 +99,59 @@ class EntryBuilder:
 
     def build(self, key: Key, outcome: SessionOutcome, seen: Observed, coverage: Arcs, *, collects: bool) -> Entry:
         """Raises `Uncacheable`. `collects` is false for one test file, to which the rest of its folder is nothing."""
-        files, variables = self._files, key.variables
-        own: Paths = defaultdict(dict)
-        outside: Paths = defaultdict(dict)
-        for access, states in self._paths(key, seen, coverage, collects).items():
-            for path, state in states.items():
-                (own if access != "site" and files.is_own(path) else outside)[access][path] = state
-        imports = {folder: self._imports(folder, names) for folder, names in seen.imports.items()}
+        variables = key.variables
+        own, outside = self._inputs(key, seen, coverage, collects)
         body = self._body(key, outcome, seen, own)
         read_all = "walked" in seen.notes
         names = variables.that_count(seen.variables, read_all=read_all)
         if holder := variables.expanded_by_mistake(names):
             raise Uncacheable(f"it takes a part of the value of {holder} for the name of a variable")
         try:
-            texts = [msgspec.json.encode(part, order="deterministic") for part in (outside, imports)]
-            text = msgspec.json.encode(body)
+            text, shared = msgspec.json.encode(body), msgspec.json.encode(outside, order="deterministic")
             if read_all or body.native_module:  # either way it can come by a value that it never asked for
-                names |= variables.shown_in(b" ".join([text, *texts]) if read_all else msgspec.json.encode(outcome))
+                names |= variables.shown_in(text + shared if read_all else msgspec.json.encode(outcome))
             digests = {name.encode().decode(): variables.digest(name, self._salt) for name in names}
         except UnicodeEncodeError:
             raise Uncacheable("it uses a name that is not valid UTF-8") from None
         placeholders, values = key.runtime.placeholders, variables.values(names)
-        outside_id, imports_id = (self._share(part, placeholders, values) for part in texts)
         return Entry(
             created=self._started,
             salt=self._salt,
             variables=digests,
             read_all_variables=read_all,
             body=placeholders.hide(text, values),
-            outside=outside_id,
-            imports=imports_id,
+            outside=self._share(shared, placeholders, values),
             arcs=arcs.encode(coverage),
             days=self._days(seen),
         )
 
     def _share(self, text: bytes, placeholders: Placeholders, values: dict[str, str]) -> str:
-        """Stores a part that several entries may have in common, and returns its id."""
+        """Stores inputs that several entries may have in common, and returns their id."""
         if (part := (content_id(text), placeholders, frozenset(values.items()))) not in self._shared:
             hidden = placeholders.hide(text, dict(sorted(values.items())))
             self._shared[part] = content_id(hidden)
             self._store.put("inputs", self._shared[part], value=hidden)
         return self._shared[part]
 
-    def _body(self, key: Key, outcome: SessionOutcome, seen: Observed, paths: Paths) -> Body:
-        files, project = self._files, key.project
+    def _inputs(self, key: Key, seen: Observed, coverage: Arcs, collects: bool) -> tuple[Inputs, Inputs]:
+        """Those that have to do with the workspace, and the others."""
+        files, own, outside = self._files, Inputs(), Inputs()
+        for access, states in self._paths(key, seen, coverage, collects).items():
+            for path, state in states.items():
+                inputs = own if access != "site" and files.is_own(path) else outside
+                inputs.paths.setdefault(access, {})[path] = state
+        own_folders = {folder for folder in seen.imports if files.is_own(folder + os.sep)}
+        own.imports = {folder: self._imports(folder, seen.imports[folder]) for folder in own_folders}
+        own_modules = {name for _, found in own.imports.values() for name in found}
+        for folder in seen.imports.keys() - own_folders:
+            names = seen.imports[folder]
+            for inputs, sought in ((own, names & own_modules), (outside, names - own_modules)):
+                if sought:
+                    inputs.imports[folder] = self._imports(folder, sought)
+        return own, outside
+
+    def _body(self, key: Key, outcome: SessionOutcome, seen: Observed, inputs: Inputs) -> Body:
+        files, project, paths = self._files, key.project, inputs.paths
         file_sets = {}
         if project.inputs:
             file_sets[DECLARED] = self._file_set(DECLARED, project)
@@ -161,10 +159,10 @@ class EntryBuilder:
             file_sets[NATIVE] = self._file_set(NATIVE, project)
         inspected = defaultdict(list)
         for path, first_line, aspect in seen.inspected:
-            if (source := files.real_path(path)) in paths["code"]:
+            if (source := files.real_path(path)) in paths.get("code", ()):
                 inspected[source].append((first_line, aspect))
-        unmeasured = [path for path in paths["load"] if not files.is_source(path)] if key.measured else []
-        return Body(outcome, paths, file_sets, seen.notes.get("native", ""), inspected, unmeasured)
+        unmeasured = [path for path in paths.get("load", ()) if not files.is_source(path)] if key.measured else []
+        return Body(outcome, inputs, file_sets, seen.notes.get("native", ""), inspected, unmeasured)
 
     def _days(self, seen: Observed) -> dict[str, tuple[float, float]]:
         midnight = self._started // DAY * DAY
@@ -174,7 +172,7 @@ class EntryBuilder:
         # A session that may have run on two dates belongs to neither, even if the clock is set back.
         return {zone: (start, end if start <= time.time() < end else start) for zone, (start, end) in days.items()}
 
-    def _paths(self, key: Key, seen: Observed, coverage: Arcs, collects: bool) -> Paths:
+    def _paths(self, key: Key, seen: Observed, coverage: Arcs, collects: bool) -> dict[str, dict[str, str]]:
         """By kind of access, the state of each path that counts."""
         files = self._files
         covered = {os.path.normpath(files.root + name): name for name in coverage.files}
@@ -182,9 +180,9 @@ class EntryBuilder:
         traced = {path for path, name in covered.items() if name not in coverage.plugins}
         if "untraced" in seen.notes:
             traced.clear()
-        found: Paths = defaultdict(dict)
+        found: dict[str, dict[str, str]] = defaultdict(dict)
         for observation in seen.paths:
-            (access, path), state = observation
+            access, path, state = observation
             if access == "site":
                 found[access][path] = files.packages(path, key.runtime.placeholders)
                 continue

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from itertools import filterfalse
+from collections.abc import Iterator
+from itertools import chain, filterfalse
 
 import msgspec
 
 from tiercel.agent.tracer.packing import unpack
-from tiercel.cache.entries import Body, Entries, Entry, Imports, Paths
+from tiercel.cache.entries import Body, Entries, Entry, Inputs
 from tiercel.cache.explanations import Hit, Miss, Stale, import_change, packages_change, path_change
 from tiercel.cache.inputs import NATIVE, FileSet, FileStates
 from tiercel.cache.keys import ARGUMENTS, Key
@@ -20,6 +20,7 @@ from tiercel.store import Store
 
 _decode_body = msgspec.json.Decoder(Body).decode
 _CLOCK_SKEW = 300
+_NOTHING_STORED = "nothing is stored for it"
 
 
 class Validator:
@@ -62,29 +63,28 @@ class Validator:
                 reasons[False, position] = str(stale)
         if reasons:
             return Miss(reasons[min(reasons)], index.unstored, index.seconds)
-        return Miss(None if index.unstored else "nothing is stored for it", index.unstored, index.seconds)
+        return Miss(None if index.unstored else _NOTHING_STORED, index.unstored, index.seconds)
 
     def _check(self, entry: Entry) -> Body:
         """Raises `Stale` unless all is as it was, except for edits of the sources."""
         self._check_time(entry)
         self._check_variables(entry)
-        self._check_shared(entry.outside, lambda text: self._path_changes(msgspec.json.decode(text, type=Paths)))
+        if reason := self._outside_change(entry.outside):
+            raise Stale(reason)
         body = _decode_body(self._key.runtime.placeholders.reveal(entry.body, self._values))
-        _raise_first(self._path_changes(body.paths))
-        self._check_shared(entry.imports, lambda text: self._import_changes(msgspec.json.decode(text, type=Imports)))
-        _raise_first(self._other_changes(body))
+        for reason in chain(self._input_changes(body.inputs), self._other_changes(body)):
+            raise Stale(reason)
         return body
 
-    def _check_shared(self, id: str, changes: Callable[[bytes], Iterator[str]]) -> None:
-        """Checks a part that entries have in common, once for them all."""
+    def _outside_change(self, id: str) -> str | None:
+        """Checks the inputs that entries share, once for them all."""
         placeholders, checked = self._key.runtime.placeholders, self._files.checked
-        if (part := (id, placeholders, self._values_key)) not in checked:
+        if (shared := (id, placeholders, self._values_key)) not in checked:
             if (text := self._store.get("inputs", id)) is None:
-                checked[part] = "nothing is stored for it"
-            else:
-                checked[part] = next(changes(placeholders.reveal(text, self._values)), None)
-        if reason := checked[part]:
-            raise Stale(reason)
+                return _NOTHING_STORED
+            inputs = msgspec.json.decode(placeholders.reveal(text, self._values), type=Inputs)
+            checked[shared] = next(self._input_changes(inputs), None)
+        return checked[shared]
 
     def _check_time(self, entry: Entry) -> None:
         now = time.time()
@@ -109,8 +109,8 @@ class Validator:
         self._valid_variables, self._values = stored, variables.values(entry.variables)
         self._values_key = frozenset(self._values.items())
 
-    def _path_changes(self, paths: Paths) -> Iterator[str]:
-        files = self._files
+    def _input_changes(self, inputs: Inputs) -> Iterator[str]:
+        files, paths = self._files, inputs.paths
         for folder, before in paths.get("site", {}).items():
             if (now := files.packages(folder, self._key.runtime.placeholders)) != before:
                 yield packages_change(before, now)
@@ -119,11 +119,9 @@ class Validator:
             for path, before in stored.items() if access != "site" else ():
                 if (now := states[path]) != before and (access != "code" or not now):
                     yield path_change(files.name(path), before, now)
-
-    def _import_changes(self, imports: Imports) -> Iterator[str]:
-        for folder, (sought, found) in imports.items():
-            if (modules := self._files.modules(folder, sought)) != found:
-                yield import_change(self._files.name(folder), found, modules)
+        for folder, (sought, found) in inputs.imports.items():
+            if (modules := files.modules(folder, sought)) != found:
+                yield import_change(files.name(folder), found, modules)
 
     def _other_changes(self, body: Body) -> Iterator[str]:
         files, key = self._files, self._key
@@ -133,7 +131,7 @@ class Validator:
                 why = native if kind == NATIVE else "it is among the project's inputs"
                 yield f"{self._file_set_change(before, file_set)}, and {why}"
         if key.measured:
-            no_longer = filterfalse(files.is_source, body.paths.get("code", ()))
+            no_longer = filterfalse(files.is_source, body.inputs.paths.get("code", ()))
             for path in (*no_longer, *filter(files.is_source, body.unmeasured)):
                 yield f"whether {files.name(path)} is among the sources changed"
 
@@ -147,7 +145,7 @@ class Validator:
     def _edited_sources(self, body: Body) -> dict[str, str]:
         """The old digest of each source that differs now, by path."""
         states = self._files.states("code")
-        return {path: digest for path, digest in body.paths.get("code", {}).items() if states[path] != digest}
+        return {path: digest for path, digest in body.inputs.paths.get("code", {}).items() if states[path] != digest}
 
     def _follow_edits(self, entry: Entry, body: Body, old_digests: dict[str, str]) -> Arcs:
         """The entry's coverage on the edited sources' lines. Raises `Stale` if the tests may run otherwise now."""
@@ -167,17 +165,12 @@ class Validator:
     def _line_number_reader(self, body: Body, coverage: Arcs) -> str | None:
         """A file of the workspace in which the session may have read a line number."""
         files = self._files
-        for path in body.paths.get("load", ()):
+        for path in body.inputs.paths.get("load", ()):
             if files.line_number_uses(path, files.is_source(path)):
                 return path
-        for path in body.paths.get("code", ()):
+        for path in body.inputs.paths.get("code", ()):
             if lines := files.line_number_uses(path, True):
                 ran = (line for packed in coverage.files[files.name(path)] for arc in unpack(packed) for line in arc)
                 if not lines.isdisjoint(ran):
                     return path
         return None
-
-
-def _raise_first(changes: Iterator[str]) -> None:
-    for reason in changes:
-        raise Stale(reason)

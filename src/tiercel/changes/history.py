@@ -37,7 +37,7 @@ def answer(root: Path, *arguments: str, feed: bytes = b"") -> bytes:
     return done.stdout
 
 
-def place(root: Path) -> tuple[Path, str]:
+def locate(root: Path) -> tuple[Path, str]:
     """The top of the repository that holds `root`, and the way from there to it: empty, or ending in a slash."""
     up, _, prefix = os.fsdecode(answer(root, "rev-parse", "--show-cdup", "--show-prefix")).partition("\n")
     return Path(os.path.normpath(root / up)), prefix.removesuffix("\n")
@@ -49,7 +49,7 @@ def empty_tree(root: Path) -> str:
 
 def base(root: Path, ref: str | None = None) -> str:
     """The id of the merge base of `ref` and HEAD; with no `ref`, of HEAD, or of the empty tree before any commit."""
-    place(root)
+    locate(root)
     if ref in (None, "HEAD"):
         return git.commit(root) or empty_tree(root)
     named = git.ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
@@ -87,9 +87,9 @@ def changed_paths(root: Path, since: str) -> list[str]:
     """What differs from the commit `since` in the working tree or the index, and what is untracked.
 
     Paths are relative to `root`, so those elsewhere in the repository start with `../`. A rename is both its paths,
-    and a submodule is one. Tools' litter is left out unless it is tracked.
+    and a submodule is one. Tools' files are left out unless they are tracked.
     """
-    top, prefix = place(root)
+    top, prefix = locate(root)
     tracked = os.fsdecode(answer(top, *_DIFF, since, "--") + answer(top, *_DIFF, "--cached", since, "--"))
     others = os.fsdecode(answer(top, "ls-files", "-z", "--others", "--exclude-standard"))
     new = (name for name in others.split("\0") if not is_tool_path(name))
@@ -108,6 +108,6 @@ def _unwatched(top: Path) -> Iterator[str]:
             elif entry[0] == "h":  # a sparse checkout leaves the others out
                 yield name
     names = list(blobs)
-    for some in (names[start : start + 200] for start in range(0, len(names), 200)):
-        now = answer(top, "hash-object", "--", *some).decode().split()
-        yield from (name for name, blob in zip(some, now, strict=True) if blob != blobs[name])
+    for chunk in (names[start : start + 200] for start in range(0, len(names), 200)):
+        now = answer(top, "hash-object", "--", *chunk).decode().split()
+        yield from (name for name, blob in zip(chunk, now, strict=True) if blob != blobs[name])

@@ -10,7 +10,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from tiercel.changes.places import Places
+from tiercel.changes.owners import Owners
 from tiercel.changes.scan import MODULE_SUFFIXES, import_lines, scan
 from tiercel.config.model import Workspace
 from tiercel.store import Store
@@ -18,12 +18,14 @@ from tiercel.tree import above, walk
 
 
 class Import(Struct, frozen=True, gc=False):
+    """A mention of `module` in `file`, which may load the file `target`."""
+
     file: str
     line: int
     module: str
     target: str
     certain: bool
-    """False if it takes a `sys.path` entry that the table does not show."""
+    """False if it takes a `sys.path` entry that the configuration does not show."""
 
 
 class Crossing(Struct, frozen=True):
@@ -38,28 +40,28 @@ class Crossing(Struct, frozen=True):
 
 
 class Modules:
-    """A file goes by its path from each folder above it that could be on `sys.path`."""
+    """The workspace's modules. A file goes by its path from each folder above it that could be on `sys.path`."""
 
-    def __init__(self, places: Places, store: Store, gone: Collection[str] = ()) -> None:
+    def __init__(self, owners: Owners, store: Store, gone: Collection[str] = ()) -> None:
         """`gone` are deleted files, which others may still import."""
-        self._places, self._store = places, store
-        workspace = places.workspace
+        self._owners, self._store = owners, store
+        workspace = owners.workspace
         self.files: list[str] = []
         self.links: dict[str, str] = {}
-        for folder, _, _ in walk(workspace.root, places.output_paths()):
+        for folder, _, _ in walk(workspace.root, owners.output_paths()):
             prefix = f"{folder}/"[len(str(workspace.root)) + 1 :].replace(os.sep, "/")
             for entry in os.scandir(folder):
                 if entry.is_symlink():
-                    self.links[prefix + entry.name] = places.name(workspace.root.joinpath(entry.path).resolve())
+                    self.links[prefix + entry.name] = owners.name(workspace.root.joinpath(entry.path).resolve())
                 if entry.is_file():
                     self.files.append(prefix + entry.name)
         modules = [name for name in {*self.files, *gone} if name.endswith(MODULE_SUFFIXES)]
         self._packages = {name.rpartition("/")[0] for name in modules if name.endswith("/__init__.py")}
         paths = {path for project in workspace.projects.values() for path in project.env.pythonpath or ()}
-        self._on_path = {places.name(workspace.root / path) for path in paths}
-        sources = [places.name(path) for path in workspace.sources]
+        self._on_path = {owners.name(workspace.root / path) for path in paths}
+        sources = [owners.name(path) for path in workspace.sources]
         self._likely = {top for name in sources for top in (name, *above(name))} - self._packages | self._on_path
-        self._likely |= {"", *(places.name(domain.root) for domain in workspace.domains.values())}
+        self._likely |= {"", *(owners.name(domain.root) for domain in workspace.domains.values())}
         self._index: dict[str, list[tuple[str, bool]]] = defaultdict(list)
         for name in sorted(modules):
             for module, certain in self._names(name):
@@ -67,12 +69,12 @@ class Modules:
         self._resolve = cache(self._find)
 
     def owner(self, name: str) -> str | None:
-        domains = self._places.of(name).domains
+        domains = self._owners.of(name).domains
         return domains[0] if domains else None
 
     def imports(self) -> Iterator[Import]:
         code = (name for name in self.files if name.endswith((".py", ".pyx")))
-        for file, mentions in scan(self._places.workspace.root, code, self._store).items():
+        for file, mentions in scan(self._owners.workspace.root, code, self._store).items():
             owner = self.owner(file)
             for line, module in mentions:
                 for name in self._absolute(file, module) if module.startswith(".") else (module.replace(".", "/"),):
@@ -100,22 +102,26 @@ class Modules:
         found: list[tuple[str, bool]] = []
         for name in (module, *above(module)):
             named = self._index.get(name, [])
-            own = [one for one in named if importer and self.owner(one[0]) == importer]
-            found += own if any(certain for _, certain in own) else [one for one in named if one[1] or not own] + own
+            own = [(file, certain) for file, certain in named if importer and self.owner(file) == importer]
+            if not any(certain for _, certain in own):
+                found += [(file, certain) for file, certain in named if certain or not own]
+            found += own
         return found
 
 
 def crossings(workspace: Workspace, store: Store) -> list[Crossing]:
     """Each import statement that is sure to reach another domain, by file and line."""
-    places = Places(workspace)
-    modules = Modules(places, store)
+    owners = Owners(workspace)
+    modules = Modules(owners, store)
     statements = cache(lambda file: import_lines(workspace.root / file))
     found: dict[tuple[str, int, str], Crossing] = {}
-    for one in modules.imports():
-        domain, used = modules.owner(one.file), modules.owner(one.target)
-        if one.certain and domain and used and domain != used and one.line in statements(one.file):
-            kind = places.of(one.file).kind
+    for mention in modules.imports():
+        file, line = mention.file, mention.line
+        domain, used = modules.owner(file), modules.owner(mention.target)
+        if mention.certain and domain and used and domain != used and line in statements(file):
+            kind = owners.of(file).kind
             if kind != "root":
-                crossing = Crossing(domain, used, one.file, one.line, one.module, kind == "tests")
-                found.setdefault((one.file, one.line, used), crossing)
+                found.setdefault(
+                    (file, line, used), Crossing(domain, used, file, line, mention.module, kind == "tests")
+                )
     return [found[key] for key in sorted(found)]

@@ -17,7 +17,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tiercel import git
-from tiercel.changes.history import answer, changed_paths, empty_tree, place
+from tiercel.changes.history import answer, changed_paths, empty_tree, locate
 from tiercel.errors import TiercelError
 
 _DIFF = (
@@ -33,6 +33,8 @@ def _is_python(name: str) -> bool:
 
 
 class Edit(Struct):
+    """How the lines of one file changed."""
+
     lines: set[int] = set()
     """Those that are new or rewritten."""
     cuts: set[int] = set()
@@ -94,7 +96,7 @@ def _plain(content: bytes) -> bytes:
 
 def _contents(root: Path, since: str, names: list[str]) -> list[bytes | None]:
     """What each file held in that commit."""
-    top, prefix = place(root)
+    top, prefix = locate(root)
     blobs = {}
     for entry in answer(top, "ls-tree", "-r", "-z", since).split(b"\0"):
         if entry.startswith(b"100"):

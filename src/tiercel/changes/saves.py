@@ -6,13 +6,13 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from watchfiles import Change, DefaultFilter
 
 from tiercel import files, git
-from tiercel.changes.places import Places
+from tiercel.agent import log
+from tiercel.changes.owners import Owners
 from tiercel.config.model import Workspace
 
 _RUNS_FOR_OUTPUT = 2
@@ -22,17 +22,28 @@ _ECHO_SECONDS = 0.5
 
 
 class Saves:
+    """Sorts the changes that `--watch` is told of into saves, which start a run, and outputs, which do not."""
+
     def __init__(self, workspace: Workspace, written: Iterable[str]) -> None:
         """`written` are files and folders that the command line asks for."""
-        self.places = Places(workspace)
-        self._written = tuple(f"{self.places.name(Path(path).resolve())}/" for path in written)
-        self._is_no_litter = DefaultFilter()
+        self.owners = Owners(workspace)
+        self._written = tuple(f"{self.owners.name(Path(path).resolve())}/" for path in written)
+        self._is_no_tool_file = DefaultFilter()
         self._digests: dict[str, str] = {}
         self._streaks: Counter[str] = Counter()
         self._echoing: set[str] = set()
         self._echo_ends = 0.0
         self.outputs: set[str] = set()
         """What runs were seen to write: paths, and `folder/*` for ever new files there."""
+
+    # TEMPORARY: use `owners`
+    @property
+    def places(self) -> Owners:
+        return self.owners
+
+    @places.setter
+    def places(self, owners: Owners) -> None:
+        self.owners = owners
 
     def expect_echo(self) -> None:
         """A line was just printed, which a `tee` may write to one of the files that changed during the last run."""
@@ -61,10 +72,12 @@ class Saves:
             self._echoing.add(name)
             if is_new and not (is_python or self._is_code(name) or self._is_tracked(name)):
                 continue
-            keys = {name, f"{folder}/*{'.py' * is_python}".lstrip("/")} if is_new else {name}
+            pattern = f"{folder}/{'*.py' if is_python else '*'}".lstrip("/")
+            keys = {name, pattern} if is_new else {name}
             for key in keys:
                 self._streaks[key] = before[key] + 1
                 if self._streaks[key] >= (_RUNS_FOR_GENERATED_CODE if is_python else _RUNS_FOR_OUTPUT):
+                    log.debug("taking %s for an output: %d runs in a row changed it", key, self._streaks[key])
                     self.outputs.add(key)
             if self.outputs.isdisjoint(keys):
                 saved.add(name)
@@ -72,14 +85,14 @@ class Saves:
 
     def _touched(self, events: Iterable[tuple[Change, str]]) -> dict[str, bool]:
         """Each path that matters, and whether it was added. One that came and went does not matter."""
-        root, events = self.places.workspace.root, list(events)
+        root, events = self.owners.workspace.root, list(events)
         if events:
-            self.places.find_outputs()
+            self.owners.find_outputs()
         kinds: dict[str, set[Change]] = defaultdict(set)
         for change, path in events:
             name = path[len(str(root)) + 1 :].replace(os.sep, "/")
-            is_ours = self.places.is_output(name) or f"{name}/".startswith(self._written)
-            if name and not is_ours and self._is_no_litter(change, name):
+            is_ours = self.owners.is_output(name) or f"{name}/".startswith(self._written)
+            if name and not is_ours and self._is_no_tool_file(change, name):
                 kinds[name].add(change)
         found = {}
         for name, seen in kinds.items():
@@ -90,24 +103,24 @@ class Saves:
         return found
 
     def _differs(self, name: str) -> bool:
-        """From when it was last seen."""
-        path = self.places.workspace.root / name
+        """Whether a file differs from when it was last seen."""
+        path = self.owners.workspace.root / name
         before, self._digests[name] = self._digests.get(name), files.digest(path) if path.is_file() else ""
         return before != self._digests[name]
 
     def _is_code(self, name: str) -> bool:
-        return self.places.of(name).kind in ("sources", "tests")
+        return self.owners.of(name).kind in ("sources", "tests")
 
     def _is_tracked(self, name: str) -> bool:
         """Many editors save by putting a new file in the old one's place."""
-        return name == "pyproject.toml" or bool(git.files(self.places.workspace.root, "--cached", "--", name))
+        return name == "pyproject.toml" or bool(git.files(self.owners.workspace.root, "--cached", "--", name))
 
     def _ignored(self, names: Iterable[str]) -> set[str]:
-        return git.ignored(self.places.workspace.root, names)
+        return git.ignored(self.owners.workspace.root, names)
 
 
 def _is_our_stream(path: str) -> bool:
-    """As under `tiercel test --watch > log`."""
-    with suppress(OSError):
+    """Whether Tiercel prints to this file, as under `tiercel test --watch > log`."""
+    with log.suppress(OSError):
         return any(os.path.samestat(os.stat(path), os.fstat(number)) for number in (1, 2))
     return False

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -93,14 +94,14 @@ def imported_by(node: ast.AST) -> list[tuple[str, list[str]]]:
 
 def import_lines(path: Path) -> Collection[int]:
     """The lines on which an import statement starts. All lines, if this interpreter cannot parse the file."""
-    if (tree := _parse(path)) is None:
+    if (tree := parse(path)) is None:
         return range(sys.maxsize)
     return {node.lineno for node in ast.walk(tree) if isinstance(node, ast.stmt) and imported_by(node)}
 
 
 def running_imports(path: Path, *, top_level_only: bool = False) -> Iterator[Mention]:
     """The absolute imports that a file can make when it runs. One that cannot be parsed is searched as text."""
-    if (tree := _parse(path)) is None:
+    if (tree := parse(path)) is None:
         yield from mentions(path.read_bytes()) if path.is_file() and not top_level_only else ()
         return
     for node in tree.body if top_level_only else _running_nodes(tree):
@@ -112,8 +113,9 @@ def running_imports(path: Path, *, top_level_only: bool = False) -> Iterator[Men
             yield from ((node.lineno, str(first.value)) for first in node.args[:1] if isinstance(first, ast.Constant))
 
 
-def _parse(path: Path) -> ast.Module | None:
-    with log.suppress(OSError, SyntaxError, ValueError, RecursionError):
+def parse(path: Path) -> ast.Module | None:
+    """None if this interpreter cannot parse the file."""
+    with log.suppress(OSError, SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         return ast.parse(path.read_bytes())
     return None
 

@@ -23,7 +23,7 @@ def outcome(seconds=1.5, files=(), name="session"):
 
 
 def add(entries, created, command="plain", name="session"):
-    entries.add(outcome(name=name), {ARGUMENTS: command}, Entry(created, "", {}, False, b"", "", "", b""))
+    entries.add(outcome(name=name), {ARGUMENTS: command}, Entry(created, "", {}, False, b"", "", b""))
     return entries.index(name).entries[0]
 
 

@@ -1,17 +1,15 @@
-"""Stored arcs that follow an edit are those that the edited program leaves, or the piece runs again."""
+"""Stored arcs that follow an edit are those that the edited program leaves, or the test runs again."""
 
 import random
 import sys
 from itertools import pairwise
 
-import msgspec
 import pytest
 
 from tiercel.agent.outline import compare
 from tiercel.agent.tracer.packing import pack, unpack
 from tiercel.cache.explanations import Stale
-from tiercel.cache.line_map import Comparison, LineMap
-from tiercel.cache.placeholders import Placeholders
+from tiercel.cache.line_map import LineMap
 
 BODIES = (
     ["return x + {n}"],
@@ -72,11 +70,11 @@ def test_followed_arcs_are_the_true_ones_and_only_edits_of_what_ran_are_stale(se
             function.insert(chance.randrange(len(function) + 1), chance.choice(["", "# note"]))
         calls = [(at, chance.randrange(4)) for at in chance.sample(range(6), 2)]
         results, arcs = run(text(old), calls)
-        move = LineMap(msgspec.convert(compare(text(old), text(new)), Comparison), "subject")
-        move.check(())
+        line_map = LineMap(compare(text(old), text(new)), "subject")
+        line_map.check(())
 
         try:
-            followed = set(unpack(move.follow(pack(arcs))))
+            followed = set(unpack(line_map.follow(pack(arcs))))
         except Stale:
             assert set(edited) & {at for at, _ in calls}
         else:
@@ -84,31 +82,12 @@ def test_followed_arcs_are_the_true_ones_and_only_edits_of_what_ran_are_stale(se
 
 
 def test_line_0_of_an_empty_module_is_no_entry():
-    moved = {"lines": {0: 0}, "codes": [{"first": 1, "new_first": 2, "lines": [0]}]}
+    moved = {"whole": "", "lines": [(0, 0)], "same": [{"first": 1, "new_first": 2, "lines": {0}}], "changed": []}
 
-    followed = LineMap(msgspec.convert(moved, Comparison), "empty").follow(pack({(-1, 0), (0, -1)}))
+    followed = LineMap(moved, "empty").follow(pack({(-1, 0), (0, -1)}))
 
     assert set(unpack(followed)) == {(-2, 0), (0, -2)}
 
 
 def test_a_new_warning_from_the_compiler_bears_on_all_who_import():
     assert "warning" in compare(b"def f(x):\n    return x\n", b"def f(x):\n    return x is 1\n")["whole"]
-
-
-def test_a_user_whose_home_is_the_root_can_read_anothers_entry():
-    hidden = Placeholders({"home": "/home/one"}).hide(b'"/home/one/.netrc"')
-    assert Placeholders({"home": "/"}).reveal(hidden, {}) == b'"/.netrc"'
-
-
-def test_placeholders_come_back_as_they_were_or_as_the_new_checkouts():
-    chance = random.Random(1)
-    here, there = (Placeholders({"workspace": root, "environment": f"{root}/env"}) for root in ("/a/b", '/c "d"'))
-    for _ in range(300):
-        variables = {name: "".join(chance.choices('ab"\\é/ws', k=chance.randrange(8))) for name in ("A", "B", "$")}
-        words = chance.choices([*variables.values(), "/a/bc", "workspace", "\0", "src/a/b/x"], k=5)
-        hidden = here.hide(msgspec.json.encode([*words, "in\n/a/b/x", "/a/b/env"]), variables)
-
-        assert msgspec.json.decode(there.reveal(hidden, variables)) == [*words, 'in\n/c "d"/x', '/c "d"/env']
-        assert not any(
-            len(value) > 3 and value.encode() in b"".join(hidden.split(b"\0")[:1]) for value in variables.values()
-        )

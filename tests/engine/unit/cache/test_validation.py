@@ -1,16 +1,16 @@
 """A pass is stored and looked up again, in this process, with what the session saw written out here."""
 
-import marshal
 import os
 import sys
 import time
-import zlib
 from pathlib import Path
 
 import pytest
 
 from support.workspace import Workspace
 from tiercel.agent.observer.look import look
+from tiercel.agent.observer.report import Report
+from tiercel.agent.observer.seen import write_report
 from tiercel.agent.tracer.packing import pack, unpack
 from tiercel.api import load
 from tiercel.cache.entries import Entries, SessionOutcome
@@ -51,11 +51,16 @@ class Shop(Workspace):
 
     def save(self, *accesses, notes=(), inspected=(), during=None, age=0, sources=".py", **conditions):
         """Stores a session that ran `checkout`, read MODE, sought `helper` and looked at these paths."""
-        facts = [(access, str(self.root / name)) for access, name in (("load", SOURCE), *accesses)]
-        paths = {fact: look(*fact, ()) for fact in facts}
-        functions = {(str(self.root / SOURCE), *function) for function in inspected}
-        seen = marshal.dumps((paths, {str(self.root / "src"): {"helper"}}, {"MODE"}, functions, dict(notes)))
-        self.record.write_bytes(zlib.crc32(seen).to_bytes(4, "big") + seen)
+        looked = [(access, str(self.root / name)) for access, name in (("load", SOURCE), *accesses)]
+        report = Report(
+            paths=[(access, path, look(access, path, ())) for access, path in looked],
+            imports={str(folder): {"helper", "shop"} for folder in (self.root / "src", self.root.parent / "library")},
+            variables={"MODE"},
+            inspected={(str(self.root / SOURCE), *function) for function in inspected},
+            notes=dict(notes),
+            days=set(),
+        )
+        write_report(str(self.record), report)
         written = self.record.stat().st_ctime_ns
         while self.record.stat().st_ctime_ns == written:  # until the file system's clock has ticked
             self.record.touch()
@@ -130,6 +135,41 @@ def test_a_pass_holds_until_what_it_looked_at_differs(shop, looked, changed, why
     shop.change(changed)
 
     assert shop.why().startswith(why)
+
+
+@pytest.mark.parametrize("module", ["helper", "shop"])
+def test_a_module_that_appears_outside_the_workspace_counts(shop, tmp_path, module):
+    shop.save()
+
+    Workspace(tmp_path).write(f"library/{module}.py")
+
+    assert shop.why() == f"{tmp_path}/library/{module}.py appeared, and the piece imports {module}"
+
+
+def test_a_file_outside_the_workspace_counts(shop, tmp_path):
+    (library := tmp_path / "library.py").touch()
+    shop.save(("load", library))
+
+    library.write_text("changed")
+
+    assert shop.why() == f"{library} changed"
+
+
+def test_passes_with_the_same_inputs_outside_the_workspace_share_them(shop, tmp_path):
+    shop.save(("load", tmp_path / "library.py"), ("read", "data/one.txt"))
+    shop.save(("load", tmp_path / "library.py"), ("read", "data/two.txt"))
+
+    first, second = (shop.entries.get(ref.id) for ref in shop.entries.index("session").entries)
+
+    assert first.outside == second.outside
+
+
+def test_a_pass_whose_shared_inputs_are_lost_is_a_miss(shop):
+    shop.save()
+
+    shop.store.delete("inputs", shop.entries.get(shop.entries.index("session").entries[0].id).outside)
+
+    assert shop.why() == "nothing is stored for it"
 
 
 def test_native_code_may_have_read_any_data_of_its_domain(shop):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from tiercel import git
-from tiercel.changes.history import changed_paths, place
+from tiercel.changes.history import changed_paths, locate
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
 from tiercel.coverage.gates.baseline.gate import blob_id, excluded_code, exclusion_patterns, ignored_by_git, is_blob
@@ -77,7 +77,7 @@ def tracked_state(workspace: Workspace) -> dict[str, str]:
 
 
 def head(workspace: Workspace) -> str:
-    place(workspace.root)
+    locate(workspace.root)
     if commit := git.commit(workspace.root):
         return commit
     raise TiercelError("A baseline names the commit that it was taken on, and this repository has none. Commit first.")

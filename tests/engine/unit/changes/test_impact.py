@@ -12,9 +12,9 @@ import pytest
 from support.changes.monorepo import append, monorepo
 from support.workspace import REPOSITORY
 from tiercel.changes import scan
+from tiercel.changes.impact import Impact
 from tiercel.changes.imports import Crossing, crossings
-from tiercel.changes.narrowing import affected, narrowed
-from tiercel.changes.reach import Reach
+from tiercel.changes.selection import affected, narrowed
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.plan import plan
@@ -196,7 +196,7 @@ def test_a_change_selects_exactly_the_domains_that_reach_it(empty, seed):
     for _ in names:
         reaches = {name: {far for near in reaches[name] for far in reaches[near]} for name in names}
     workspace = load(empty.root)
-    reach = Reach(workspace, Store(workspace.store_dir))
+    impact = Impact(workspace, Store(workspace.store_dir))
 
     for _ in range(6):
         changed = set(random.sample(names, random.randint(1, 2)))
@@ -204,7 +204,7 @@ def test_a_change_selects_exactly_the_domains_that_reach_it(empty, seed):
         expected = {name for name in names if reaches[name] & changed}
 
         assert set(plan(workspace, chosen(empty, *paths).split()).domains) == expected
-        assert {name for name in names if any(reach.selects(path, name) for path in paths)} == expected
+        assert {name for name in names if any(impact.selects(path, name) for path in paths)} == expected
 
 
 def test_the_scan_finds_every_import_that_the_parser_finds():

@@ -1,1 +1,1 @@
-"""Merges coverage data and writes the reports. `merge` is the way in; `reports` runs in its own process."""
+"""Merges coverage data, writes the reports and judges the gates. Start at `merge`."""

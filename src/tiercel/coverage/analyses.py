@@ -1,144 +1,158 @@
-"""Which files count, and under which key the facts of each are found. Only those that the store lacks are analysed."""
+"""The facts of each source: from the cache, or else from an analyst while the tests run."""
 
 from __future__ import annotations
 
 import hashlib
+import os
+import tempfile
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import IO, NamedTuple
 
-from tiercel.agent.analyst.values import Answer, Facts, Settings
+import msgspec
+
+from tiercel import snapshot
+from tiercel.agent import log
+from tiercel.agent.analyst.values import Analyse, Answer, Facts
+from tiercel.agent.tracer.packing import unpack
 from tiercel.coverage import keys
-from tiercel.coverage.analysts import Analysts
-from tiercel.coverage.child import Child
-from tiercel.coverage.reporter import Reporter
-from tiercel.coverage.rules import Rules, Surveying
-from tiercel.coverage.sources import Owner, Source, Tree
-from tiercel.coverage.stored import Stored, encode
-from tiercel.files import digest
+from tiercel.coverage.analysts import Analyst, Analysts
+from tiercel.coverage.formats import data
+from tiercel.coverage.rules import Rules
+from tiercel.coverage.sources import Owner, Source
+from tiercel.errors import EvidenceError
 
-_JOB_BYTES = 60_000  # of source: enough to outweigh a call, little enough to share among the cores
-
-
-class Unparsed(NamedTuple):
-    problem: str
+_JOB_BYTES = 60_000  # of source: enough to outweigh a request, little enough to share among the cores
 
 
 class Analysis(NamedTuple):
-    facts: str = ""  # a key, unless there is a problem
+    """What is known of a source. If nothing is set, it can be analysed only with its arcs."""
+
+    facts: str = ""
+    """The key for `Analyses.facts`."""
     problem: str = ""
-    stale: bool = False  # the file no longer had the content that it was admitted with
+    is_stale: bool = False
+    """Whether the analyst found other content than the file had when it was added."""
 
 
 class Analyses:
-    def __init__(self, tree: Tree, analysts: Analysts, reporter: Reporter, stored: Stored) -> None:
-        self._tree = tree
+    def __init__(self, analysts: Analysts, values: keys.Values, scratch: Path) -> None:
         self._analysts = analysts
-        self._reporter = reporter
-        self._stored = stored
-        self.rules: dict[Owner, Rules] = {}
-        self.admitted: dict[str, Source] = {}
-        self.contents: dict[str, str] = {}
+        self._values = values
+        self._spool = _Spool(scratch)
+        self._digests: dict[str, str] = {}
+        self.sources: dict[str, Source] = {}
         self.found: dict[str, Analysis] = {}
-        self._rules_first = False
 
-    def begin(self, sources: dict[str, Source], environ: Mapping[str, str], *, rules_first: bool) -> None:
-        """`rules_first` is for a run whose tests wait for the rules."""
-        self._rules_first = rules_first
-        self.contents = {path: digest(path) for path in sources}
-        owned = _by_owner(sources)
-        for owner in sorted(self._tree.sources):
-            surveying = Surveying(owner, self._tree.workspace, environ, self._stored)
-            if rules := surveying.recall():
-                self._admit(owner, rules, owned[owner])
-            else:
-                self._reporter.start()
-                self._analysts.submit(owner.python, partial(self._survey, owner, surveying, owned[owner]))
+    def add(self, sources: dict[str, Source], rules: Rules, *, first: bool = True) -> None:
+        """Finds the facts of those of a root's files that its rules admit. `first` puts them ahead of other jobs."""
+        unknown = []
+        for path, source in sources.items():
+            if rules.admits(path):
+                self._note(path, source)
+                key = self._key(path, rules.survey.basis)
+                if key and self._values.has(Facts, key):
+                    self.found[path] = Analysis(key)
+                elif key and (failed := self._values.get(Analysis, key)):
+                    self.found[path] = failed
+                else:
+                    unknown.append(path)
+        self.analyse(unknown, first=first)
 
-    def settings(self) -> Settings | None:
-        """Those that shape the reports as a whole, once they are known."""
-        if self._tree.leader is None:
-            return Settings()
-        rules = self.rules.get(self._tree.leader)
-        return rules.settings if rules else None
-
-    def prepare_reporter(self) -> None:
-        """Called in the background, so that the templates are ready by the last test."""
-        if settings := self.settings():
-            self._reporter.configure(settings)
-
-    def add_late(self, path: str, source: Source, plugin: str | None, arcs: dict[str, bytes]) -> None:
-        """For what only the data can show to be code: a plugin's file, or a script without a suffix."""
-        self.admitted.setdefault(path, source)
-        self.contents.setdefault(path, digest(path))
-        if plugin:
-            self._analysts.submit(source.owner.python, partial(self._analyse_by_plugin, path, plugin, arcs))
-        elif not self._recall(path):
-            self.analyse([path])
-
-    def add_unreported(self, sources: dict[str, Source]) -> None:
-        """For files that are only counted."""
-        new = {path: source for path, source in sources.items() if path not in self.found}
-        self.contents |= {path: digest(path) for path in new}
-        for owner, owned in _by_owner(new).items():
-            self._admit(owner, self.rules[owner], owned)
-
-    def analyse(self, paths: Iterable[str]) -> None:
-        for owner, sources in _by_owner({path: self.admitted[path] for path in paths}).items():
-            self._reporter.start()
-            # Ahead of the other roots, while this interpreter's analyst is alive and in this root. With plugins that
-            # is so in any case, since every rerun would pay for starting the analysts twice.
-            first = not (self._rules_first and self.rules[owner].survey.basis)
+    def analyse(self, paths: Iterable[str], *, first: bool = True) -> None:
+        """Has files that were added analysed, whatever the cache holds."""
+        for owner, sources in by_owner({path: self.sources[path] for path in paths}).items():
+            log.debug("analysing %d files of %s", len(sources), owner.root)
             for job in _in_jobs(sources):
-                self._analysts.submit(owner.python, partial(self._analyse, owner, job), first=first)
+                request = Analyse(kind="analyse", layers=owner.layers, paths=job, plugin=None, arcs=None)
+                self._analysts.submit(owner.python, partial(self._ask, request), first=first)
 
-    def _survey(self, owner: Owner, surveying: Surveying, sources: dict[str, Source], analyst: Child) -> None:
-        self._admit(owner, surveying.ask(analyst, self._tree.sources[owner]), sources)
+    def analyse_with_arcs(self, path: str, source: Source, plugin: str | None, arcs: dict[str, bytes]) -> None:
+        """For a plugin's file, and for one whose first analysis found nothing. `arcs` are packed, by label."""
+        self._note(path, source)
 
-    def _admit(self, owner: Owner, rules: Rules, sources: dict[str, Source]) -> None:
-        self.rules[owner] = rules
-        admitted = {path: source for path, source in sources.items() if rules.admits(path)}
-        self.admitted.update(admitted)
-        self.analyse([path for path in admitted if not self._recall(path)])
+        def ask(analyst: Analyst) -> None:
+            ran = {label: list(unpack(packed)) for label, packed in arcs.items()}
+            self._ask(
+                Analyse(kind="analyse", layers=source.owner.layers, paths=[path], plugin=plugin, arcs=ran), analyst
+            )
+
+        self._analysts.submit(source.owner.python, ask)
+
+    def facts(self, key: str) -> Facts | None:
+        """None if the cache has lost them."""
+        encoded = self._spool.get(key)
+        return msgspec.msgpack.decode(encoded, type=Facts) if encoded else self._values.get(Facts, key)
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _note(self, path: str, source: Source) -> None:
+        self.sources[path] = source
+        if path not in self._digests:
+            self._digests[path] = snapshot.digest(path)
 
     def _key(self, path: str, basis: str) -> str:
-        """Empty if the file's facts must not be stored."""
-        return basis and keys.of(basis, self.admitted[path].name, self.contents[path])
+        """Empty if the file's facts must not be cached."""
+        return basis and keys.of(basis, self.sources[path].name, self._digests[path])
 
-    def _recall(self, path: str) -> bool:
-        if key := self._key(path, self.rules[self.admitted[path].owner].survey.basis):
-            if self._stored.has(Facts, key):
-                self.found[path] = Analysis(key)
-            elif unparsed := self._stored.get(Unparsed, key):
-                self.found[path] = Analysis(problem=unparsed.problem)
-        return path in self.found
-
-    def _analyse(self, owner: Owner, paths: list[str], analyst: Child) -> None:
-        basis, answers = analyst.call("analyse_all", owner.layers, paths)
-        self._learn([(path, self._key(path, basis), answer) for path, answer in zip(paths, answers, strict=True)])
-
-    def _analyse_by_plugin(self, path: str, plugin: str, arcs: dict[str, bytes], analyst: Child) -> None:
-        self._learn([(path, "", analyst.call("analyse", self.admitted[path].owner.layers, path, plugin, arcs))])
-
-    def _learn(self, answers: list[tuple[str, str, Answer]]) -> None:
-        """Each answer comes after the file's path and the key to store it under, if any."""
-        learned = []
-        for path, key, (content, facts, problem, certain) in answers:
-            if content != self.contents[path]:
-                self.found[path] = Analysis(stale=True)
-            elif facts is None:
-                self.found[path] = Analysis(problem=problem.replace(path, self.admitted[path].name))
-                if key and certain:
-                    self._stored.put(Unparsed, key, encode(Unparsed(self.found[path].problem)))
+    def _ask(self, request: Analyse, analyst: Analyst) -> None:
+        data.preload()
+        for path, answer in zip(request["paths"], analyst.ask(request, list[Answer]), strict=True):
+            key = self._key(path, answer.basis)
+            if answer.digest != self._digests[path]:
+                self.found[path] = Analysis(is_stale=True)
+            elif answer.facts:
+                encoded = msgspec.msgpack.encode(answer.facts)
+                self.found[path] = Analysis(key or hashlib.sha256(encoded).hexdigest())
+                self._spool.put(self.found[path].facts, encoded)
+                if key:
+                    self._values.put(key, answer.facts)
             else:
-                self.found[path] = Analysis(key or hashlib.sha256(facts).hexdigest())
-                learned.append((self.found[path].facts, facts, bool(key)))
-        self._reporter.call("learn", learned)
-        self.prepare_reporter()
+                self.found[path] = Analysis(problem=answer.problem.replace(path, self.sources[path].name))
+                if key and answer.problem:
+                    self._values.put(key, self.found[path])
 
 
-def _by_owner(sources: dict[str, Source]) -> defaultdict[Owner, dict[str, Source]]:
+class _Spool:
+    """Keeps this run's facts in a temporary file: they are bulky, and the cache may lose them at any time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._file: IO[bytes] | None = None
+        self._spans: dict[str, tuple[int, int]] = {}
+
+    def put(self, key: str, value: bytes) -> None:
+        with self._lock:
+            try:
+                if self._file is None:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                self._spans[key] = self._file.seek(0, os.SEEK_END), self._file.write(value)
+                self._file.flush()
+            except OSError as error:
+                raise EvidenceError(f"Cannot write {error.filename or self._folder}: {error.strerror}.") from None
+
+    def get(self, key: str) -> bytes | None:
+        with self._lock:
+            if self._file is None or key not in self._spans:
+                return None
+            offset, length = self._spans[key]
+            self._file.seek(offset)
+            return self._file.read(length)
+
+    def close(self) -> None:
+        with self._lock, log.suppress(OSError):
+            file, self._file, self._spans = self._file, None, {}
+            if file:
+                file.close()
+
+
+def by_owner(sources: dict[str, Source]) -> defaultdict[Owner, dict[str, Source]]:
     owned: defaultdict[Owner, dict[str, Source]] = defaultdict(dict)
     for path, source in sources.items():
         owned[source.owner][path] = source

@@ -1,4 +1,4 @@
-"""Keys for what the merge stores. They follow from content, never from a time or from the checkout's path."""
+"""The merge's values in the cache, and their keys. A key follows from content, never from a time."""
 
 from __future__ import annotations
 
@@ -7,43 +7,78 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from functools import cache
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
+
+from tiercel.agent import log
 from tiercel.agent.cov_config import Layers, candidates
 from tiercel.files import digest, own_code
+from tiercel.store import Store
+
+Value = TypeVar("Value")
 
 _SITES = "lib/*/site-packages", "Lib/site-packages"
 
 
+class Values:
+    """Typed MessagePack in the cache, so that reading a value runs no code. Without a store it keeps nothing."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+
+    def has(self, kind: type, key: str) -> bool:
+        """A cheap guess: the value may still prove damaged."""
+        return bool(self._store and self._store.reads and self._store.has("merge", kind.__name__, key))
+
+    def get(self, kind: type[Value], key: str) -> Value | None:
+        if self._store and (encoded := self._store.get("merge", kind.__name__, key)):
+            with log.suppress(msgspec.DecodeError):
+                return msgspec.msgpack.decode(encoded, type=kind)
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        if self._store:
+            with log.suppress(UnicodeError):  # it holds a file name that is not UTF-8
+                self._store.put("merge", type(value).__name__, key, value=msgspec.msgpack.encode(value))
+
+
 def of(*parts: object) -> str:
-    """The parts are built-in values and tuples of them, whose `repr` shows all of them."""
-    return hashlib.sha256(ascii((_reporter(), parts)).encode()).hexdigest()
+    """The key of built-in values, and of tuples and lists of them."""
+    return hashlib.sha256(ascii((own_code(), sys.hexversion, parts)).encode()).hexdigest()
 
 
-def settings(layers: Layers, workspace: str, environ: Mapping[str, str]) -> str:
-    """Stands for all that coverage.py may read as it loads these settings."""
-    forced = [os.path.join(layers[0][0], name) for name in [environ.get("COVERAGE_FORCE_CONFIG")] if name]
-    paths = [*candidates(layers), *forced]
-    texts = [_read(path) for path in paths]
-    names = {name for text in texts for name in re.findall(r"\$\{?(\w+)", (text or b"").decode(errors="replace"))}
+def read(path: Path | str, most: int = -1) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read(most)
+    except OSError:  # most of the files that are tried do not exist
+        return None
+
+
+def settings(
+    layers: Layers, workspace: str, environ: Mapping[str, str], content: Callable[[str], bytes | None] = read
+) -> str:
+    """The key of all that coverage.py may read as it loads these settings."""
+    paths = candidates(layers)
+    if forced := environ.get("COVERAGE_FORCE_CONFIG"):
+        paths.append(os.path.join(layers[0][0], forced))
+    texts = list(map(content, paths))
+    names = {name.decode() for text in filter(None, texts) for name in re.findall(rb"\$\{?(\w+)", text)}
     names.update(name for name in environ if name.startswith("COVERAGE_") and "_PROCESS_" not in name)
     values = {name: environ[name].replace(workspace, "\0") for name in sorted(names) if name in environ}
-    return of(
-        [text and hashlib.sha256(text).hexdigest() for text in texts],
-        values,
-        [one.replace(workspace, "") for one in paths],
-    )
+    digests = [text and hashlib.sha256(text).hexdigest() for text in texts]
+    return of(digests, values, [path.replace(workspace, "") for path in paths])
 
 
 def interpreter(python: Path, environ: Mapping[str, str]) -> tuple[str, str]:
-    """Without starting it: what stands for it and its coverage.py, and where that coverage.py should be."""
+    """The key of an interpreter with its coverage.py, and where that coverage.py should be. It starts no process."""
     prefix = os.path.dirname(os.path.dirname(python))
     found = next(filter(os.path.isfile, _version_files(prefix, environ)), "")
-    release = re.findall(rb"(?m)^(?:version|implementation).*", _read(os.path.join(prefix, "pyvenv.cfg")) or b"")
-    build = hashlib.sha256(_read(python, 1 << 16) or b"").hexdigest()  # an executable begins with its build id
+    release = re.findall(rb"(?m)^(?:version|implementation).*", read(os.path.join(prefix, "pyvenv.cfg")) or b"")
+    build = hashlib.sha256(read(python, 1 << 16) or b"").hexdigest()  # an executable begins with its build id
     return of(release, build, digest(found)), os.path.realpath(os.path.dirname(found))
 
 
@@ -54,19 +89,3 @@ def _version_files(prefix: str, environ: Mapping[str, str]) -> Iterator[str]:
     for site in _SITES:
         for folder in sorted(glob.glob(site, root_dir=prefix or None)):
             yield os.path.join(prefix, folder, "coverage", "version.py")
-
-
-@cache
-def _reporter() -> tuple[str, str, str]:
-    """Tiercel's part in the reports, with its interpreter and its coverage.py."""
-    coverage = find_spec("coverage")
-    version = digest(Path(coverage.origin).with_name("version.py")) if coverage and coverage.origin else ""
-    return own_code(), sys.version, version
-
-
-def _read(path: Path | str, most: int = -1) -> bytes | None:
-    try:
-        with open(path, "rb") as file:
-            return file.read(most)
-    except OSError:
-        return None

@@ -1,44 +1,41 @@
-"""Unites the pieces' coverage data and writes the reports, doing all that it can while the tests run.
+"""Unites the coverage data of a run and writes the reports, doing all that it can while the tests run.
 
-Whatever needs coverage.py is done in other processes: analysts in the tests' interpreters, and one reporter in
-Tiercel's. Each starts only for work that the store does not hold.
+Analysts in the tests' interpreters do whatever needs coverage.py. They start only for work that the cache lacks.
 """
 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
-from tiercel.agent.analyst.values import WHOLE, Settings
-from tiercel.coverage import union
-from tiercel.coverage.analyses import Analyses
-from tiercel.coverage.analysts import Analysts
-from tiercel.coverage.child import STOPPED, Child
-from tiercel.coverage.layout import Summary
-from tiercel.coverage.measured import Exclusions, FileCounts, Lines, Measured
-from tiercel.coverage.reporter import Reporter
-from tiercel.coverage.rules import Rules
+from tiercel.agent.analyst.values import WHOLE, Facts, Settings
+from tiercel.coverage.analyses import Analyses, Analysis, by_owner
+from tiercel.coverage.analysts import STOPPED, Analysts
+from tiercel.coverage.formats import data
+from tiercel.coverage.keys import Values
+from tiercel.coverage.measured import Exclusions, FileCounts, Measured
+from tiercel.coverage.report import total
+from tiercel.coverage.rules import Rules, SettingsReader
 from tiercel.coverage.sources import Inventory, Owner, Source, Tree, source_at
-from tiercel.coverage.stored import Stored, decode
-from tiercel.coverage.writing import Writer
+from tiercel.coverage.union import Keep, Union
+from tiercel.coverage.writer import Entry, LostFacts, Tally, Writer
 from tiercel.errors import EvidenceError
-from tiercel.evidence.arcs import SUFFIX, Arcs
-from tiercel.files import digest
-from tiercel.ratio import Ratio
+from tiercel.evidence.arcs import SUFFIX
+from tiercel.snapshot import Snapshot
 from tiercel.store import Store
 from tiercel.tree import relative
 
-__all__ = ["FileCounts", "Inventory", "Measured", "Merge"]
+__all__ = ["Keep", "Merge"]
 
-Keep = Callable[[Arcs], None]
+Result = TypeVar("Result")
 
 
 class Merge:
-    """Call `start` before any test runs, `add` as pieces end, `finish` once, and `close` in any case."""
+    """Call `start` before any test runs, `add` as pytest sessions end, `finish` once, and `close` in any case."""
 
     def __init__(
         self,
@@ -56,34 +53,43 @@ class Merge:
         self._loaded_only = loaded_only
         self._log = log
         self._cores = max(1, cores)
-        self._environ = environ
         self._closed = False
         self._name = cache(partial(relative, root=tree.workspace))
-        self._union = union.Union(tree.workspace)
+        self._values = Values(store)
         self._analysts = Analysts(environ, log)
-        self._reporter = Reporter(tree.workspace, scratch, log, store)
-        self._analyses = Analyses(tree, self._analysts, self._reporter, Stored(store))
-        self._writer = Writer(tree.workspace, self._reporter, Stored(store), self._cores)
+        self._union = Union(tree.workspace, self._analysts)
+        self._settings = SettingsReader(tree.workspace, environ, self._analysts, self._values)
+        self._rules = self._settings.rules
+        self._analyses = Analyses(self._analysts, self._values, scratch)
 
     def start(self, *, rules_first: bool = False) -> None:
-        """Give `rules_first` if the tests will wait for `surveyed`."""
+        """Notes the sources, and begins to analyse them. Give `rules_first` if the tests will wait for `surveyed`."""
         if self._closed:
             raise EvidenceError(STOPPED)
-        self._started = time.time_ns()
         try:
             self._log.parent.mkdir(parents=True, exist_ok=True)
             self._log.touch()
         except OSError as error:
             raise EvidenceError(f"Cannot write {error.filename}: {error.strerror}.") from None
         # Not left to the background: a test could change a file before that had looked.
+        self._snapshot = Snapshot(Path(self._tree.workspace))
         self._at_start = self._tree.scan()
-        self._analyses.begin(self._at_start, self._environ, rules_first=rules_first)
+        self._snapshot.include(self._at_start)
+        owned = by_owner(self._at_start)
+
+        def analyse(owner: Owner, rules: Rules) -> None:
+            # A root's files go ahead of other roots' settings, while its analyst is alive, unless the tests wait for
+            # those. With plugins they always do, since every rerun would pay for starting the analysts twice.
+            self._analyses.add(owned[owner], rules, first=not (rules_first and rules.survey.basis))
+
+        for owner, sources in sorted(self._tree.sources.items()):
+            self._settings.request(owner, sources, partial(analyse, owner))
+        if self._tree.leader:
+            self._settings.request_relative_files(self._tree.leader.python)
 
     def surveyed(self, owners: Collection[Owner]) -> Mapping[Owner, Rules]:
-        """Waits for their rules. If some are lacking then, `finish` will tell why."""
-        rules = self._analyses.rules
-        self._analysts.wait_for(lambda: all(owner in rules for owner in owners))
-        return rules
+        """Waits for the rules of these roots. If some are missing then, `finish` will tell why."""
+        return self._settings.wait_for(owners)
 
     def add(self, python: Path, data_files: Sequence[Path], keep: Keep | None = None, label: str | None = None) -> None:
         """Takes portable arcs, and data files that `python` wrote. Any thread may call it, and it waits for nothing.
@@ -91,15 +97,10 @@ class Merge:
         `keep` gets the arcs of just these files, on any thread, before `finish` returns. With a `label` they are
         also counted apart, in `Measured.labelled`.
         """
-        raw = [os.path.abspath(path) for path in data_files if path.suffix != SUFFIX]
-        take = partial(self._take, keep, label)
         try:
-            portable = [union.read(path) for path in data_files if path.suffix == SUFFIX]
-            if raw:
-                self._reporter.start()
-                self._analysts.submit(python, partial(self._read, raw, portable, take))
-            else:
-                take(portable)
+            if any(path.suffix != SUFFIX for path in data_files):
+                self._analysts.submit(python, lambda _: data.preload())  # while the analyst starts
+            self._union.add(python, data_files, keep, label or WHOLE)
         except EvidenceError as error:
             self._analysts.fail(error)
 
@@ -116,8 +117,8 @@ class Merge:
             raise
 
     def rules(self, inventory: Inventory) -> Rules:
-        """After `finish`."""
-        return self._analyses.rules[inventory.owner]
+        """The settings of a domain, after `finish`."""
+        return self._rules[inventory.owner]
 
     def found(self) -> dict[str, Source]:
         """The Python files among the sources as the run began, by path, whether or not they count."""
@@ -128,123 +129,123 @@ class Merge:
         return list(map(self._name, self._union.loaded()))
 
     def with_files(self, measured: Measured, owners: Mapping[str, Owner]) -> Measured:
-        """What `finish` gave, with the counts and lines of these files too. They get into no report and no total.
+        """Adds the counts and lines of these files to what `finish` gave. They get into no report and no total.
 
-        One that cannot be parsed is left out, as by pytest-cov. Of one that was written during the run, no line counts
-        as run.
+        A file that cannot be parsed is left out, as by pytest-cov. If one was written during the run, none of its
+        lines counts as run.
         """
-        analyses, top = self._analyses, self._tree.workspace
-        paths = {os.path.normpath(os.path.join(top, name)): name for name in sorted(owners)}
-        sources = {path: source for path, name in paths.items() if (source := source_at(path, name, owners[name]))}
-        analyses.add_unreported(sources)
-        arcs = {path: b"" if self._is_edited(one) else self._union.packed(path)[WHOLE] for path, one in sources.items()}
-        while True:
-            self._analysts.drain(1)
-            entries = [
-                self._writer.entry(path, source, None, {WHOLE: arcs[path]}, facts, Settings())
-                for path, source in sources.items()
-                if (facts := analyses.found[path].facts)
-            ]
-            if isinstance(counted := self._writer.count(entries), Summary):
-                break
-            analyses.analyse(counted)
-        more = counted.files
+        analyses = self._analyses
+        names = {os.path.normpath(os.path.join(self._tree.workspace, name)): name for name in sorted(owners)}
+        sources = {path: source for path, name in names.items() if (source := source_at(path, name, owners[name]))}
+        for owner, owned in by_owner({path: sources[path] for path in sources.keys() - analyses.found}).items():
+            analyses.add(owned, self._rules[owner])
+        arcs = {path: {WHOLE: b"" if self._change(path) else self._union.packed(path)[WHOLE]} for path in sources}
+
+        def count() -> dict[str, Tally]:
+            keys = {path: analyses.found[path].facts for path in sources}
+            entries = [Entry(sources[path].name, path, None, arcs[path], key) for path, key in keys.items() if key]
+            return Writer(self._values, self._facts, Settings()).count(entries)
+
+        more = self._once_analysed(arcs, count)
         return replace(
             measured,
             files=measured.files | {name: tally.counts[WHOLE] for name, tally in more.items()},
-            lines=lambda name: decode(more[name].lines, Lines) if name in more else measured.lines(name),
+            lines=lambda name: more[name].lines() if name in more else measured.lines(name),
         )
 
     def close(self) -> None:
         """Ends the background processes. From another thread, it makes `finish` raise."""
         self._closed = True
         self._analysts.close()
-        self._reporter.close()
-
-    def _read(self, raw: list[str], portable: list[Arcs], take: Callable[[list[Arcs]], None], analyst: Child) -> None:
-        files, plugins = (
-            {self._name(path): value for path, value in part.items()} for part in analyst.call("read", raw)
-        )
-        take([Arcs(files, plugins), *portable])
-        self._analyses.prepare_reporter()
-
-    def _take(self, keep: Keep | None, label: str | None, parts: list[Arcs]) -> None:
-        self._union.add(arcs := union.joined(parts), label)
-        if keep:
-            keep(arcs)
+        self._analyses.close()
 
     def _finish(self, out: str, tests: set[str], counts_more: bool) -> Measured:
         self._analysts.drain(self._cores)
-        analyses = self._analyses
-        rules = [analyses.rules[owner] for owner in self._tree.sources]
-        self._union.settle()
-        aliases = list(dict.fromkeys(alias for each in rules for alias in each.settings.aliases))
-        if aliases and (copies := self._union.possible_copies()):
-            self._union.move(self._reporter.call("alias", aliases, copies))
+        roots = [self._rules[owner] for owner in self._tree.sources]
+        self._union.settle(list(dict.fromkeys(alias for rules in roots for alias in rules.aliases)))
         loaded = self._union.loaded()
-        plugins = loaded | {path: plugin for each in rules for path, plugin in each.survey.plugin_files.items()}
+        plugins = loaded | {path: plugin for rules in roots for path, plugin in rules.survey.plugin_files.items()}
 
-        def matters(path: str) -> bool:
+        def counts(path: str) -> bool:
             return path not in tests and (path in loaded or not self._loaded_only)
 
         now = self._tree.scan()
-        for path in sorted(filter(matters, now.keys() - self._at_start.keys())):
-            if analyses.rules[now[path].owner].admits(path):
+        for path in sorted(filter(counts, now.keys() - self._at_start.keys())):
+            if self._rules[now[path].owner].admits(path):
                 raise _changed(now[path], "added")
-        scripts = self._add_late({path: plugins[path] for path in filter(matters, plugins)}, now)
-        settings = analyses.settings() or Settings()
-        private = bool(self._tree.leader and analyses.rules[self._tree.leader].survey.private)
-        while True:
-            self._analysts.drain(self._cores)
+        scripts = self._add_late({path: plugins[path] for path in filter(counts, plugins)}, now)
+        sources = self._analyses.sources
+        counted = sorted(filter(counts, sources), key=lambda path: sources[path].name)
+        arcs = {path: self._union.packed(path) for path in counted}
+        leader = self._tree.leader
+        writer = Writer(self._values, self._facts, self._rules[leader].settings if leader else Settings())
+
+        def write() -> tuple[dict[str, Tally], str]:
             if not counts_more:
                 self._analysts.release()
-            counted = sorted(filter(matters, analyses.admitted), key=lambda path: analyses.admitted[path].name)
+            keys = {path: self._checked_facts(path, now, is_script=path in scripts) for path in counted}
             entries = [
-                self._writer.entry(path, now[path], plugins.get(path), self._union.packed(path), facts, settings)
-                for path in counted
-                if (facts := self._check(path, now, path in scripts))
+                Entry(now[path].name, path, plugins.get(path), arcs[path], key) for path, key in keys.items() if key
             ]
-            written = self._writer.write(out, entries, settings, private=private)
-            if isinstance(written, Summary):
-                break
-            analyses.analyse(written)
-        left_out = (self._at_start.keys() - analyses.admitted.keys() - tests) | (set(counted) - scripts)
+            written = writer.write(out, entries)
+            writer.write_data(out, entries, relative_files=self._settings.uses_relative_files)
+            return written
+
+        tallies, table = self._once_analysed(arcs, write)
+        left_out = (self._at_start.keys() - sources.keys() - tests) | (set(counted) - scripts)
         names = {(self._at_start.get(path) or now[path]).name for path in left_out}
-        return self._measured(written, tuple(sorted(names - written.files.keys())))
+        return self._measured(tallies, table, omitted=tuple(sorted(names - tallies.keys())))
+
+    def _once_analysed(self, arcs: Mapping[str, dict[str, bytes]], action: Callable[[], Result]) -> Result:
+        """Waits for the analysis of the files in `arcs`, and calls `action`; again if the cache has lost facts."""
+        analyses = self._analyses
+        while True:
+            self._analysts.drain(self._cores)
+            for path in [path for path in arcs if analyses.found[path] == Analysis()]:
+                analyses.analyse_with_arcs(path, analyses.sources[path], None, arcs[path])
+            self._analysts.drain(self._cores)
+            try:
+                return action()
+            except LostFacts as lost:
+                analyses.analyse(lost.paths)
+
+    def _facts(self, key: str) -> Facts | None:
+        if self._closed:  # so that drawing a large report stops soon
+            raise EvidenceError(STOPPED)
+        return self._analyses.facts(key)
 
     def _add_late(self, plugins: dict[str, str | None], now: dict[str, Source]) -> set[str]:
-        """Adds the files that only the data shows to be code. Gives those that may be Python scripts."""
+        """Adds the files that only the data shows to be code. Returns those that may be Python scripts."""
         scripts = set()
         for path, plugin in plugins.items():
             is_script = not plugin and not os.path.splitext(path)[1] and path not in self._at_start
             source = self._tree.find(path) if plugin or is_script else None
-            if source and self._analyses.rules[source.owner].admits(path):
-                if self._is_edited(source):
-                    raise _changed(source, "edited")
+            if source and (rules := self._rules[source.owner]).admits(path):
                 now[path] = source
-                self._analyses.add_late(path, source, plugin, self._union.packed(path))
-                scripts.update([path] * is_script)
+                if is_script:
+                    scripts.add(path)
+                    self._analyses.add({path: source}, rules)
+                else:
+                    self._analyses.analyse_with_arcs(path, source, plugin, self._union.packed(path))
         return scripts
 
-    def _is_edited(self, source: Source) -> bool:
-        return self._started < source.modified <= time.time_ns()
+    def _change(self, path: str) -> str | None:
+        """How a file has changed since the start, if it has."""
+        change = self._snapshot.change(path)
+        return None if change == "touched" else change
 
-    def _check(self, path: str, now: dict[str, Source], is_script: bool) -> str:
-        """The key of the file's facts. Empty for one that cannot be analysed, and may be left out."""
-        analyses = self._analyses
-        source, analysis = analyses.admitted[path], analyses.found[path]
-        if path not in now:
-            raise _changed(source, "removed")
-        # The time shows an edit that was undone; the content, one that kept the time.
-        if now[path] != source or analysis.stale or digest(path) != analyses.contents[path]:
-            raise _changed(source, "edited")
+    def _checked_facts(self, path: str, now: dict[str, Source], *, is_script: bool) -> str:
+        """The key of a file's facts, or raises. Empty for a file that cannot be analysed and may be left out."""
+        source, analysis = self._analyses.sources[path], self._analyses.found[path]
+        if change := (self._change(path) if path in now else "removed") or (analysis.is_stale and "edited"):
+            raise _changed(source, change)
         if source.name.encode(errors="replace").decode() != source.name:
             raise EvidenceError(
                 f"The reports cannot name {source.name!a}, since that is not UTF-8. "
                 "Rename it, or list it under `omit` in coverage.py's settings."
             )
         if analysis.problem and not is_script:
-            if not analyses.rules[source.owner].survey.ignores_errors:
+            if not self._rules[source.owner].survey.ignores_errors:
                 raise EvidenceError(
                     f"Cannot analyse {source.name} for coverage: {analysis.problem}. "
                     "Mend it, or list it under `omit` in coverage.py's settings."
@@ -253,25 +254,25 @@ class Merge:
                 log.write(f"Left out {source.name}, as ignore_errors allows: {analysis.problem}\n")
         return analysis.facts
 
-    def _measured(self, summary: Summary, omitted: tuple[str, ...]) -> Measured:
+    def _measured(self, tallies: dict[str, Tally], table: str, omitted: tuple[str, ...]) -> Measured:
         def counts(label: str) -> dict[str, FileCounts]:
-            return {name: tally.counts[label] for name, tally in summary.files.items()}
+            return {name: tally.counts[label] for name, tally in tallies.items()}
 
         files = counts(WHOLE)
-        rules = {owner: self._analyses.rules[owner] for owner, sources in self._tree.sources.items() if sources}
+        owners = [owner for owner, sources in self._tree.sources.items() if sources]
         exclusions: dict[str, Exclusions] = {}
-        for owner, each in rules.items():
-            exclusions.setdefault(self._name(owner.root), each.exclusions())
+        for owner in owners:
+            exclusions.setdefault(self._name(owner.root), self._rules[owner].exclusions())
         return Measured(
             files=files,
             labelled={label: counts(label) for label in self._union.labels},
-            statements=sum((each.statements for each in files.values()), Ratio()),
-            branches=sum((each.branches for each in files.values()), Ratio()),
-            text=summary.text,
-            lines=lambda name: decode(summary.files[name].lines, Lines),
+            statements=total(file.statements for file in files.values()),
+            branches=total(file.branches for file in files.values()),
+            text=table,
+            lines=lambda name: tallies[name].lines(),
             omitted=omitted,
             exclusions=exclusions,
-            named_files=tuple({self._name(named): None for owner in rules for _, named in owner.layers if named}),
+            named_files=tuple({self._name(named): None for owner in owners for _, named in owner.layers if named}),
         )
 
 

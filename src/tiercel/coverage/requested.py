@@ -5,23 +5,25 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from itertools import permutations
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel import files
+from tiercel.config import outputs
 from tiercel.config.options import Options
 from tiercel.config.outputs import REQUESTED_MARKER
+from tiercel.coverage import report_folder
 from tiercel.coverage.formats import FORMATS
-from tiercel.coverage.formats.sheet import sheet
-from tiercel.coverage.gates.reading import Reading
+from tiercel.coverage.gates.inputs import MergedCoverage
+from tiercel.coverage.report import FileReport, Report
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.graph.key import PARTIAL
 from tiercel.graph.plan import Plan
 from tiercel.locks import Lock
-from tiercel.output import folders
+from tiercel.tree import relative, repository
 
 if TYPE_CHECKING:
     from tiercel.coverage.gates.patch import Change
@@ -48,26 +50,25 @@ class Reports:
             raise TiercelError(f"{option} needs coverage, which this run does not measure. Leave one of them out.")
         self._requests = list(dict.fromkeys(map(self._request, options.coverage_report or ("text",))))
         paths = [request.path for request in self._requests if request.path]
-        if twice := next((one for one, other in permutations(paths, 2) if other.is_relative_to(one)), None):
+        if twice := next((outer for outer, inner in permutations(paths, 2) if inner.is_relative_to(outer)), None):
             raise TiercelError(
                 f"--coverage-report puts two formats at {os.path.relpath(twice)}. Give each its own path."
             )
 
     def remove_stale(self) -> None:
-        """So that a run that dies leaves nothing old to be uploaded."""
+        """Removes the files of an earlier run, so that a run that dies leaves nothing old to be uploaded."""
         for request in self._requests:
             if request.path and not request.folder:
                 request.path.unlink(missing_ok=True)
 
-    def write(self, reading: Reading, staged: Path, change: Change | None) -> list[str]:
-        """`staged` holds the merge's own reports. Returns those that have no path."""
-        title = f"Coverage of the lines changed since {change.ref}" if change else f"Coverage of {self._plan.label}"
-        shown = cache(partial(sheet, reading, title, change.within(reading.lines, reading.files) if change else None))
+    def write(self, reading: MergedCoverage, staged: Path, change: Change | None) -> list[str]:
+        """Writes the reports that have a path, and returns the others. `staged` holds the merge's own."""
+        report = cache(lambda: self._report(reading, change))
 
         def render(format: str) -> bytes:
             if format in _WRITTEN_ALREADY and not change:
                 return (staged / _WRITTEN_ALREADY[format]).read_bytes()
-            text: str = import_module(f"tiercel.coverage.formats.{format}").render(shown())
+            text: str = import_module(f"tiercel.coverage.formats.{format}").render(report())
             return text.encode()
 
         printed = []
@@ -82,6 +83,19 @@ class Reports:
                 files.write(request.path, render(request.format))
         return printed
 
+    def _report(self, reading: MergedCoverage, change: Change | None) -> Report:
+        if change:
+            title = f"Coverage of the lines changed since {change.ref}"
+            changed = change.within(reading.lines, reading.files)
+            shown = [
+                FileReport(name, reading.lines(name), changed[name]) for name in reading.files if changed.get(name)
+            ]
+        else:
+            title = f"Coverage of {self._plan.label}"
+            shown = [FileReport(name, reading.lines(name)) for name in reading.files]
+        top = repository(root := self._plan.workspace.root)
+        return Report(title, shown, reading.text, str(top), "" if top == root else f"{relative(root, top)}/")
+
     def _write_folder(self, folder: Path, pages: Path, page: bytes | None) -> None:
         workspace = self._plan.workspace
         with tempfile.TemporaryDirectory(prefix=".tiercel-", dir=folder.parent) as scratch:
@@ -92,8 +106,8 @@ class Reports:
                 new.mkdir()
                 (new / "index.html").write_bytes(page)
             (new / REQUESTED_MARKER).write_text('{"format": 1, "generator": "tiercel"}\n')
-            with Lock(folders.guard(workspace)):
-                folders.check_ours(workspace, folder, REQUESTED_MARKER)
+            with Lock(report_folder.outputs_lock(workspace)):
+                report_folder.check_replaceable(workspace, folder, REQUESTED_MARKER)
                 files.swap_in(new, folder)
 
     def _request(self, asked: str) -> _Request:
@@ -110,7 +124,7 @@ class Reports:
         if path and (cause := self._objection(request, path)):
             raise TiercelError(f"--coverage-report {asked} cannot be written: {cause}. Choose another path.")
         if request.folder:
-            folders.check_ours(self._plan.workspace, request.folder, REQUESTED_MARKER)
+            report_folder.check_replaceable(self._plan.workspace, request.folder, REQUESTED_MARKER)
         return request
 
     def _objection(self, request: _Request, path: Path) -> str | None:
@@ -122,7 +136,7 @@ class Reports:
         ):
             return "Tiercel keeps its own files there"
         same = None if self._narrowed else _WRITTEN_ALREADY.get(request.format)
-        if path.parent == home and path.name in folders.SHARED and path.name != same:
+        if path.parent == home and path.name in outputs.SHARED and path.name != same:
             return "every run writes another report there"
         baseline = workspace.table.gates.baseline
         if path.suffix in (".py", ".toml") or (baseline and path == (workspace.root / baseline).resolve()):

@@ -1,4 +1,4 @@
-"""Which files the inventories hold, and whether they are still what they were."""
+"""Lists the source files of the measured domains, each with the interpreter and settings that analyse it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tiercel.agent import log
 from tiercel.agent.cov_config import Layers, alone
 from tiercel.errors import EvidenceError
 from tiercel.tree import is_never_code, is_virtualenv, relative
@@ -46,7 +47,6 @@ class Source(NamedTuple):
     name: str  # in the reports
     owner: Owner
     size: int
-    modified: int
 
 
 class Tree:
@@ -55,7 +55,7 @@ class Tree:
     def __init__(self, workspace: Path, inventories: Sequence[Inventory]) -> None:
         self.workspace = os.path.realpath(workspace)
         self.sources: dict[Owner, list[str]] = {}
-        self._skip = set(map(os.path.realpath, {path for each in inventories for path in each.skip}))
+        self._skip = set(map(os.path.realpath, {path for inventory in inventories for path in inventory.skip}))
         self._tops: dict[str, tuple[Owner, str]] = {}
         for inventory in inventories:
             owner = inventory.owner
@@ -123,7 +123,7 @@ class Tree:
         return path in self._skip or is_never_code(os.path.basename(path))
 
     def _name(self, path: str, as_linked: str) -> str:
-        """A file that a link brings in from outside the workspace goes by the link's name."""
+        """The name in the reports. A file that a link brings in from outside the workspace has the link's name."""
         name = relative(path, self.workspace)
         return as_linked if name.startswith("../") else name
 
@@ -140,6 +140,7 @@ def _list(folder: str) -> dict[str, os.DirEntry[str]]:
 def source_at(path: str, name: str, owner: Owner) -> Source | None:
     try:
         status = os.stat(path)
-    except OSError:
+    except OSError as error:
+        log.debug("%s is no source: %s", path, error.strerror)
         return None
-    return Source(name, owner, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+    return Source(name, owner, status.st_size) if stat.S_ISREG(status.st_mode) else None

@@ -22,9 +22,9 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 class Outputs:
-    """An output may be older than a rename, so the paths in `owns` cannot tell what it gives away.
+    """Decides which of Tiercel's outputs may ship. Where anything is withheld, they must name only what ships.
 
-    Where anything is withheld, it goes along only if it is known to speak of nothing but what ships.
+    An output may be older than a rename, so the paths in `owns` cannot tell what it gives away.
     """
 
     def __init__(self, workspace: Workspace, withheld: Withheld, names: Collection[str]) -> None:
@@ -39,7 +39,7 @@ class Outputs:
         self._is_output = cache(self._is_output_folder)
 
     def may_leak(self, name: str) -> bool:
-        """By the folder that the file is in, or by its content."""
+        """Whether a file may give something away, judged by its folder or by its content."""
         return bool(self.folder_of(name)) or self.content_may_leak(name)
 
     def folder_of(self, name: str) -> str | None:
@@ -57,12 +57,12 @@ class Outputs:
                 return not self._is_sample(name)
 
     def is_withheld_file(self, name: str) -> bool:
-        """By its path or, since it may have moved, by a file name that only a withheld file has."""
+        """Whether a path is withheld or, since it may have moved, has a name that only a withheld file has."""
         known = self.withheld.owner(name) or name in self._hidden or posixpath.basename(name) in self._hidden_bases
         return bool(known) and name not in self._shipped
 
     def may_name(self, project: str) -> bool:
-        """Whether a project or a domain may be named. One that the table lacks has the name of its tests' folder."""
+        """Whether a project or a domain may be named. One that is not configured has the name of its tests' folder."""
         workspace, name = self._workspace, project.partition(":")[0]
         if name in workspace.table.domains or project.partition("@")[0] in workspace.table.projects:
             return True
@@ -79,8 +79,8 @@ class Outputs:
             return True
         if signatures.DURATIONS(content):
             return not all(
-                self.may_name(project) and all(piece == project or piece in self._shipped for piece in pieces)
-                for project, pieces in json.loads(content[:])["milliseconds"].items()
+                self.may_name(project) and all(file == project or file in self._shipped for file in files)
+                for project, files in json.loads(content[:])["milliseconds"].items()
             )
         if read := next((read for signature, read in signatures.LISTING if signature(content)), None):
             unknown = set(signatures.neighbours(content)) - self._page_names
@@ -90,7 +90,7 @@ class Outputs:
         return any(map(self.is_withheld_file, signatures.table_rows(content)))
 
     def _is_output_folder(self, folder: str) -> bool:
-        """dist/ counts too, unless `ships` decides: a wheel or a bundle there may be built of anything."""
+        """Whether a folder is left out. dist/ is, unless `ships` decides: a wheel there may be built of anything."""
         is_built = self._root / folder == self._workspace.dist_dir and not self.withheld.lists_what_ships
         if is_built or folder in self._bundles or posixpath.basename(folder) == self._workspace.state.name:
             return True
@@ -100,7 +100,7 @@ class Outputs:
         return any(os.path.isfile(path) and is_marker(path.read_bytes()) for path, is_marker in paths)
 
     def _is_of_this_workspace(self, manifest: Content) -> bool:
-        """Another workspace's artifact may be here as a dependency."""
+        """Whether an artifact was built here. Another workspace's may be here as a dependency."""
         table = self._workspace.table
         try:
             found = json.loads(manifest[:])
@@ -119,12 +119,15 @@ class Outputs:
         )
 
     def _still_has(self, name: str, code: Collection[str]) -> bool:
-        """Code that has left a file may have gone to one that is withheld."""
+        """Whether a file still has these lines. Code that has left it may have gone to a withheld file."""
         source = visible((self._root / name).read_bytes()) if code and os.path.isfile(self._root / name) else b""
         return all(visible(line.encode(errors="ignore")) in source for line in code)
 
     def _lists_withheld(self, report: str, listed: Iterable[str]) -> bool:
-        """Tiercel measures Python. Another tool's report has its paths from the folder in which that tool ran."""
+        """Whether a report names a withheld file, or a Python file that does not ship.
+
+        Another tool's report has its paths from the folder in which that tool ran.
+        """
         names = {relative(self._root / text, self._root) for text in listed}
         lacking = [
             name for name in names if not any(posixpath.join(top, name) in self._shipped for top in above(report))
@@ -134,7 +137,7 @@ class Outputs:
         return presumed or any(map(self.is_withheld_file, lacking))
 
     def _is_sample(self, name: str) -> bool:
-        """A report among the tests may be their data, and name files that were never here."""
+        """Whether a report is among the tests. It may be their data, and name files that were never here."""
         return within(self._root / name, self._tests)
 
     @cached_property
@@ -159,5 +162,5 @@ class Outputs:
 
 
 def visible(text: bytes) -> bytes:
-    """Only its visible ASCII, by which code compares alike whatever its encoding and its layout."""
+    """The visible ASCII of a text, by which code compares alike whatever its encoding and its layout."""
     return re.sub(rb"[^!-~]+", b"", text)

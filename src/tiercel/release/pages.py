@@ -1,4 +1,7 @@
-"""The files of a report as they may be handed on. Its pages quote the sources, so they go only where those go."""
+"""Prepares a coverage report for a release or a site. A page quotes its source, so it goes only where that goes.
+
+It reads Tiercel's pages, and those of coverage.py, which earlier releases wrote.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +13,19 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from tiercel.config.outputs import REQUESTED_MARKER, is_marked
+from tiercel.config.outputs import RECORD, REQUESTED_MARKER, is_marked
+from tiercel.coverage.report_folder import read_metadata
 from tiercel.errors import TiercelError
-from tiercel.output.folders import RECORD, read_record
 from tiercel.release.outputs import Outputs, visible
 from tiercel.release.reports import Found
 from tiercel.tree import relative
 
 _TITLE = re.compile(rb"<title>Coverage for (.*): [^:<]*</title>", re.DOTALL)
-_NAME_CELL = re.compile(rb'(<td class="name[^>]*>)<a href="([^"#]*)[^"]*">.*?</a>(?=</td>)', re.DOTALL)
+_NAME_CELL = re.compile(rb'(<td class="name[^>]*>)<a href="([^"]*)">.*?</a>(?=</td>)', re.DOTALL)
 _NEIGHBOUR = re.compile(rb'(<a (?:id="\w+" )?class="nav" href=")([^"]*)')
-_CODE = re.compile(rb'<span class="t">(.*?)<span class="r">', re.DOTALL)
+_CODE = re.compile(rb'(?:<code>|<span class="t">)(.*?)(?:</code>|<span class="r">)', re.DOTALL)
 _TAG = re.compile(rb"<[^>]*>")
 _TIMES = re.compile(rb'^\s*(?:created at \d{4}-\d\d-\d\d \d\d:\d\d [+-]\d{4}|"time": "[\dTZ:-]{20}",)$', re.MULTILINE)
 _WITHHELD = b"withheld: not in this release"
@@ -36,7 +40,7 @@ class Pages:
         self._may_show = may_show
 
     def screened(self, found: Found) -> Found:
-        """Without its folder, if it is another tool's, or one page, and shows a withheld file. It cannot be edited."""
+        """Drops a report that may show a withheld file and cannot be edited: another tool's, or a single page."""
         folder, outputs = found.folder, self._outputs
         if folder is None or not outputs.withheld or _is_editable(folder):
             return found
@@ -47,31 +51,35 @@ class Pages:
         return found
 
     def files(self, found: Found) -> Iterator[tuple[str, bytes]]:
-        """A file that may not be shown loses its page and its name. Its figures stay, so that the totals add up."""
+        """The name and content of each file of a report.
+
+        A source that may not be shown loses its page and its name. Its figures stay, so that the totals add up.
+        """
         if (folder := found.folder) is None:
             return
         names = sorted(_names(folder))
         if not _is_editable(folder):
             yield from ((name, (folder / name).read_bytes()) for name in names if not self._may_leak(folder / name))
             return
-        record = read_record(folder)
+        record = read_metadata(folder)
         hidden = {name for name in record.get("files", ()) if not self._may_show(name)} if record else set()
         pages = set()
         if hidden or self._outputs.withheld or not record:
             subjects = {name: _subject(folder / name) for name in names if name not in (*_INDEXES, RECORD)}
-            strays = {name for name, subject in subjects.items() if not subject and self._is_stray(folder / name)}
-            names = [name for name in names if name not in strays]
+            unsafe = {
+                name for name, subject in subjects.items() if not subject and self._is_unsafe_extra(folder / name)
+            }
+            names = [name for name in names if name not in unsafe]
             may_be_old = bool(self._outputs.withheld) and (found.stale or not found.record)
             for name, subject in subjects.items():
                 if subject and (not self._may_show(subject) or (may_be_old and self._is_old(folder / name, subject))):
-                    pages.add(os.fsencode(name))
-        for name in (name for name in names if os.fsencode(name) not in pages):
+                    pages.add(name)
+        for name in (name for name in names if name not in pages):
             content = (folder / name).read_bytes()
             if record and name == RECORD and (public := self._public(record, hidden, found)) != record:
                 content = json.dumps(public, indent=1).encode() + b"\n"
             elif pages and name.endswith(".html"):
-                content = _NAME_CELL.sub(lambda cell: cell[1] + _WITHHELD if cell[2] in pages else cell[0], content)
-                content = _NEIGHBOUR.sub(lambda link: link[1] + b"index.html" if link[2] in pages else link[0], content)
+                content = _without_links(content, pages)
             yield name, content
 
     def _public(self, record: dict[str, Any], hidden: set[str], found: Found) -> dict[str, Any]:
@@ -85,8 +93,8 @@ class Pages:
             public["selection"] = {"selector": [found.report.suite] if found.report.suite else [], **named}
         return public
 
-    def _is_stray(self, path: Path) -> bool:
-        """Whether a file that was put among the pages stays behind."""
+    def _is_unsafe_extra(self, path: Path) -> bool:
+        """Whether a file that someone put among the pages must be left out."""
         if self._may_leak(path):
             return True
         if path.suffix == ".html":
@@ -103,25 +111,38 @@ class Pages:
         return visible(shown.encode(errors="ignore")) != visible((self._root / subject).read_bytes())
 
 
+def _without_links(content: bytes, pages: set[str]) -> bytes:
+    """A page without the names of these pages' sources, and without links to them."""
+
+    def is_removed(link: bytes) -> bool:
+        target = re.sub(r"#t\d+$", "", html.unescape(link.decode(errors="replace")))
+        return target in pages or unquote(target) in pages  # coverage.py does not quote its links
+
+    content = _NAME_CELL.sub(lambda cell: cell[1] + _WITHHELD if is_removed(cell[2]) else cell[0], content)
+    return _NEIGHBOUR.sub(lambda link: link[1] + b"index.html" if is_removed(link[2]) else link[0], content)
+
+
 def timeless(content: bytes) -> bytes:
     """A file of a report without the time of its run."""
     return _TIMES.sub(b"", content)
 
 
 def _names(folder: Path) -> Iterator[str]:
-    """No links, and nothing of git's: coverage.py's `.gitignore` would keep the report out of any commit.
+    """The files of a report, without links, and without Tiercel's reports inside another tool's folder.
 
-    Nor Tiercel's own reports, where they share a coverage/ with another tool's.
+    git's files are left out too: coverage.py's `.gitignore` would keep the report out of any commit.
     """
     for here, below, names in os.walk(folder):
-        below[:] = [one for one in below if not (one.startswith((".git", ".tiercel")) or read_record(Path(here, one)))]
+        below[:] = [
+            sub for sub in below if not (sub.startswith((".git", ".tiercel")) or read_metadata(Path(here, sub)))
+        ]
         paths = (os.path.join(here, name) for name in names if not name.startswith(".git"))
         yield from (relative(path, folder) for path in paths if stat.S_ISREG(os.lstat(path).st_mode))
 
 
 def _is_editable(folder: Path) -> bool:
-    """Whether it holds coverage.py's pages as Tiercel writes them: a run's report, or one from `--coverage-report`."""
-    if read_record(folder):
+    """Whether it has a page for each source, written by Tiercel: a run's report, or one from `--coverage-report`."""
+    if read_metadata(folder):
         return True
     return is_marked(folder, REQUESTED_MARKER) and b'class="indexfile"' in (folder / "index.html").read_bytes()
 

@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from urllib.parse import unquote
 
 from tiercel.config.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER
 
@@ -82,9 +83,9 @@ def _in_html(content: Content) -> list[str]:
 
 
 def neighbours(content: Content) -> list[str]:
-    """The files whose pages a page of coverage.py's links to, without their folders and with `_` for each dot."""
+    """The files whose pages a page of a report links to, without their folders and with `_` for each dot."""
     links = _all(rb'<a (?:id="\w+" )?class="nav" href="(?:z_[0-9a-f]{16}_)?([^"/]*?)_*\.html"', content)
-    return [html.unescape(name) for name in links if name != "index"]
+    return [unquote(html.unescape(name)) for name in links if name != "index"]
 
 
 def _in_data(content: Content) -> list[str]:

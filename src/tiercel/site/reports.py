@@ -10,7 +10,7 @@ from fractions import Fraction
 from msgspec import Struct
 
 from tiercel.config.model import Workspace
-from tiercel.config.schema.release import Report
+from tiercel.config.schema import Report
 from tiercel.ratio import Ratio
 from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
@@ -46,20 +46,20 @@ def coverage_part(
         found, home = pages.screened(_find(reports, report, public)), f"coverage/{report.id}"
         statements, branches = (_ratio(found, kind) for kind in ("statements", "branches"))
         paths = (f"{home}/index.html", f"{home}/badge.svg")
-        one = Shown(
+        copy = Shown(
             report.id, report.title, *paths, bool(found.folder), found.command, found.caveats, statements, branches
         )
-        shown.append(one)
-        part.menu.children.append(Entry(one.label, one.path))
+        shown.append(copy)
+        part.menu.children.append(Entry(copy.label, copy.path))
         part.files |= {f"{home}/{name}": content for name, content in pages.files(found)}
-        part.files[one.badge] = _badge(found, statements)
+        part.files[copy.badge] = _badge(found, statements)
         if found.folder:
-            bar = fill("bar.html", report=one, site=site).encode("ascii", "xmlcharrefreplace")
-            body = _BODY.search(index := part.files[one.path])
+            bar = fill("bar.html", report=copy, site=site).encode("ascii", "xmlcharrefreplace")
+            body = _BODY.search(index := part.files[copy.path])
             at = body.end() if body else len(index)
-            part.files[one.path] = index[:at] + bar + index[at:]
+            part.files[copy.path] = index[:at] + bar + index[at:]
         else:
-            part.pages.append(Page(one.path, one.label, "unavailable", {"report": one, "tree": report.path}))
+            part.pages.append(Page(copy.path, copy.label, "unavailable", {"report": copy, "tree": report.path}))
         for warning in found.warnings("shown", "unavailable"):
             warn(warning)
     if shown:
@@ -78,7 +78,7 @@ def _find(reports: Reports, report: Report, public: Public) -> Found:
 
 
 def _ratio(found: Found, kind: str) -> Ratio | None:
-    """From Tiercel's record, or from the lcov.info that other tools write in or beside their report."""
+    """A report's total: from Tiercel's record, or from the lcov.info that other tools write in or beside theirs."""
     if found.record:
         counts = found.record.get(kind)
         return Ratio(counts["covered"], counts["total"]) if counts else None
@@ -91,12 +91,12 @@ def _ratio(found: Found, kind: str) -> Ratio | None:
 
 
 def _badge(found: Found, statements: Ratio | None) -> bytes:
-    """A figure is shown only if it speaks for this tree."""
+    """The badge, which shows a figure only if the report is of this tree and its run passed."""
     if found.failed:
         value, colour = "failed", _GRADES[-1][1]
     elif found.stale or not (statements and statements.total):
         value, colour = "stale" if found.stale else "unknown", _GREY
     else:
         value = statements.percent(1)
-        colour = next(colour for floor, colour in _GRADES if statements.meets(Fraction(floor)))
+        colour = next(colour for least, colour in _GRADES if statements.meets(Fraction(least)))
     return fill("badge.svg", value=value, colour=colour, width=14 + 7 * len(value)).encode()

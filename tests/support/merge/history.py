@@ -1,4 +1,4 @@
-"""A workspace that is merged again and again through one store, with data given as portable arcs."""
+"""A workspace that is merged again and again through one cache, with data given as portable arcs."""
 
 import itertools
 import re
@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from support.merge.project import Project
 from tiercel.agent.tracer.packing import pack
+from tiercel.coverage.formats import html
 from tiercel.evidence import arcs
 from tiercel.store import Store
 
@@ -18,6 +19,7 @@ class Outcome:
     measured: object
     folder: object
     processes: list
+    drawn: list
 
     @property
     def whole(self):
@@ -50,26 +52,27 @@ class History(Project):
         path.write_bytes(arcs.encode(found))
         return path
 
-    def piece(self, files):
+    def session(self, files):
         return self.portable(arcs.Arcs({name: [pack(seen)] for name, seen in files.items()}))
 
     def again(self, *data, stored=True, reads=True, **options):
         """Each of `data` is a file, or a file and what else `add` takes."""
         out = self.folder / f"out{next(self._numbers)}"
         out.mkdir()
-        processes, popen = [], subprocess.Popen
+        processes, drawn, popen, draw = [], [], subprocess.Popen, html.draw
 
         def note(command, **options):
-            processes.append("analyst" if "analyst" in command else "reporter")
+            processes.append(command[-1])
             return popen(command, **options)
 
         with self._monkeypatch.context() as patch:
             patch.setattr(subprocess, "Popen", note)
+            patch.setattr(html, "draw", lambda file, *more: drawn.append(file.name) or draw(file, *more))
             with self.merge(store=Store(self.store, reads=reads) if stored else None, **options) as merge:
-                for one in data:
-                    path, extras = one if isinstance(one, tuple) else (one, {})
+                for given in data:
+                    path, extras = given if isinstance(given, tuple) else (given, {})
                     merge.add(self.python, [path], **extras)
-                return Outcome(merge.finish(out), out, sorted(set(processes)))
+                return Outcome(merge.finish(out), out, sorted(set(processes)), drawn)
 
     def values(self):
         return sorted(self.store.glob("*/[0-9a-f]*"))

@@ -1,5 +1,6 @@
 """A throwaway workspace that runs scripts under the real collector and merges what they leave."""
 
+import html
 import json
 import os
 import re
@@ -10,7 +11,8 @@ from pathlib import Path
 from textwrap import dedent
 
 from tiercel import agent
-from tiercel.coverage.merge import Inventory, Merge
+from tiercel.coverage.merge import Merge
+from tiercel.coverage.sources import Inventory
 
 PYTHON = Path(sys.executable)
 BOOT = Path(agent.__file__).with_name("boot.py")
@@ -37,10 +39,7 @@ cov.stop()
 cov.save()
 cov.lcov_report(outfile=out + "/lcov.info")
 cov.json_report(outfile=out + "/coverage-final.json")
-rounding = coverage.results.display_covered  # Tiercel's pages differ in this alone: they round down
-coverage.results.display_covered = lambda pc, places: f"{int(pc * 10**places + 1e-9) / 10**places:.{places}f}"
 cov.html_report(directory=out + "/html")
-coverage.results.display_covered = rounding
 cov.report()
 """
 
@@ -106,17 +105,28 @@ class Project:
         return done.stdout
 
 
-def reports(folder):
-    """The text of every report file, without the times, and lcov's branches, which Tiercel numbers."""
-    left_out = {".coverage", ".gitignore", "status.json"}
+def report_lines(folder, name):
+    """lcov.info or the JSON report in short lines, without the time, and lcov's branches, which Tiercel numbers."""
+    text = re.sub(r'"timestamp": "[^"]*"|BRDA:.*\n', "", (folder / name).read_bytes().decode("latin-1"))
+    return text.replace(", ", ",\n").split("\n")
+
+
+def pages(folder):
+    """By the name of each HTML file, Tiercel's or coverage.py's: each line's anchor, state and code."""
+
+    def state(classes):
+        return next((name for name in ("par", "mis", "exc", "run") if name in classes), "")
+
+    def line(classes, markup):
+        code = re.search(r'<code>(.*)</code>|<span class="t">(.*)<span class="r">', markup)
+        text = html.unescape(re.sub("<[^>]*>", "", code[1] or code[2] or ""))
+        return re.search(r'href="#(t\d+)"', markup)[1], state(classes), "".join(text.split()).strip("\\")
+
     return {
-        path.relative_to(folder).as_posix(): re.sub(
-            r'created at .*|"timestamp": "[^"]*"| return \(Math.floor.*|BRDA:.*\n',
-            "",
-            path.read_bytes().decode("latin-1"),
-        )
-        for path in folder.rglob("*")
-        if path.is_file() and path.name not in left_out
+        path.name: [
+            line(*found) for found in re.findall(r'<p (?:id="t\d+" )?class="([^"]*)">(.*#t.*)</p>', path.read_text())
+        ]
+        for path in folder.glob("html/*.html")
     }
 
 

@@ -1,19 +1,12 @@
-"""The merge's helper in a tests' virtualenv: it reads settings, analyses sources and decodes data files.
+"""The merge's helper in the tests' virtualenv: it reads settings, analyses sources and decodes data files.
 
-All three depend on the interpreter, on its coverage.py or on its plugins, so Tiercel's own cannot do them.
+All three depend on that interpreter, its coverage.py or its plugins, so the runner cannot do them.
 """
 
 from __future__ import annotations
 
-import gc
-import warnings
-
 
 def main(args: list[str]) -> int:
-    gc.set_threshold(500_000)  # syntax trees hold no cycles, and walking them for some is a tenth of the work
-    warnings.simplefilter("ignore")  # the tests have met the sources' warnings; here they must not be errors
+    from .server import serve  # the runner imports this package too, for `values`
 
-    from .service import Analyst
-    from .wire import serve
-
-    return serve(Analyst())
+    return serve()

@@ -1,152 +1,95 @@
-"""Splits valid Python with one regular expression, for highlighting and for finding logical lines.
-
-coverage.py runs `tokenize` over a source twice and loops over each token in Python, which is most of the
-cost of an analysis. Here the loops are in C, and Python code runs once for each distinct token. Whatever is
-unusual raises `Unusual`, and is left to coverage.py.
-"""
+"""Finds the strings and comments of Python source with a regular expression, several times faster than `tokenize`."""
 
 from __future__ import annotations
 
+import ast
 import keyword
 import re
 import sys
 import token
-import tokenize
-from collections.abc import Callable, Iterable, Iterator
-from html import escape
-
-from coverage.phystokens import source_token_lines
+from collections.abc import Iterator
+from html import escape, unescape
 
 Token = tuple[int, str, tuple[int, int], tuple[int, int], str]
 
 _STRING = "|".join(
-    [rf"{q * 3}[^{q}\\]*(?:(?:\\.|{q}(?!{q}{q}))[^{q}\\]*)*{q * 3}" for q in "\"'"]
-    + [rf"{q}[^{q}\\\n]*(?:\\.[^{q}\\\n]*)*{q}" for q in "\"'"]
+    [rf"{quote * 3}[^{quote}\\]*(?:(?:\\.|{quote}(?!{quote * 2}))[^{quote}\\]*)*{quote * 3}" for quote in "\"'"]
+    + [rf"{quote}[^{quote}\\\n]*(?:\\.[^{quote}\\\n]*)*{quote}" for quote in "\"'"]
 )
-_OPERATOR = "|".join(map(re.escape, sorted((op for op in token.EXACT_TOKEN_TYPES if op[1:]), reverse=True)))
-_NUMBER = re.sub(r"\((?!\?)", "(?:", tokenize.Number)
-# Each token with the spaces before it. The commonest kinds come first.
-_TOKEN = re.compile(
-    rf""" *(?:[(),\[\]\n]|[^\W\d]\w*(?![\w"'])|(?i:[rbuft]|[bft]r|r[bft])?(?:{_STRING})"""
-    rf"|(?=[\d.]){_NUMBER}|\w+|#[^\n]*|{_OPERATOR}|\\\n(?= *[^\s\\#])|.)",
-    re.DOTALL,
+# The name of each group is a class in the report's style sheet.
+_HIGHLIGHTED = re.compile(
+    rf"(?P<com>#[^\n]*)|(?P<str>{_STRING})|\b(?:(?P<key>{'|'.join(keyword.kwlist)})\b|(?P<num>\d[\w.]*))", re.DOTALL
 )
-_SOFT_KEYWORD = re.compile(rf'^( *<span class=")nam(?=">(?:{"|".join(keyword.softkwlist)})<)')
-_LONE_BACKSLASH = re.compile(r'^ *<span class="xx">', re.MULTILINE)
-_HAS_FIELDS = re.compile(r"""(?i)r?[ft]r?["']""")
-_MOST_REMEMBERED = 20_000
-_OUTLINES = dict.fromkeys("([{", "(") | dict.fromkeys(")]}", ")") | {":": ":"}
+_NOT_CODE = re.compile(rf"#[^\n]*|\\\n|{_STRING}", re.DOTALL)
+_EMPTY_CONTINUATION = re.compile(r"^[ \t]*\\$|\\\n[ \t]*[#\n]", re.MULTILINE)
 
 
-class Unusual(Exception):
-    pass
+def highlight(source: str) -> str:
+    """The source as HTML, in which no element spans lines."""
+
+    def span(found: re.Match[str]) -> str:
+        opening = f'<span class="{found.lastgroup}">'
+        return opening + found[0].replace("\n", f"</span>\n{opening}") + "</span>"
+
+    return _HIGHLIGHTED.sub(span, escape(source, quote=False))
 
 
-class _Memo(dict[str, str]):
-    def __init__(self, compute: Callable[[str], str]) -> None:
-        self._compute = compute
-
-    def __missing__(self, text: str) -> str:
-        if len(self) > _MOST_REMEMBERED:
-            self.clear()
-        value = self[text] = self._compute(text)
-        return value
+def unhighlight(markup: str) -> str:
+    return unescape(re.sub("<[^>]*>", "", markup))
 
 
-class Lexed:
-    """A source that Python has parsed without error, and that ends with a newline."""
+def outline(source: str) -> Iterator[Token] | None:
+    """The tokens that shape valid source: indents, and each logical line's start, final colon and end.
 
-    def __init__(self, source: str) -> None:
-        tokens = _TOKEN.findall(source.expandtabs(8))
-        self._markup = "".join(map(_MARKUP.__getitem__, tokens))
-        self._outline = "".join(map(_OUTLINE.__getitem__, tokens))
-        if "\\\n" in source and _LONE_BACKSLASH.search(self._markup):
-            raise Unusual
+    None for a source that only `tokenize` can be trusted with.
+    """
 
-    def markup(self, soft_keyword_lines: Iterable[int]) -> list[str]:
-        """Each line as highlighted HTML."""
-        lines = self._markup.split("\n")[:-1]
-        for line in soft_keyword_lines:
-            lines[line - 1] = _SOFT_KEYWORD.sub(r"\1key", lines[line - 1])
-        return lines
+    def stand_in(found: re.Match[str]) -> str:
+        """Brackets hold the line breaks of a string or a continuation, as they do in code."""
+        text = found[0]
+        if text[0] == "#":
+            return ""
+        if sys.version_info >= (3, 12) and "{" in text and _is_cut_short(found):
+            return '"'
+        return "(" + "\n" * text.count("\n") + ")"
 
-    def outline(self) -> Iterator[Token]:
-        """The tokens that shape the source: indents, and each logical line's start, colon and end."""
-        indents = [0]
-        depth = 0
-        for number, line in enumerate(self._outline.split("\n"), 1):
-            at = number, 0
-            if not depth:
-                code = line.lstrip()
-                if not code:
-                    continue
-                indent = len(line) - len(code)
-                if indent > indents[-1]:
-                    indents.append(indent)
-                    yield token.INDENT, "", at, at, ""
-                while indent < indents[-1]:
-                    indents.pop()
-                    yield token.DEDENT, "", at, at, ""
-                yield token.NAME, "x", at, at, ""
-            depth += line.count("(") - line.count(")")
-            if not depth:
-                if line.endswith(":"):
-                    yield token.OP, ":", at, at, ""
-                yield token.NEWLINE, "\n", at, at, ""
+    if "\\\n" in source and _EMPTY_CONTINUATION.search(source):
+        return None
+    code = _NOT_CODE.sub(stand_in, source).expandtabs(8)
+    if '"' in code or "'" in code:
+        return None
+    return _logical_lines(code.replace("[", "(").replace("{", "(").replace("]", ")").replace("}", ")"))
 
 
-def highlight(tokens: Iterable[tuple[str, str]]) -> str:
-    """The HTML for one line of coverage.py's tokens."""
-    return "".join(escape(text) if kind == "ws" else _span(kind, text) for kind, text in tokens)
+def _is_cut_short(string: re.Match[str]) -> bool:
+    """Whether the match may be only the beginning of an f-string, one of whose fields uses the same quote."""
+    prefix = string.string[max(string.start() - 2, 0) : string.start()].lower()
+    if "f" not in prefix and "t" not in prefix:
+        return False
+    try:
+        compile(f"f{string[0]}", "", "eval", ast.PyCF_ONLY_AST)
+    except SyntaxError:
+        return True
+    return False
 
 
-def _span(kind: str, text: str) -> str:
-    return f'<span class="{kind}">{escape(text) or "&nbsp;"}</span>'
-
-
-def _markup_of(spaced: str) -> str:
-    text = spaced.lstrip(" ")
-    spaces = spaced[: -len(text)]
-    if text == "\n":
-        return text
-    if text == "\\\n":
-        return spaces + _span("xx", "\\") + "\n"
-    if text[0] == "#":
-        kind = "com"
-    elif text[-1] in "\"'" and len(text) > 1:
-        return spaces + _string_markup(text)
-    elif text in token.EXACT_TOKEN_TYPES:
-        kind = "op"
-    elif text.isidentifier():
-        kind = "key" if keyword.iskeyword(text) else "nam"
-    elif text[0] in "0123456789.":
-        kind = "num"
-    else:
-        raise Unusual
-    return spaces + _span(kind, text)
-
-
-def _string_markup(text: str) -> str:
-    lines = text.split("\n")
-    if lines[0].endswith("\\"):
-        raise Unusual  # coverage.py's treatment of this depends on the token before
-    if sys.version_info >= (3, 12) and _HAS_FIELDS.match(text):
-        try:
-            return "\n".join(map(highlight, source_token_lines(text + "\n")))
-        except (SyntaxError, tokenize.TokenError):
-            raise Unusual from None  # a field reuses the quote, so this is only the string's beginning
-    return "\n".join(line and f'<span class="str">{line}</span>' for line in escape(text).split("\n"))
-
-
-def _outline_of(spaced: str) -> str:
-    """A stand-in with the token's indentation and effect on nesting. Brackets hold its line breaks."""
-    text = spaced.lstrip(" ")
-    if text[0] == "#":
-        return ""
-    if text == "\n":
-        return text
-    return spaced[: -len(text)] + (_OUTLINES.get(text) or "(" + "\n" * text.count("\n") + ")")
-
-
-_MARKUP = _Memo(_markup_of)
-_OUTLINE = _Memo(_outline_of)
+def _logical_lines(code: str) -> Iterator[Token]:
+    indents, depth = [0], 0
+    for number, line in enumerate(code.split("\n"), 1):
+        at = number, 0
+        if not depth:
+            if not (stripped := line.lstrip()):
+                continue
+            indent = len(line) - len(stripped)
+            if indent > indents[-1]:
+                indents.append(indent)
+                yield token.INDENT, "", at, at, ""
+            while indent < indents[-1]:
+                indents.pop()
+                yield token.DEDENT, "", at, at, ""
+            yield token.NAME, "x", at, at, ""
+        depth += line.count("(") - line.count(")")
+        if not depth:
+            if line.rstrip().endswith(":"):
+                yield token.OP, ":", at, at, ""
+            yield token.NEWLINE, "\n", at, at, ""

@@ -1,19 +1,62 @@
-"""What the analyst hands to the merge. Each travels as a plain tuple."""
+"""The requests that an analyst answers, and the values in its replies."""
 
 from __future__ import annotations
 
-import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypedDict
+
+from ..cov_config import Layers
 
 Arc = tuple[int, int]
-Region = tuple[str, str, int, set[int]]  # kind, name, first line, lines
-Answer = tuple[str, bytes | None, str, bool]
-"""A file's digest; its packed facts, or else what is wrong; and whether its content alone is the cause."""
 
 WHOLE = ""
 """The label of all the data together."""
-WORKSPACE = "TIERCEL0WORKSPACE0"
-"""Stands for the workspace's path in a pattern."""
+
+
+class Refusal(Exception):
+    """An expected failure, which the runner shows as it is."""
+
+    def __init__(self, message: str, *, is_usage: bool = False) -> None:
+        """`is_usage` means that the user's settings or environment are at fault, and not the run's data."""
+        super().__init__(message)
+        self.is_usage = is_usage
+
+
+class ReadSettings(TypedDict):
+    """Answered with a `Survey`, and the folder of the coverage.py that made it."""
+
+    kind: Literal["settings"]
+    layers: Layers
+    sources: list[str]
+
+
+class UsesRelativeFiles(TypedDict):
+    """Answered with `[run] relative_files`, as coverage.py's own commands read it in that folder."""
+
+    kind: Literal["relative_files"]
+    folder: str
+
+
+class Analyse(TypedDict):
+    """Answered with an `Answer` for each path."""
+
+    kind: Literal["analyse"]
+    layers: Layers
+    paths: list[str]
+    plugin: str | None
+    arcs: dict[str, list[Arc]] | None
+    """What ran, by label. It is given only with a single path, whose facts cannot be found without it."""
+
+
+class ReadData(TypedDict):
+    """Answered with the packed arcs and the plugin of each source in these data files."""
+
+    kind: Literal["data"]
+    paths: list[str]
+    moved: tuple[str, str] | None
+    """For files from another checkout: where the workspace was, and where it is."""
+
+
+Request = ReadSettings | UsesRelativeFiles | Analyse | ReadData
 
 
 class Settings(NamedTuple):
@@ -36,49 +79,61 @@ class Settings(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """All that the merge needs to know of a root's settings. Paths are as the settings give them."""
+    """All that the merge needs to know of a root's settings. Paths and patterns are as the settings give them."""
 
     settings: Settings
-    basis: str  # all that a source's facts depend on, but the source. Empty with plugins, which may do anything
+    basis: str
+    """All that a source's facts depend on, besides the source. Empty with plugins, which may do anything."""
     exclude: tuple[str, ...]
     partial: tuple[str, ...]
     omit: tuple[str, ...]
     include: tuple[str, ...]
-    omit_regex: str  # empty if there is no pattern
-    include_regex: str
-    run_include_regex: str
-    anchors: tuple[tuple[str, str], ...]  # the patterns that are paths, from the root, and what `anchored` made of each
+    run_include: tuple[str, ...]
     source: tuple[str, ...]
-    more_sources: tuple[str, ...]  # source_pkgs and source_dirs, which `--cov=SOURCE` does not replace
+    more_sources: tuple[str, ...]
+    """`source_pkgs` and `source_dirs`, which `--cov=SOURCE` does not replace."""
     namespace_packages: bool
-    origins: dict[str, str]  # for some settings, the folder whose file set them, from the root; empty if none did
+    origins: dict[str, str]
+    """For "fail_under", "source", "omit" and "include", the path from the root to the folder that set it, or ""."""
     ignores_errors: bool
-    plugin_files: dict[str, str]  # those among the sources that a plugin measures, with the plugin
-    private: bool  # it may hold the value of an environment variable, so must not be stored
+    plugin_files: dict[str, str]
+    """The files among the sources that a plugin measures, with the plugin."""
+    is_private: bool
+    """Whether it may hold the value of an environment variable, and so must not be cached."""
 
-
-def anchored(pattern: str, root: str, workspace: str) -> str:
-    path = os.path.realpath(os.path.join(root, pattern))
-    return WORKSPACE + path[len(workspace) :] if path.startswith(workspace + os.sep) else path
+    @property
+    def run_include_regex(self) -> bool:  # TEMPORARY: use `run_include`
+        return bool(self.run_include)
 
 
 class Facts(NamedTuple):
-    """All that the reports need to know of a source.
+    """All that the reports need to know of a source. Only arcs that leave a line with several exits are kept."""
 
-    For a Python file it follows from the content, the interpreter, coverage.py's version and the exclusion
-    settings alone. Only arcs that leave a line with several exits are kept: no report shows any other.
-    """
+    markup: str
+    """The source as highlighted HTML. No element spans lines."""
+    statements: list[int]
+    excluded: list[int]
+    no_branch: list[int]
+    first_lines: list[tuple[int, int]]
+    """Each line of a statement that spans several, with the statement's first."""
+    branches: list[tuple[int, int, str]]
+    """The two ends of each, and a sentence for when it is missed."""
+    jumps: list[tuple[Arc, Arc | None]]
+    """Each arc that is traced on leaving a `with` block, and the arc that it counts as."""
+    region_kinds: list[tuple[str, str]]
+    """Such as ("class", "classes")."""
+    regions: list[tuple[str, str, int, list[int]]]
+    """The kind, name, first line and body of each."""
+    ran: dict[str, tuple[list[int], list[Arc]]]
+    """If the request had arcs: the statements and branches that they stand for, by label."""
 
-    source: str
-    markup: list[str]  # each line as highlighted HTML
-    statements: set[int]
-    excluded: set[int]
-    no_branch: set[int]
-    first_lines: dict[int, int]  # from each line of a statement that spans several, to its first
-    exit_counts: dict[int, int]
-    branches: dict[Arc, tuple[str, str]]  # what each does, and a sentence for when it is missed
-    jumps: dict[Arc, Arc | None]  # what stands for an arc that is traced on leaving a `with` block
-    region_kinds: list[tuple[str, str]]  # singular and plural
-    regions: list[Region]
-    # Only its plugin can say which lines and arcs of a file the data means, so then they come ready, by label.
-    translated: dict[str, tuple[set[int], set[Arc]]]
+
+class Answer(NamedTuple):
+    """The analysis of one source. With neither facts nor a problem, it must be asked for again with its arcs."""
+
+    digest: str
+    """Of the content that was analysed."""
+    basis: str
+    """As in `Survey`, but from the settings as they are now. Empty if the answer must not be cached."""
+    facts: Facts | None = None
+    problem: str = ""

@@ -5,22 +5,22 @@ from __future__ import annotations
 import posixpath
 import time
 
-from tiercel.coverage.formats.sheet import FileSheet, Sheet
 from tiercel.coverage.formats.xml import document, element
+from tiercel.coverage.report import Counts, Report
 
 
-def render(sheet: Sheet) -> str:
+def render(report: Report) -> str:
     now = int(time.time() * 1000)
     root = element(None, "coverage", generated=now, clover="3.2.0")
-    project = element(root, "project", timestamp=now, name=sheet.title)
-    packages = list(sheet.packages())
-    element(project, "metrics", **_metrics(sheet), files=len(sheet.files), packages=len(packages))
+    project = element(root, "project", timestamp=now, name=report.title)
+    packages = list(report.packages())
+    element(project, "metrics", **_metrics(report.counts), files=len(report.files), packages=len(packages))
     for package in packages:
         folder = element(project, "package", name=package.title)
-        element(folder, "metrics", **_metrics(package), files=len(package.files))
+        element(folder, "metrics", **_metrics(package.counts), files=len(package.files))
         for file in package.files:
-            entry = element(folder, "file", name=posixpath.basename(file.name), path=sheet.prefix + file.name)
-            element(entry, "metrics", **_metrics(file))
+            entry = element(folder, "file", name=posixpath.basename(file.name), path=report.prefix + file.name)
+            element(entry, "metrics", **_metrics(file.counts))
             for line, hit in file.hits.items():
                 element(entry, "line", num=line, count=int(hit), **_kind(line, file.exits.get(line, {})))
     return document(root)
@@ -35,8 +35,8 @@ def _kind(line: int, ends: dict[int, bool]) -> dict[str, object]:
     return {"type": "cond", "truecount": int(ends[body]), "falsecount": int(rest)}
 
 
-def _metrics(part: Sheet | FileSheet) -> dict[str, object]:
-    statements, branches = part.statements, part.branches
+def _metrics(counts: Counts) -> dict[str, object]:
+    statements, branches = counts.statement_ratio, counts.branch_ratio
     return {
         "statements": statements.total,
         "coveredstatements": statements.covered,

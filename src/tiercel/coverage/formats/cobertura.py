@@ -1,35 +1,35 @@
-"""Cobertura's XML. Each file goes by its path from the top of the repository, where GitLab and Codecov look it up."""
+"""Cobertura's XML. Paths start at the top of the repository, as GitLab and Codecov expect."""
 
 from __future__ import annotations
 
 import posixpath
 import time
 
-from tiercel.coverage.formats.sheet import FileSheet, Sheet, as_text
 from tiercel.coverage.formats.xml import document, element
+from tiercel.coverage.report import Counts, Report, as_text
 from tiercel.ratio import Ratio
 
 
-def render(sheet: Sheet) -> str:
+def render(report: Report) -> str:
+    counts = report.counts
     root = element(
         None,
         "coverage",
         version="tiercel",
         timestamp=int(time.time() * 1000),
-        lines_valid=sheet.statements.total,
-        lines_covered=sheet.statements.covered,
-        branches_valid=sheet.branches.total,
-        branches_covered=sheet.branches.covered,
-        **_rates(sheet),
+        lines_valid=counts.statements,
+        lines_covered=counts.statement_ratio.covered,
+        branches_valid=counts.branches,
+        branches_covered=counts.branch_ratio.covered,
+        **_rates(counts),
     )
-    element(element(root, "sources"), "source").text = as_text(sheet.repository)
+    element(element(root, "sources"), "source").text = as_text(report.repository)
     packages = element(root, "packages")
-    for package in sheet.packages():
-        classes = element(element(packages, "package", name=package.title, **_rates(package)), "classes")
+    for package in report.packages():
+        classes = element(element(packages, "package", name=package.title, **_rates(package.counts)), "classes")
         for file in package.files:
-            entry = element(
-                classes, "class", name=posixpath.basename(file.name), filename=sheet.prefix + file.name, **_rates(file)
-            )
+            name, path = posixpath.basename(file.name), report.prefix + file.name
+            entry = element(classes, "class", name=name, filename=path, **_rates(file.counts))
             element(entry, "methods")
             lines = element(entry, "lines")
             for line, hit in file.hits.items():
@@ -46,8 +46,8 @@ def _conditions(ends: dict[int, bool]) -> dict[str, str]:
     return found | ({"missing_branches": missed} if missed else {})
 
 
-def _rates(part: Sheet | FileSheet) -> dict[str, object]:
-    return {"line_rate": _rate(part.statements), "branch_rate": _rate(part.branches), "complexity": 0}
+def _rates(counts: Counts) -> dict[str, object]:
+    return {"line_rate": _rate(counts.statement_ratio), "branch_rate": _rate(counts.branch_ratio), "complexity": 0}
 
 
 def _rate(ratio: Ratio) -> str:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from tiercel.coverage.formats.sheet import Sheet, as_text
-from tiercel.coverage.gates.reading import total
+from tiercel.coverage.report import Report, as_text, total
 from tiercel.ratio import Ratio
 
 # An underscore between two letters starts no emphasis.
@@ -17,9 +16,10 @@ def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", as_text(text))
 
 
-def render(sheet: Sheet) -> str:
-    rows = [(file.name, file.statements, file.branches) for file in sheet.files]
-    return "\n".join([f"## {escaped(sheet.title)}", "", *table(rows, [file.missing for file in sheet.files]), ""])
+def render(report: Report) -> str:
+    rows = [(file.name, file.counts.statement_ratio, file.counts.branch_ratio) for file in report.files]
+    gaps = [", ".join(file.gaps()) for file in report.files]
+    return "\n".join([f"## {escaped(report.title)}", "", *table(rows, gaps), ""])
 
 
 def table(rows: Sequence[tuple[str, Ratio, Ratio]], missing: Sequence[str] | None = None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The arcs that a piece is kept with give the reports that its data files give, whatever measured it."""
+"""The arcs that a pytest session is cached with give the reports that its data files give, whatever measured it."""
 
 import pytest
 
@@ -7,8 +7,8 @@ from support.merge.samples import SCRIPT, SOURCES
 from tiercel.agent.tracer.packing import unpack
 
 SIGN = "def sign(x):\n    if x < 0:\n        return -1\n    return 1\n"
-# A fork makes the monitors settle what they saw, which the pieces then have in common.
-PIECE = "import os, sign, outside\nif not os.fork(): os._exit(0)\nos.wait()\nsign.sign({})"
+# A fork makes the monitors settle what they saw, which the sessions then have in common.
+SESSION = "import os, sign, outside\nif not os.fork(): os._exit(0)\nos.wait()\nsign.sign({})"
 SLOW = [("3.10", "native"), ("3.12", "native"), ("3.13", "ctrace"), ("3.14", "sysmon")]
 
 
@@ -19,10 +19,10 @@ SLOW = [("3.10", "native"), ("3.12", "native"), ("3.13", "ctrace"), ("3.14", "sy
         *(pytest.param(*case, marks=pytest.mark.slow) for case in SLOW),
     ],
 )
-def test_kept_arcs_are_one_piece_s_and_give_the_same_reports(tmp_path, monkeypatch, virtualenv, version, driver):
+def test_kept_arcs_are_one_session_s_and_give_the_same_reports(tmp_path, monkeypatch, virtualenv, version, driver):
     project = History(tmp_path, monkeypatch, python=virtualenv(version))
     project.write(SOURCES | {"src/sign.py": SIGN, "outside.py": "x = 1"})
-    raw = [project.collect(script, driver) for script in (PIECE.format(1), PIECE.format(-1), SCRIPT)]
+    raw = [project.collect(script, driver) for script in (SESSION.format(1), SESSION.format(-1), SCRIPT)]
     kept = {}
 
     first = project.again(*((data, {"keep": lambda found, data=data: kept.update({data: found})}) for data in raw))

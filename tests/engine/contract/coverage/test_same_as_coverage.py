@@ -1,12 +1,15 @@
-"""The reports against those of coverage.py alone. These fail when an internal that the merge uses changes."""
+"""Compares the reports with those that coverage.py makes alone."""
 
 import argparse
+import re
 import shlex
+from dataclasses import astuple
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from support.merge.project import Project, json_files, reports
+from support.merge.project import Project, json_files, pages, report_lines
 from support.merge.samples import PLUGIN, SCRIPT, SOURCES
 
 SETTINGS = """
@@ -32,41 +35,60 @@ line_checksums = true
 
 
 def assert_same_reports(ours, theirs):
-    found, expected = reports(ours), reports(theirs)
-    assert found.keys() == expected.keys()
-    for name, text in expected.items():
-        assert found[name].replace(", ", ",\n").split("\n") == text.replace(", ", ",\n").split("\n"), name
+    for name in "lcov.info", "coverage-final.json":
+        assert report_lines(ours, name) == report_lines(theirs, name)
+    assert pages(ours) == pages(theirs)
 
 
 def without_percentages(table):
     return [[word for word in line.split() if word[-1] not in "%-"] for line in table.splitlines() if "--" not in line]
 
 
-@pytest.mark.parametrize("settings", ["", SETTINGS], ids=["defaults", "settings"])
-def test_every_report_is_the_one_that_coverage_py_writes(tmp_path, settings):
-    project = Project(tmp_path)
-    project.write({**SOURCES, ".coveragerc": settings, "extra.css": "p { color: red }"})
-
+@pytest.fixture(scope="module", params=["", SETTINGS], ids=["defaults", "settings"])
+def both(request, tmp_path_factory):
+    """The samples, as Tiercel and as coverage.py report them."""
+    project = Project(tmp_path_factory.mktemp("both"))
+    project.write({**SOURCES, ".coveragerc": request.param, "extra.css": "p { color: red }"})
     measured = project.measure(SCRIPT)
-
     reference, table = project.reference(SCRIPT)
-    assert_same_reports(project.out, reference)
-    assert without_percentages(measured.text) == without_percentages(table)
-    assert project.run("-m", "coverage", "report", f"--data-file={project.out / '.coverage'}") == table
-    assert not list(project.out.rglob(".gitignore"))
-    assert {
-        name: (
-            counts.statements.covered,
-            counts.statements.total,
-            counts.branches.covered,
-            counts.branches.total,
-        )
-        for name, counts in measured.files.items()
-    } == {
-        name: tuple(
-            file["summary"][key] for key in ("covered_lines", "num_statements", "covered_branches", "num_branches")
-        )
-        for name, file in json_files(reference).items()
+    return SimpleNamespace(project=project, ours=project.out, measured=measured, theirs=reference, table=table)
+
+
+@pytest.mark.parametrize("name", ["lcov.info", "coverage-final.json"])
+def test_a_report_is_the_one_that_coverage_py_writes(both, name):
+    assert report_lines(both.ours, name) == report_lines(both.theirs, name)
+
+
+def test_the_pages_have_the_same_names_anchors_code_and_marks(both):
+    found = pages(both.ours)
+
+    assert found == pages(both.theirs)
+    assert {state for lines in found.values() for _, state, _ in lines} == {"", "run", "mis", "par", "exc"}
+
+
+@pytest.mark.parametrize("index", ["index.html", "function_index.html", "class_index.html"])
+def test_an_index_has_the_same_rows_and_counts(both, index):
+    def rows(folder, ratios):
+        table = (folder / "html" / index).read_text().partition("<tbody>")[2]
+        return sorted(re.findall(ratios, row)[:2] for row in table.split("<tr")[1:])
+
+    assert rows(both.ours, r"<td>(\d+)/(\d+)") == rows(both.theirs, r'data-ratio="(\d+) (\d+)"')
+
+
+def test_the_table_is_the_same_except_for_rounding(both):
+    assert without_percentages(both.measured.text) == without_percentages(both.table)
+
+
+def test_coverage_py_reads_the_data_file(both):
+    assert both.project.run("-m", "coverage", "report", f"--data-file={both.ours / '.coverage'}") == both.table
+
+
+def test_the_gates_get_the_same_counts(both):
+    keys = "covered_lines", "num_statements", "covered_branches", "num_branches"
+    expected = {name: [file["summary"][key] for key in keys] for name, file in json_files(both.theirs).items()}
+
+    assert expected == {
+        name: [*astuple(counts.statements), *astuple(counts.branches)] for name, counts in both.measured.files.items()
     }
 
 
@@ -112,11 +134,6 @@ def test_each_interpreter_counts_by_its_own_coverage_py(tmp_path, virtualenv, ve
 
     def essence(folder):
         keys = "executed_lines", "missing_lines", "excluded_lines", "executed_branches", "missing_branches"
-        lines = {
-            name: [line for line in text.splitlines() if '<span class="n">' in line]
-            for name, text in reports(folder).items()
-            if name.endswith("_py.html")
-        }
-        return {name: [file[key] for key in keys] for name, file in json_files(folder).items()}, lines
+        return {name: [file[key] for key in keys] for name, file in json_files(folder).items()}, pages(folder)
 
     assert essence(project.out) == essence(project.reference(SCRIPT)[0])

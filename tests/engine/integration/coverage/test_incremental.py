@@ -1,4 +1,4 @@
-"""A merge through the store gives what one from scratch gives, and does only the work that is new."""
+"""A merge through the cache gives what one from scratch gives, and does only the work that is new."""
 
 import os
 import random
@@ -17,7 +17,7 @@ from tiercel.store import Store
 SIGN = "def sign(x):\n    if x < 0:\n        return -1\n    return 1\n"
 POSITIVE = {(-1, 1), (1, -1), (-1, 2), (2, 4), (4, -1)}
 NEGATIVE = {(-1, 1), (1, -1), (-1, 2), (2, 3), (3, -1)}
-BOTH = ["analyst", "reporter"]
+ANALYST = ["analyst"]
 
 
 @pytest.fixture
@@ -27,38 +27,51 @@ def project(tmp_path, monkeypatch):
     return project
 
 
-def test_only_what_changed_is_done_again(project):
+def test_an_unchanged_merge_starts_and_draws_nothing(project):
     project.write({"src/broken.py": "def", "src/script": SIGN, ".coveragerc": "[report]\nignore_errors = true"})
-    data = project.piece({"src/a.py": POSITIVE, "src/script": NEGATIVE})
+    data = project.session({"src/a.py": POSITIVE, "src/script": NEGATIVE})
     first = project.again(data)
-    assert (first.processes, list(first.measured.files)) == (BOTH, ["src/a.py", "src/b.py", "src/script"])
+    assert (first.processes, first.drawn) == (ANALYST, ["src/a.py", "src/b.py", "src/script"])
     expected = first.whole
-
     (first.folder / "html/index.html").write_text("a user's edit")
     os.utime(project.root / "src/a.py", (0, 0))
-    halves = project.piece({"src/a.py": {(-1, 1), (2, 4)}}), data
-    unchanged = project.again(*halves)
-    assert (unchanged.processes, unchanged.whole) == ([], expected)
 
+    unchanged = project.again(project.session({"src/a.py": {(-1, 1), (2, 4)}}), data)
+
+    assert (unchanged.processes, unchanged.drawn, unchanged.whole) == ([], [], expected)
+
+
+def test_new_arcs_have_only_their_file_drawn(project):
+    project.again()
+
+    outcome = project.again(project.session({"src/b.py": POSITIVE}))
+
+    assert (outcome.processes, outcome.drawn) == ([], ["src/b.py"])
+
+
+def test_an_edit_has_only_its_file_analysed_and_drawn(project):
+    project.again()
     before = len(project.values())
-    assert project.again(data, project.piece({"src/b.py": POSITIVE})).processes == ["reporter"]
-    assert len(project.values()) == before + 2  # a draft and the layout
     project.write({"src/b.py": SIGN + "x = 1\n"})
-    assert project.again(data).processes == BOTH
-    assert len(project.values()) == before + 5  # facts too
 
-    shutil.rmtree(project.store)
-    project.again(data, reads=False)
-    assert project.again(data).processes == []
-    assert project.again(data, reads=False).processes == BOTH
+    outcome = project.again()
+
+    assert (outcome.processes, outcome.drawn) == (ANALYST, ["src/b.py"])
+    assert len(project.values()) == before + 2  # its facts and its part
 
 
-def test_a_store_serves_another_checkout_whose_path_the_patterns_may_match(project, tmp_path, monkeypatch):
+def test_a_fresh_merge_fills_the_cache_and_does_not_read_it(project):
+    project.again(reads=False)
+
+    assert [project.again(reads=reads).drawn for reads in (True, False)] == [[], ["src/a.py", "src/b.py"]]
+
+
+def test_a_cache_serves_another_checkout_whose_path_the_patterns_may_match(project, tmp_path, monkeypatch):
     settings = (
         "[run]\nomit = src/b.py, */vendored/**/a.py\n[paths]\ns =\n src\n */site-packages\n[html]\nextra_css = x.css"
     )
     project.write({".coveragerc": settings, "x.css": "b {}"})
-    data = project.piece({"src/a.py": POSITIVE})
+    data = project.session({"src/a.py": POSITIVE})
     first = project.again(data)
 
     def elsewhere(name):
@@ -68,14 +81,15 @@ def test_a_store_serves_another_checkout_whose_path_the_patterns_may_match(proje
         return other, other.again(data)
 
     other, second = elsewhere("two [2]")
-    assert (second.processes, second.database_names) == ([], [str(other.root / "src/a.py")])
+    assert (second.processes, second.drawn, second.database_names) == ([], [], [str(other.root / "src/a.py")])
     assert second.whole == other.again(data, stored=False).whole
     assert first.measured.omitted == second.measured.omitted == ("src/b.py",)
-    assert not any(str(tmp_path).encode() in value.read_bytes() for value in project.values())
+    (data_file,) = (value for value in project.values() if str(tmp_path).encode() in value.read_bytes())
+    assert b"SQLite" in data_file.read_bytes()
     assert elsewhere("vendored")[1].measured.omitted == ("src/a.py", "src/b.py")
 
 
-def test_variables_count_and_are_not_stored(project):
+def test_variables_count_and_are_not_cached(project):
     project.write({".coveragerc": "[html]\ntitle = ${HEADING-none}\n[report]\nexclude_also = ${MARK-never}"})
     project.again()
     project.environ |= {"HEADING": "hunter2", "MARK": "hunter3|return 1"}
@@ -112,7 +126,7 @@ def test_another_coverage_py_is_noticed(project):
         project.again()
 
 
-def test_the_guards_hold_when_everything_is_stored(project):
+def test_the_guards_hold_when_everything_is_cached(project):
     project.again()
     source = project.root / "src/a.py"
     status = source.stat()
@@ -131,7 +145,7 @@ def test_the_guards_hold_when_everything_is_stored(project):
 
 
 def test_damaged_arcs_are_named(project):
-    cut, odd, gone = project.piece({"src/a.py": POSITIVE}), project.portable(Arcs({"a": [b"1"]})), project.piece({})
+    cut, odd, gone = project.session({"src/a.py": POSITIVE}), project.portable(Arcs({"a": [b"1"]})), project.session({})
     cut.write_bytes(cut.read_bytes()[:-3])
     gone.unlink()
 
@@ -154,9 +168,9 @@ def test_lines_labels_and_exclusions(project):
     project.write(
         {"src/b.py": source, "src/gen.py": "", ".coveragerc": f"[report]\nexclude_lines = quiet\nomit = {omit}"}
     )
-    unit = project.piece({"src/a.py": POSITIVE, "src/b.py": {(-1, 1), (-1, 2), (2, 3), (3, 4)}}), {"label": "unit"}
+    unit = project.session({"src/a.py": POSITIVE, "src/b.py": {(-1, 1), (-1, 2), (2, 3), (3, 4)}}), {"label": "unit"}
 
-    measured = project.again(unit, project.piece({"src/a.py": NEGATIVE})).measured
+    measured = project.again(unit, project.session({"src/a.py": NEGATIVE})).measured
 
     lines = measured.lines("src/b.py")
     assert (lines.statements, lines.executed, lines.excluded, lines.no_branch) == ({1, 2, 4, 5, 6}, {1, 2, 4}, {7}, {5})
@@ -211,36 +225,36 @@ def test_any_history_ends_as_a_merge_from_scratch_does(project, seed):
             chance.choice([value.unlink, lambda: value.write_bytes(content), lambda: value.write_bytes(b"")])()  # noqa: B023
 
     style(), arcs(), settings()
-    project.again(project.piece(ran))
+    project.again(project.session(ran))
     changes = [source, removal, arcs, arcs, settings, settings, style, damage]
     for change in chance.sample(changes, len(changes)):
         change()
-        data = project.piece(ran)
+        data = project.session(ran)
         expected = project.again(data, stored=False).whole
         assert project.again(data).whole == expected, change.__name__
         unchanged = project.again(data)
         assert (unchanged.processes, unchanged.whole) == ([], expected), change.__name__
 
 
-def spoil_facts_and_drafts(project):
+def spoil_facts_and_parts(project):
     for value in project.values():
-        if b"def sign" in value.read_bytes() or b"SF:src" in value.read_bytes():
+        if b" sign(x)" in value.read_bytes() or b"SF:src" in value.read_bytes():
             value.write_bytes(value.read_bytes()[:-1])
 
 
 def test_facts_that_prove_damaged_only_at_the_end_are_made_again(project):
-    data = project.piece({"src/a.py": POSITIVE})
+    data = project.session({"src/a.py": POSITIVE})
     expected = project.again(data).whole
-    spoil_facts_and_drafts(project)
+    spoil_facts_and_parts(project)
 
     outcome = project.again(data)
 
-    assert (outcome.processes, outcome.whole) == (BOTH, expected)
+    assert (outcome.processes, outcome.whole) == (ANALYST, expected)
 
 
 def test_settings_edited_during_a_run_leave_no_wrong_facts_behind(project):
     project.again()
-    spoil_facts_and_drafts(project)  # so the sources are analysed only at the end
+    spoil_facts_and_parts(project)  # so the sources are analysed only at the end
     with project.merge(store=Store(project.store)) as merge:
         project.write({".coveragerc": "[report]\nexclude_also = return"})
         merge.finish(project.out)
@@ -252,10 +266,10 @@ def test_settings_edited_during_a_run_leave_no_wrong_facts_behind(project):
 def test_a_plugin_s_files_are_kept_and_labelled(project):
     project.write({".coveragerc": "[run]\nplugins = templates", "templates.py": PLUGIN, "src/t.tpl": "x = 1\n# 2\n"})
     data, kept = project.collect("import runpy, os; runpy.run_path(os.path.abspath('src/t.tpl'))"), []
-    idle = project.piece({}), {"label": "idle"}
+    idle = project.session({}), {"label": "idle"}
 
     first = project.again((data, {"keep": kept.append}), idle)
 
     counts = first.measured.files, first.measured.labelled["idle"]
-    assert [each["src/t.tpl"].statements.covered for each in counts] == [1, 0]
+    assert [files["src/t.tpl"].statements.covered for files in counts] == [1, 0]
     assert project.again(project.portable(*kept), idle).whole == first.whole

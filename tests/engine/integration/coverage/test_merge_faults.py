@@ -38,7 +38,7 @@ def eventually(condition):
 
 
 def stick(project):
-    """Makes the analyst hang, and gives a function that waits for that and returns its process."""
+    """Makes the analyst hang, and returns a function that waits for that and returns its process."""
     project.write({".coveragerc": "[run]\nplugins = stuck", "stuck.py": STUCK_PLUGIN})
 
     def analyst():
@@ -163,25 +163,6 @@ def test_a_killed_analyst_fails_the_merge(project):
         merge.finish(project.out)
 
 
-def test_a_killed_reporter_fails_the_merge(project):
-    with project.merge() as merge, pytest.raises(EvidenceError, match="reporter was ended by SIGKILL"):
-        merge._reporter.start()._process.kill()
-        merge.finish(project.out)
-
-
-def test_a_killed_fork_fails_the_merge():
-    script = """if True:
-        import os
-        from tiercel.coverage.reports.forks import share
-        taken, take = os.pipe()
-        share([lambda: os.read(taken, 1), lambda: os.write(take, b".") and os.kill(os.getpid(), 9)], 2)
-    """
-
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-
-    assert "a process that wrote reports was ended by SIGKILL" in done.stderr
-
-
 def test_closing_from_another_thread_stops_a_finish(project):
     analyst = stick(project)
 
@@ -194,12 +175,13 @@ def test_closing_from_another_thread_stops_a_finish(project):
             finishing.result()
 
 
-def test_idle_and_busy_processes_end_when_the_runner_is_killed(project):
+def test_a_busy_analyst_ends_when_the_runner_is_killed(project):
     analyst = stick(project)
     script = """if True:
         import os, sys
         from pathlib import Path
-        from tiercel.coverage.merge import Inventory, Merge
+        from tiercel.coverage.merge import Merge
+        from tiercel.coverage.sources import Inventory
         here = Path.cwd()
         inventory = Inventory(Path(sys.executable), here, (here / "src",), ())
         places = {"scratch": here.parent / "scratch", "log": here.parent / "log"}
@@ -212,5 +194,5 @@ def test_idle_and_busy_processes_end_when_the_runner_is_killed(project):
         orphans = psutil.Process(runner.pid).children()
         runner.kill()
 
-    assert len(orphans) == 2
+    assert len(orphans) == 1
     eventually(lambda: all(map(has_ended, orphans)))

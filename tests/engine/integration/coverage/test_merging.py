@@ -22,7 +22,7 @@ def ratios(measured):
     return [(name, counts.statements, counts.branches) for name, counts in measured.files.items()]
 
 
-def test_pieces_are_united_and_narrowed_to_the_inventories(project):
+def test_sessions_are_united_and_narrowed_to_the_inventories(project):
     project.write({"src/sign.py": SIGN, "src/test_sign.py": "x = 1", "src/idle/a.py": "x = 1", "other.py": "x = 1"})
     before = set(project.root.rglob("*"))
 
@@ -38,7 +38,7 @@ def test_pieces_are_united_and_narrowed_to_the_inventories(project):
     ]
     assert (measured.statements, measured.branches) == (Ratio(4, 5), Ratio(2, 2))
     assert set(project.root.rglob("*")) == before
-    assert not list((project.folder / "scratch").iterdir())
+    assert not list(project.folder.glob("scratch/*"))
 
 
 def test_each_root_keeps_its_own_settings(project):
@@ -120,7 +120,7 @@ def test_files_that_coverage_py_gives_one_page_get_one_each(project):
     project.measure()
 
     pages = [path.read_text() for path in project.out.glob("html/*a_b*")]
-    assert sorted((">first<" in page, ">second<" in page) for page in pages) == [(False, True), (True, False)]
+    assert sorted((">first = " in page, ">second = " in page) for page in pages) == [(False, True), (True, False)]
 
 
 def test_many_interpreters_share_a_few_processes_and_lose_no_data(project):

@@ -1,41 +1,51 @@
-"""Each format on one small sheet, whose figures all differ so that no two can be swapped unseen."""
+"""Each format on one small report, whose figures all differ so that no two can be swapped unseen."""
 
 import json
 import re
-from pathlib import Path
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
+from tiercel.agent.analyst.values import Settings
 from tiercel.coverage.formats import clover, cobertura, html, lcov, markdown, text
 from tiercel.coverage.formats import json as json_format
-from tiercel.coverage.formats.sheet import sheet
 from tiercel.coverage.measured import Lines
+from tiercel.coverage.report import Counts, FileReport, Report
 
 BRANCHES = {(1, 2), (1, 4), (4, -1), (4, 5), (6, 7), (6, 14), (14, -1), (14, 1)}
 MISSED = {(4, -1), (6, 7), (6, 14), (14, 1), (4, 5)}
+TAKEN = BRANCHES - MISSED
 LINES = {
-    "a/b/m.py": Lines({1, 2, 4, 5, 6, 7, 14}, {1, 2, 4, 14}, {9}, set(), {2: 2, 3: 2}, BRANCHES, set(), MISSED, []),
+    "a/b/m.py": Lines({1, 2, 4, 5, 6, 7, 14}, {1, 2, 4, 14}, {9}, set(), {2: 2, 3: 2}, BRANCHES, TAKEN, MISSED, []),
     "empty.py": Lines(set(), set(), set(), set(), {}, set(), set(), set(), []),
     "top.py": Lines({1}, {1}, set(), set(), {}, set(), set(), set(), []),
 }
-READING = SimpleNamespace(
-    workspace=SimpleNamespace(root=Path("/")),
-    files=LINES,
-    lines=LINES.get,
-    text=lambda name: "code\n" * (14 if "/" in name else 1),
-)
+
+
+def source(name):
+    return "code\n" * (14 if "/" in name else 1)
 
 
 @pytest.fixture
 def whole():
-    return sheet(READING, "All", None)
+    return Report("All", [FileReport(name, lines) for name, lines in LINES.items()], source)
 
 
 @pytest.fixture
 def changed():
-    return sheet(READING, "Changed", {"a/b/m.py": {3, 14}, "top.py": set()})
+    return Report("Changed", [FileReport("a/b/m.py", LINES["a/b/m.py"], {3, 14})], source)
+
+
+def test_the_table_of_a_run_rounds_down_and_lets_no_name_reach_the_terminal_raw():
+    rows = [text.Row("\x1b[2Ja.py", Counts(statements=200, missing=41))]
+
+    assert text.summary(rows, Settings()).splitlines() == [
+        "Name       Stmts   Miss   Branch   BrPart   Cover",
+        "-------------------------------------------------",
+        "?[2Ja.py     200     41        0        0     79%",
+        "-------------------------------------------------",
+        "TOTAL        200     41        0        0     79%",
+    ]
 
 
 def test_text(whole):
@@ -91,7 +101,7 @@ def test_json(whole):
 
 
 def attributes(root, tag, *names):
-    return [" ".join(filter(None, map(one.get, names))) for one in root.iter(tag)]
+    return [" ".join(filter(None, map(element.get, names))) for element in root.iter(tag)]
 
 
 def test_cobertura(whole):
@@ -120,21 +130,22 @@ def test_clover(whole):
 
 
 def rows(page):
-    return [" ".join(row).strip() for row in re.findall(r'<span class="(\w*)"> *([\d.]+ *[a-z]*?) *(?:code)?<', page)]
+    return [f"{line} {state}" for line, state in re.findall(r'<p id="f0t(\d+)" class="([^"]*)"', page)]
 
 
-def test_html_marks_each_line_and_shows_a_change_with_two_lines_around_it(whole, changed):
+def test_html_marks_each_line(whole):
     assert rows(html.render(whole))[:9] == [
-        "run 1 run", "run 2 run", "3", "partial 4 partial", "missed 5 missed", "missed 6 missed", "missed 7 missed",
-        "8", "excluded 9 excluded",
+        "1 run", "2 run", "3 run more", "4 par", "5 mis", "6 mis", "7 mis", "8 pln", "9 exc",
     ]  # fmt: skip
+
+
+def test_html_shows_a_change_with_two_lines_around_it(changed):
     assert rows(html.render(changed)) == [
-        "context 1", "run 2 run", "3", "context 4", "context 5", "context ...", "context 12", "context 13",
-        "partial 14 partial",
+        "1 context", "2 run", "3 run more", "4 context", "5 context", "12 context first", "13 context", "14 par",
     ]  # fmt: skip
 
 
-def test_a_sheet_of_changes_holds_only_their_statements(changed):
+def test_a_report_of_changes_holds_only_their_statements(changed):
     (file,) = changed.files
 
-    assert (file.hits, file.exits, file.excluded) == ({2: True, 14: True}, {14: {-1: True, 1: False}}, [])
+    assert (file.hits, file.exits, file.section.excluded) == ({2: True, 14: True}, {14: {-1: True, 1: False}}, [])

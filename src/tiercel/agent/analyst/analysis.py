@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import re
@@ -15,7 +14,7 @@ from coverage import Coverage, FileReporter
 
 from .. import log
 from ..compat import coverage_analysis as compat
-from .lexer import highlight, outline
+from .lexer import highlight, outline, statement_starts
 from .root import Root
 from .values import WHOLE, Arc, Facts
 
@@ -93,7 +92,7 @@ def public_facts(path: str, exclude: tuple[str, ...], partial: tuple[str, ...], 
         )
     with tokenize.open(path) as file:
         source = file.read().replace("\f", " ")
-    whole, first_lines = entries[WHOLE], _first_lines(source)
+    whole, first_lines = entries[WHOLE], statement_starts(source)
     return Facts(
         markup=highlight(source),
         statements=statements,
@@ -130,20 +129,6 @@ def _region(kind: str, name: str, fields: Any, first_lines: dict[int, int]) -> t
             lines.add(line)
             line += 1
     return kind, name.partition("@")[0], fields.get("start_line") or min(lines, default=1), sorted(lines)
-
-
-def _first_lines(source: str) -> dict[int, int]:
-    """Maps each line of a statement that spans several to its first."""
-    found: dict[int, int] = {}
-    first = 0
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        if token.type == tokenize.NEWLINE:
-            if first and token.end[0] > first:
-                found.update(dict.fromkeys(range(first, token.end[0] + 1), first))
-            first = 0
-        elif not first and token.type != tokenize.COMMENT and token.string.strip():
-            first = token.start[0]
-    return found
 
 
 def _matching_lines(pattern: str, source: str) -> set[int]:

@@ -1,14 +1,18 @@
-"""Finds the strings and comments of Python source with a regular expression, several times faster than `tokenize`."""
+"""Highlights Python source, and finds its logical lines. A regular expression does it faster than `tokenize`."""
 
 from __future__ import annotations
 
 import ast
+import io
 import keyword
 import re
 import sys
 import token
+import tokenize
 from collections.abc import Iterator
 from html import escape, unescape
+
+from .. import log
 
 Token = tuple[int, str, tuple[int, int], tuple[int, int], str]
 
@@ -36,6 +40,22 @@ def highlight(source: str) -> str:
 
 def unhighlight(markup: str) -> str:
     return unescape(re.sub("<[^>]*>", "", markup))
+
+
+def statement_starts(source: str) -> dict[int, int]:
+    """Maps each line of a statement that spans several to its first. Empty for what is not valid Python here."""
+    found: dict[int, int] = {}
+    first = 0
+    with log.suppress(SyntaxError, ValueError, RecursionError):
+        ast.parse(source)
+        for kind, text, (start, _), (end, _), _ in tokenize.generate_tokens(io.StringIO(source).readline):
+            if kind == token.NEWLINE:
+                if first and end > first:
+                    found.update(dict.fromkeys(range(first, end + 1), first))
+                first = 0
+            elif not first and kind != token.COMMENT and text.strip():
+                first = start
+    return found
 
 
 def outline(source: str) -> Iterator[Token] | None:

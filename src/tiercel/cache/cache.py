@@ -27,8 +27,8 @@ from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
 from tiercel.graph.budget import Budget
-from tiercel.process import pytest_settings, variables
-from tiercel.process.context import Asking
+from tiercel.process import pytest_settings
+from tiercel.process.variables import DeclaredVariables
 from tiercel.snapshot import SavedDigests, Snapshot
 from tiercel.store import Store
 
@@ -68,6 +68,7 @@ class Cache:
         scope = cache(lambda: Scope(map(str, workspace.sources), map(str, not_sources())))
         self._is_source = cache(lambda path: scope().holds(path))
         self._runtime = cache(lambda python: Runtime(workspace.root, python, self._files().digest))
+        self._variables = cache(lambda chosen: DeclaredVariables(workspace, chosen, budget))
         self._file_states: FileStates | None = None
         self._finished: list[ProjectCache] = []
         self._new_durations: dict[str, float] = {}
@@ -174,7 +175,6 @@ class ProjectCache:
         self._project = project
         self._environment = environment
         self._options = options
-        self._asking = Asking(cache.workspace, options, cache.budget)
         self._settings = pytest_settings.for_project(cache.workspace, options, project, targets)
         self._entries = Entries(cache.store, cache._local, project.id)
         self._validator: Validator | None = None
@@ -274,7 +274,7 @@ class ProjectCache:
         return Key(
             cache._runtime(self._environment.python),
             project,
-            environ=variables.declared(self._asking, project, self._environment),
+            environ=cache._variables(options).of(project, self._environment),
             settings=relevant | {"spread": is_spread},
             driver=options.coverage_driver if options.measures and not project.advisory else None,
             also_measured=cache.also_measured.get(project.domain, ()),

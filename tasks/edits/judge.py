@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from tasks.benchmark import outcomes
-from tasks.edits.twins import Seen
+from tasks.edits.copies import Seen
 
 
 class Judge:

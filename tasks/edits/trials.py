@@ -9,10 +9,10 @@ from random import Random
 
 from tasks.benchmark.bench import Bench
 from tasks.benchmark.commands import BenchmarkError
-from tasks.edits.judging import Judge
+from tasks.edits.copies import Copy, Seen
+from tasks.edits.judge import Judge
 from tasks.edits.kinds import KINDS
 from tasks.edits.tree import NoPlace, Tree
-from tasks.edits.twins import Copy, Seen
 
 _KEEP_GREEN, _KEEP_RED, _MOST_KEPT = 0.6, 0.15, 4
 _ATTEMPTS = 200

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 
 from tasks.benchmark.edits import Edits, spots
-from tasks.edits.judging import Judge
-from tasks.edits.twins import Seen
+from tasks.edits.copies import Seen
+from tasks.edits.judge import Judge
 
 CODE = b'def one(a):\n    """Text."""\n    if a:\n        a()\n\n\ndef two():\n    return 2\n\n\ndef flat(): pass\n'
 

@@ -66,9 +66,9 @@ def check(typed: set[str], options: Options, chosen: Mapping[str, Any]) -> None:
         raise TiercelError(f"{what} cannot show tests that run in a pod. Leave that out, or run here.")
     for_tests = typed - {"--dashboard", "--host", "--namespace", "--dry-run"} | set(chosen["selectors"])
     if is_dashboard_alone(typed) and for_tests:
+        first = min(for_tests - {flags.PYTEST_ARGS}, default="pytest arguments")
         raise TiercelError(
-            f"--dashboard alone runs no test, so it takes no "
-            f"{min(for_tests - {flags.PYTEST_ARGS}, default='pytest arguments')}. "
+            f"--dashboard alone runs no test, so it takes no {first}. "
             "Add --job or --deploy-list to run tests in the cluster."
         )
 

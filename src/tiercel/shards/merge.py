@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -74,7 +75,7 @@ class MergeInput:
 
     parts = runs  # TEMPORARY: read `runs`
 
-    @property
+    @cached_property
     def wheels(self) -> set[str]:
         """Projects whose data names a wheel's files. Only an environment with that wheel knows their sources."""
         projects = self._workspace.projects

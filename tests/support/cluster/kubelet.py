@@ -23,8 +23,8 @@ _NODE = "stand-in"
 class Pod:
     def __init__(self, manifest, folder, volumes):
         self.metadata, self.folder, self._volumes = manifest["metadata"], folder, volumes
-        self.containers = {one["name"]: one for one in manifest["spec"]["containers"]}
-        self.init = {one["name"]: one for one in manifest["spec"].get("initContainers", [])}
+        self.containers = {spec["name"]: spec for spec in manifest["spec"]["containers"]}
+        self.init = {spec["name"]: spec for spec in manifest["spec"].get("initContainers", [])}
         """These have no process. Each runs without end, so only a native sidecar lets the others start."""
         self.processes, self.execs = {}, []
         self.waiting = {name: {"reason": "PodInitializing"} for name in self.init | self.containers}
@@ -91,14 +91,14 @@ class Pod:
 
     def _variables(self, name):
         found = {"HOSTNAME": self.metadata["name"]}
-        for one in self.containers[name].get("env", []):
-            if "valueFrom" in one:
+        for variable in self.containers[name].get("env", []):
+            if "valueFrom" in variable:
                 group, key = re.fullmatch(
-                    r"metadata\.(\w+)\['(.+)'\]", one["valueFrom"]["fieldRef"]["fieldPath"]
+                    r"metadata\.(\w+)\['(.+)'\]", variable["valueFrom"]["fieldRef"]["fieldPath"]
                 ).groups()
-                found[one["name"]] = self.metadata[group][key]
+                found[variable["name"]] = self.metadata[group][key]
             else:
-                found[one["name"]] = _expanded(one.get("value", ""), found)
+                found[variable["name"]] = _expanded(variable.get("value", ""), found)
         return found
 
 
@@ -108,7 +108,7 @@ def _row(name, state):
 
 
 def _expanded(text, variables):
-    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda one: "$" if one[0] == "$$" else variables.get(one[1], one[0]), text)
+    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]), text)
 
 
 class Kubelet:
@@ -145,8 +145,8 @@ class Kubelet:
     def _loop(self):
         while not self._stopping.wait(0.2):
             try:
-                for one in self._plane.request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={_NODE}")["items"]:
-                    self._sync(one)
+                for listed in self._plane.request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={_NODE}")["items"]:
+                    self._sync(listed)
             except Exception:
                 self.errors.append(traceback.format_exc())
 
@@ -161,7 +161,7 @@ class Kubelet:
             return
         if pod is None:
             folder = self._folder / manifest["metadata"]["uid"]
-            volumes = {one["name"]: self._volume(one, namespace, folder) for one in manifest["spec"].get("volumes", [])}
+            volumes = {volume["name"]: self._volume(volume, namespace, folder) for volume in manifest["spec"].get("volumes", [])}
             pod = self.pods[key] = Pod(manifest, folder, volumes)
         pod.advance(self.images)
         if (status := pod.status()) != pod.reported:

@@ -101,7 +101,7 @@ def test_a_shard_that_dies_is_named_and_the_other_still_counts(site, workspace):
     started = site.start("--job", "--image", site.build(), "--shards", 2, "--json", *QUICK)
 
     pods = site.kubelet.pods
-    pod = wait_until(lambda: next((one for one in [*pods.values()] if (one.folder / "tests/hanging").exists()), None))
+    pod = wait_until(lambda: next((pod for pod in [*pods.values()] if (pod.folder / "tests/hanging").exists()), None))
     pod.processes["tests"].kill()
     run = started.wait()
 
@@ -287,7 +287,7 @@ def test_the_server_accepts_each_printed_manifest_twice_and_reads_the_text_that_
     assert first.count(" created\n") == 9 == second.count(" unchanged\n") + second.count(" configured\n")
     for manifest in map(yaml.safe_load, printed[:-1]):
         stored = site.jobs()[manifest["metadata"]["name"]]
-        commands = [one["spec"]["template"]["spec"]["containers"][0]["command"] for one in (manifest, stored)]
+        commands = [job["spec"]["template"]["spec"]["containers"][0]["command"] for job in (manifest, stored)]
         assert commands[0] == commands[1]
     assert commands[1][-len(texts) :] == [text.replace("$", "$$") for text in texts]
 
@@ -333,7 +333,7 @@ def test_an_interrupt_ends_the_run_in_a_deployments_pod_and_leaves_the_pod(site,
     assert started.wait().exit_code == 130
     assert pod.execs[0].wait(20) == 143
     assert not list(pod.folder.glob("app/.tiercel/outbox*"))
-    assert [one["status"]["phase"] for one in site.pods()] == ["Running"]
+    assert [pod["status"]["phase"] for pod in site.pods()] == ["Running"]
 
 
 def test_the_dashboard_joins_its_hosts_proxy_once_and_its_claim_holds_the_last_run(site, workspace, tmp_path):
@@ -364,5 +364,5 @@ def test_the_dashboard_joins_its_hosts_proxy_once_and_its_claim_holds_the_last_r
     assert site.get("httpproxies/shop", "projectcontour.io/v1")["spec"] == own | {"includes": [*own["includes"], ours]}
     assert site.get("services/tiercel-allure")["spec"]["ports"][0]["nodePort"] == 32350
     results = [json.loads(path.read_text()) for path in claim.glob("*-result.json")]
-    assert sorted((one["name"], one["status"]) for one in results) == [("test_a", "passed"), ("test_b", "passed")]
+    assert sorted((case["name"], case["status"]) for case in results) == [("test_a", "passed"), ("test_b", "passed")]
     assert [path.name for path in claim.iterdir() if path.is_dir()] == ["history"]

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.workspace import Workspace
 from tiercel.commands import invoke
 from tiercel.commands.test import NEED_A_RUN
 from tiercel.commands.test import test as command
@@ -58,6 +59,8 @@ def test_a_listing_says_which_standing_flags_leave_it_as_it_is(workspace):
         ("--resume --failed", "cannot go with --failed"),
         ("--resume none", "no run to resume"),
         ("--junit=", "empty value"),
+        ("--retries -1", "--retries must be 0 or more"),
+        ("--watch --shard 1/2", "--watch cannot go with --shard"),
         ("--list --footprint big", "not a footprint"),
     ],
 )
@@ -75,16 +78,33 @@ def test_a_selection_of_nothing_replaces_the_junit_file_behind_its_link(workspac
     assert len(ElementTree.parse(stale).getroot()) == 0
 
 
-def test_pytests_short_options_show_output_and_junit_goes_down_a_pipe_once(workspace, tmp_path, refusal):
+@pytest.fixture(scope="module")
+def piped(tmp_path_factory):
+    """A run with pytest's short options whose --junit is a pipe: the run, the pipe, and what came out of that."""
+    workspace = Workspace(tmp_path_factory.mktemp("piped")).as_shop()
     workspace.add_test("shop:unit", "print('said', 'aloud'); import warnings; warnings.warn('old')")
-    arguments = ["tests/shop/unit/test_2.py", "--no-coverage", "--", "-xvs", "--disable-warnings"]
-    os.mkfifo(pipe := tmp_path / "pipe")
+    arguments = ["tests/shop/unit/test_1.py", "--no-coverage", "--env", "current", "--", "-xvs", "--disable-warnings"]
+    os.mkfifo(pipe := tmp_path_factory.mktemp("junit") / "pipe")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         run = workspace.tiercel("test", "--junit", pipe, *arguments)
-        written = reader.read()
+        return run, pipe, reader.read()
+
+
+def test_pytests_short_options_show_output(piped):
+    run, _, _ = piped
 
     assert run.exit_code == 0 and "said aloud" in run.stdout and "Warned" not in run.stdout
+
+
+def test_junit_goes_down_a_pipe_once(piped):
+    run, pipe, written = piped
+
     assert pipe.is_fifo() and written == (run.folder / "junit.xml").read_bytes()
+
+
+def test_resuming_refuses_a_typed_default_that_the_last_run_did_not_have(workspace, refusal):
+    assert workspace.tiercel("test", "--no-coverage").exit_code == 0
+
     assert "cannot change the last run's coverage" in refusal("--resume", "--coverage")
 
 
@@ -113,7 +133,7 @@ def test_a_listing_with_a_filter_names_the_cases_of_each_project(workspace):
 
     projects = workspace.tiercel("test", "--list", "--json", "-k", "test_b or test_c").json["projects"]
 
-    assert [[case["index"] for case in one["cases"]] for one in projects] == [[2], [2, 3]]
+    assert [[case["index"] for case in project["cases"]] for project in projects] == [[2], [2, 3]]
 
 
 @pytest.mark.slow
@@ -126,6 +146,7 @@ def test_a_listing_of_a_shard_names_only_its_cases(workspace):
     assert len(project["cases"]) == 1
 
 
+@pytest.mark.slow
 def test_an_options_value_is_not_taken_for_one_of_doits_commands(workspace):
     workspace.write("dodo.py", "from tiercel.doit import *")
     workspace.add_test("shop:unit", "pass")

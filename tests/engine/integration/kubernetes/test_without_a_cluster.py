@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from support.cluster.plane import kubeconfig, programs
-from support.workspace import BIN
+from support.workspace import BIN, Done
+from tiercel.commands import invoke
 
 JOB = ("--job", "--image", "shop:1")
 
@@ -51,6 +52,7 @@ def test_dry_run_prints_a_job_whose_command_means_the_same_in_another_checkout(w
     ("arguments", "words"),
     [
         (["--job"], "--job needs --image"),
+        ([*JOB, "--pending-timeout", "0"], "--pending-timeout must be a number of minutes above 0"),
         (["--shards", "2"], "--shards needs --job"),
         (["--dry-run"], "--dry-run needs --dashboard or --job"),
         (["--namespace", "a"], "--namespace needs"),
@@ -69,14 +71,18 @@ def test_dry_run_prints_a_job_whose_command_means_the_same_in_another_checkout(w
         (["--deploy-list", "web"], "kubectl is not on PATH"),
     ],
 )
-def test_what_cannot_work_is_refused_before_anything_runs(workspace, alone, arguments, words):
+def test_what_cannot_work_is_refused_before_anything_runs(workspace, alone, monkeypatch, capsys, arguments, words):
     workspace.add_test("shop:unit", "pass")
+    monkeypatch.chdir(workspace.root)
+    for name, value in alone.items():
+        monkeypatch.setenv(name, value)
 
-    run = workspace.tiercel("test", *arguments, env=alone)
+    run = Done(workspace, invoke(["test", *arguments]), *capsys.readouterr())
 
     assert run.is_refusal(words) and run.folder is None
 
 
+@pytest.mark.slow
 def test_itc_runs_here_and_loads_nothing_of_the_cluster(workspace, alone):
     workspace.add_test("shop:unit", "pass")
     script = (
@@ -89,6 +95,7 @@ def test_itc_runs_here_and_loads_nothing_of_the_cluster(workspace, alone):
     assert not {"tiercel.kubernetes", "yaml", "tarfile"} & set(run.last_line.split())
 
 
+@pytest.mark.slow
 def test_an_unreachable_cluster_is_one_message(workspace, alone, closed_port):
     workspace.add_test("shop:unit", "pass")
     variables = alone | {"PATH": f"{alone['PATH']}{os.pathsep}{programs()}"}

@@ -14,7 +14,7 @@ def results(checkout):
 
 
 def tagged(found, tag):
-    return sum({"name": "tag", "value": tag} in one["labels"] for one in found)
+    return sum({"name": "tag", "value": tag} in result["labels"] for result in found)
 
 
 @pytest.mark.slow
@@ -22,13 +22,13 @@ def test_each_case_is_there_once_and_nothing_stale_stays(made, here):
     assert here.tiercel("merge", "runs", "--allure", *HERE).exit_code == 0
 
     found = results(here)
-    assert sorted(one["name"] for one in found) == sorted(name for _, name, _ in made.cases)
-    assert len({one["historyId"] for one in found}) == len(found)
-    assert Counter(one["status"] for one in found) == {"passed": 9, "skipped": 1}
+    assert sorted(result["name"] for result in found) == sorted(name for _, name, _ in made.cases)
+    assert len({result["historyId"] for result in found}) == len(found)
+    assert Counter(result["status"] for result in found) == {"passed": 9, "skipped": 1}
     assert "allure-results" not in here.git("status", "--porcelain")
 
     here.tiercel("test", "contract", "--allure", "--no-coverage", *HERE)
-    assert [one["name"] for one in results(here)] == ["mints", "mints"]
+    assert [result["name"] for result in results(here)] == ["mints", "mints"]
 
     assert here.tiercel("test", "none", "--allure").exit_code == 0
     assert results(here) == []

@@ -12,23 +12,50 @@ def merge(checkout, *arguments, **options):
     return checkout.tiercel("merge", *(arguments or ["runs"]), "--json", *HERE, **options)
 
 
-def test_shards_from_other_checkouts_merge_into_what_a_single_run_gives(made, here):
-    run = merge(here, "runs", "--junit", "all.xml", "--coverage-report", "cobertura:cobertura.xml")
-
+@pytest.fixture(scope="module")
+def merged(made, tmp_path_factory):
+    """A checkout in which the three shards were merged, and that run."""
+    checkout = copy(made.origin, tmp_path_factory.mktemp("merged") / "here")
+    shutil.copytree(made.runs, checkout.root / "runs")
+    run = merge(checkout, "runs", "--junit", "all.xml", "--coverage-report", "cobertura:cobertura.xml")
     assert run.exit_code == 0
+    return checkout, run
+
+
+def test_shards_from_other_checkouts_merge_into_what_a_single_run_gives(made, merged):
+    checkout, run = merged
+
     assert verdict(run) == made.verdict and len(run.json["gates"]) == 2
     assert cases(run) == made.cases
-    assert here.read("coverage/lcov.info") == made.lcov
-    assert here.report()["verdict"] == "passed" and "prices.py" in here.read("cobertura.xml")
-    assert here.read("all.xml") == (run.folder / "junit.xml").read_text()
-    assert sum(shard.json["cases"]["total"] for shard in made.shards) == len(made.cases)
-    assert all("shop:unit" in {batch["project"] for batch in shard.json["batches"]} for shard in made.shards)
-    assert all(shard.json["gates"] == [] and shard.json["coverage"] is None for shard in made.shards)
-    recorded = json.loads(here.read(".tiercel/durations.json"))
+    assert checkout.read("coverage/lcov.info") == made.lcov
+
+
+def test_the_merge_writes_the_reports_that_it_is_asked_for(merged):
+    checkout, run = merged
+
+    assert checkout.report()["verdict"] == "passed" and "prices.py" in checkout.read("cobertura.xml")
+    assert checkout.read("all.xml") == (run.folder / "junit.xml").read_text()
+
+
+def test_the_merge_records_the_duration_of_each_test_file(merged):
+    recorded = json.loads(merged[0].read(".tiercel/durations.json"))
+
     assert recorded["format"] == 1 and len(recorded["milliseconds"]["shop:unit"]) == 5
 
-    stricter = merge(here, env={"COVERAGE_MIN": "99"})
-    assert stricter.exit_code == 1 and {"name": "statements", "passed": False} in stricter.json["gates"]
+
+def test_shards_divide_a_project_and_run_each_case_once(made):
+    assert sum(shard.json["cases"]["total"] for shard in made.shards) == len(made.cases)
+    assert all("shop:unit" in {batch["project"] for batch in shard.json["batches"]} for shard in made.shards)
+
+
+def test_a_shard_applies_no_gate_and_reports_no_coverage(made):
+    assert all(shard.json["gates"] == [] and shard.json["coverage"] is None for shard in made.shards)
+
+
+def test_a_missed_threshold_fails_the_merge(here):
+    run = merge(here, env={"COVERAGE_MIN": "99"})
+
+    assert run.exit_code == 1 and {"name": "statements", "passed": False} in run.json["gates"]
 
 
 def test_a_missing_and_a_duplicate_shard_fail_by_name_and_leave_the_last_report(here):
@@ -54,8 +81,8 @@ def test_damaged_shards_fail_by_name(here):
     found = messages(merge(here))
 
     assert len(found) == 2
-    assert any(one.startswith(f"Shard {first}/3 (runs/{first}) is damaged: blobs/") for one in found)
-    assert any(one.startswith(f"Shard {other}/3 (runs/{other}) did not finish") for one in found)
+    assert any(text.startswith(f"Shard {first}/3 (runs/{first}) is damaged: blobs/") for text in found)
+    assert any(text.startswith(f"Shard {other}/3 (runs/{other}) did not finish") for text in found)
 
 
 def test_shards_of_other_code_fail_and_name_the_files(here):
@@ -89,7 +116,6 @@ def test_an_image_may_lack_only_files_that_no_test_can_need(workspace, tmp_path)
     assert shard.exit_code == 0 and message.endswith("checkout: docs/game/rules.md, examples/bad.json differ.")
 
 
-@pytest.mark.slow
 def test_filtered_jobs_must_add_up_to_what_is_expected(workspace):
     workspace.add_test("shop:unit", "pass", "pass")
     jobs = [workspace.tiercel("test", "-k", words, "--no-coverage").folder for words in ("test_a", "not test_a")]
@@ -151,12 +177,9 @@ def test_plain_jobs_from_another_checkout_are_joined(made, here, tmp_path):
 
     assert verdict(run) == made.verdict and here.read("coverage/lcov.info") == made.lcov
     assert "shop:contract ran in 2 jobs, and counts once." in run.stderr
-    assert messages(merge(here, "jobs/quick", "--expect", "all")) == [
-        'No run holds all of shop:e2e, which "all" selects.'
-    ]
 
 
-def test_an_empty_shard_passes_and_the_merge_finds_failures_and_strays_once(workspace):
+def test_an_empty_shard_passes_and_the_merge_finds_failures_and_unclaimed_tests_once(workspace):
     workspace.add_test("shop:unit", "assert discount(True) == 11")
     workspace.write("tests/test_lost.py", "def test_lost(): pass\n")
     first, second = (workspace.tiercel("test", "--shard", share) for share in ("1/2", "2/2"))
@@ -165,7 +188,7 @@ def test_an_empty_shard_passes_and_the_merge_finds_failures_and_strays_once(work
 
     assert (first.exit_code, second.exit_code) == (1, 0) and "This shard holds no test" in second.text
     assert "test_lost" not in first.text + second.text
-    assert [(one["suite"], one["file"]) for one in run.json["failures"]] == [
+    assert [(failure["suite"], failure["file"]) for failure in run.json["failures"]] == [
         ("shop:unit", "tests/shop/unit/test_1.py"),
         (None, "tests/test_lost.py"),
     ]
@@ -200,9 +223,8 @@ def test_shards_reuse_results_and_can_all_be_made_in_one_checkout(made, here):
     assert merge(here, ".tiercel/runs").exit_code == 0
 
 
-@pytest.mark.slow
 def test_a_killed_shard_fails_the_merge_until_it_is_resumed(workspace, tmp_path):
-    flag = tmp_path / "mended"
+    flag = tmp_path / "fixed"
     workspace.add_test("shop:unit", "assert discount(True)")
     workspace.add_test("shop:e2e", f"Path({str(flag)!r}).exists() or os.kill(os.getpid(), signal.SIGKILL)")
     shard = workspace.tiercel("test", "--shard", "1/1")
@@ -211,14 +233,13 @@ def test_a_killed_shard_fails_the_merge_until_it_is_resumed(workspace, tmp_path)
     shutil.rmtree(broken.folder)
     flag.touch()
     assert workspace.tiercel("test", "--resume").exit_code == 0
-    mended = workspace.tiercel("merge", shard.folder)
+    fixed = workspace.tiercel("merge", shard.folder)
 
     assert broken.exit_code == 1 and "killed" in broken.text and "a lower bound" in broken.text
-    assert mended.last_line == "2 passed, 0 failed, 0 skipped" and mended.exit_code == 0
+    assert fixed.last_line == "2 passed, 0 failed, 0 skipped" and fixed.exit_code == 0
     assert workspace.coverage()["missing_lines"] == [2, 8]
 
 
-@pytest.mark.slow
 def test_files_that_only_pytest_knows_for_tests_run_once(workspace):
     workspace.table('[tool.pytest.ini_options]\npython_files = ["check_*.py", "test_*.py"]')
     for name in ("test_a", "test_b", "check_c", "check_d", "check_e"):
@@ -245,7 +266,6 @@ def test_what_fails_in_every_shard_counts_once(workspace):
     assert run.json["cases"] == single.json["cases"] and cases(run) == cases(single)
 
 
-@pytest.mark.slow
 def test_a_source_that_is_edited_under_a_shard_fails_it_and_the_merge(workspace):
     workspace.add_test("shop:unit", "p = Path('src/shop/__init__.py'); p.write_text(p.read_text())")
 

@@ -22,16 +22,16 @@ def units(here):
     return sorted(path for path in here.root.glob("runs/*/results/*") if '"project":"shop:unit"' in path.read_text())
 
 
-def gather(here):
-    gathered = MergeInput(load(here.root), [here.root / "runs"], (), {})
-    return gathered, gathered.join()
+def read_runs(here):
+    given = MergeInput(load(here.root), [here.root / "runs"], (), {})
+    return given, given.join()
 
 
 def flaws(here):
-    return [flaw.replace(f"{here.root}/", "") for flaw in gather(here)[0].flaws]
+    return [flaw.replace(f"{here.root}/", "") for flaw in read_runs(here)[0].flaws]
 
 
-def test_a_piece_that_no_shard_ran_is_named(here):
+def test_a_file_that_no_shard_ran_is_named(here):
     assert flaws(here) == []
     dropped = []
     rewrite(units(here)[0], lambda result: dropped.append(result["pieces"].pop()["name"]))
@@ -39,7 +39,7 @@ def test_a_piece_that_no_shard_ran_is_named(here):
     assert flaws(here) == [f"No shard ran {dropped[0]} of shop:unit."]
 
 
-def test_a_piece_that_two_shards_ran_is_named(here):
+def test_a_file_that_two_shards_ran_is_named(here):
     first, second, *_ = units(here)
     piece = json.loads(first.read_text())["pieces"][-1]
     rewrite(second, lambda result: result["pieces"].append(piece))
@@ -64,6 +64,7 @@ def test_a_shard_that_found_other_files_is_named(here):
         (lambda manifest: manifest["options"].update(pytest_args=["-m", "slow"]), "-- -m slow, not --env=current"),
         (lambda manifest: manifest["options"].update(shard=[2, 4]), "another number of shards"),
         (lambda manifest: manifest.update(folder="../.."), "started outside its workspace"),
+        (lambda manifest: manifest.pop("root"), "does not say where it ran"),
         (lambda manifest: manifest.update(format=99), "newer Tiercel"),
     ],
 )
@@ -86,7 +87,7 @@ def test_no_path_of_a_shard_is_written_to_or_searched(here, tmp_path):
     for path in units(here):
         rewrite(path, lambda result: result["asked"].update(junit=str(tmp_path / "out.xml"), usual_starts=["/"]))
 
-    asked = gather(here)[1]["shop:unit"].result.asked
+    asked = read_runs(here)[1]["shop:unit"].result.asked
 
     assert (asked.junit, asked.usual_starts) == (None, [])
 
@@ -108,7 +109,7 @@ def test_replicas_each_count_and_a_failure_says_where(workspace):
     workspace.add_test("shop:unit", "assert os.environ['POD'] == 'a'")
     pods = {pod: workspace.tiercel("test", "--shard", "1/1", env={"POD": pod}).folder for pod in "ab"}
 
-    gathered = MergeInput(load(workspace.root), [], (), pods)
-    passed, failed = gathered.join()["shop:unit"].result.cases
+    given = MergeInput(load(workspace.root), [], (), pods)
+    passed, failed = given.join()["shop:unit"].result.cases
 
-    assert gathered.flaws == [] and passed.passed and failed.message.startswith("In b: ")
+    assert given.flaws == [] and passed.passed and failed.message.startswith("In b: ")

@@ -72,6 +72,21 @@ def test_a_missing_shard_is_named(shop):
     assert merge.exit_code == 1 and "Shard 2/2 is missing" in merge.text
 
 
+def test_a_missing_job_is_named(shop):
+    restore_runs(shop, "jobs/unit")
+
+    merge = shop.tiercel("merge", "downloads", "--expect", "all")
+
+    assert merge.exit_code == 1 and 'No run holds all of shop:e2e, shop:contract, which "all" selects.' in merge.text
+
+
+def test_a_run_on_another_python_is_refused(shop):
+    manifest = restore(shop, "jobs/unit", "downloads") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"3.11"', '"3.9"'))
+
+    assert shop.tiercel("merge", "downloads").is_refusal("ran shop:unit on Python 3.9")
+
+
 def test_a_failed_run_merges_with_its_failure(shop):
     restore_runs(shop, "failed-run")
 

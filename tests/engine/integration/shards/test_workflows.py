@@ -75,6 +75,7 @@ def test_init_writes_the_workflows_and_keeps_the_users_own(workspace):
     assert "paths" not in workspace.read(".github/workflows/tiercel-pull-request.yml")
 
 
+@pytest.mark.slow
 def test_a_tiercel_from_an_index_is_not_asked_for_by_name_and_a_sweep_gets_its_libraries(workspace, tmp_path):
     workspace.add_test("shop:e2e", "pass")
     workspace.table("""
@@ -94,6 +95,7 @@ def test_a_tiercel_from_an_index_is_not_asked_for_by_name_and_a_sweep_gets_its_l
     assert "Set the repository variable" in run.stdout and "'schemathesis" in install["run"]
 
 
+@pytest.mark.slow
 def test_actionlint_passes_every_workflow(empty):
     needs("actionlint", shutil.which("actionlint"))
     inner = Workspace(empty.root / "a: #b").as_shop()

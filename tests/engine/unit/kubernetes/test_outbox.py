@@ -15,6 +15,7 @@ def _handler_restored():
     signal.signal(signal.SIGTERM, before)
 
 
+@pytest.mark.slow
 def test_if_nobody_comes_results_are_held_while_the_tests_run_and_a_while_longer(tmp_path):
     outbox, running = Outbox(tmp_path), threading.Event()
 

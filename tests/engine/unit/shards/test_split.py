@@ -9,7 +9,7 @@ from tiercel.shards.split import balanced
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_piece_has_exactly_one_shard_whatever_its_order(seed):
+def test_every_file_has_exactly_one_shard_whatever_its_order(seed):
     chance = random.Random(seed)
     count = chance.randint(1, 16)
     pieces = {
@@ -27,7 +27,7 @@ def test_every_piece_has_exactly_one_shard_whatever_its_order(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_long_tailed_suite_is_split_near_the_best_that_its_pieces_allow(seed):
+def test_a_long_tailed_suite_is_split_near_the_best_that_its_files_allow(seed):
     chance = random.Random(seed)
     own = {f"f{file}": int(chance.lognormvariate(5, 1.8)) for file in range(250)}
 
@@ -44,12 +44,14 @@ def test_durations_mean_the_same_however_they_are_saved(tmp_path):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert durations.read(path).digest == recorded.digest != durations.Durations(1, {"p": {"b": 1, "a": 2}}).digest
 
-    path.write_text('{"format": 2}')
+
+def test_durations_of_a_newer_format_are_refused(tmp_path):
+    (path := tmp_path / "durations.json").write_text('{"format": 2}')
     with pytest.raises(TiercelError, match="newer Tiercel"):
         durations.read(path)
 
 
-def test_a_reused_piece_keeps_its_time_and_a_freak_one_grows_by_a_step():
+def test_a_cached_file_keeps_its_time_and_a_freak_one_grows_by_a_step():
     pieces = [PieceResult(name, "passed", phases={"tests": 60.0}) for name in ("new", "freak", "faster")]
     batch = BatchResult("p", 1, pieces=[*pieces, PieceResult("reused", "passed", cached=True)])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tiercel.config.schema.bench import MOST_SAMPLES, MOST_WARMUPS
+from tiercel.config.schema import MOST_SAMPLES, MOST_WARMUPS
 
 
 @click.command()

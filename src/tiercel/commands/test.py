@@ -205,7 +205,7 @@ def _narrow_to_changes(
 
 
 def _plan(workspace: Workspace, selectors: Sequence[str], options: Options, typed: set[str]) -> Plan:
-    from tiercel.config.footprint import choose_footprint
+    from tiercel.config.footprints import choose_footprint
     from tiercel.graph.plan import plan
     from tiercel.graph.selectors import numbered
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tiercel.agent import log
 from tiercel.config import outputs
-from tiercel.config.footprint import choose_footprint
+from tiercel.config.footprints import choose_footprint
 from tiercel.config.options import Options
 from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import Gating, reports_of, takes_stdout

@@ -9,9 +9,9 @@ import msgspec
 
 from tiercel import files
 from tiercel.agent import log
-from tiercel.config.caching import max_age
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options, check_shard, names
+from tiercel.config.sections import cache_max_age
 from tiercel.errors import TiercelError, explained
 from tiercel.evidence.results import BatchResult
 from tiercel.graph.plan import Plan, plan
@@ -56,7 +56,7 @@ def reusable_results(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple
     found, reasons = {}, set()
     for batch in plan.batches:
         if result := folder.settled_result(batch):
-            if why := _why_expired(result, manifest, max_age(plan.workspace.table)):
+            if why := _why_expired(result, manifest, cache_max_age(plan.workspace.table)):
                 log.debug("running %s again: %s", result.project, why)
                 reasons.add(why)
                 folder.clear(batch.name)  # at once, since the manifest is about to name this Tiercel

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from tiercel import git, snapshot
 from tiercel.config.absence import owned
-from tiercel.config.code import SETTINGS, code_folders
-from tiercel.config.model import Workspace
+from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
 from tiercel.environments import interpreters
 from tiercel.tree import within
 
@@ -79,7 +78,7 @@ class Checkout:
 
     def _is_code(self, name: str) -> bool:
         path = self._root / name
-        if os.path.basename(name) in SETTINGS or within(path, self._code):
+        if os.path.basename(name) in SETTINGS_FILES or within(path, self._code):
             return name in self._tracked or not name.endswith(_BUILT)
         return name.endswith(".py") and within(path, self._python) and not name.startswith("build/")
 

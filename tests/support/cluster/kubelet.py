@@ -108,7 +108,9 @@ def _row(name, state):
 
 
 def _expanded(text, variables):
-    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]), text)
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]), text
+    )
 
 
 class Kubelet:
@@ -161,7 +163,10 @@ class Kubelet:
             return
         if pod is None:
             folder = self._folder / manifest["metadata"]["uid"]
-            volumes = {volume["name"]: self._volume(volume, namespace, folder) for volume in manifest["spec"].get("volumes", [])}
+            volumes = {
+                volume["name"]: self._volume(volume, namespace, folder)
+                for volume in manifest["spec"].get("volumes", [])
+            }
             pod = self.pods[key] = Pod(manifest, folder, volumes)
         pod.advance(self.images)
         if (status := pod.status()) != pod.reported:

@@ -60,7 +60,9 @@ class Site:
     def ended_job(self):
         def ended():
             (job,) = self.jobs().values()
-            return {"Complete", "Failed"} & {condition["type"] for condition in job["status"].get("conditions", [])} and job
+            return {"Complete", "Failed"} & {
+                condition["type"] for condition in job["status"].get("conditions", [])
+            } and job
 
         return wait_until(ended)
 

@@ -53,7 +53,7 @@ def _campaign(options: argparse.Namespace, work: Path, tallies: dict[str, Counte
                 say(f"edit {number}, {suite}, {trial.kind} in {', '.join(trial.files)}: {ending}, {reused}")
                 if trial.differences:
                     trials.keep_evidence(folder := options.evidence / f"seed-{options.seed}-edit-{number}")
-                    say("\n".join(f"  {one}" for one in [*trial.differences[:_SHOWN], f"See {folder}"]))
+                    say("\n".join(f"  {line}" for line in [*trial.differences[:_SHOWN], f"See {folder}"]))
             for line in sorted(trials.judge.chance):
                 print(f"Depends on chance: {line}")
 

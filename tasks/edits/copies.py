@@ -1,4 +1,4 @@
-"""Two copies of a suite that get the same edits. One reuses; the other runs `--fresh`, with a store of its own."""
+"""Two copies of a suite that get the same edits. One reuses; the other runs `--fresh`, with a cache of its own."""
 
 import json
 import os

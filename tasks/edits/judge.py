@@ -38,8 +38,8 @@ class Judge:
         return sorted(found) + [case.replace("under plain pytest", "when fresh") for case in cases]
 
 
-def _differing(one: Mapping[str, object], other: Mapping[str, object]) -> set[str]:
-    return {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}
+def _differing(first: Mapping[str, object], second: Mapping[str, object]) -> set[str]:
+    return {name for name in first.keys() | second.keys() if first.get(name) != second.get(name)}
 
 
 def _by_text(point: str, files: Mapping[str, bytes]) -> str | None:
@@ -49,6 +49,5 @@ def _by_text(point: str, files: Mapping[str, bytes]) -> str | None:
         return None
     line, arrow, _ = place.partition("->")
     around = files[file].splitlines()[max(int(line) - 2, 0) : int(line) + 1]
-    return (
-        f"{file}: {'a branch of ' * bool(arrow)}{b' / '.join(one.strip() for one in around).decode(errors='replace')}"
-    )
+    text = b" / ".join(map(bytes.strip, around)).decode(errors="replace")
+    return f"{file}: a branch of {text}" if arrow else f"{file}: {text}"

@@ -50,7 +50,7 @@ def body_condition(tree: Tree) -> Change:
 @_kind
 def body_same_size(tree: Tree) -> Change:
     file = tree.source()
-    node = tree.node(file, ast.Constant, lambda one: repr(one.value) in ("0", "1") and tree.ran(file, one.lineno))
+    node = tree.node(file, ast.Constant, lambda found: repr(found.value) in ("0", "1") and tree.ran(file, found.lineno))
     return tree.replacing(file, node, "0" if node.value else "1")
 
 
@@ -72,20 +72,22 @@ def class_attribute(tree: Tree) -> Change:
     file = tree.source()
     body = tree.node(file, ast.ClassDef).body
     return _changed_constant(
-        tree, file, tree.pick([one for one in body if isinstance(one, ast.Assign | ast.AnnAssign)])
+        tree, file, tree.pick([found for found in body if isinstance(found, ast.Assign | ast.AnnAssign)])
     )
 
 
 @_kind
 def default_argument(tree: Tree) -> Change:
     file = tree.source()
-    return _changed_constant(tree, file, tree.pick(tree.node(file, ast.arguments, lambda one: one.defaults).defaults))
+    return _changed_constant(
+        tree, file, tree.pick(tree.node(file, ast.arguments, lambda found: found.defaults).defaults)
+    )
 
 
 @_kind
 def signature(tree: Tree) -> Change:
     file = tree.source()
-    last = tree.node(file, ast.arguments, lambda one: one.args and not one.defaults).args[-1]
+    last = tree.node(file, ast.arguments, lambda found: found.args and not found.defaults).args[-1]
     return tree.replacing(file, last, tree.pick(["{}, edited=None", "{}, edited", "renamed_{}"]))
 
 
@@ -148,7 +150,7 @@ def layout(tree: Tree) -> Change:
     file = tree.source()
     if tree.random.random() < 0.3:
         return {file: tree.files[file].replace(b"\r", b"").replace(b"\n", b"\r\n")}
-    node = tree.node(file, ast.Return, lambda one: one.value and tree.ran(file, one.lineno))
+    node = tree.node(file, ast.Return, lambda found: found.value and tree.ran(file, found.lineno))
     return tree.replacing(file, node.value or node, "(\n{}\n)")
 
 

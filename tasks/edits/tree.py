@@ -48,7 +48,7 @@ class Tree:
         raise NoPlace
 
     def node(self, file: str, kind: type[N], fits: Callable[[N], object] = bool) -> N:
-        return self.pick(one for one in ast.walk(self.parsed(file)) if isinstance(one, kind) and fits(one))
+        return self.pick(node for node in ast.walk(self.parsed(file)) if isinstance(node, kind) and fits(node))
 
     def ran(self, file: str, line: int) -> bool:
         return line in self.executed[file] if file in self.executed else self.random.random() < 0.5

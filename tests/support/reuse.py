@@ -3,7 +3,7 @@
 import json
 from pathlib import PurePosixPath
 
-SURVEY = "(collection)"
+COLLECTION = "(collection)"
 
 
 def _short(name):
@@ -12,7 +12,7 @@ def _short(name):
 
 def pieces(run):
     batches = (json.loads(path.read_text()) for path in sorted(run.folder.glob("results/*.json")))
-    return {_short(piece["name"]): piece for batch in batches for piece in batch["pieces"] if piece["name"] != SURVEY}
+    return {_short(piece["name"]): piece for batch in batches for piece in batch["pieces"] if piece["name"] != COLLECTION}
 
 
 def ran(run):
@@ -24,13 +24,13 @@ def failed(run):
 
 
 def reasons(workspace, *arguments, **options):
-    """For each piece that would run."""
+    """Why each test file would run."""
     projects = workspace.tiercel("why", "--json", *arguments, **options).json["projects"]
     return {
         _short(piece["name"]): piece["unstored"] or piece["reason"]
         for project in projects
         for piece in project["pieces"]
-        if not piece["reused"] and piece["name"] != SURVEY
+        if not piece["reused"] and piece["name"] != COLLECTION
     }
 
 

@@ -14,14 +14,14 @@ class Case(NamedTuple):
     files: dict
     change: object
     """A file with an old and a new text, or a function of the workspace."""
-    told: str
+    reason: str
     """What `tiercel why` has to say."""
 
 
-def module(name, text, old, new, check, told=None):
+def module(name, text, old, new, check, reason=None):
     path = f"src/shop/{name}.py"
     body = f"from shop import {name} as m\n{check}"
-    return Case(body, {path: text}, (path, old, new), told or f"{path} changed in what runs on import")
+    return Case(body, {path: text}, (path, old, new), reason or f"{path} changed in what runs on import")
 
 
 def writes(name, text=""):
@@ -76,7 +76,7 @@ IN_CODE = {
     "generator": module(
         "generator", ONE, "return", "yield", "import inspect\nassert not inspect.isgeneratorfunction(m.f)"
     ),
-    "docstring": module("told", 'def f():\n    "One."\n', "One", "Two", "assert m.f.__doc__ == 'One.'"),
+    "docstring": module("reason", 'def f():\n    "One."\n', "One", "Two", "assert m.f.__doc__ == 'One.'"),
     "closure": module(
         "closed", "class A:\n    def f(self):\n        return 1\n", "1", "super()", "assert not m.A.f.__closure__"
     ),

@@ -99,9 +99,7 @@ def narrowed(planned: Plan, to: Affected) -> tuple[str, ...]:
     for index, project in enumerate(workspace.projects.values(), 1):
         if project.id in whole and project.domain not in domains:
             # A level's name also stands for its areas, and an index does not.
-            words.append(
-                project.id if all(named_project.id in whole for named_project in names[project.id]) else str(index)
-            )
+            words.append(project.id if all(meant.id in whole for meant in names[project.id]) else str(index))
     targets = [in_cell(batch.project, _spelled(target, planned)) for batch in batches for target in batch.targets]
     return (*([",".join(words)] if words else []), *dict.fromkeys(targets)) or (NONE,)
 

@@ -1,4 +1,4 @@
-"""A stored pass lapses with the date and with any change to Tiercel, and none is made on an unknown Python."""
+"""A stored pass expires with the date and with any change to Tiercel, and none is made on an unknown Python."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ import tiercel
 from support.collector.lab import VERSIONS
 from support.midnight import DAY
 from support.reuse import edit, ran, reasons
-from tiercel.agent.observer import TESTED
+from tiercel.agent.compat.cpython import TESTED
 from tiercel.api import load
 from tiercel.cache.keys import Key, Runtime
 
@@ -52,7 +52,7 @@ def at(startup):
 
 
 @pytest.mark.slow
-def test_a_pass_lapses_at_midnight_in_utc_and_in_any_zone_that_it_was_in(workspace, at):
+def test_a_pass_expires_at_midnight_in_utc_and_in_any_zone_that_it_was_in(workspace, at):
     workspace.table('[tool.tiercel.projects."shop:contract"]\nenv.set = { TZ = "EAST-9" }')
     workspace.add_file("shop:contract", "def test_it(): pass", "test_table.py")
     workspace.add_file(
@@ -76,7 +76,7 @@ def test_a_pass_lapses_at_midnight_in_utc_and_in_any_zone_that_it_was_in(workspa
     assert reasons(workspace, *CURRENT, env=at(2, 11))["plain"] == "the clock was set back since it ran"
 
 
-def test_with_cache_max_age_it_outlasts_the_date(workspace, at):
+def test_with_cache_max_age_a_pass_outlasts_the_date(workspace, at):
     edit(workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "1d"\n[tool.tiercel.env]')
     workspace.tiercel("test", *CURRENT, env=at(2, 12))
 
@@ -110,11 +110,14 @@ def test_a_resume_runs_again_what_passed_on_another_date(workspace, at):
 
 
 @pytest.mark.slow
-def test_and_on_another_local_date_but_not_within_cache_max_age(workspace, at):
+def test_a_resume_runs_again_what_passed_on_another_local_date(workspace, at):
     east = {"TZ": "EAST-9"}
     workspace.tiercel("test", *CURRENT, env=at(2, 14) | east)
     assert "the date has changed" in workspace.tiercel("test", "--resume", env=at(2, 15, 1) | east).text
 
+
+@pytest.mark.slow
+def test_a_resume_goes_by_cache_max_age_where_that_is_set(workspace, at):
     edit(workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "1d"\n[tool.tiercel.env]')
     workspace.tiercel("test", *CURRENT, env=at(4, 12))
     assert "1 of 1 batches stand" in workspace.tiercel("test", "--resume", env=at(5, 11)).text
@@ -122,7 +125,7 @@ def test_and_on_another_local_date_but_not_within_cache_max_age(workspace, at):
 
 
 @pytest.mark.slow
-def test_and_what_passed_under_a_tiercel_that_the_run_does_not_name(workspace):
+def test_a_resume_runs_again_what_passed_under_a_tiercel_that_the_run_does_not_name(workspace):
     workspace.add_file("shop:unit", "def test_it(): assert 'BROKEN' not in os.environ")
     path = workspace.tiercel("test", *CURRENT).folder / "manifest.json"
     manifest = json.loads(path.read_text())
@@ -187,10 +190,10 @@ def test_reuse_is_off_on_a_python_that_the_observer_was_not_tested_on(workspace,
 
 
 @pytest.mark.slow
-def test_and_on_a_version_that_is_not_listed(workspace, tmp_path):
+def test_reuse_is_off_on_a_python_version_that_is_not_listed(workspace, tmp_path):
     workspace.add_file("shop:unit", "def test_it(): pass", "test_plain.py")
     shutil.copytree(Path(tiercel.__file__).parent, tmp_path / "tiercel")
-    listing = tmp_path / "tiercel/agent/observer/__init__.py"
+    listing = tmp_path / "tiercel/agent/compat/cpython.py"
     listing.write_text(listing.read_text().replace(str(sys.version_info[:2]), "(3, 0)"))
 
     run = workspace.tiercel("test", *CURRENT, env={"PYTHONPATH": str(tmp_path)})
@@ -198,7 +201,7 @@ def test_and_on_a_version_that_is_not_listed(workspace, tmp_path):
     assert "reuse is off: Tiercel's observer was not tested on CPython {}.{}".format(*sys.version_info) in run.stdout
 
 
-def test_a_piece_whose_child_is_such_a_python_is_not_stored(workspace, startup, tmp_path):
+def test_a_test_whose_child_is_an_untested_python_is_not_stored(workspace, startup, tmp_path):
     env = startup("")
     # Python imports the module of a warning's category before anything else.
     (tmp_path / "early.py").write_text("import sys\nsys.abiflags = 't'\nCategory = Warning")

@@ -22,12 +22,12 @@ def test_names_of_a_subclass_of_str():
     importlib.import_module(Text("colorsys"))
 
 def test_mocks_are_not_called():
-    with patch("stat.S_ISREG") as one, patch("stat.S_ISLNK", one), patch("os.fspath", one):
+    with patch("stat.S_ISREG") as mock, patch("stat.S_ISLNK", mock), patch("os.fspath", mock):
         os.stat(b"src/../src/shop/__init__.py")
         os.getenv("UNSET")
-    with patch("os.path.exists", one), patch("os.path.basename", one):
+    with patch("os.path.exists", mock), patch("os.path.basename", mock):
         subprocess.run(["python", "-c", ""], check=True)
-    assert not one.called
+    assert not mock.called
 
 def test_a_variable_is_set_while_the_names_are_listed():
     """Another thread can do that wherever Python code runs, which is wherever a profiler is called."""
@@ -81,13 +81,13 @@ def check(workspace):
     assert reasons(workspace) == {"closing": "it writes outside TMPDIR, to .tiercel/closed"}
 
 
-def test_ordinary_tests_pass_and_are_stored_and_a_thread_may_close_a_file_as_the_piece_ends(workspace):
+def test_awkward_tests_pass_under_the_observer(workspace):
     check(workspace)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
-def test_the_same_holds_on_each_python(empty, version):
+def test_awkward_tests_pass_on_each_python(empty, version):
     edit(empty.as_shop(), "pyproject.toml", "pythonpath", f'python = "{interpreter(version)}"\npythonpath')
     check(empty)
 

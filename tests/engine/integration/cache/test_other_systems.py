@@ -10,9 +10,9 @@ from tiercel.locks import Lock
 
 LINKED_TEMP = """\
 import sys
-from tiercel.process import worker
+from tiercel.process import keeper
 
-worker.SHORT_TEMP = sys.argv.pop(1)
+keeper.SHORT_TEMP = sys.argv.pop(1)
 import tiercel.__main__
 """
 WITHOUT_PROC = """\

@@ -1,8 +1,9 @@
-"""No change that a piece depends on is missed."""
+"""No change that a test depends on is missed."""
 
 import pytest
 
 from support.collector.lab import VERSIONS
+from support.midnight import wait_out_midnight
 from support.pythons import interpreter
 from support.reuse import edit, failed, measured, ran, reasons
 from support.stale import IN_CODE, IN_FILES, database
@@ -35,11 +36,11 @@ def check(workspace, cases, *arguments):
 
     for case in cases.values():
         case.change(workspace) if callable(case.change) else edit(workspace, *case.change)
-    told = reasons(workspace, *arguments, env=after)
+    given = reasons(workspace, *arguments, env=after)
     second = workspace.tiercel("test", *arguments, env=after)
 
     assert ran(second) == failed(second) == set(cases)
-    return {name: told[name] for name, case in cases.items() if case.told not in told[name]}
+    return {name: given[name] for name, case in cases.items() if case.reason not in given[name]}
 
 
 def test_no_change_of_code_is_missed_and_why_names_it(workspace):
@@ -58,7 +59,7 @@ def test_no_change_of_a_file_or_variable_is_missed_and_why_names_it(workspace, a
     "version, driver",
     [*((version, "auto") for version in VERSIONS), ("3.14", "sysmon"), ("3.11", "ctrace")],
 )
-def test_the_same_holds_on_each_python_and_driver(empty, version, driver):
+def test_no_change_is_missed_on_any_python_and_driver(empty, version, driver):
     workspace = empty.as_shop()
     edit(workspace, "pyproject.toml", "pythonpath", f'python = "{interpreter(version)}"\npythonpath')
     workspace.write(".coveragerc", "[report]\nignore_errors = true\n")
@@ -66,7 +67,7 @@ def test_the_same_holds_on_each_python_and_driver(empty, version, driver):
     assert check(workspace, IN_CODE | IN_FILES, "--coverage-driver", driver) == {}
 
 
-def test_only_the_pieces_that_ran_an_edited_function_run_and_the_report_is_a_fresh_ones(workspace):
+def test_only_the_files_that_ran_an_edited_function_run_and_the_report_is_a_fresh_ones(workspace):
     workspace.add_file("shop:unit", "from shop import *\ndef test_it():\n    assert checkout()", "test_checkout.py")
     workspace.add_file("shop:unit", "from shop import *\ndef test_it():\n    assert discount(1)", "test_discount.py")
     workspace.add_file("shop:e2e", "def test_it():\n    pass", "test_journey.py")
@@ -135,7 +136,7 @@ def test_another_checkout_is_judged_by_its_own_neighbours_of_the_workspace(empty
 
 
 @pytest.mark.slow
-def test_what_real_libraries_do_on_import_lets_a_new_commit_of_docs_reuse_them_in_another_ci_job(empty):
+def test_real_libraries_are_reused_in_the_next_ci_job_unless_they_may_read_what_changed(empty):
     workspace = empty.as_shop()
     edit(workspace, "pyproject.toml", "pythonpath", 'requirements = ["markupsafe", "msgspec", "psutil"]\npythonpath')
     imports = {
@@ -157,22 +158,42 @@ def test_what_real_libraries_do_on_import_lets_a_new_commit_of_docs_reuse_them_i
     }
 
 
-def test_settings_conftests_and_declared_inputs_count(workspace):
+@pytest.fixture(scope="module")
+def reasons_after(shop_root):
+    """What `why` says of one run's passes after each of these changes. The changes add up."""
+    wait_out_midnight(30)
+    workspace = Workspace(shop_root).as_shop()
     workspace.table('[tool.tiercel.projects."shop:e2e"]\ncache = true\ninputs = ["data/*.csv"]')
     workspace.table('[tool.tiercel.projects."shop:unit"]\nenv.set.UNREAD = "early"')
     workspace.write("data/a.csv")
     workspace.add_test("shop:e2e", "pass")
     workspace.add_file("shop:unit", "import coverage\ndef test_it():\n    pass", "test_one.py")
     workspace.tiercel("test")
-    assert reasons(workspace) == {}
-
-    assert set(reasons(workspace, "--", "-W", "error").values()) == {
-        "pytest's arguments or the project's settings changed"
-    }
-    assert set(reasons(workspace, env={"TZ": "Asia/Tokyo"}).values()) == {"the variable TZ was set"}
+    found = {"arguments": reasons(workspace, "--", "-W", "error"), "zone": reasons(workspace, env={"TZ": "Asia/Tokyo"})}
     workspace.write("data/b.csv")
-    assert reasons(workspace) == {"shop:e2e": "data/b.csv appeared, and it is among the project's inputs"}
+    found["input"] = reasons(workspace)
     workspace.write("tests/conftest.py")
-    assert reasons(workspace)["one"] == "tests/conftest.py appeared"
+    found["conftest"] = reasons(workspace)
     edit(workspace, "pyproject.toml", "early", "late")
-    assert reasons(workspace)["one"] == "the variable UNREAD changed"
+    return found | {"variable": reasons(workspace)}
+
+
+def test_pytests_arguments_count(reasons_after):
+    reason = "pytest's arguments or the project's settings changed"
+    assert reasons_after["arguments"] == {"one": reason, "shop:e2e": reason}
+
+
+def test_the_time_zone_counts_unread(reasons_after):
+    assert reasons_after["zone"] == dict.fromkeys(("one", "shop:e2e"), "the variable TZ was set")
+
+
+def test_a_declared_input_counts_for_its_project_alone(reasons_after):
+    assert reasons_after["input"] == {"shop:e2e": "data/b.csv appeared, and it is among the project's inputs"}
+
+
+def test_a_new_conftest_counts(reasons_after):
+    assert reasons_after["conftest"]["one"] == "tests/conftest.py appeared"
+
+
+def test_a_variable_that_the_configuration_sets_counts_unread(reasons_after):
+    assert reasons_after["variable"]["one"] == "the variable UNREAD changed"

@@ -1,9 +1,8 @@
-"""What is never stored, and what the store has to survive."""
+"""What is never stored, and what the cache has to survive."""
 
 import os
 import random
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -33,8 +32,8 @@ def test_what_cannot_be_seen_is_not_stored_and_why_says_so(workspace):
         scrubbed="subprocess.run([sys.executable, '-c', 'pass'], env={})",
         temp="import tempfile\nwith tempfile.TemporaryDirectory() as d:\n"
         "    os.makedirs(d + '/a/b')\n    Path(d, 'a/c').touch()",
-        mocked="from unittest.mock import patch\nwith patch('os.stat') as one, patch('os.lstat', one):\n"
-        "    pytest.raises(OSError, os.mkdir, 'src/../src')\nassert not one.called",
+        mocked="from unittest.mock import patch\nwith patch('os.stat') as mock, patch('os.lstat', mock):\n"
+        "    pytest.raises(OSError, os.mkdir, 'src/../src')\nassert not mock.called",
         alarmed="signal.signal(signal.SIGALRM, lambda *_: 1 / 0)\nfor _ in range(20):\n"
         "    with pytest.raises(ZeroDivisionError):\n        signal.setitimer(signal.ITIMER_REAL, 0.002)\n"
         "        any(os.access('absent', 0) for _ in range(20_000))",
@@ -46,9 +45,9 @@ def test_what_cannot_be_seen_is_not_stored_and_why_says_so(workspace):
     )
     assert workspace.tiercel("test").exit_code == 0
 
-    told = reasons(workspace)
-    assert "lacks TIERCEL_PROBE" in told.pop("scrubbed")
-    assert told == {
+    given = reasons(workspace)
+    assert "lacks TIERCEL_PROBE" in given.pop("scrubbed")
+    assert given == {
         "socket": "it uses a socket (in test_socket)",
         "driver": "it uses a socket (in native code)",
         "uname": "it starts uname, which is not Python (in test_uname)",
@@ -121,7 +120,7 @@ def test_an_input_that_is_edited_during_the_run_is_not_stored(workspace, tmp_pat
     assert failed(workspace.tiercel("test")) == {"a_data", "b_code"}
 
 
-def test_a_damaged_store_is_a_miss(workspace):
+def test_a_damaged_cache_is_a_miss(workspace):
     add(workspace, one="assert checkout()", two="assert discount(1)", three="assert not discount(0)")
     workspace.tiercel("test")
     expected, chance = measured(workspace), random.Random(5)
@@ -129,7 +128,7 @@ def test_a_damaged_store_is_a_miss(workspace):
     for share in (0.3, 1):
         contents = {path: path.read_bytes() or b"x" for path in sorted(stored(workspace))}
         for path, own in contents.items():
-            anothers = chance.choice([one for one in contents.values() if one != own])
+            anothers = chance.choice([other for other in contents.values() if other != own])
             if chance.random() < share:
                 path.write_bytes(chance.choice([own[: len(own) // 2], own[:-1] + bytes([own[-1] ^ 1]), b"", anothers]))
         run = workspace.tiercel("test")
@@ -138,14 +137,14 @@ def test_a_damaged_store_is_a_miss(workspace):
     assert ran(workspace.tiercel("test")) == set()
 
 
-def test_a_store_that_cannot_be_written_changes_no_result(workspace):
+def test_a_cache_that_cannot_be_written_changes_no_result(workspace):
     add(workspace, one="assert checkout()")
     blocked = {"TIERCEL_CACHE_DIR": str(workspace.write("a-file") / "store")}
     assert workspace.tiercel("test", env=blocked).exit_code == 0
 
 
 @pytest.mark.slow
-def test_a_failure_evicts_from_a_store_that_is_read_only(workspace, tmp_path):
+def test_a_failure_evicts_from_a_cache_that_is_read_only(workspace, tmp_path):
     add(workspace, moody=f"import posix\nassert not posix.access('{tmp_path}/bad', 0)")
     store = {"TIERCEL_CACHE_DIR": str(tmp_path / "store")}
     workspace.tiercel("test", env=store)
@@ -160,7 +159,7 @@ def test_a_failure_evicts_from_a_store_that_is_read_only(workspace, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_runs_share_a_store_which_another_checkout_can_use_and_which_holds_no_value(workspace, tmp_path):
+def test_a_shared_cache_serves_another_checkout_without_holding_any_variables_value(workspace, tmp_path):
     secret = {"SHOP_TOKEN": "hunter-2-hunter", "TIERCEL_CACHE_DIR": str(tmp_path / "store")}
     secret |= {"CI_TOKEN": "hunter-3", "SHOP_URL": f"db://hunter-4@{Path.home()}/db", "SHOP_KEY": "$hunter5hunter"}
     secret |= {"SHOP_DSN": "db://me:hunter6hunter@host/é"}
@@ -198,26 +197,36 @@ def test_two_runs_share_a_store_which_another_checkout_can_use_and_which_holds_n
     assert "me:hunter6hunter@host" in (run.folder / "junit.xml").read_text()
 
 
-@pytest.mark.slow
-def test_entries_expire_and_the_store_keeps_to_its_size(workspace):
-    edit(
-        workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "0.5s"\n[tool.tiercel.env]'
-    )
-    add(workspace, one="assert checkout()")
-    workspace.tiercel("test")
-    time.sleep(0.5)
-    assert reasons(workspace) == {"one": "its result is older than cache-max-age"}
+def configure(workspace, line):
+    edit(workspace, "pyproject.toml", "[tool.tiercel.env]", f"[tool.tiercel]\n{line}\n[tool.tiercel.env]")
 
-    edit(workspace, "pyproject.toml", 'cache-max-age = "0.5s"', 'cache-max-size = "20KB"')
+
+def test_an_entry_expires_after_cache_max_age(workspace):
+    configure(workspace, 'cache-max-age = "0.1s"')
+    add(workspace, one="assert checkout()")
+    workspace.tiercel("test", "--no-coverage")
+
+    assert reasons(workspace, "--no-coverage") == {"one": "its result is older than cache-max-age"}
+
+
+@pytest.mark.slow
+def test_the_cache_keeps_to_its_size(workspace):
+    configure(workspace, 'cache-max-size = "20KB"')
+    add(workspace, one="assert checkout()")
+
     assert workspace.tiercel("test").exit_code == 0
     assert sum(path.stat().st_size for path in stored(workspace)) <= 20_200
-    edit(workspace, "pyproject.toml", "20KB", "big")
+
+
+@pytest.mark.slow
+def test_a_size_that_cannot_be_read_is_refused(workspace):
+    configure(workspace, 'cache-max-size = "big"')
+
     assert workspace.tiercel("test").is_refusal("cache-max-size", "500MiB")
 
 
 @pytest.mark.slow
-def test_a_run_that_reused_can_be_resumed_and_a_helper_folder_is_not_searched_twice(workspace):
-    workspace.write("tests/support/tools.py")
+def test_a_run_that_reused_can_be_resumed(workspace):
     add(workspace, one="assert checkout()")
     workspace.add_test(
         "shop:e2e",
@@ -229,6 +238,28 @@ def test_a_run_that_reused_can_be_resumed_and_a_helper_folder_is_not_searched_tw
 
     assert workspace.tiercel("test", "--resume").exit_code == 0
     assert workspace.coverage()["missing_lines"] == [7]
-    assert not list(workspace.tiercel("test", "unit").folder.glob("logs/strays.log"))
+
+
+def test_a_folder_of_helpers_is_searched_for_unclaimed_tests_again_only_when_it_changes(workspace):
+    workspace.write("tests/support/tools.py")
+    add(workspace, one="assert checkout()")
+    command = ("test", "unit", "--no-coverage")
+
+    searched = [(workspace.tiercel(*command).folder / "logs/strays.log").exists() for _ in range(2)]
     workspace.write("tests/support/test_lost.py", "def test_it():\n    pass")
-    assert "belongs to no project" in workspace.tiercel("test", "unit").text
+
+    assert searched == [True, False]
+    assert "belongs to no project" in workspace.tiercel(*command).text
+
+
+@pytest.mark.slow
+def test_the_debug_log_gives_the_reason_for_each_decision(workspace):
+    add(workspace, kept="pass", failing="assert False", writing="Path('left.txt').touch()")
+
+    first, second = (workspace.tiercel("test", env={"TIERCEL_LOG": "debug"}).stderr for _ in range(2))
+
+    kept, failing, writing = (f"tests/shop/unit/test_{name}.py of shop:unit" for name in ("kept", "failing", "writing"))
+    assert f"miss for {kept}: nothing is stored for it" in first
+    assert f"evicting {failing}: it failed" in first
+    assert f"not storing {writing}: it writes outside TMPDIR" in first
+    assert f"hit for {kept}" in second

@@ -67,7 +67,7 @@ def test_a_change_that_is_only_in_the_index_or_hidden_from_git_selects(repo):
     assert selected(repo) == "shop,mail"
 
 
-def test_what_looks_like_a_tools_litter_selects_only_as_a_tracked_fixture(repo):
+def test_what_looks_like_a_tools_file_selects_only_as_a_tracked_fixture(repo):
     repo.write("tests/shop/unit/.coverage")
     repo.write("tests/mail/unit/samples/old.egg-info/PKG-INFO")
     repo.git("add", "--force", "tests/mail")
@@ -117,7 +117,7 @@ def test_a_ref_adds_this_branchs_commits_and_none_of_its_own(repo):
     assert selected(repo) == "shop:e2e"
 
 
-def test_a_shallow_clone_is_refused_with_a_command_that_mends_it(repo, tmp_path):
+def test_a_shallow_clone_is_refused_with_a_command_that_fixes_it(repo, tmp_path):
     repo.git("switch", "--quiet", "--create", "topic")
     append(repo, "src/mail/__init__.py")
     repo.commit()
@@ -149,9 +149,12 @@ def test_a_mistake_is_refused(repo, arguments, words):
     assert repo.tiercel("test", *arguments).is_refusal(words)
 
 
-def test_without_a_repository_it_is_refused_and_before_any_commit_all_is_new(workspace):
+def test_without_a_repository_it_is_refused(workspace):
     ceiling = {"GIT_CEILING_DIRECTORIES": str(workspace.root.parent), "LC_ALL": "C"}
     assert workspace.tiercel("test", "--changed", env=ceiling).is_refusal("not a git repository")
+
+
+def test_before_any_commit_everything_is_new(workspace):
     workspace.git("init", "--quiet")
     assert selected(workspace) == "all"
 

@@ -51,7 +51,7 @@ def test_each_question_fails_with_gits_words(empty, monkeypatch, words):
 
 
 @pytest.mark.parametrize("lost", [True, False])
-def test_so_does_one_that_needs_a_damaged_object(empty, lost):
+def test_a_question_that_needs_a_damaged_object_fails(empty, lost):
     empty.write("file", "text")
     empty.commit()
     blob = empty.git("rev-parse", "HEAD:file").strip()
@@ -92,7 +92,7 @@ def test_commands_that_need_git_say_so_and_a_plain_run_goes_on(empty):
 
 
 @pytest.mark.slow
-def test_a_shard_runs_there_and_the_merge_needs_git(workspace):
+def test_a_shard_runs_in_such_a_repository_but_the_merge_needs_git(workspace):
     workspace.add_test("shop:unit", "assert checkout()")
     workspace.commit()
 

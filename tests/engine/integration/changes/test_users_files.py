@@ -67,7 +67,7 @@ def test_a_tracked_file_that_comes_to_lie_beside_the_reports_moves_them_unless_t
 
 
 @pytest.mark.slow
-def test_a_run_with_a_table_leaves_a_tracked_report_as_it_is(workspace):
+def test_a_run_with_a_configuration_leaves_a_tracked_report_as_it_is(workspace):
     workspace.add_test("shop:unit", "assert discount(True)")
     theirs = workspace.write("coverage/lcov.info", "SF:app.js")
     before = theirs.read_text()
@@ -86,7 +86,7 @@ def test_a_site_goes_where_setuptools_takes_it_for_no_package(empty):
 
 
 @pytest.mark.slow
-def test_a_flat_package_with_no_table_builds_after_a_run_and_its_next_run_is_reused(empty, tmp_path):
+def test_a_flat_package_with_no_configuration_builds_after_a_run_and_its_next_run_is_reused(empty, tmp_path):
     empty.write("pyproject.toml", FLAT)
     empty.write("kiosk/__init__.py", "X = 1")
     empty.write("tests/test_it.py", "def test_it(): import kiosk")
@@ -134,7 +134,7 @@ def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_doe
 
 
 @pytest.mark.slow
-def test_a_shard_that_saw_another_version_of_one_is_not_merged(shared):
+def test_a_shard_that_saw_another_version_of_a_users_file_is_not_merged(shared):
     shard = shared.tiercel("test", "--shard", "1/1")
     shared.write("dist/app.js", "2")
 
@@ -155,7 +155,7 @@ def test_a_tracked_file_in_dist_counts_and_so_does_an_artifact_that_is_committed
 
 
 @pytest.mark.slow
-def test_they_count_for_reuse_however_a_test_comes_by_them(shared):
+def test_the_users_files_count_for_reuse_however_a_test_comes_by_them(shared):
     shared.table('[tool.tiercel.projects."shop:contract"]\ninputs = ["dist/*.js"]')
     shared.add_file("shop:contract", "def test_it(): pass", "test_inputs.py")
     bodies = {
@@ -181,7 +181,7 @@ def test_a_listing_is_the_same_while_a_report_is_being_made(tmp_path):
         assert look("list", str(reports), ()) == "listed"
 
 
-def test_they_are_saves_to_a_watcher_that_began_before_they_were_there(workspace):
+def test_the_users_files_are_saves_to_a_watcher_that_began_before_they_were_there(workspace):
     workspace.add_test("shop:unit", "pass")
     saves = Saves(load(workspace.root), ())
     ours = [workspace.write(name, OURS) for name in ("coverage/all/report.json", "coverage/lcov.info")]
@@ -190,14 +190,14 @@ def test_they_are_saves_to_a_watcher_that_began_before_they_were_there(workspace
     assert saves.while_idle([(Change.added, str(workspace.write(name))) for name in USERS]) == set(USERS)
 
 
-def test_the_tables_globs_reach_them_but_no_artifact(shared):
+def test_configured_globs_reach_the_users_files_but_no_artifact(shared):
     shared.write("dist/tool/app.py")
     shared.write("pyproject.toml", '[tool.tiercel]\nexclude = ["dist/*/app.py"]')
 
     assert load(shared.root).exclude == (shared.root / "dist/tool/app.py",)
 
 
-def test_their_python_is_measured_where_a_source_holds_it_and_an_artifacts_is_not(empty):
+def test_the_users_python_is_measured_where_a_source_holds_it_and_an_artifacts_is_not(empty):
     empty.write("pyproject.toml", '[tool.tiercel.domains.kiosk]\nsources = ["."]')
     empty.write("tests/kiosk/unit/test_it.py", "def test_it(): pass")
     empty.write("dist/web/tiercel-manifest.json", OURS)
@@ -208,7 +208,7 @@ def test_their_python_is_measured_where_a_source_holds_it_and_an_artifacts_is_no
     assert set(json.loads(empty.read("coverage/all/report.json"))["files"]) == {"app.py", "dist/normal.py"}
 
 
-def test_clean_removes_none_of_them(shared):
+def test_clean_removes_none_of_the_users_files(shared):
     for name in ("coverage/all/report.json", "coverage/kept/report.json", "coverage/lcov.info"):
         shared.write(name, OURS)
     shared.git("add", "coverage/kept")

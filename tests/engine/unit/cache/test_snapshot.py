@@ -86,6 +86,21 @@ def test_a_large_file_is_known_by_its_size_and_change_time(tmp_path):
     assert before.changed(before.files) == ["large.bin"]
 
 
+@pytest.mark.parametrize(("seconds_later", "is_kept"), [(0, False), (60, True)])
+def test_bytecode_stays_only_if_it_is_clearly_younger_than_its_source(tmp_path, seconds_later, is_kept):
+    workspace = Workspace(tmp_path).as_shop()
+    workspace.add_test("shop:unit", "pass")
+    loaded = load(workspace.root)
+    beside = workspace.write("src/shop/__pycache__/__init__.cpython-311.pyc")
+    apart = workspace.write(f"{loaded.bytecode_dir}{workspace.root}/src/shop/__init__.cpython-311-pytest-9.0.0.pyc")
+    for path in (beside, apart):
+        os.utime(path, (time.time() + seconds_later,) * 2)
+
+    Snapshot.take(loaded, python_only=True).drop_stale_bytecode(loaded)
+
+    assert (beside.exists(), apart.exists()) == (is_kept, is_kept)
+
+
 @pytest.fixture
 def hashed(monkeypatch):
     """The names of the files that were read."""

@@ -23,7 +23,7 @@ def test_reuse_and_changed_take_a_pattern_for_the_same_files(tmp_path, pattern, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
 
-    tops = [tmp_path / os.path.normpath(one) for one in paths.find_glob(tmp_path, pattern, hidden=True)]
+    tops = [tmp_path / os.path.normpath(top) for top in paths.find_glob(tmp_path, pattern, hidden=True)]
     found = [name for name in FILES if any((tmp_path / name).is_relative_to(top) for top in tops)]
 
     assert list(filter(paths.glob_matcher([pattern]), FILES)) == found

@@ -150,11 +150,17 @@ def test_an_import_counts_from_tests_and_through_helpers(repo, files):
     assert chosen(repo, "src/mail/__init__.py") == "shop,mail"
 
 
-def test_a_shared_conftest_a_link_and_an_imported_test_file_carry_a_change(repo):
+def test_an_imported_test_file_carries_a_change(repo):
     repo.write("tests/shop/unit/test_shop.py", "from test_mail import test_mail")
     assert chosen(repo, "tests/mail/unit/test_mail.py") == "shop,mail"
+
+
+def test_a_link_carries_a_change(repo):
     (repo.root / "src/mail/page.html").symlink_to("../shop/page.html")
     assert chosen(repo, "src/shop/page.html") == "shop,mail"
+
+
+def test_a_shared_conftest_carries_a_change(repo):
     repo.write("tests/conftest.py", "import mail")
     assert chosen(repo, "src/mail/__init__.py") == "all"
 
@@ -221,7 +227,19 @@ def test_the_scan_finds_every_import_that_the_parser_finds():
                     package + alias.name).strip(".*")} <= found, path  # fmt: skip
 
 
-def test_a_kept_scan_is_used_until_the_file_is_written(empty, monkeypatch):
+@pytest.mark.parametrize(
+    ("top_level_only", "found"), [(True, {"top.name"}), (False, {"top.name", "inner", "called", "otherwise"})]
+)
+def test_running_imports_leave_out_relative_ones_and_those_for_type_checkers(empty, top_level_only, found):
+    lines = ["from top import name", "from . import near", "def f():", "    import inner", "    __import__('called')"]
+    lines += ["if TYPE_CHECKING:", "    import typed", "else:", "    import otherwise", "'import quoted'"]
+
+    imports = scan.running_imports(empty.write("a.py", "\n".join(lines)), top_level_only=top_level_only)
+
+    assert {module for _, module in imports} == found
+
+
+def test_a_saved_scan_is_used_until_the_file_is_written(empty, monkeypatch):
     path, store = empty.write("a.py", "import one"), Store(empty.root / "store")
     later = time.time_ns() + 10**10
     monkeypatch.setattr(time, "time_ns", lambda: later)

@@ -35,8 +35,11 @@ def defines(site_packages, name):
     path = _module_path(site_packages, module)
     if not path.exists():
         return False
-    source = path / "__init__.py" if path.is_dir() else path
-    return all(re.search(rf"\b{part}\b", source.read_text()) for part in attribute.split(".") if part)
+    text = (path / "__init__.py" if path.is_dir() else path).read_text()
+    owner, _, word = attribute.rpartition(".")
+    if owner:
+        return _rename_attribute(text, owner, word) != text
+    return not word or bool(re.search(rf"\b{word}\b", text))
 
 
 @contextmanager

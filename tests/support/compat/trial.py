@@ -1,4 +1,4 @@
-"""A workspace in which each private name of pytest and coverage.py matters, and what two runs of it come to."""
+"""A workspace in which each private name of pytest and coverage.py matters, and what its runs come to."""
 
 import json
 from dataclasses import dataclass
@@ -171,6 +171,38 @@ _FILES = {
         """,
 }
 
+_TEMPLATE_FILES = {
+    "src/templates.py": """\
+        from pathlib import Path
+
+        import coverage
+
+        class Plugin(coverage.CoveragePlugin):
+            def file_tracer(self, filename):
+                return Tracer(filename) if filename.endswith("page.py") else None
+
+            def file_reporter(self, filename):
+                return Reporter(filename)
+
+        class Tracer(coverage.FileTracer):
+            def __init__(self, filename):
+                self.template = str(Path(filename).with_suffix(".html"))
+
+            def source_filename(self):
+                return self.template
+
+        class Reporter(coverage.FileReporter):
+            def lines(self):
+                return {1, 2, 3}
+
+        def coverage_init(registry, options):
+            registry.add_file_tracer(Plugin())
+        """,
+    "src/shop/page.py": "def render():\n    return 'page'\n",
+    "src/shop/page.html": "<p>\npage\n</p>\n",
+    "tests/shop/unit/test_page.py": "import shop.page\n\ndef test_page():\n    assert shop.page.render()\n",
+}
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -180,6 +212,8 @@ class Setup:
     python: str | None = None
     oldest: bool = False
     """Whether the tests run on the oldest pytest and coverage.py."""
+    template_plugin: bool = False
+    """Whether coverage.py has a plugin that measures a file which is not Python."""
 
 
 @dataclass
@@ -201,14 +235,18 @@ def write_workspace(workspace, setup, python=None):
     workspace.write("pyproject.toml", _CONFIGURATION.format(env="\n".join(env)))
     for name, text in _FILES.items():
         workspace.write(name, text)
+    if setup.template_plugin:
+        workspace.write("settings.ini", f"{_FILES['settings.ini']}[run]\nplugins = templates\n")
+        for name, text in _TEMPLATE_FILES.items():
+            workspace.write(name, text)
 
 
-def run_twice(workspace, setup, variables):
-    """The first run is green. The second follows edits that break three files' cached passes, each in its own way."""
+def run_trial(workspace, setup, variables, *, with_cache):
+    """Runs after edits that break passes in three ways. `with_cache` first makes a green run, which caches those."""
     trial = Trial([], [], 0, [])
-    for edit in (None, _edit):
-        if edit:
-            edit(workspace)
+    for is_edited in (False, True) if with_cache else (True,):
+        if is_edited:
+            _edit(workspace)
         arguments = ("test", "--json", "--retries", "1", *setup.arguments)
         done = workspace.tiercel(*arguments, env={"SHOP_TOKEN": SECRET, **variables})
         trial.results.append(_result(workspace, done))

@@ -3,6 +3,7 @@
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
@@ -10,26 +11,37 @@ import coverage
 import pytest
 
 from support.compat.renaming import declared_names, defines, library_of, renamed
-from support.compat.trial import Setup, run_twice, write_workspace
+from support.compat.trial import Setup, run_trial, write_workspace
 from support.midnight import wait_out_midnight
 from support.pythons import interpreter
 from support.workspace import Workspace
 
-# What a name, or else its compatibility module, needs beyond the default run.
+# What a name needs in order to be used. The first pattern that matches "compatibility module/name" decides.
 SETUPS = {
-    "coverage_tracing": Setup(("--coverage-driver", "ctrace")),
-    "_pytest._io.terminalwriter:TerminalWriter._file": Setup(("--no-capture",)),
+    "*/coverage.*:*plugin*": Setup(template_plugin=True),
+    "*/coverage.plugin_support*": Setup(template_plugin=True),
+    "coverage_tracing/coverage.bytecode*": Setup(python="3.14"),
+    "coverage_tracing/coverage.sysmon*": Setup(python="3.14"),
+    "coverage_tracing/coverage.version": Setup(python="3.14"),
+    "coverage_tracing/*:_collectors": Setup(("--coverage-driver", "sysmon"), python="3.14"),
+    "coverage_tracing/*": Setup(("--coverage-driver", "ctrace")),
+    "*:TerminalWriter._file": Setup(("--no-capture",)),
+    "*": Setup(),
 }
+# Only these names take part in deciding what is cached, so only they are worth a second run.
+DECIDES_REUSE = "pytest_frames"
+OLDEST = {"python": "3.11", "oldest": True}
 RUN_BY_DEFAULT = {"_pytest.cacheprovider"}
 
 
 def _cases():
+    declared = declared_names()
     cases = {}
-    for module, names in declared_names().items():
+    for module, names in declared.items():
         for name in names:
-            setup = SETUPS.get(name) or SETUPS.get(module) or Setup()
+            setup = next(setup for pattern, setup in SETUPS.items() if fnmatch(f"{module}/{name}", pattern))
             marks = () if name in RUN_BY_DEFAULT else pytest.mark.slow
-            cases.setdefault((name, setup), pytest.param(name, setup, id=name, marks=marks))
+            cases[name, setup] = pytest.param(name, setup, name in declared[DECIDES_REUSE], id=name, marks=marks)
     return list(cases.values())
 
 
@@ -44,17 +56,17 @@ def reference(tmp_path_factory):
     @cache
     def make(setup):
         workspace = workspace_with(setup.python, setup.oldest)
-        trial = _try(workspace, setup)
+        trial = _try(workspace, setup, with_cache=setup in (Setup(), replace(Setup(), **OLDEST)))
         (site_packages,) = workspace.root.glob(".tiercel/envs/*/*/lib/*/site-packages")
         return workspace, site_packages, trial
 
     return make
 
 
-def _try(workspace, setup, **variables):
+def _try(workspace, setup, with_cache, **variables):
     wait_out_midnight(60)
     write_workspace(workspace, setup, setup.python and interpreter(setup.python))
-    trial = run_twice(workspace, setup, variables)
+    trial = run_trial(workspace, setup, variables, with_cache=with_cache)
     assert workspace.end_survivors() == []
     return trial
 
@@ -68,14 +80,19 @@ def test_the_trial_passes_and_then_fails_for_each_edit(reference):
     }  # fmt: skip
 
 
+@pytest.mark.slow
+def test_the_trial_measures_a_template_through_its_plugin(reference):
+    assert reference(Setup(template_plugin=True))[2].results[-1]["files"]["src/shop/page.html"]["executed_lines"]
+
+
 def test_the_trial_reuses_a_result(reference):
     assert reference(Setup())[2].reused
 
 
-@pytest.mark.parametrize(("name", "setup"), _cases())
-def test_a_renamed_name_changes_no_verdict_or_number(name, setup, reference, tmp_path):
+@pytest.mark.parametrize(("name", "setup", "with_cache"), _cases())
+def test_a_renamed_name_changes_no_verdict_or_number(name, setup, with_cache, reference, tmp_path):
     if not defines(reference(setup)[1], name):
-        setup = replace(setup, python="3.11", oldest=True)
+        setup = replace(setup, **OLDEST)
     workspace, site_packages, expected = reference(setup)
     assert defines(site_packages, name), "neither the newest nor the oldest release has it"
 
@@ -86,8 +103,9 @@ def test_a_renamed_name_changes_no_verdict_or_number(name, setup, reference, tmp
             shutil.copytree(Path(coverage.__file__).parent, runners / "coverage")
             if defines(runners, name):
                 stack.enter_context(renamed(runners, name, tmp_path / "runner-aside"))
-        found = _try(workspace, setup, PYTHONPATH=str(runners))
+        found = _try(workspace, setup, with_cache, PYTHONPATH=str(runners))
 
-    assert found.results == expected.results
-    assert found.assertions in (expected.assertions, [0, 0])  # the count may be dropped, but not be wrong
+    runs = len(found.results)
+    assert found.results == expected.results[-runs:]
+    assert found.assertions in (expected.assertions[-runs:], [0] * runs)  # the count may be dropped, but not be wrong
     assert found.leaks == []

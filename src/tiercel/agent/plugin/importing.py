@@ -44,10 +44,10 @@ class InstalledWheel:
         if not isinstance(collector, pytest.Module) or collector.path.suffix != ".py":
             return
         config, file = collector.config, os.path.realpath(collector.path)
-        if not pytest_internals.is_doctest_module(collector):
+        is_test_file = any(map(collector.path.match, config.getini("python_files")))
+        if is_test_file or not pytest_internals.is_doctest_module(collector):
             # The wheel's import hook takes a `tests.py` from the checkout only if it is among these.
             vars(sys.modules[CONSUMER]).setdefault("test_files", set()).add(file)
-        is_test_file = any(map(collector.path.match, config.getini("python_files")))
         if config.getoption("doctestmodules", False) and not is_test_file and (name := _installed_name(file)):
             _import_with(collector, partial(importlib.import_module, name))
 

@@ -15,9 +15,10 @@ from os import getpid, urandom
 from zlib import crc32
 
 from . import audit, log, tracer
+from .compat import cpython
 from .observer.programs import SPAWNS, is_python
-from .observer.standins import stand_in
-from .observer.untouched import os as untouched
+from .observer.real_os import os as untouched
+from .observer.real_os import stand_in
 from .record import VARIABLE, Record, encode, mask
 
 TYPE_CHECKING = False
@@ -49,10 +50,6 @@ def read_config(inbox: str) -> ChildConfig:
     return config
 
 
-def read_settings(inbox: str) -> Any:  # TEMPORARY: call `read_config`
-    return read_config(inbox)
-
-
 def dump_stacks(config: ChildConfig) -> None:
     """From now on, this process writes the stack of each thread to a file when the runner signals it."""
     import faulthandler
@@ -67,7 +64,7 @@ def start_observer(config: ObserverConfig | None) -> Seen | None:
         return None
     from .observer import start
 
-    return start(config)  # type: ignore[arg-type,unused-ignore]
+    return start(config)
 
 
 def _forget_secrets(seen: Seen) -> None:
@@ -197,9 +194,8 @@ class Measurement:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _forked(self) -> None:
-        caller = sys._getframe().f_back
         # subprocess runs the fork hooks for a `preexec_fn`, and then replaces the process from C.
-        if not self.own_fork and not (caller and caller.f_code.co_name == "_execute_child"):
+        if not self.own_fork and not cpython.is_subprocess_fork(sys._getframe().f_back):
             self.announce_child(f"a fork of {' '.join(sys.argv)}")
         self._unblock()
 

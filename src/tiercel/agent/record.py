@@ -87,9 +87,6 @@ class Record:
             if descriptor != self._kept:
                 close(descriptor)
 
-    def add(self, event: str, **fields: object) -> None:  # TEMPORARY: call `write` with a typed event
-        self.write({"event": event, **fields})  # type: ignore[arg-type,misc,unused-ignore]
-
     def _open(self) -> int:
         return open_descriptor(self._path, O_WRONLY | O_APPEND | O_CREAT, 0o666)
 

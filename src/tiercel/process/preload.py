@@ -120,7 +120,7 @@ def _head(path: Path) -> tuple[list[str], bool]:
     except (OSError, SyntaxError, ValueError) as error:
         log.debug("cannot read the imports of %s: %s", path, error)
         return [], False
-    names = []
+    names: list[str] = []
     for node in body:
         if not (imported := imported_by(node)):
             return names, False

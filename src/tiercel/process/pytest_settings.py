@@ -31,14 +31,6 @@ def for_project(
     paths, arguments = _paths(project, targets), _options(options, project)
     if not options.capture:
         arguments.append("--capture=no")
-    if options.failed:
-        arguments = ["-p", "_tiercel_agent.plugin.gone", *arguments]
-    if secrets := secret_names(workspace):
-        arguments = ["-p", "_tiercel_agent.plugin.secret_ids", *arguments]
-    if project.loopback:
-        arguments = ["-p", "_tiercel_agent.plugin.loopback", *arguments]
-    if wheel := project.env.install == "wheel" and options.env != "current":
-        arguments = ["-p", "_tiercel_agent.plugin.doctests", *arguments]
     if spread:
         arguments = ["-p", "_tiercel_agent.plugin.spread", *arguments]
     addopts = "" if options.release else os.environ.get("PYTEST_ADDOPTS", "")
@@ -65,11 +57,11 @@ def for_project(
         "other_levels": [] if project.implicit else [level for level in LEVELS if level != project.level],
         "products": workspace.products,
         "packages": _packages(workspace, project),
-        "wheel": wheel,
+        "wheel": project.env.install == "wheel" and options.env != "current",
         "skips": project.skips if isinstance(project.skips, str) else list(project.skips),
         "xfail": project.xfail,
         "loopback": project.loopback,
-        "secrets": secrets,  # so that nothing is reused from before they were masked
+        "secrets": secret_names(workspace),  # so that nothing is reused from before they were masked
         "grep": (options.grep or "").strip(),
         "failed": options.failed,
         "collect_only": options.census,
@@ -81,9 +73,10 @@ def for_project(
     }
 
 
-def users_arguments(context: Any, project: Project, targets: Sequence[str]) -> list[str]:
+def users_arguments(options: Options, project: Project, targets: Sequence[str]) -> list[str]:
     """pytest's arguments, without those that load the agent."""
-    return [*_paths(project, targets), *_options(context.options, project)]
+    options = getattr(options, "options", options)  # TEMPORARY: pass the options
+    return [*_paths(project, targets), *_options(options, project)]
 
 
 def _paths(project: Project, targets: Sequence[str]) -> Sequence[str]:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from tiercel.agent.masking import SHORTEST
-from tiercel.config.schema.services import Service, Sweep
+from tiercel.config.schema import Service, Sweep
 from tiercel.errors import TiercelError
 from tiercel.process import secrets
 

@@ -1,4 +1,3 @@
 # MOVED
 from ..children import Measurement as Measurement
 from ..children import read_config as read_config
-from ..children import read_settings as read_settings

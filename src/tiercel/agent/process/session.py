@@ -105,7 +105,7 @@ class _Ending:
 def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channel: Channel[PytestJob, Exited]) -> int:
     import pytest
 
-    from ..plugin.main import Piece
+    from ..plugin.main import SessionPlugin
     from .forking import Watch
     from .warm import Warm
 
@@ -114,19 +114,19 @@ def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channe
     dump_stacks(config)
     if ending.measurement:
         ending.measurement.follow_children()
-    piece = Piece(keeper["inbox"], keeper["run"], settings)  # type: ignore[arg-type,unused-ignore]
+    plugin = SessionPlugin(keeper["inbox"], keeper["run"], settings)
     # A warm parent empties the files behind its streams, so it must not have the runner's.
     may_fork = session["fork"] and sys.platform == "linux" and not keeper["streams"]
     watch = Watch(settings["workspace"], keeper["scratch"]) if may_fork else None
-    warm = Warm(channel, piece, ending.measurement, watch)
+    warm = Warm(channel, plugin, ending.measurement, watch)
     arguments = settings["arguments"]
     sys.argv = [os.path.join(os.path.dirname(sys.executable), "pytest"), *arguments]
     try:
-        code = int(pytest.main(arguments, plugins=[warm, piece]))
+        code = int(pytest.main(arguments, plugins=[warm, plugin]))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if warm.finish():
-        code = piece.end(code)
+        code = plugin.end(code)
     if warm.may_leave_abruptly():
         ending.code, ending.pid = code, warm.pid
     return code

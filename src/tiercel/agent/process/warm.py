@@ -16,7 +16,7 @@ import pytest
 from .. import log
 from ..channel import Channel
 from ..children import Measurement
-from ..plugin.main import Piece
+from ..plugin.main import SessionPlugin
 from .forking import Watch
 
 if TYPE_CHECKING:
@@ -33,11 +33,15 @@ class Warm:
     """A pytest plugin that waits for jobs at the start of collection, and forks for each one where it may."""
 
     def __init__(
-        self, channel: Channel[PytestJob, Exited], piece: Piece, measurement: Measurement | None, watch: Watch | None
+        self,
+        channel: Channel[PytestJob, Exited],
+        plugin: SessionPlugin,
+        measurement: Measurement | None,
+        watch: Watch | None,
     ) -> None:
         """With no `watch` it never forks: this process runs one job."""
         self._channel = channel
-        self._piece = piece
+        self._plugin = plugin
         self._measurement = measurement
         self._watch = watch
         self._began = time.monotonic()
@@ -61,13 +65,13 @@ class Warm:
     def finish(self) -> bool:
         """After pytest returned. Whether this process had a job: one that failed to start takes the blame."""
         if self._asked:
-            return self._piece.has_begun
+            return self._plugin.has_begun
         self._stop_watching()
         return self._take_job(None)
 
     def may_leave_abruptly(self) -> bool:
         """True for a fork that holds no file open, which only Python's own teardown would flush."""
-        return self._forked and self._watch is not None and not self._watch.kept_open(self._piece.descriptor)
+        return self._forked and self._watch is not None and not self._watch.kept_open(self._plugin.descriptor)
 
     def _take_job(self, config: pytest.Config | None) -> bool:
         """Returns in the process that is to run a job, or when there will be none."""
@@ -86,7 +90,7 @@ class Warm:
                 self._measurement.announce("pytest")
             how = "in a fork" if objection is None else f"unforked ({objection or 'no fork was wanted'})"
             log.debug("running %s %s", job["name"], how)
-            self._piece.begin(job, config, seconds, objection)  # type: ignore[arg-type,unused-ignore]
+            self._plugin.begin(job, config, seconds, objection)
             return True
         if objection is None:
             _exit(0)

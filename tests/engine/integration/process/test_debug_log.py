@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support.midnight import wait_out_midnight
+from support.views.terminal import WAIT, on_terminal
 from support.workspace import Workspace
 
 DEBUG = {"TIERCEL_LOG": "debug"}
@@ -99,3 +100,23 @@ def test_a_suppressed_error_is_logged(empty):
     code = "with log.suppress(KeyError): {}['gone']"
 
     assert log_of(empty, code) == ["__main__: suppressed KeyError: 'gone'"]
+
+
+def test_another_value_is_refused(workspace):
+    workspace.add_test("shop:unit", "pass")
+
+    assert workspace.tiercel("test", env={"TIERCEL_LOG": "1"}).is_refusal('TIERCEL_LOG is "1"', '"debug"')
+
+
+@pytest.mark.slow
+def test_the_lines_leave_nothing_of_a_live_view_behind(workspace):
+    workspace.add_test("shop:unit", "pass", WAIT)
+    workspace.add_test("shop:e2e", "pass")
+
+    with on_terminal(workspace, env=DEBUG) as terminal:
+        terminal.until(lambda screen: "Running" in screen)
+        workspace.write("go")
+
+        assert terminal.wait() == 0
+        assert re.findall(r"╭ (\S+)", terminal.text) == ["shop:unit", "shop:e2e"]
+        assert logged(terminal.text) and "Running" not in terminal.text

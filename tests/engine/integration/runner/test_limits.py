@@ -6,9 +6,8 @@ import resource
 import pytest
 
 from support.workspace import wait_until
-from tiercel.commands.sharding import MOST_SHARDS
 from tiercel.config.model import MAX_PROJECTS
-from tiercel.config.options import Options
+from tiercel.config.options import MOST_SHARDS, Options
 from tiercel.evidence.allowance import MAX_CASES
 from tiercel.evidence.junit import MAX_BYTES
 from tiercel.evidence.results import BatchResult

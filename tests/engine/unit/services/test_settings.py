@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from tiercel.config.schema.services import Service
+from tiercel.config.schema import Service
 from tiercel.services.settings import Settings, search_path
 
 

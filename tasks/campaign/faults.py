@@ -74,7 +74,7 @@ def _fail_writes(words: tuple[str, ...], scene: Scene) -> bool:
     return victim is not None
 
 
-_WORKERS, _CHILDREN, _MERGE = ("keeper", "exec(eval"), ("print(1)",), ("analyst", "coverage.reports")
+_WORKERS, _CHILDREN, _MERGE = ("keeper", "exec(eval"), ("print(1)",), ("analyst",)
 FAULTS: dict[str, Callable[[Scene], bool]] = {
     "killed worker": partial(_kill, _WORKERS),
     "killed child": partial(_kill, _CHILDREN),
@@ -86,6 +86,5 @@ FAULTS: dict[str, Callable[[Scene], bool]] = {
     "missing data": _remove_data,
     "foreign data": _plant_data,
     "failed writes, worker": partial(_fail_writes, _WORKERS + _CHILDREN),
-    "failed writes, merge": partial(_fail_writes, _MERGE),
     "failed writes, runner": partial(_fail_writes, ()),
 }

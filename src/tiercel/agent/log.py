@@ -7,19 +7,26 @@ lines to a file, which the runner prints with a `Relay`. Tests may configure `lo
 from __future__ import annotations
 
 import os
+import re
 import sys
+from functools import lru_cache
 from os import O_APPEND, O_WRONLY, close, getpid, write
 from os import open as open_descriptor
 from time import localtime, strftime, time
 
+from . import record
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
     from types import TracebackType
+
+    from .masking import Mask
 
 VARIABLE = "TIERCEL_LOG"
 FILE_VARIABLE = "_TIERCEL_LOG_FILE"
 """Tells `boot.py` where an agent process is to write."""
+_URL = r"(?<=\w://)(?<!file://)(?P<user>\S*@)?(?P<host>[^\s/?#]*)(?P<rest>\S*)"
 _SECRET_NAME = r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|CREDENTIAL|KEY|AUTH)S?(_|$)"
 
 # The agent's copy of this module has another name. The runner turns that one on.
@@ -27,7 +34,6 @@ enabled = __name__.startswith("tiercel.") and os.environ.get(VARIABLE) == "debug
 file: str | None = None
 """In an agent process, the file that it logs to."""
 _secrets: set[str] = set()
-_mask: Callable[[str], str] | None = None
 
 
 def debug(message: str, *arguments: object) -> None:
@@ -57,10 +63,8 @@ class suppress:
 
 def hide(secrets: Iterable[str]) -> None:
     """Masks these values in all later lines."""
-    global _mask
     if enabled:
         _secrets.update(secrets)
-        _mask = None
 
 
 def invalid_setting() -> str | None:
@@ -71,11 +75,10 @@ def invalid_setting() -> str | None:
 
 
 def write_to(path: str | None) -> None:
-    """Turns the log on in an agent process, if the runner gave it a file. Call it before the observer starts."""
+    """Turns the log on in an agent process, if the runner gave it a file."""
     global enabled, file
     if path:
         enabled, file = True, path
-        _masked("")  # its imports and its reading of variables must not be taken for a test's
 
 
 def beside(inbox: str) -> str:
@@ -128,20 +131,22 @@ def _print(moment: float, text: str) -> None:
 
 def _masked(text: str) -> str:
     """The text as one printable line, without secrets."""
-    global _mask
-    if (mask := _mask) is None:
-        mask = _mask = _make_mask()
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in mask(text))
+    text = re.sub(_URL, _host_only, text)
+    # An agent process loads nothing more for the log's sake, since a test could notice that.
+    mask = record.mask if file else _runners_mask(frozenset(_secrets))
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in (mask(text) if mask else text))
 
 
-def _make_mask() -> Callable[[str], str]:
-    import re
+def _host_only(url: re.Match[str]) -> str:
+    """A token can be in any other part of a URL."""
+    user = "***@" if url["user"] else ""
+    return user + url["host"] + ("/***" if url["rest"].strip("/") else url["rest"])
 
-    from .masking import Mask, without_url_secrets
-    from .record import SECRETS
 
-    names = [name for name in os.environ if name != SECRETS and re.search(_SECRET_NAME, name)]
-    likely = [os.environ[name] for name in names if not os.path.exists(os.environ[name])]
-    declared = [os.environ.get(name, "") for name in os.environ.get(SECRETS, "").split()]
-    mask = Mask([*_secrets, *declared, *likely])
-    return lambda text: mask(without_url_secrets(text))
+@lru_cache(maxsize=1)
+def _runners_mask(hidden: frozenset[str]) -> Mask:
+    """Masks what `hide` was given, and each variable that is named like a secret and is not a path."""
+    from .masking import Mask
+
+    names = [name for name in os.environ if name != record.SECRETS and re.search(_SECRET_NAME, name)]
+    return Mask([*hidden, *(os.environ[name] for name in names if not os.path.exists(os.environ[name]))])

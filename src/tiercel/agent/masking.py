@@ -20,17 +20,6 @@ _STUMP = 3
 """And so many of its first or last, where they touch the dots that show a cut."""
 _CUT = "..."
 _REACH = _RUN + len(_CUT)
-_URL = re.compile(r"(?<=\w://)(?<!file://)(?P<user>\S*@)?(?P<host>[^\s/?#]*)(?P<rest>\S*)")
-
-
-def without_url_secrets(text: str) -> str:
-    """Leaves only the scheme and the host of each URL, since a token can be in any other part."""
-
-    def host_only(url: re.Match[str]) -> str:
-        user = f"{HIDDEN}@" if url["user"] else ""
-        return user + url["host"] + (f"/{HIDDEN}" if url["rest"].strip("/") else url["rest"])
-
-    return _URL.sub(host_only, text)
 
 
 class Mask:

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .masking import Mask
     from .protocol import Event
 
 VARIABLE = "TIERCEL_PROBE"
@@ -28,7 +29,7 @@ SECRETS = "TIERCEL_SECRETS"
 _LONGEST_TEXT = 16_000
 _MASKED_FIELDS = ("message", "detail", "output", "properties", "command", "reason", "unforked", "doubt")
 
-mask = None
+mask: Mask | None = None
 if _names := environ.get(SECRETS):
     from .masking import Mask
 

@@ -49,9 +49,8 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
                 seen.stock = observing["stock"] = tracing["driver"] != "native"
         if tracing or seen or session["pytest"]["loopback"] or len(session["pytest"]["workers"]) > 1:
             os.environ[VARIABLE] = keeper["inbox"]
-        ending = _Ending(
-            Measurement(keeper["inbox"], _child_config(keeper, session), seen) if tracing or seen else None
-        )
+        config = _child_config(keeper, session)
+        ending = _Ending(Measurement(keeper["inbox"], config, seen) if tracing or seen else None)
     except tracer.Inexact as error:
         raise Unusable(str(error)) from None
     atexit.register(ending.leave)  # before any of the user's handlers, so that it runs after them

@@ -16,7 +16,7 @@ WALKS_THE_VARIABLES = """
 """
 PRINTS_NOTHING = """
     def test_it(capfd):
-        subprocess.run([sys.executable, "-c", "import shop"], check=True)
+        subprocess.run([sys.executable, "-c", "import sys, shop; assert 'typing' not in sys.modules"], check=True)
         assert capfd.readouterr() == ("", "")
 """
 

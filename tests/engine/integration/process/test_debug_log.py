@@ -14,9 +14,10 @@ SECRET = "correct-horse-battery"
 WALKS_THE_VARIABLES = """
     assert not [name for name in dict(os.environ) if "TIERCEL_LOG" in name or "_LOG_FILE" in name]
 """
-PRINTS_NOTHING = """
+# The masking module imports `html`.
+SEES_NOTHING = """
     def test_it(capfd):
-        subprocess.run([sys.executable, "-c", "import sys, shop; assert 'typing' not in sys.modules"], check=True)
+        subprocess.run([sys.executable, "-c", "import sys, shop; assert 'html' not in sys.modules"], check=True)
         assert capfd.readouterr() == ("", "")
 """
 
@@ -27,7 +28,7 @@ def runs(shop_root):
     wait_out_midnight(30)
     workspace = Workspace(shop_root).as_shop()
     workspace.add_test("shop:unit", WALKS_THE_VARIABLES)
-    workspace.add_file("shop:unit", PRINTS_NOTHING)
+    workspace.add_file("shop:unit", SEES_NOTHING)
     return [workspace.tiercel("test", "--json", env=env) for env in (DEBUG, {}, DEBUG)]
 
 

@@ -25,8 +25,8 @@ from tiercel.graph.cells import AXES
 from tiercel.graph.load import load
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.selectors import describe, named
-from tiercel.output.audience import wants_json
 from tiercel.output.shell import started_in
+from tiercel.output.terminal import wants_json
 
 if TYPE_CHECKING:
     from tiercel.runner.run import Runner

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -27,6 +28,11 @@ class Batch(Struct, frozen=True):
     @property
     def name(self) -> str:
         return f"batch-{self.number:03}"
+
+    def named_files(self) -> list[str] | None:
+        """Its test files, if its targets name them all, so that pytest need not be asked."""
+        files = list(dict.fromkeys(target.partition("::")[0] for target in self.targets))
+        return files if files and all(map(os.path.isfile, files)) else None
 
     def targets_in(self, root: Path) -> list[str]:
         """The targets as the ids of cases spell them."""

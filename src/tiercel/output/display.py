@@ -13,11 +13,11 @@ from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.coverage.gates.apply import takes_stdout
 from tiercel.errors import TiercelError, explained
+from tiercel.files import open_output
 from tiercel.graph import events
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.result import Result
-from tiercel.output import audience, document, junit
-from tiercel.output.delivering import delivering
+from tiercel.output import json_output, junit, terminal
 from tiercel.output.summary import last_line, show_summary
 from tiercel.output.terminal import Terminal
 from tiercel.output.views import View, ViewName
@@ -36,9 +36,9 @@ class Display:
             raise TiercelError("--view heatmap shows a whole run, and --fail-fast cuts it short. Leave out one.")
         prints_report = takes_stdout(options)
         self._options = options
-        self._as_json = audience.wants_json(as_json)
+        self._as_json = terminal.wants_json(as_json)
         self._reserves_stdout = self._as_json or prints_report
-        self._terminal = audience.for_people(as_json or prints_report)
+        self._terminal = terminal.for_people(as_json or prints_report)
         self._view_name = view or (None if sys.stdout.isatty() else "list")
         self._stdout = ExitStack()
         self._github: GitHub | None = None
@@ -49,7 +49,7 @@ class Display:
         try:
             with self._stdout, closing(self._view):
                 if self._reserves_stdout:
-                    self._stdout.enter_context(audience.stdout_reserved())
+                    self._stdout.enter_context(terminal.stdout_reserved())
                 yield
         finally:
             if self._github:
@@ -69,24 +69,24 @@ class Display:
     def finish(self, result: Result) -> None:
         self._view.close(result)
         self._stdout.close()
-        audience.for_people(self._as_json).write(report.removesuffix("\n") for report in result.printed if report)
+        terminal.for_people(self._as_json).write(report.removesuffix("\n") for report in result.printed if report)
         show_summary(self._terminal, result)
         if self._github:
             self._github.publish(result)
         self._terminal.write([last_line(result)])
         if self._as_json:
-            Terminal(sys.stdout).write([document.line(document.document(result))])
+            Terminal(sys.stdout).write([json_output.json_line(json_output.result_document(result))])
 
 
 def show_nothing(workspace: Workspace, options: Options, *, as_json: bool = False) -> None:
     """In place of a run, for a selection that rightly holds nothing."""
     if options.junit:  # or CI would publish an earlier run's, or fail for the lack of one
-        with explained(), delivering(Path(options.junit)) as file:
+        with explained(), open_output(Path(options.junit)) as file:
             file.write(junit.EMPTY)
     why = "No failure is left from earlier runs" if options.failed else "Nothing is selected"
-    audience.for_people(as_json).write([f"{why}, so nothing was run."])
-    if audience.wants_json(as_json):
-        Terminal(sys.stdout).write([document.line(document.of_nothing(workspace))])
+    terminal.for_people(as_json).write([f"{why}, so nothing was run."])
+    if terminal.wants_json(as_json):
+        Terminal(sys.stdout).write([json_output.json_line(json_output.empty_document(workspace))])
 
 
 def ShownRun(plan: Plan, options: Options, *, as_json: bool = False, view: ViewName | None = None) -> Runner:

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tiercel.files import is_stream, open_output
 from tiercel.graph import events
 from tiercel.graph.result import Result
 from tiercel.graph.run_folder import Manifest, RunFolder
-from tiercel.output.delivering import delivering, is_stream
-from tiercel.output.document import batch_row
+from tiercel.output.json_output import batch_row
 from tiercel.output.junit import write_junit
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Recorder:
     def _write_junit(self, copies: Iterable[Path]) -> None:
         write_junit(self._result, self._folder.junit)
         for copy in copies:
-            with self._folder.junit.open("rb") as source, delivering(copy) as target:
+            with self._folder.junit.open("rb") as source, open_output(copy) as target:
                 shutil.copyfileobj(source, target)
 
     def _row(self, place: int) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Watches one batch's workers, and stops them for memory, time or a signal."""
+"""Watches one batch's keepers, and stops them for memory, time or a signal."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tiercel.agent import log
 from tiercel.evidence.ledger import Ledger, Stop
 from tiercel.graph.budget import size
 from tiercel.process.context import Context
-from tiercel.process.worker import Worker
+from tiercel.process.keeper import Keeper
 
 POLL = 0.25
 TEARDOWN_GRACE = 10.0
@@ -37,7 +37,7 @@ class Supervisor:
         self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
         self._own_cpu_seconds = 0.0
-        self.workers: dict[Worker, Ledger | None] = {}
+        self.keepers: dict[Keeper, Ledger | None] = {}
         """Each keeper that was started, with the ledger of the session that it is running."""
         self.stop: Stop | None = None
         self.objection: Callable[[], Stop | None] = lambda: None
@@ -51,8 +51,8 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def watch(self, keeper: Worker) -> None:
-        self.workers[keeper] = None
+    def watch(self, keeper: Keeper) -> None:
+        self.keepers[keeper] = None
         with self._starting:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._poll, daemon=True)
@@ -66,7 +66,7 @@ class Supervisor:
     @property
     def cpu_seconds(self) -> float:
         """What supervision has cost, here and in the keepers."""
-        return self._own_cpu_seconds + sum(keeper.own_cpu_seconds for keeper in self.workers)
+        return self._own_cpu_seconds + sum(keeper.own_cpu_seconds for keeper in self.keepers)
 
     @property
     def stopping(self) -> bool:
@@ -86,9 +86,9 @@ class Supervisor:
                 self._cancellation.abort(error)
                 self._halt(Stop("interrupted", ""), 0)
             if self._kill_at is not None and time.monotonic() >= self._kill_at:
-                for worker in list(self.workers):
+                for keeper in list(self.keepers):
                     # A keeper that has not answered by now is stopped or stuck itself.
-                    worker.kill(keeper_too=time.monotonic() > self._kill_at + 2 * TIMEOUT_GRACE)
+                    keeper.kill(keeper_too=time.monotonic() > self._kill_at + 2 * TIMEOUT_GRACE)
         self._own_cpu_seconds = time.thread_time()
 
     def _check(self) -> None:
@@ -100,18 +100,18 @@ class Supervisor:
         if stop := self.objection():
             self._halt(stop, TIMEOUT_GRACE)
         if cancellation.has_given_up:
-            for worker in list(self.workers):
-                worker.halt()
+            for keeper in list(self.keepers):
+                keeper.halt()
         if self._minutes and now - self._began > self._minutes * 60 and not self.stop:
             self.stop = Stop("timeout", f"The batch passed its limit of {self._minutes * 60:g} s")
             cancellation.end_group(self._group)
-            self._dump_stacks(dict(self.workers))
+            self._dump_stacks(dict(self.keepers))
             self._halt(self.stop, TIMEOUT_GRACE)
-        for worker, ledger in list(self.workers.items()):
+        for keeper, ledger in list(self.keepers.items()):
             if ledger and ledger.ended_at and now - ledger.ended_at > LINGER and ledger not in self.lingering:
                 self.lingering.add(ledger)
-                self._dump_stacks({worker: ledger})
-                worker.kill()
+                self._dump_stacks({keeper: ledger})
+                keeper.kill()
 
     def _halt(self, stop: Stop, grace: float) -> None:
         if not self.stop:
@@ -119,20 +119,20 @@ class Supervisor:
         self.stop = self.stop or stop
         self._cancellation.end_group(self._group)
         if self._kill_at is None and grace:
-            for worker in list(self.workers):
-                worker.interrupt()
+            for keeper in list(self.keepers):
+                keeper.interrupt()
         self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace)
 
-    def _dump_stacks(self, workers: dict[Worker, Ledger | None]) -> None:
-        for worker, ledger in workers.items():
+    def _dump_stacks(self, keepers: dict[Keeper, Ledger | None]) -> None:
+        for keeper, ledger in keepers.items():
             if ledger:
                 ledger.freeze()
-                worker.ask_for_stacks({begin.pid for begin in list(ledger.begins.values())})
+                keeper.ask_for_stacks(ledger.testers)
         time.sleep(0.1)
 
     def _memory_excess(self) -> str | None:
         budget = self._context.budget
-        tree = [process for worker in list(self.workers) for process in worker.processes()]
+        tree = [process for keeper in list(self.keepers) for process in keeper.processes()]
         if not (budget.memory or budget.reserve or self._context.options.diagnose):
             return None
         # Resident sizes are cheap to read and an upper bound. The exact figure, with each shared page counted

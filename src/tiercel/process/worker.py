@@ -1,42 +1,220 @@
-"""TEMPORARY: use `process.keeper.Keeper`, with typed jobs and a `SessionConfig`. Then delete this module."""
+"""A worker: a keeper with its temporary folder and variables, which runs one project's jobs one after another."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tiercel.process import keeper
-from tiercel.process.keeper import Keeper
+from tiercel.agent import log
+from tiercel.agent.compat.pytest_frames import PACKAGE as PYTEST_PACKAGE
+from tiercel.agent.record import clip
+from tiercel.config.model import Project
+from tiercel.environments.pool import Environment
+from tiercel.evidence.ledger import Expectation, Ledger, Stop
+from tiercel.evidence.results import Case, PieceResult, Problem, worst
+from tiercel.process import secrets, variables
+from tiercel.process.context import Context, IdleKeeper
+from tiercel.process.keeper import Keeper, private_temp
+from tiercel.process.supervisor import LINGER, Supervisor
 
-SHORT_TEMP = ""
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import Job, ObserverConfig, PytestSettings, SessionConfig, TracerConfig
+
+_READ_EVERY = 0.2
+_FRAMEWORK_FRAME = re.compile(rf'\s+File ".*[/\\]({PYTEST_PACKAGE}|pluggy|xdist|execnet|tiercel[/\\]agent)[/\\]')
 
 
-def private_temp(workspace: Path) -> TemporaryDirectory[str]:
-    keeper.SHORT_TEMP = SHORT_TEMP or keeper.SHORT_TEMP
-    return keeper.private_temp(workspace)
+class Worker:
+    """Enter it, call `start_for_pytest` or `start_for_commands`, and give it jobs. A keeper that dies is replaced."""
 
-
-class Worker(Keeper):
-    ready: Any
+    _new_keeper: Callable[[], Keeper]
 
     def __init__(
-        self, context: Any, python: Path, spec: dict[str, Any], cwd: Path, environ: Mapping[str, str], log: Path
+        self, context: Context, supervisor: Supervisor, project: Project, output: Path, served: Mapping[str, str]
     ) -> None:
-        session: Any = None
-        if "pytest" in spec:
-            session = spec | {"tracer": spec["collector"], "startup_folder": spec["through_path"]}
-        nice, grace = context.budget.nice, spec.get("grace", 0)
-        super().__init__(context.folder, cwd, environ, log, nice=nice, python=python, session=session, grace=grace)
+        """`output` is the log of what its processes print. `served` are the variables of the project's services."""
+        self._context = context
+        self._supervisor = supervisor
+        self._project = project
+        self._output = output
+        self._served = served
+        self._temp = private_temp(context.workspace.root)
+        self._keeper: Keeper | None = None
+        self._may_preload = True
+        self._reusable_as: tuple[int, object] | None = None
+        """Its number and all that its keeper was started with, if that could serve another project."""
 
-    def submit(self, job: Any) -> None:
-        typed: Any = {"kind": "command", "user": None, "file": None, "preload": [], **job}
-        typed["kind"] = typed["kind"].replace("strays", "unclaimed")
-        super().submit(typed)
+    def __enter__(self) -> Worker:
+        return self
 
-    def rest(self) -> Any:
-        return super().rest()
+    def __exit__(self, raised: object, *_: object) -> None:
+        may_rest = not (raised or self._supervisor.starts_nothing)
+        if may_rest and self._reusable_as and self._keeper and (rested := self._keeper.rest()):
+            number, started_with = self._reusable_as
+            self._context.idle_keepers.add(number, IdleKeeper(started_with, rested, self._temp))
+            return
+        if self._keeper:
+            self._keeper.close()
+        self._temp.cleanup()
 
-    def wake(self, session: Any, output: Path) -> None:
-        super().wake(session, output)
+    @property
+    def temp(self) -> Path:
+        return Path(self._temp.name)
+
+    @property
+    def inbox(self) -> Path:
+        return self._living_keeper().inbox
+
+    @property
+    def driver_note(self) -> str | None:
+        """Why coverage is not measured with the native driver, if that had the choice."""
+        ready = self._keeper.ready if self._keeper else None
+        return f"coverage is measured with {ready['driver']}: {ready['why']}" if ready and ready["why"] else None
+
+    def start_for_commands(self, number: int, cwd: Path, extra: Mapping[str, str]) -> dict[str, str]:
+        """Returns the variables that the commands get."""
+        self._context.idle_keepers.take(number, None)
+        environ = self._environ(None, number, "") | {"PWD": str(cwd), **extra}
+        self._start(Path(sys.executable), None, cwd, environ)
+        return environ
+
+    def start_for_pytest(
+        self,
+        environment: Environment,
+        numbers: Sequence[int],
+        settings: PytestSettings,
+        *,
+        tracer: TracerConfig | None,
+        observer: ObserverConfig | None,
+        forks: bool,
+    ) -> None:
+        """`numbers` are those of its slots. With several, pytest-xdist spreads each job over them."""
+        context, project, is_spread = self._context, self._project, len(numbers) > 1
+        startup_folder = variables.startup_folder(context, environment)
+        environ = self._environ(environment, numbers[0], startup_folder)
+        if is_spread:
+            for number in numbers:
+                (temp := self.temp / f"w{number}").mkdir()
+                settings["workers"].append(variables.for_worker(context, project, number, temp, self._served))
+        elif variables.runs_beside_others(context, project):
+            environ |= variables.as_xdist_worker(context, numbers[0])
+        session: SessionConfig = {
+            "pytest": settings,
+            "tracer": tracer,
+            "observer": observer,
+            "startup_folder": startup_folder,
+            "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
+        }
+        started_with = None
+        if not is_spread:
+            but_for_temp = environ | {"TMPDIR": ""}
+            started_with = (environment.python, project.root, project.loopback, tracer, observer, but_for_temp)
+            self._reusable_as = numbers[0], started_with
+        for number in numbers:
+            if idle := context.idle_keepers.take(number, started_with):
+                log.debug("worker %d takes over the idle keeper for %s", number, project.id)
+                self._temp.cleanup()
+                self._keeper, self._temp = idle.keeper, idle.temp
+                self._supervisor.watch(idle.keeper)
+                idle.keeper.wake(session, self._output)
+                environ["TMPDIR"] = self._temp.name
+        self._start(environment.python, session, project.root, environ)
+
+    def run_command(self, command: Sequence[str]) -> int:
+        keeper = self._living_keeper()
+        keeper.submit({"kind": "command", "command": list(command), "user": None})
+        while (code := keeper.wait(60)) is None:
+            pass
+        return code
+
+    def run_session(
+        self,
+        job: Job,
+        expected: Expectation,
+        folder: Path,
+        on_cases: Callable[[list[Case]], None] = lambda cases: None,
+        on_collected: Callable[[int], None] = lambda count: None,
+    ) -> tuple[PieceResult, Ledger]:
+        """Runs a job that writes a record, moves what it left to `folder`, and judges that."""
+        keeper, supervisor = self._living_keeper(), self._supervisor
+        if job["kind"] == "run" and not self._may_preload:
+            job["preload"] = []
+        ledger = supervisor.keepers[keeper] = Ledger(expected, self._context.allowance)
+        keeper.submit(job)
+        code = _follow(keeper, ledger, on_cases, on_collected)
+        supervisor.keepers[keeper] = None
+        keeper.collect(folder)
+        if job["kind"] == "run" and job["preload"] and (ledger.begin is None or ledger.begin["unforked"] is not None):
+            log.debug("no more preloading for %s: the imports failed, or forbid a fork", self._project.id)
+            self._may_preload = False
+            if ledger.begin is None and not supervisor.stopping:
+                shutil.rmtree(folder)
+                return self.run_session(job, expected, folder, on_cases, on_collected)
+        stop = supervisor.stop
+        if ledger in supervisor.lingering:
+            stop = Stop("timeout", f"The test process was still there {LINGER:g} s")
+        piece = ledger.close(folder, code, stop, _users_frames(keeper.stacks()) if stop else "")
+        if self._project.loopback:
+            _blame_connections(piece, keeper.inbox, expected.file or "")
+        return piece, ledger
+
+    def _environ(self, environment: Environment | None, number: int, startup_folder: str) -> dict[str, str]:
+        context, project = self._context, self._project
+        environ = variables.for_batch(context, project, environment)
+        environ |= variables.python_path(context, project, environ, startup_folder)
+        environ |= self._served
+        environ |= variables.for_worker(context, project, number, self.temp, self._served)
+        return secrets.with_secrets_named(environ, context.workspace)
+
+    def _start(self, python: Path, session: SessionConfig | None, cwd: Path, environ: dict[str, str]) -> None:
+        folder, nice = self._context.folder, self._context.budget.nice
+        self._new_keeper = partial(Keeper, folder, cwd, environ, self._output, nice=nice, python=python, session=session)
+        self._living_keeper()
+
+    def _living_keeper(self) -> Keeper:
+        if self._keeper is None or self._keeper.gone:
+            self._keeper = self._new_keeper()
+            self._supervisor.watch(self._keeper)
+        return self._keeper
+
+
+def _follow(
+    keeper: Keeper, ledger: Ledger, on_cases: Callable[[list[Case]], None], on_collected: Callable[[int], None]
+) -> int:
+    """Reads a job's record as it grows, and returns the job's exit code."""
+    code, is_counted = None, False
+    try:
+        while code is None:
+            code = keeper.wait(_READ_EVERY)
+            cases = ledger.read(keeper.inbox)
+            if ledger.collection and not is_counted:
+                on_collected(len(ledger.collection["ids"]))
+                is_counted = True
+            on_cases(cases)
+            if code is None and (overdue := ledger.processes.overdue()):
+                keeper.nudge(overdue)
+    except BaseException:
+        keeper.kill()
+        raise
+    return code
+
+
+def _blame_connections(piece: PieceResult, inbox: Path, file: str) -> None:
+    """Fails a session that tried to reach another host while no test was running: on import, say, or at exit."""
+    from tiercel.agent.network import RULE, attempts
+
+    if tried := attempts(str(inbox)):
+        piece.problems.append(Problem(f"Outside any test it tried to {', and to '.join(tried[:5])}, {RULE}.", file))
+        if piece.status != "interrupted":
+            piece.status = worst([piece.status, "failed"])
+
+
+def _users_frames(stacks: str) -> str:
+    """Python's dump of every thread, without the frames of pytest and Tiercel."""
+    return clip("\n".join(line for line in stacks.splitlines() if not _FRAMEWORK_FRAME.match(line)).strip())

@@ -16,8 +16,9 @@ from tiercel.config.model import Domain, Project, Workspace
 from tiercel.config.pruning import Absent
 from tiercel.config.reading import subkey
 from tiercel.config.schema.gates import Gates
-from tiercel.coverage.gates.baseline.record import Record, load
-from tiercel.coverage.gates.reading import NOUNS, measured_area
+from tiercel.coverage.gates.baseline.record import Baseline, load
+from tiercel.coverage.gates.inputs import METRICS
+from tiercel.coverage.gates.scope import measured_sources
 from tiercel.errors import TiercelError
 from tiercel.graph.plan import Batch, Plan
 from tiercel.release.withheld import Withheld
@@ -47,7 +48,7 @@ class Shipped:
         part = structs.replace(part, table=structs.replace(workspace.table, gates=self._gates(part)))
         self.plan = plan_of(part, projects.values(), f"{deploy}.shipped", f"what {deploy} ships", domains)
         """Its workspace has only what ships, so that the gates see it as a whole one."""
-        self.baseline: Record | None = None
+        self.baseline: Baseline | None = None
         """The accepted counts of the files that ship."""
         self.baseline_tests: list[Project] = []
         """The projects whose tests gave those counts."""
@@ -71,7 +72,7 @@ class Shipped:
     def gate_names(self) -> list[str]:
         """Those of the table that will judge it."""
         gates = self.plan.workspace.table.gates
-        names = [noun for noun in NOUNS if getattr(gates, noun) is not None]
+        names = [noun for noun in METRICS if getattr(gates, noun) is not None]
         names += [subkey(kind, name) for kind in ("levels", "domains", "paths") for name in getattr(gates, kind)]
         return names + [
             name for name, on in (("baseline", self.baseline), ("forbid-pragmas", gates.forbid_pragmas)) if on
@@ -133,12 +134,12 @@ class Shipped:
         named = [path for path in found if within(path, every)] + [top for top in every if within(top, found)]
         return bool(named) and not any(map(self._ships, named))
 
-    def _share_of(self, record: Record, part: Workspace) -> Record | None:
+    def _share_of(self, record: Baseline, part: Workspace) -> Baseline | None:
         whole = self._workspace
         before = record.selection(whole)
         if not (domains := [name for name in before if name in part.domains and part.measured([name])]):
             return None
-        recorded, judged = measured_area(whole, before), measured_area(part, domains)
+        recorded, judged = measured_sources(whole, before), measured_sources(part, domains)
 
         def ships(name: str) -> bool:
             return name not in self._withheld and (name in judged or name not in recorded)

@@ -15,13 +15,13 @@ from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD
 from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import Gating
-from tiercel.coverage.gates.baseline.judge import baseline_gate
-from tiercel.coverage.gates.gate import Gate
-from tiercel.coverage.gates.reading import Reading
+from tiercel.coverage.gates.baseline.gate import baseline_gate
+from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.scope import Scope
 from tiercel.coverage.measured_files import has_coverage
 from tiercel.environments.pool import Environment
 from tiercel.errors import TiercelError
+from tiercel.evidence.gate import Gate
 from tiercel.evidence.results import BatchResult, Problem
 from tiercel.graph.cancellation import Interrupted
 from tiercel.graph.plan import Plan
@@ -123,7 +123,7 @@ class _Suite(_Part):
     def measures(self) -> bool:
         return has_coverage(self.plan)
 
-    def judge(self, result: Result, reading: Reading | None, *rest: Any) -> None:
+    def judge(self, result: Result, reading: MergedCoverage | None, *rest: Any) -> None:
         super().judge(result, reading, *rest)
         result.gates = [gate for gate in result.gates if gate.blocks and gate.name != "enforce"]
 
@@ -136,7 +136,7 @@ class _Deploy(_Part):
         """Whether its baseline is to be judged again, with the withheld tests that the record counts on."""
         self._lacking = [project.id for project in not_run(shipped.baseline_tests, shipped.plan)]
 
-    def _others(self, scope: Scope, reading: Reading | None) -> Iterator[Gate]:
+    def _others(self, scope: Scope, reading: MergedCoverage | None) -> Iterator[Gate]:
         if self.shipped.baseline and reading:
             gate = baseline_gate(self.shipped.baseline, scope, reading)
             self.waits = gate.blocks and bool(self._lacking) and all(label != "breach" for label, _ in gate.notes)
@@ -151,7 +151,7 @@ class _Baseline(_Part):
         self.counted |= {project.id for project in shipped.baseline_tests}
         self._share = shipped.baseline
 
-    def judge(self, result: Result, reading: Reading | None, *_: Any) -> None:
+    def judge(self, result: Result, reading: MergedCoverage | None, *_: Any) -> None:
         assert self._share and reading
         result.gates = [baseline_gate(self._share, Scope(self.plan), reading)]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tiercel.snapshot import Snapshot
+
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -18,11 +20,11 @@ from tiercel.config.outputs import RECORD, SHARED
 from tiercel.config.pruning import Pruned
 from tiercel.coverage.gates.baseline import evidence, record, taking
 from tiercel.coverage.gates.baseline.evidence import Evidence
-from tiercel.coverage.gates.baseline.judge import breaches
-from tiercel.coverage.gates.baseline.record import Record
-from tiercel.coverage.gates.gate import counted
-from tiercel.coverage.gates.reading import NOUNS, Reading
+from tiercel.coverage.gates.baseline.gate import breaches
+from tiercel.coverage.gates.baseline.record import Baseline
+from tiercel.coverage.gates.inputs import METRICS, MergedCoverage
 from tiercel.coverage.gates.scope import Scope
+from tiercel.coverage.report import counted
 from tiercel.errors import EvidenceError, TiercelError, explained
 from tiercel.evidence.results import Problem
 from tiercel.graph.cancellation import Interrupted
@@ -30,9 +32,8 @@ from tiercel.graph.plan import Plan, plan
 from tiercel.graph.result import Result
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Graph, Outcome, Task
-from tiercel.output.audience import for_people
 from tiercel.output.display import Display
-from tiercel.output.terminal import Terminal
+from tiercel.output.terminal import Terminal, for_people
 from tiercel.runner.run import run
 from tiercel.tasks.graphs import DONE, test_graph
 from tiercel.tasks.run import Kind, Run
@@ -144,11 +145,11 @@ def _why_partial(planned: Plan) -> str | None:
 class _Measurement:
     """The record that a fresh run gives, how it is looser than the `earlier` one, and how it differs from `stored`."""
 
-    def __init__(self, planned: Plan, earlier: Record | None, stored: Record | None = None) -> None:
+    def __init__(self, planned: Plan, earlier: Baseline | None, stored: Baseline | None = None) -> None:
         self._plan, self._earlier, self._stored = planned, earlier, stored
         self._head = taking.head(planned.workspace)
-        self._before = taking.tracked_state(planned.workspace)
-        self.record: Record | None = None
+        self._before = taking.tracked_files(planned.workspace)
+        self.record: Baseline | None = None
         self.problems: list[str] = []
         self.looser: list[str] = []
 
@@ -162,7 +163,7 @@ class _Measurement:
         graph.add(Task("baseline", TakeBaseline(self), after=[DONE]))
         return graph
 
-    def take(self, result: Result, reading: Reading | None) -> None:
+    def take(self, result: Result, reading: MergedCoverage | None) -> None:
         stored = self._stored
         if cause := _unfit(result, self._head, self._before):
             self.problems = [f"No record can be taken from this run: {cause}"]
@@ -184,7 +185,7 @@ class TakeBaseline(Kind, frozen=True):
         return Outcome.of([Problem(f"{_some(problems)}.")] if problems and run.result.passed else [])
 
 
-def _unfit(result: Result, head: str, before: dict[str, str]) -> str | None:
+def _unfit(result: Result, head: str, before: Snapshot) -> str | None:
     workspace, coverage = result.plan.workspace, result.coverage
     pieces = [piece for batch in result.batches for piece in batch.pieces]
     if not result.passed:
@@ -198,15 +199,14 @@ def _unfit(result: Result, head: str, before: dict[str, str]) -> str | None:
         return f"its coverage is only a lower bound, since a process of {lost} left no data"
     if flaky := [case.id for piece in pieces for case in piece.cases if case.flaky]:
         return f"{_some(flaky)} passed only on a retry"
-    if ignored := sorted({file for piece in pieces for file in piece.modules} - before.keys()):
+    if ignored := sorted({file for piece in pieces for file in piece.modules} - before.files.keys()):
         return f"the test file {_some(ignored)} is not in the commit"
-    now = taking.tracked_state(workspace)
-    if edited := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+    if edited := taking.changed_during_run(workspace, before):
         return f"{_some(edited)} changed while the tests ran"
     return None if git.commit(workspace.root) == head else "HEAD moved while the tests ran"
 
 
-def _before(workspace: Workspace, stored: Record, name: str) -> Record | None:
+def _before(workspace: Workspace, stored: Baseline, name: str) -> Baseline | None:
     """The record that this one replaced."""
     with suppress(TiercelError):
         if text := git.ask(workspace.root, "cat-file", "blob", f"{stored.commit}:./{name}"):
@@ -214,18 +214,18 @@ def _before(workspace: Workspace, stored: Record, name: str) -> Record | None:
     return None
 
 
-def _looser(earlier: Record, fresh: Record, reading: Reading) -> Iterator[str]:
+def _looser(earlier: Baseline, fresh: Baseline, reading: MergedCoverage) -> Iterator[str]:
     workspace = reading.workspace
     before = [name for name in earlier.selection(workspace) if name in owners(workspace)]
     kept = [name for name in before if name in fresh.selection(workspace)]
     yield from (f"the domain {name} is no longer in the baseline" for name in before if name not in kept)
-    for noun in NOUNS:
-        if getattr(fresh, noun).total and fresh.floor(noun) < earlier.floor(noun):
+    for noun in METRICS:
+        if getattr(fresh, noun).total and fresh.threshold(noun) < earlier.threshold(noun):
             yield f"{counted(getattr(fresh, noun), noun)}, down from {counted(getattr(earlier, noun), noun)}"
     yield from breaches(structs.replace(earlier, domains=tuple(before)), reading, kept)
 
 
-def _figures(one: Record) -> str:
+def _figures(one: Baseline) -> str:
     return f"{counted(one.statements, 'statements')}, {counted(one.branches, 'branches')}"
 
 

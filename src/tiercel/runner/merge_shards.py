@@ -43,7 +43,7 @@ from tiercel.tasks.graphs import (
     add_ending,
     add_preparation,
 )
-from tiercel.tasks.project import COLLECTION
+from tiercel.graph.share import COLLECTION
 from tiercel.tasks.run import Kind, Run
 from tiercel.tasks.shard import new_packer
 from tiercel.words import plural
@@ -112,7 +112,7 @@ class LoadShards(Kind, frozen=True):
         files.write(run.folder.path / JOINED, msgspec.json.encode(record))
         unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
         reach = Reach(run.workspace, run.store)
-        shards.compare(Checkout(run.workspace, run.code, unrelated, lambda name: reach.of([name]) != Affected()))
+        shards.compare(Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected()))
         shards.check_pythons({id: environment.python for id, environment in run.environments.items()})
         joined = shards.join(filtered=self.is_filtered)
         batches = [(batch, joined[batch.project.id]) for batch in plan.batches if batch.project.id in joined]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.audit.findings import Finding
+from tiercel.audit import Finding
 from tiercel.audit.imports import imports
-from tiercel.audit.layout import Layout
 from tiercel.audit.mirrors import mirrors
+from tiercel.audit.uncollected import Layout
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.releases import with_present_products
@@ -23,7 +23,7 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Graph, Outcome, Task
-from tiercel.output import document
+from tiercel.output import json_output
 from tiercel.output.display import Display
 from tiercel.output.terminal import Terminal
 from tiercel.runner.run import run
@@ -52,7 +52,7 @@ def show_audit(workspace: Workspace, *, as_json: bool) -> int:
     if as_json:
         result = "failed" if found else "passed"
         terminal.write(
-            [document.line({"schema": SCHEMA, "result": result, "findings": [one._asdict() for one in found]})]
+            [json_output.json_line({"schema": SCHEMA, "result": result, "findings": [one._asdict() for one in found]})]
         )
         return int(bool(found))
     for one in found:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tiercel.snapshot import Snapshot
+
 import os
 import sys
 import time
@@ -25,7 +27,7 @@ from tiercel.graph.run_folder import RunFolder, prepare_state
 from tiercel.graph.scheduler import Job, Scheduler
 from tiercel.graph.task import Outcome, Task
 from tiercel.output.display import Display
-from tiercel.process.variables import refuse_typed_secrets
+from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
 from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
@@ -135,7 +137,8 @@ class Runner:
             folder, manifest = RunFolder.last(workspace.state)
             cleanup.callback(folder.close)
             plan, options = resume.continued(plan, options, manifest)
-            code = resume.same_code(workspace, folder, options)
+            snapshot = Snapshot.take(workspace, folder.scratch)  # first, so that no edit falls between it and the check
+            resume.same_code(workspace, folder, options)
         shard = None
         if options.shard:
             from tiercel.shards.shard import Shard
@@ -155,7 +158,7 @@ class Runner:
             _kind(task).validate(run)
         run.emit(events.RunStarted(plan, budget))
         if self._options.resume:
-            run.folder, run.code = folder, code
+            run.folder, run.snapshot = folder, snapshot
             standing, note = resume.standing(plan, folder, manifest)
             for id, result in standing.items():
                 run.projects[id].result = result

@@ -21,7 +21,7 @@ from tiercel.graph.run_folder import tail
 from tiercel.process import variables
 from tiercel.process.context import Context
 from tiercel.process.supervisor import memory_of
-from tiercel.process.worker import Worker
+from tiercel.process.keeper import Keeper
 from tiercel.processes import ending
 from tiercel.services.keepers import Keepers
 from tiercel.services.readiness import why_closed, why_unready
@@ -99,11 +99,11 @@ class Service:
         self._process = None
 
     @property
-    def _keeper(self) -> Worker | None:
+    def _keeper(self) -> Keeper | None:
         """That of the service itself. An external one has none."""
         return self._keepers.get(self.log) if self._keepers else None
 
-    def _check_memory(self, keeper: Worker) -> None:
+    def _check_memory(self, keeper: Keeper) -> None:
         share, tree = self._context.budget.memory, keeper.processes()
         if share and memory_of(tree, exact=False) > share and (used := memory_of(tree, exact=True)) > share:
             keeper.kill()
@@ -158,7 +158,7 @@ class Service:
             if time.monotonic() > deadline:
                 raise Unavailable(f"was not ready after {self.table.timeout:g} s: {why or 'it has no process'}.")
 
-    def _find(self, keeper: Worker) -> psutil.Process | None:
+    def _find(self, keeper: Keeper) -> psutil.Process | None:
         """The service's own process: the keeper's eldest child."""
         with suppress(psutil.Error, ValueError):
             top, *below = keeper.processes()
@@ -187,7 +187,7 @@ class Service:
                 return f"`{shlex.join(command)}` did not end in {self.table.timeout:g} s"
         return f"`{shlex.join(command)}` {ending(code)}" if code else None
 
-    def _submit(self, log: Path, command: Sequence[str]) -> Worker:
+    def _submit(self, log: Path, command: Sequence[str]) -> Keeper:
         assert self.settings and self._keepers
         return self._keepers.submit(log, self.settings.command(command))
 
@@ -195,7 +195,7 @@ class Service:
         return time.monotonic() + self.table.timeout
 
 
-def _result(keeper: Worker, seconds: float) -> int | None:
+def _result(keeper: Keeper, seconds: float) -> int | None:
     """Its first message only says that it is ready."""
     was_ready = keeper.ready is not None
     code = keeper.wait(seconds)

@@ -12,8 +12,7 @@ class SaveCache(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         if not (run.cancellation.fault or run.options.census):
-            with run.cache.keeping(run.file_time, run.code):
-                run.coverage_ended.wait()
+            run.cache.save(run.snapshot)
             for reason in run.cache.unobserved:
                 run.note("reuse", f"reuse is off: {reason}")
         return PASSED
@@ -23,5 +22,5 @@ class EndCoverage(Kind, frozen=True):
     """Tells the cache that no more coverage will be read, whatever became of the merge."""
 
     def run(self, run: Run, job: Job) -> Outcome:
-        run.coverage_ended.set()
+        run.cache.coverage_ended()
         return PASSED

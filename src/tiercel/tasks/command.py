@@ -19,8 +19,8 @@ from tiercel.evidence.results import Case, PieceResult, Problem
 from tiercel.graph.run_folder import tail
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import FAILED, PASSED, Outcome
-from tiercel.process.lane import Lane
-from tiercel.process.variables import secret_names
+from tiercel.process.worker import Worker
+from tiercel.process.secrets import secret_names
 from tiercel.processes import ending
 from tiercel.tasks.run import Kind, ProjectRun, Run
 
@@ -39,7 +39,7 @@ class RunCheck(Kind, frozen=True):
         # A linter that is installed beside Tiercel is found though their virtualenv is not active.
         path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
         with state.new_worker() as worker:
-            worker.for_commands(number, run.workspace.root / self.check.cwd, {"PATH": path})
+            worker.start_for_commands(number, run.workspace.root / self.check.cwd, {"PATH": path})
             if not _run_commands(run, state, worker, [command]):
                 return FAILED
         case = Case(self.project.id.rpartition(":")[2], "passed", time.monotonic() - began, source="")
@@ -65,11 +65,11 @@ class RunDelegate(Kind, frozen=True):
         with state.new_worker() as worker:
             # Where there may be secrets, the run's folder gets only a masked copy.
             written = worker.temp / "junit.xml" if secret_names(run.workspace) else junit
-            environ = worker.for_commands(number, cwd, {"TIERCEL_JUNIT": str(written)})
+            environ = worker.start_for_commands(number, cwd, {"TIERCEL_JUNIT": str(written)})
             if not _run_commands(run, state, worker, [*self.delegate.setup, self.delegate.command], str(written)):
                 return FAILED
             if written != junit:
-                from tiercel.process.masked_junit import copy_junit
+                from tiercel.process.secrets import copy_junit
 
                 copy_junit(written, junit, environ)
         ended = f"`{self.delegate.command[0]}` {ending(piece.exit_code or 0)}"
@@ -100,7 +100,7 @@ def _new_piece(run: Run, state: ProjectRun) -> PieceResult:
 
 
 def _run_commands(
-    run: Run, state: ProjectRun, worker: Lane, commands: Sequence[Sequence[str]], junit: str = "{junit}"
+    run: Run, state: ProjectRun, worker: Worker, commands: Sequence[Sequence[str]], junit: str = "{junit}"
 ) -> bool:
     """Whether the last one ran to its end, with any exit code. If not, the project's piece says why."""
     piece, supervisor = state.pieces[0], state.supervisor

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.cache.entries import PieceOutcome
-from tiercel.cache.finding import Hit
+from tiercel.cache.entries import SessionOutcome
+from tiercel.cache.explanations import Hit
 from tiercel.config.cells import off_platform
 from tiercel.config.model import Project
 from tiercel.config.moved import moved_levels
@@ -21,8 +21,8 @@ from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
-from tiercel.process.lane import Lane
-from tiercel.process.pytest_settings import settings
+from tiercel.process.worker import Worker
+from tiercel.process import pytest_settings
 from tiercel.process.supervisor import Supervisor
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import outermost, relative, walk, within
@@ -126,33 +126,34 @@ def _ask_pytest(run: Run, job: Job, nearest: Project, folder: Path, claimed: set
         nearest, id=_NAME, paths=(folder,), ignore=ignore, markers=None, pytest_args=(), cache=True, inputs=()
     )
     options = structs.replace(run.options, pytest_args=(), coverage=False, grep=None, verbose=0)
-    unfiltered, environment = structs.replace(run.context, options=options), run.environments[nearest.id]
+    environment = run.environments[nearest.id]
     name = f"{relative(folder, run.workspace.root)} {nearest.id}"
-    cache = run.cache.recall(project, environment, asking=unfiltered)
-    if isinstance(known := cache.find(name), Hit):
+    cache = run.cache.for_project(project, environment, options=options)
+    if isinstance(known := cache.lookup(name), Hit):
         return set(known.outcome.files)
 
-    pytest = settings(unfiltered, project, ())
-    pytest.update(discovered=False, added=[], typed=[])
+    pytest = pytest_settings.for_project(run.workspace, options, project, ())
+    pytest["discovered"], pytest["added"], pytest["typed"] = False, [], []
     expected = Expectation(run.folder.id, run.folder.path, name, lambda _: True, measured=False)
     run.folder.blobs(_NAME).mkdir(exist_ok=True)
     blobs, number = run.folder.blobs(_NAME) / os.urandom(4).hex(), job.slots[0].number
+    served = run.services.variables(project.requires) if project.requires else {}
     run.before_process()
     with (
         Supervisor(run.context, _NAME, run.options.batch_timeout or nearest.timeout) as supervisor,
-        Lane(run.context, supervisor, project, run.folder.log(_NAME)) as worker,
+        Worker(run.context, supervisor, project, run.folder.log(_NAME), served) as worker,
     ):
-        observer = None if cache.off else run.observer_settings()
-        worker.for_pytest(environment, [number], pytest, tracer=None, observer=observer, forks=False)
-        piece, ledger = worker.run_piece({"kind": "strays"}, expected, blobs, lambda _: None, lambda _: None)
-    if ledger.collected is None or piece.status not in ("passed", "failed"):
+        observer = None if cache.disabled else run.observer_config()
+        worker.start_for_pytest(environment, [number], pytest, tracer=None, observer=observer, forks=False)
+        piece, ledger = worker.run_session({"kind": "unclaimed", "name": name}, expected, blobs)
+    if ledger.collection is None or piece.status not in ("passed", "failed"):
         return by_name
 
     unread = [Path(case.file) for case in piece.cases if not case.collected]
     # Among the sources, a module that is only named like a test is code.
     root, sources = run.workspace.root, run.workspace.sources
     modules = [file for file in piece.modules if not within(root / file, sources) or Path(file) in unread]
-    found = {*ledger.collected.fruitful, *modules, *(file for file in by_name if within(Path(file), unread))}
-    cache.ran(PieceOutcome(piece, Asked(), sorted(found)), ledger.processes.observations(blobs), collects=True)
-    cache.conclude(sound=True)
+    found = {*ledger.collection["fruitful"], *modules, *(file for file in by_name if within(Path(file), unread))}
+    cache.record(SessionOutcome(piece, Asked(), sorted(found)), ledger.processes.observations(blobs), collects=True)
+    cache.finish(sound=True)
     return found

@@ -14,7 +14,7 @@ from tiercel.config.model import Project
 from tiercel.config.outputs import RECORD
 from tiercel.coverage import merge, report_folder
 from tiercel.coverage.gates.apply import Gating, reports_of
-from tiercel.coverage.gates.reading import CovSettings, Reading
+from tiercel.coverage.gates.inputs import CovSettings, MergedCoverage
 from tiercel.coverage.measured import Measured
 from tiercel.coverage.measured_files import inventories, test_modules, unreported, with_also_measured
 from tiercel.coverage.settings import CoverageSettings, find_settings, layers_of
@@ -106,7 +106,7 @@ class Report:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.reading: Reading | None = None
+        self.reading: MergedCoverage | None = None
         self.cleanup = ExitStack()
 
     def start(self, run: Run, environments: Mapping[str, Environment], left_out: tuple[Path, ...] = ()) -> None:
@@ -127,7 +127,7 @@ class Report:
             scratch=run.folder.scratch,
             log=run.folder.log("merge"),
             cores=run.host.cores,
-            environ=variables.for_merge(run.context),
+            environ=variables.for_helpers(run.workspace, run.options),
             store=run.store,
         )
         self.cleanup.enter_context(closing(self._merge))
@@ -160,7 +160,7 @@ class Report:
             if damaged := next(filter(None, (damage(self._run.folder.path, data) for data in written)), None):
                 raise EvidenceError(damaged)
             result.merge, result.coverage = "passed", self._coverage(result, measured)
-            self.reading = Reading(workspace, measured)
+            self.reading = MergedCoverage(workspace, measured)
         return result.merge == "passed"
 
     def apply_gates(self, result: Result) -> bool:
@@ -183,7 +183,7 @@ class Report:
         assert self.reading and result.coverage
         with self.cleanup, _failing_the_merge(result):
             self.gating.write_reports(result, self.reading, self._staged)
-            digest = snapshot.sources_digest(self.plan.workspace, self._run.code, self.plan.domains)
+            digest = snapshot.sources_digest(self.plan.workspace, self._run.snapshot.files, self.plan.domains)
             report_folder.install_report(result, result.coverage, self._staged, digest)
         return result.merge == "passed"
 

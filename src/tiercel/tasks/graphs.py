@@ -45,7 +45,7 @@ class EndTests(Kind, frozen=True):
     """Ends the workers that were kept for a next project, before the merge needs their memory."""
 
     def run(self, run: Run, job: Job) -> Outcome:
-        run.context.spares.close()
+        run.context.idle_keepers.close()
         return PASSED
 
 

@@ -16,7 +16,7 @@ from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Outcome
 from tiercel.output.recorder import Recorder
 from tiercel.process.context import Context
-from tiercel.process.spares import Spares
+from tiercel.snapshot import Snapshot
 from tiercel.tasks.run import Kind, Run
 
 
@@ -27,35 +27,25 @@ class Prepare(Kind, frozen=True):
             if run.options.census:  # a listing leaves no run in the history
                 run.cleanup.callback(shutil.rmtree, run.folder.path, ignore_errors=True)
             run.cleanup.callback(run.folder.close)
-            run.code = _remember_code(run)
+            run.snapshot = _take_snapshot(run)
+            files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
         batches = [state.result for state in run.projects.values()]
         run.result = Result(run.plan, run.options, run.folder.path, batches, run.problems)
         run.recorder = Recorder(run.folder, run.result, run.budget.footprint)
         run.listeners.insert(0, run.recorder)
-        run.file_time = run.folder.scratch.stat().st_ctime_ns
         run.context = Context(
-            workspace=run.workspace,
-            options=run.options,
-            budget=run.budget,
-            folder=run.folder,
-            host=run.host,
-            spares=Spares(),
-            cancellation=run.cancellation,
-            allowance=run.allowance,
-            services=run.services if any(batch.project.requires for batch in run.plan.batches) else None,
+            run.workspace, run.options, run.budget, run.folder, run.host, run.cancellation, run.allowance
         )
-        run.cleanup.callback(run.context.spares.close)
+        run.cleanup.callback(run.context.idle_keepers.close)
         run.recorder.save()
         run.emit(events.RunPrepared(run.result.batches))
         return PASSED
 
 
-def _remember_code(run: Run) -> dict[str, str]:
-    warn = partial(run.note, "warning")
+def _take_snapshot(run: Run) -> Snapshot:
     try:
-        state = snapshot.snapshot(run.workspace)
+        return Snapshot.take(run.workspace, run.folder.scratch)
     except GitError as error:
-        warn(f"this run names no commit, and cannot be resumed while this lasts: {' '.join(str(error).split())}")
-        state = snapshot.snapshot(run.workspace, asks_git=False)
-    files.write(run.folder.path / CODE, msgspec.json.encode(state))
-    return state
+        said = " ".join(str(error).split())
+        run.note("warning", f"this run names no commit, and cannot be resumed while this lasts: {said}")
+        return Snapshot.take(run.workspace, run.folder.scratch, asks_git=False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tiercel.graph.share import COLLECTION
+
 import time
 from collections import Counter
 
@@ -16,7 +18,6 @@ from tiercel.graph.task import CANCELLED, FAILED, PASSED, Outcome
 from tiercel.processes import signal_name
 from tiercel.tasks.run import Kind, ProjectRun, Run
 
-COLLECTION = "(collection)"
 _WHOLE_PROJECT = "(the whole project)"
 
 
@@ -98,7 +99,7 @@ def _tell_cache(state: ProjectRun) -> None:
     if state.cache:
         stop, statuses = state.supervisor.stop, {piece.status for piece in state.pieces.values()}
         is_broken = statuses - {"passed", "failed", "pending", "interrupted"} or (stop and stop.status != "interrupted")
-        state.cache.conclude(sound=not is_broken)
+        state.cache.finish(sound=not is_broken)
 
 
 def _set_status(run: Run, state: ProjectRun, *, is_complete: bool) -> None:
@@ -131,7 +132,7 @@ def _set_status(run: Run, state: ProjectRun, *, is_complete: bool) -> None:
         result.warnings.append(hint)
     result.peak_memory_bytes = supervisor.peak_memory or None
     if run.options.diagnose:
-        result.cpu_seconds = round(sum(keeper.cpu_seconds for keeper in supervisor.workers), 3)
+        result.cpu_seconds = round(sum(keeper.cpu_seconds for keeper in supervisor.keepers), 3)
         result.phases |= _phases(result.pieces)
 
 

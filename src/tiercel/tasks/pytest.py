@@ -10,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from tiercel.cache.entries import PieceOutcome
-from tiercel.cache.finding import Miss
+from tiercel.cache.entries import SessionOutcome
+from tiercel.cache.explanations import Miss
 from tiercel.config.model import Project
 from tiercel.errors import TiercelError
 from tiercel.evidence import arcs
@@ -24,16 +24,18 @@ from tiercel.evidence.results import Asked, PieceResult
 from tiercel.graph import events
 from tiercel.graph.plan import Batch
 from tiercel.graph.scheduler import Job
-from tiercel.graph.share import LISTED
+from tiercel.graph.share import COLLECTION, LISTED
 from tiercel.graph.task import FAILED, PASSED, Outcome, Task
-from tiercel.process.lane import Lane
-from tiercel.process.preload import Import, preloads
-from tiercel.process.pytest_settings import settings
-from tiercel.tasks.project import COLLECTION, skipped_project_case
+from tiercel.process.worker import Worker
+from tiercel.process.preload import preloads
+from tiercel.process import pytest_settings
+from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
 
 SURVEY = COLLECTION  # RENAMED
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import Import, PytestJob, RunTests
 
 
 class RunProject(Kind, frozen=True):
@@ -42,7 +44,7 @@ class RunProject(Kind, frozen=True):
     project: Project
 
     def estimate(self, run: Run) -> float:
-        return 0.0
+        return _estimate(run, self.project)
 
     def run(self, run: Run, job: Job) -> Outcome:
         sessions, id = Sessions(run, self.project), self.project.id
@@ -53,7 +55,7 @@ class RunProject(Kind, frozen=True):
         targets = sessions.batch.targets
         if not (len(targets) == 1 and "::" in targets[0]):
             job.take_more_slots()
-        return _outcome(sessions.run(job, 1, id, {"kind": "run"}, forks=False))
+        return _outcome(sessions.run(job, 1, {"kind": "run", "name": id, "file": None, "preload": []}, forks=False))
 
 
 class Collect(Kind, frozen=True):
@@ -62,11 +64,11 @@ class Collect(Kind, frozen=True):
     project: Project
 
     def estimate(self, run: Run) -> float:
-        return 0.0
+        return _estimate(run, self.project)
 
     def run(self, run: Run, job: Job) -> Outcome:
         sessions, outcome = Sessions(run, self.project), PASSED
-        paths = named_files(sessions.batch)
+        paths = sessions.batch.named_files()
         if paths is None:
             listing = sessions.restore(0, COLLECTION) or self._ask_pytest(run, job, sessions)
             paths = [os.path.normpath(run.workspace.root / file) for file in listing.files]
@@ -79,12 +81,12 @@ class Collect(Kind, frozen=True):
             job.add(self._tasks(run, job.task, sessions, due))
         return outcome
 
-    def _ask_pytest(self, run: Run, job: Job, sessions: Sessions) -> PieceOutcome:
+    def _ask_pytest(self, run: Run, job: Job, sessions: Sessions) -> SessionOutcome:
         sessions.worker(job, forks=True)
         if _may_spread(run, self.project) and _has_several_files(self.project.paths):
             spec = WarmUp(sessions)
             job.add([Task(f"warm-up:{self.project.id}", spec, resources=job.task.resources, advisory=True)])
-        return sessions.run(job, 0, COLLECTION, {"kind": "files"}, forks=True)
+        return sessions.run(job, 0, {"kind": "files", "name": COLLECTION}, forks=True)
 
     def _files_to_run(self, run: Run, sessions: Sessions, paths: list[str]) -> list[str]:
         """The empty path stands for the whole project."""
@@ -142,8 +144,9 @@ class RunFile(Kind, frozen=True):
         return self.seconds
 
     def run(self, run: Run, job: Job) -> Outcome:
-        request = {"kind": "run", "file": self.path, "preload": self.imports} if self.path else {"kind": "run"}
-        session = self.sessions.run(job, self.place, self.sessions.name(self.path), request, forks=self.forks)
+        name = self.sessions.name(self.path)
+        request: RunTests = {"kind": "run", "name": name, "file": self.path or None, "preload": self.imports}
+        session = self.sessions.run(job, self.place, request, forks=self.forks)
         if session.result.stopped:  # at pytest's --maxfail
             run.cancellation.end_group(self.sessions.batch.project.id)
         return _outcome(session)
@@ -158,7 +161,7 @@ class Sessions:
         self._state = run.projects[project.id]
         self._environment = run.environments[project.id]
         self.batch = self._state.batch
-        self._cache = self._state.cache = run.cache.recall(project, self._environment, self.batch.targets)
+        self._cache = self._state.cache = run.cache.for_project(project, self._environment, self.batch.targets)
         self._restored: list[PieceResult] = []
         self._restored_arcs: dict[str, dict[bytes, None]] = defaultdict(dict)
         self._restored_plugins: dict[str, str] = {}
@@ -172,11 +175,11 @@ class Sessions:
     def name(self, path: str) -> str:
         return relative(path, self._run.workspace.root) if path else self._project.id
 
-    def restore(self, place: int, name: str) -> PieceOutcome | None:
+    def restore(self, place: int, name: str) -> SessionOutcome | None:
         """Takes a session's pass from the cache, if it holds one that is still valid."""
         if self._state.supervisor.stopping:
             return None
-        found = self._cache.find(name)
+        found = self._cache.lookup(name)
         if isinstance(found, Miss):
             self.last_seconds[name] = found.seconds
             return None
@@ -206,46 +209,47 @@ class Sessions:
                 run.coverage.add(self._project, [run.folder.path / data.path])
         self._restored_arcs.clear()
 
-    def worker(self, job: Job, *, forks: bool) -> Lane:
+    def worker(self, job: Job, *, forks: bool) -> Worker:
         """The worker in the job's slot, which is started if the slot is new."""
         slot, context = job.slots[0], self._state.context
         if slot.worker is None:
             numbers = [slot.number for slot in job.slots]
             slot.worker = slot.cleanup.enter_context(self._state.new_worker())
-            slot.worker.for_pytest(
+            slot.worker.start_for_pytest(
                 self._environment,
                 numbers,
-                settings(context, self._project, self.batch.targets, spread=len(numbers) > 1),
-                tracer=self._run.tracer_settings(self._project) if context.options.measures else None,
-                observer=None if self._cache.off else self._run.observer_settings(),
+                pytest_settings.for_project(context.workspace, context.options, self._project, self.batch.targets, spread=len(numbers) > 1),
+                tracer=self._run.tracer_config(self._project) if context.options.measures else None,
+                observer=None if self._cache.disabled else self._run.observer_config(),
                 forks=forks,
             )
-        worker: Lane = slot.worker
+        worker: Worker = slot.worker
         return worker
 
-    def run(self, job: Job, place: int, name: str, request: dict[str, Any], *, forks: bool) -> PieceOutcome:
+    def run(self, job: Job, place: int, request: PytestJob, *, forks: bool) -> SessionOutcome:
         run, state, worker = self._run, self._state, self.worker(job, forks=forks)
-        file = name if "file" in request else None
+        name = request["name"]
+        file = name if request["kind"] == "run" and request["file"] else None
         is_strict = run.workspace.table.coverage.children == "strict"
         measures = state.context.options.measures
         expected = Expectation(run.folder.id, run.folder.path, name, self._owns, file, measures, is_strict)
         folder = run.folder.blobs(self.batch.name) / f"piece-{place:04}"
         report_count = state.report_count if name != COLLECTION else lambda count: None
-        piece, ledger = worker.run_piece(request, expected, folder, state.report_cases, report_count)
+        piece, ledger = worker.run_session(request, expected, folder, state.report_cases, report_count)
         state.report_cases(ledger.unreported)
         session = self._session(piece, ledger)
         self._add_result(place, session)
-        if ledger.refusal and ledger.refusal.usage and piece.status == "error":
-            self._refuse(ledger.refusal.message)
-        if reason := worker.ready.get("why"):
-            run.note("driver", f"coverage is measured with {worker.ready['driver']}: {reason}")
-        passed = self._cache.ran(session, ledger.processes.observations(folder), collects=file is None)
+        if ledger.usage_error is not None and piece.status == "error":
+            self._refuse(ledger.usage_error)
+        if note := worker.driver_note:
+            run.note("driver", note)
+        passed = self._cache.record(session, ledger.processes.observations(folder), collects=file is None)
         if run.coverage:
             data_files = [run.folder.path / data.path for data in piece.data]
-            run.coverage.add(self._project, data_files, passed.take if passed else None)
+            run.coverage.add(self._project, data_files, passed.add_arcs if passed else None)
         return session
 
-    def _add_result(self, place: int, session: PieceOutcome) -> None:
+    def _add_result(self, place: int, session: SessionOutcome) -> None:
         self._state.pieces[place] = session.result
         self._state.result.warnings += session.warnings
         if session.asked != Asked():
@@ -255,13 +259,13 @@ class Sessions:
         path, project = Path(os.path.normpath(self._run.workspace.root / file)), self._project
         return project.implicit or (within(path, project.paths) and not within(path, project.ignore))
 
-    def _session(self, piece: PieceResult, ledger: Ledger) -> PieceOutcome:
-        begin, collected = ledger.begins.get(""), ledger.collected
-        session = PieceOutcome(piece, begin.asked if begin else Asked())
+    def _session(self, piece: PieceResult, ledger: Ledger) -> SessionOutcome:
+        collected = ledger.collection
+        session = SessionOutcome(piece, ledger.asked)
         if piece.name == COLLECTION:
             piece.empty, piece.modules = [], []
-            session.files = list(collected.files) if collected and piece.status in ("passed", "failed") else []
-        if collected and collected.ignored and not collected.filtered:
+            session.files = list(collected["files"]) if collected and piece.status in ("passed", "failed") else []
+        if collected and collected["ignored"] and not collected["filtered"]:
             fix = f'To run it all the same, name it in the table as [tool.tiercel.projects."{self._project.name}"].'
             piece.cases.append(skipped_project_case(self._project, f"pytest's settings ignore the folder. {fix}"))
             self._state.report_cases(piece.cases[-1:])
@@ -274,13 +278,12 @@ class Sessions:
             raise TiercelError(f"pytest refused to run {self._project.id}: {message}")
 
 
-def named_files(batch: Batch) -> list[str] | None:
-    """The batch's files, where its targets name them all, so that pytest need not be asked."""
-    files = list(dict.fromkeys(target.partition("::")[0] for target in batch.targets))
-    return files if files and all(map(os.path.isfile, files)) else None
+def _estimate(run: Run, project: Project) -> float:
+    """Where batches run one at a time, their order saves nothing, so they keep that of the configuration."""
+    return (run.cache.last_seconds(project) or 0.0) if run.budget.batches > 1 else 0.0
 
 
-def _outcome(session: PieceOutcome) -> Outcome:
+def _outcome(session: SessionOutcome) -> Outcome:
     return PASSED if session.result.status == "passed" else FAILED
 
 

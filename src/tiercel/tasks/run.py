@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from tiercel.cache.cache import Cache, ProjectCache
+from tiercel.snapshot import Snapshot, drop_stale_bytecode
+
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -34,12 +37,13 @@ from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
 from tiercel.output.recorder import Recorder
 from tiercel.process.context import Asking, Context
-from tiercel.process.lane import Lane
+from tiercel.process.worker import Worker
 from tiercel.process.supervisor import Supervisor
 from tiercel.store import Store
 
 if TYPE_CHECKING:
-    from tiercel.coverage.gates.reading import Reading
+    from tiercel.agent.protocol import ObserverConfig, TracerConfig
+    from tiercel.coverage.gates.inputs import MergedCoverage
     from tiercel.services.services import Services
     from tiercel.shards.shard import Shard
 
@@ -69,14 +73,13 @@ class CoverageSink(Protocol):
 
 
 class Run:
-    """The state that tasks hand to each other. The first four are there once the task `prepare` has passed."""
+    """The state that tasks hand to each other. The first five are there once the task `prepare` has passed."""
 
     folder: RunFolder
     result: Result
     recorder: Recorder
     context: Context
-    code: dict[str, str]
-    file_time: int
+    snapshot: Snapshot
 
     def __init__(
         self,
@@ -101,18 +104,17 @@ class Run:
         self.projects = {batch.project.id: ProjectRun(self, batch) for batch in plan.batches}
         self.environments: dict[str, Environment] = {}
         """By project."""
-        self.store = Store(workspace.store_dir, reads=not (options.fresh or options.release))
         self.not_sources = cache(partial(not_sources, workspace))
         reports = (workspace.coverage_dir / (plan.key + suffix) for suffix in ("", PARTIAL))
         outputs = [*self.requested_outputs, *reports]
-        self.cache = Reuse(Asking(workspace, options, budget), self.store, self.not_sources, outputs)
+        self.cache = Cache(workspace, options, budget, self.not_sources, outputs)
+        self.store = self.cache.store
         self.problems: list[Problem] = []
         """The failures that belong to no project. The result holds this same list."""
         self.shard: Shard | None = None
         self.coverage_settings = CoverageSettings()
         self.coverage: CoverageSink | None = None
-        self.coverage_ended = threading.Event()
-        self.reading: Reading | None = None
+        self.reading: MergedCoverage | None = None
         """The merged coverage as the gates read it, once they have."""
         self.on_finish: list[Callable[[], None]] = []
         """Called after the last write to the manifest."""
@@ -147,7 +149,7 @@ class Run:
         self.coverage_settings = settings
         self.cache.also_measured.update(settings.also_measured)
 
-    def tracer_settings(self, project: Project) -> dict[str, Any]:
+    def tracer_config(self, project: Project) -> TracerConfig:
         return {
             "driver": self.options.coverage_driver,
             "root": str(project.root),
@@ -158,7 +160,7 @@ class Run:
             "scratch": str(self.folder.scratch / "collector"),
         }
 
-    def observer_settings(self) -> dict[str, Any]:
+    def observer_config(self) -> ObserverConfig:
         return {
             "workspace": str(self.workspace.root),
             "own": str(self.folder.path),
@@ -175,10 +177,10 @@ class Run:
 
     def before_process(self) -> None:
         """To be called before any of the user's code starts. A run that reuses everything never pays for it."""
-        self.cache.forget()
+        self.cache.files_may_have_changed()
         with self._checking_bytecode:
             if not self._is_bytecode_checked:
-                snapshot.drop_stale_bytecode(self.workspace)
+                drop_stale_bytecode(self.workspace)
                 self._is_bytecode_checked = True
 
 
@@ -190,7 +192,7 @@ class ProjectRun:
         self.batch = batch
         self.project = batch.project
         self.result = BatchResult(batch.project.id, batch.project.order)
-        self.cache: Recall | None = None
+        self.cache: ProjectCache | None = None
         self.pieces: dict[int, PieceResult] = {}
         """Results by their place in the project, which is not the order in which they end."""
         self.cleanup = ExitStack()
@@ -212,9 +214,11 @@ class ProjectRun:
         minutes = options.batch_timeout or (None if is_debugging else self.project.timeout)
         return self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
 
-    def new_worker(self) -> Lane:
-        self._run.before_process()
-        return Lane(self.context, self.supervisor, self.project, self._run.folder.log(self.batch.name))
+    def new_worker(self) -> Worker:
+        run, project = self._run, self.project
+        run.before_process()
+        served = run.services.variables(project.requires) if project.requires else {}
+        return Worker(self.context, self.supervisor, project, run.folder.log(self.batch.name), served)
 
     def report_cases(self, cases: list[Case]) -> None:
         if cases:

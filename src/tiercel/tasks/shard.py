@@ -54,7 +54,7 @@ class Pack(Kind, frozen=True):
 
 
 def new_packer(run: Run) -> Packer:
-    return Packer(run.workspace.root, variables.for_merge(run.context), run.folder.log("merge"), run.store)
+    return Packer(run.workspace.root, variables.for_helpers(run.workspace, run.options), run.folder.log("merge"), run.store)
 
 
 def find_coverage_settings(run: Run, packer: Packer) -> None:
@@ -82,7 +82,7 @@ class Packing:
             addopts=addopts and hashlib.sha256(os.fsencode(addopts)).hexdigest()[:12],
             commit=git.commit_if_known(run.workspace.root),
             pythons={id: code.python_version(environment.python) for id, environment in run.environments.items()},
-            large=code.large_digests(run.workspace, run.code),
+            large=code.large_digests(run.workspace, run.snapshot.files),
         )
 
     def add(self, project: Project, data_files: Sequence[Path], keep: Keep | None = None) -> None:
@@ -123,7 +123,9 @@ class Packing:
     def _edited(self, result: Result) -> str | None:
         """A changed file that the merge will count."""
         run, workspace, whole = self._run, self._run.workspace, self._shard.whole
-        changed = set(self._changed())
+        sources = set(workspace.sources)
+        names = (name for name in run.snapshot.files if name.endswith(".py") and within(workspace.root / name, sources))
+        changed = {workspace.root / name for name in run.snapshot.changed(names)}
         changed -= test_modules(workspace, result.batches) if changed else set()
         if not changed or not has_coverage(self._run.plan):
             return None
@@ -131,18 +133,3 @@ class Packing:
         tree = Tree(workspace.root, list(inventories(whole, settings, run.environments, run.not_sources()).values()))
         counted = self._packer.counted(tree, sorted(map(os.path.realpath, changed)))
         return relative(counted[0], tree.workspace) if counted else None
-
-    def _changed(self) -> Iterator[Path]:
-        """The time shows an edit that was undone; the content, one that kept the time."""
-        workspace = self._run.workspace
-        sources = set(workspace.sources)
-        for name, digest in self._run.code.items():
-            if name.endswith(".py") and within(path := workspace.root / name, sources):
-                with suppress(OSError):
-                    info = path.stat()
-                    touched = self._run.file_time < info.st_mtime_ns <= info.st_ctime_ns
-                    if info.st_ctime_ns <= self._run.file_time or (
-                        not touched and files.digest(path).startswith(digest)
-                    ):
-                        continue
-                yield path

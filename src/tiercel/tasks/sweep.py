@@ -39,7 +39,7 @@ class RunSweep(Kind, frozen=True):
         with state.new_worker() as worker:
             # Neither the workspace's modules nor a proxy may come between the sweep and its service.
             own = {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "no_proxy": "*", "PYTHONHASHSEED": "0"}
-            worker.for_commands(number, worker.temp, own)
+            worker.start_for_commands(number, worker.temp, own)
             sweep_job = SweepJob(
                 run=folder.id,
                 piece=SWEEP,
@@ -53,8 +53,8 @@ class RunSweep(Kind, frozen=True):
                 fail_fast=options.fail_fast,
             )
             request.write_bytes(msgspec.json.encode(sweep_job))
-            piece, _ = worker.run_piece(
-                {"command": [sys.executable, "-m", "tiercel.sweep", str(request)]},
+            piece, _ = worker.run_session(
+                {"kind": "command", "command": [sys.executable, "-m", "tiercel.sweep", str(request)], "user": None},
                 Expectation(folder.id, folder.path, SWEEP, lambda _: True, measured=False),
                 folder.blobs(state.batch.name) / "sweep",
                 lambda cases: state.report_cases(_without_files(cases)),

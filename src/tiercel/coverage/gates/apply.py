@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING
 
 from tiercel.config.cells import counts
 from tiercel.config.options import Options
-from tiercel.coverage.gates.floors import FloorGates, exact
-from tiercel.coverage.gates.gate import Gate
-from tiercel.coverage.gates.reading import CovSettings, Files, Reading
+from tiercel.coverage.gates.inputs import CovSettings, Files, MergedCoverage
 from tiercel.coverage.gates.scope import UNMEASURED, Scope
-from tiercel.coverage.gates.switches import Switches
+from tiercel.coverage.gates.threshold import GateVariables, ThresholdGates, exact
+from tiercel.evidence.gate import Gate
 from tiercel.evidence.results import Asked, Problem
 from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
 
 if TYPE_CHECKING:
-    from tiercel.coverage.gates.baseline.record import Record
+    from tiercel.coverage.gates.baseline.record import Baseline
     from tiercel.coverage.gates.patch import Change
     from tiercel.coverage.requested import Reports
 
@@ -34,12 +33,12 @@ class Gating:
         self._plan = plan
         self._options = options
         self._table = plan.workspace.table.gates
-        self._switches = Switches.read(os.environ, release=options.release)
+        self._switches = GateVariables.read(os.environ, release=options.release)
         self._reports = reports_of(plan, options)
         self._changes: dict[str | None, Change] = {}
         self._patch = None if options.base is None else self._change(options.base)
         self._diff = None if options.coverage_diff is None else self._change(options.coverage_diff or options.base)
-        self._record: Record | None = None
+        self._record: Baseline | None = None
         if self._table.baseline and options.measures and (Scope(plan).whole or self._patch):
             from tiercel.coverage.gates.baseline.record import load
 
@@ -61,14 +60,14 @@ class Gating:
     def judge(
         self,
         result: Result,
-        reading: Reading | None,
+        reading: MergedCoverage | None,
         by_level: Mapping[str, Files],
         tests: Collection[Path],
         settings: CovSettings | None,
     ) -> None:
         """`tests` are the test files and folders that lie among the sources."""
         scope = Scope(self._plan, {batch.project for batch in result.batches if batch.whole})
-        floors = FloorGates(self._plan.workspace, scope, reading)
+        floors = ThresholdGates(self._plan.workspace, scope, reading)
         gates = list(floors.top_level(self._switches))
         if reading and settings:
             gates += self._fail_under(result, reading, scope, settings, tests)
@@ -76,12 +75,12 @@ class Gating:
         gates += [*self._patch_gate(scope, reading, tests), *self._others(scope, reading)]
         result.gates = self._switches.applied_to(gates) if self._plan.batches else gates
 
-    def write_reports(self, result: Result, reading: Reading, staged: Path) -> None:
+    def write_reports(self, result: Result, reading: MergedCoverage, staged: Path) -> None:
         if self._reports:
             result.printed = self._reports.write(reading, staged, self._diff)
 
     def _fail_under(
-        self, result: Result, reading: Reading, scope: Scope, settings: CovSettings, tests: Collection[Path]
+        self, result: Result, reading: MergedCoverage, scope: Scope, settings: CovSettings, tests: Collection[Path]
     ) -> list[Gate]:
         projects = self._plan.workspace.projects
         started = (batch for batch in result.batches if batch.asked != Asked())
@@ -94,23 +93,23 @@ class Gating:
         gate = FailUnder(reading, scope, settings, tests, self.left_out).gate(asked)
         return [gate] if gate else []
 
-    def _patch_gate(self, scope: Scope, reading: Reading | None, tests: Collection[Path]) -> Iterator[Gate]:
+    def _patch_gate(self, scope: Scope, reading: MergedCoverage | None, tests: Collection[Path]) -> Iterator[Gate]:
         asked = self._table.patch
         if self._patch and self._options.measures:
             from tiercel.coverage.gates.patch import patch_gate
 
             if isinstance(asked, str):
                 assert self._record
-                floor: Fraction | None = self._record.floor("statements")
+                floor: Fraction | None = self._record.threshold("statements")
             else:
                 floor = exact(asked)
             yield patch_gate(self._plan.workspace, scope, self._patch, floor, reading, tests)
         elif asked is not None:
             yield Gate("patch", None, f"not applied: {UNMEASURED if self._patch else 'no --base REF was given'}")
 
-    def _others(self, scope: Scope, reading: Reading | None) -> Iterator[Gate]:
+    def _others(self, scope: Scope, reading: MergedCoverage | None) -> Iterator[Gate]:
         if self._record and reading:
-            from tiercel.coverage.gates.baseline.judge import baseline_gate
+            from tiercel.coverage.gates.baseline.gate import baseline_gate
 
             yield baseline_gate(self._record, scope, reading)
         elif self._table.baseline:

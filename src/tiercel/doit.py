@@ -1,7 +1,7 @@
 """doit tasks for a workspace: `from tiercel.doit import *` in a dodo.py.
 
 Each target (`test:…`, `coverage:…`) is a task that gives the verdict. One that is named on the command line
-depends on hidden tasks, one for each batch and a barrier for each order, which only record their outcome.
+depends on hidden tasks that mirror the run's graph. Each succeeds once its own has ended, in whatever way.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from doit.task import Task
 
 from tiercel.commands import exit_code_of, invoke
 from tiercel.config.model import Workspace
+from tiercel.config.options import Options, flag, names
 from tiercel.graph.cells import AXES
 from tiercel.graph.load import load
 from tiercel.graph.plan import Plan, plan
@@ -37,15 +38,12 @@ T = TypeVar("T")
 DOIT_CONFIG: dict[str, Any] = {"default_tasks": ["coverage:all"]}
 if wants_json("--json" in sys.argv):
     DOIT_CONFIG["outfile"] = sys.stderr  # doit's own line for each task
-_ANY = ("footprint", "env", "batch-timeout", "coverage-driver")
-_OPTIONS = {
-    "build": (*_ANY, "no-coverage", "publish", "update-private", "overwrite", "dry-run"),
-    "test": (
-        *_ANY, *AXES, "junit", "view", "grep", "retries", "resume", "diagnose", "fresh", "json", "fail-fast",
-        "no-capture", "allure",
-    ),
-}  # fmt: skip
-_OPTIONS["coverage"] = (*_OPTIONS["test"], "base", "coverage-report", "coverage-diff")
+_FLAGS = {
+    "test": (*AXES, "view", "json"),
+    "coverage": (*AXES, "view", "json"),
+    "build": ("publish", "update-private", "overwrite", "dry-run"),
+}
+"""By group of tasks, the flags that it takes besides the `Options` that say so."""
 _LIVE: dict[str, Any] = {"io": {"capture": False}, "verbosity": 2}
 
 
@@ -64,9 +62,9 @@ def task_build() -> Iterator[Task]:
     from tiercel.release.deploys import deploys
 
     workspace = _workspace()
-    names = list(workspace.table.deploys)
-    group = _group("build", names, task_build.__doc__)
-    for name in dict.fromkeys([*names, *_asked("build")]):
+    known = list(workspace.table.deploys)
+    group = _group("build", known, task_build.__doc__)
+    for name in dict.fromkeys([*known, *_asked("build")]):
         chosen = _or_exit(partial(deploys, workspace, [name]))
         yield Task(
             f"build:{name}",
@@ -109,14 +107,15 @@ def _params(group: str) -> list[dict[str, Any]]:
 
     from tiercel.commands.commands import tiercel
 
+    taken = {*_FLAGS[group], *(flag(name).removeprefix("--") for name in names(doit=group))}
     options = tiercel.commands["build" if group == "build" else "test"].params
     return [
         {"name": name, "long": name, "type": kind, "default": kind(), "help": option.help}
         for option in options
         if isinstance(option, click.Option)
-        for name in (flag.removeprefix("--") for flag in (*option.opts, *option.secondary_opts))
+        for name in (word.removeprefix("--") for word in (*option.opts, *option.secondary_opts))
         for kind in [bool if option.is_flag else list if option.multiple else str]
-        if name in _OPTIONS[group]
+        if name in taken
     ]
 
 
@@ -140,13 +139,14 @@ def _targets(kind: str, verb: str, flags: list[str]) -> Iterator[Task]:
     workspace, asked = _workspace(), _asked(kind)
     known = named(workspace)
     # doit finds a group's members among its dependencies, but running them all would repeat every test.
-    before_tasks = takewhile(lambda word: word.partition(":")[0] not in _OPTIONS, sys.argv[1:])  # not `--view list`
+    before_tasks = takewhile(lambda word: word.partition(":")[0] not in _FLAGS, sys.argv[1:])  # not `--view list`
     members = known if {"list", "clean"}.intersection(before_tasks) else ["all"]
     group = _group(kind, members, (task_test if kind == "test" else task_coverage).__doc__)
     for name in dict.fromkeys([*known, *asked]):
         target, last = _Target(name, flags, group), []
         if name in asked:
-            last = yield from _inner(f"_{kind}:{name}", _or_exit(partial(plan, workspace, [name])), target)
+            planned = _or_exit(partial(plan, workspace, [name]))
+            last = yield from _hidden_tasks(f"_{kind}:{name}", planned, kind, target)
         target.task = Task(
             f"{kind}:{name}",
             [target.verdict],
@@ -161,16 +161,16 @@ def _targets(kind: str, verb: str, flags: list[str]) -> Iterator[Task]:
     yield group
 
 
-def _inner(prefix: str, planned: Plan, target: _Target) -> Generator[Task, None, list[str]]:
-    """Returns what the verdict waits for: every barrier, so that `doit info` shows the order."""
-    barriers: list[str] = []
-    for stage in planned.stages:
-        ids = [batch.project.id for batch in stage]
-        for id in ids:
-            yield Task(f"{prefix}/{id}", [partial(target.batch, id)], task_dep=barriers[-1:], **_LIVE)
-        barriers.append(f"{prefix}/order-{stage[0].project.order}")
-        yield Task(barriers[-1], None, task_dep=[f"{prefix}/{id}" for id in ids])
-    return barriers
+def _hidden_tasks(prefix: str, planned: Plan, kind: str, target: _Target) -> Generator[Task, None, list[str]]:
+    """A doit task for each of the graph's, but one for each project. Returns those that belong to no project."""
+    from tiercel.tasks.graphs import test_graph
+
+    graph = test_graph(planned, Options(coverage=kind == "coverage"))
+    edges = {} if planned.nothing else graph.between_groups()
+    for id, predecessors in edges.items():
+        waits = [f"{prefix}/{other}" for other in predecessors]
+        yield Task(f"{prefix}/{id}", [partial(target.advance, id)], task_dep=waits, **_LIVE)
+    return [f"{prefix}/{id}" for id in edges if not (graph[id].resources.group or id.startswith("environment:"))]
 
 
 class _Target:
@@ -187,10 +187,10 @@ class _Target:
     def _words(self) -> list[str]:
         return [self._selector, *self._flags, *_arguments(self._group, self.task)]
 
-    def batch(self, project: str) -> None:
-        # Under `doit -n`, tasks do not share one main thread, so the verdict's task runs every batch itself.
+    def advance(self, task: str) -> None:
+        # Under `doit -n`, tasks do not share one main thread, so the verdict's task runs the whole graph itself.
         if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
-            _or_exit(lambda: self._started().advance(project))
+            _or_exit(lambda: self._started().advance(task))
 
     def verdict(self) -> TaskFailed | None:
         if plan(_workspace(), [self._selector]).nothing:

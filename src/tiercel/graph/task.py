@@ -24,6 +24,10 @@ class Outcome(Struct, frozen=True):
         found = tuple(problems)
         return cls("failed" if found else "passed", found)
 
+    def problem(self, task: str) -> Problem:
+        """What to say of a task that did not pass, and gave no reason."""
+        return Problem(f"The task {task} ended as {self.status}.")
+
     @property
     def passed(self) -> bool:
         return self.status == "passed"
@@ -71,8 +75,8 @@ class Task(Struct, frozen=True):
     """Among ready tasks, a lower tier starts first, however long the others are."""
     always: bool = False
     """Whether it runs in a cancelled run too, because it cleans up."""
-    advisory: bool = False
-    """Whether the run can pass though this task does not."""
+    optional: bool = False
+    """Whether its project, and the run, can pass though it does not."""
 
     @property
     def predecessors(self) -> Iterable[str]:
@@ -118,6 +122,14 @@ class Graph:
             for task in self
             if task.id not in gone
         )
+
+    def between_groups(self) -> dict[str, list[str]]:
+        """The predecessors of each task, where the last task of a group, which has the group's id, stands for it."""
+        nodes = {task.id: task.resources.group.id if task.resources.group else task.id for task in self}
+        edges: dict[str, list[str]] = {node: [] for node in nodes.values()}
+        for task in self:
+            edges[nodes[task.id]] += (nodes[id] for id in task.predecessors if nodes[id] != nodes[task.id])
+        return edges
 
     def in_order(self) -> list[Task]:
         """The tasks, each after all of its predecessors. Refuses a cycle, and an edge from no task."""

@@ -31,7 +31,7 @@ from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
 from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
-from tiercel.tasks.run import Kind, Run
+from tiercel.tasks.run import Kind, ProjectRun, Run
 
 
 def run(
@@ -171,10 +171,9 @@ class Runner:
         return _kind(task).estimate(self.run)
 
     def _execute(self, job: Job) -> Outcome:
-        run, group, began = self.run, job.task.resources.group, time.thread_time()
+        run, began = self.run, time.thread_time()
         outcome = _kind(job.task).run(run, job)
-        project = group and run.projects.get(group.id)
-        if project:
+        if project := self._project_of(job.task):
             project.result.problems += outcome.problems
             run.recorder.supervision_cpu += time.thread_time() - began
         else:
@@ -184,8 +183,15 @@ class Runner:
     def _unexplained(self) -> list[Problem]:
         """A run passes only if all its tasks did, even where one failed without saying why."""
         graph, outcomes = self._scheduler.graph, self._scheduler.outcomes
-        failed = [id for id, outcome in outcomes.items() if not (outcome.passed or graph[id].advisory)]
-        return self.run.problems[:1] or [Problem(f"The task {id} ended as {outcomes[id].status}.") for id in failed[:1]]
+        failed = [id for id, outcome in outcomes.items() if not (outcome.passed or self._is_excused(graph[id]))]
+        return self.run.problems[:1] or [outcomes[id].problem(id) for id in failed[:1]]
+
+    def _is_excused(self, task: Task) -> bool:
+        project = self._project_of(task)
+        return task.optional or bool(project and project.project.advisory)
+
+    def _project_of(self, task: Task) -> ProjectRun | None:
+        return self.run.projects.get(task.resources.group.id) if task.resources.group else None
 
 
 def _kind(task: Task) -> Kind:

@@ -68,7 +68,7 @@ def environments_graph(plan: Plan, options: Options) -> Graph:
     """Only the virtualenvs."""
     projects = (batch.project for batch in plan.batches if batch.project.runs_pytest and not batch.project.skipped)
     return Graph(
-        Task(f"environment:{project.id}", ProvideEnvironment(project), advisory=project.advisory)
+        Task(f"environment:{project.id}", ProvideEnvironment(project), optional=project.advisory)
         for project in projects
     )
 
@@ -95,8 +95,8 @@ def projects_graph(plan: Plan, options: Options) -> Graph:
 
 def add_preparation(graph: Graph) -> None:
     """Adds `PREPARE`, after the environments that the graph has so far, and `READY`."""
-    required, advisory = ([task.id for task in graph if task.advisory == wanted] for wanted in (False, True))
-    graph.add(Task(PREPARE, Prepare(), needs=required, after=advisory))
+    required, optional = [task.id for task in graph if not task.optional], [task.id for task in graph if task.optional]
+    graph.add(Task(PREPARE, Prepare(), needs=required, after=optional))
     graph.add(Task(READY, Milestone(), needs=[PREPARE]))
 
 
@@ -138,21 +138,21 @@ def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Tas
     # Tests that cannot run beside each other cannot run beside themselves in another cell either.
     locks = {f"service:{name}" for name in services} | (set() if project.parallel else {project.name})
     group = Group(id, project.parallel, frozenset(locks))
-    plain, worker, advisory = Resources(group), Resources(group, worker=True), project.advisory
+    plain, worker = Resources(group), Resources(group, worker=True)
     start = last = f"start:{id}"
-    yield Task(start, StartProject(project), needs=[barrier], resources=plain, advisory=advisory)
+    yield Task(start, StartProject(project), needs=[barrier], resources=plain)
     steps: list[str] = []
     for name in services:
         from tiercel.tasks.service import ProvideService
 
         steps.append(f"service:{name}:{id}")
-        yield Task(steps[-1], ProvideService(name, project), needs=[last], resources=plain, advisory=advisory)
+        yield Task(steps[-1], ProvideService(name, project), needs=[last], resources=plain)
         last = steps[-1]
     needs = [last, f"environment:{id}"] if project.runs_pytest and not project.skipped else [last]
     for name, spec in _work(batch, options):
         after, steps = steps[-1:], [*steps, f"{name}:{id}"]
-        yield Task(steps[-1], spec, needs=needs, after=after, resources=worker, advisory=advisory)
-    yield Task(id, FinishProject(project), needs=[start], after=steps, resources=plain, always=True, advisory=advisory)
+        yield Task(steps[-1], spec, needs=needs, after=after, resources=worker)
+    yield Task(id, FinishProject(project), needs=[start], after=steps, resources=plain, always=True)
 
 
 def _work(batch: Batch, options: Options) -> Iterator[tuple[str, Kind]]:

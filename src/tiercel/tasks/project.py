@@ -67,11 +67,12 @@ class FinishProject(Kind, frozen=True):
             state.supervisor.close()
             result.ended = time.time()
             result.pieces = [state.pieces[place] for place in sorted(state.pieces)]
-            outcomes = [outcome.status for task, outcome in job.predecessors() if not task.advisory]
-            result.unstarted = outcomes.count("cancelled")
+            ended = [(task, outcome) for task, outcome in job.predecessors() if not task.optional]
+            unpassed = {task.id: outcome for task, outcome in ended if not outcome.passed}
+            result.unstarted = list(unpassed.values()).count(CANCELLED)
             _tell_cache(state)
             if result.status == "running":
-                _set_status(run, state, is_complete=set(outcomes) <= {"passed"})
+                _set_status(run, state, unpassed)
             if _uses_services(self.project) and not run.cancellation.is_stopping:
                 run.services.judge(self.project, result)
             has_passed = result.status in ("passed", "skipped")
@@ -102,8 +103,8 @@ def _tell_cache(state: ProjectRun) -> None:
         state.cache.finish(sound=not is_broken)
 
 
-def _set_status(run: Run, state: ProjectRun, *, is_complete: bool) -> None:
-    """`is_complete` says whether all its tasks passed. Without that it cannot pass, whatever its pieces say."""
+def _set_status(run: Run, state: ProjectRun, unpassed: dict[str, Outcome]) -> None:
+    """With `unpassed` tasks it cannot pass, whatever its tests say."""
     result, supervisor = state.result, state.supervisor
     statuses, stop = [piece.status for piece in result.pieces], supervisor.stop
     was_cut_short = result.unstarted or "interrupted" in statuses or (stop and stop.status in statuses)
@@ -116,12 +117,13 @@ def _set_status(run: Run, state: ProjectRun, *, is_complete: bool) -> None:
             result.problems.append(Problem(f"{stop.message.rstrip(',')}."))
     else:
         result.status = worst([*statuses, "pending" if result.unstarted else "passed"])
-    if result.status == "passed" and not is_complete:
+    if result.status == "passed" and unpassed:
         result.status = "error"
+        result.problems = result.problems or [outcome.problem(id) for id, outcome in unpassed.items()][:1]
 
     codes = (piece.exit_code for piece in result.pieces if piece.status == result.status != "pending")
     code = next((code for code in codes if code and code != NO_TESTS), 0)
-    if result.pieces or is_complete:
+    if result.pieces or not unpassed:
         result.exit_code, result.signal = (None, signal_name(code)) if code < 0 else (code, None)
     first_case = next(result.cases, None)
     if result.status == "passed" and first_case and first_case.id == f"{result.project}::{_WHOLE_PROJECT}":

@@ -85,7 +85,7 @@ class Collect(Kind, frozen=True):
         sessions.worker(job, forks=True)
         if _may_spread(run, self.project) and _has_several_files(self.project.paths):
             spec = WarmUp(sessions)
-            job.add([Task(f"warm-up:{self.project.id}", spec, resources=job.task.resources, advisory=True)])
+            job.add([Task(f"warm-up:{self.project.id}", spec, resources=job.task.resources, optional=True)])
         return sessions.run(job, 0, {"kind": "files", "name": COLLECTION}, forks=True)
 
     def _files_to_run(self, run: Run, sessions: Sessions, paths: list[str]) -> list[str]:

@@ -1,0 +1,97 @@
+import re
+import sys
+
+import pytest
+
+
+def edges(workspace, *arguments):
+    """The edges that `--graph` draws, as (from, kind, to)."""
+    text = workspace.tiercel("test", "--graph", *arguments).stdout
+    names = dict(re.findall(r'^ +(t\d+)\["(.*)"\]$', text, re.MULTILINE))
+    kinds = {"-->": "needs", "-.->": "after"}
+    return {(names[a], kinds[arrow], names[b]) for a, arrow, b in re.findall(r"(t\d+) (\S+>) (t\d+)", text)}
+
+
+@pytest.fixture
+def two_levels(workspace):
+    workspace.add_test("shop:unit", "pass")
+    workspace.add_test("shop:e2e", "pass")
+    return workspace
+
+
+def test_the_drawn_graph_leads_from_an_environment_to_the_report(two_levels):
+    assert edges(two_levels) >= {
+        ("environment:shop:unit", "needs", "prepare"),
+        ("start:shop:unit", "needs", "test:shop:unit"),
+        ("test:shop:unit", "after", "shop:unit"),
+        ("shop:unit", "after", "order-2"),
+        ("order-2", "needs", "start:shop:e2e"),
+        ("merge", "needs", "gates"),
+        ("gates", "after", "report"),
+    }
+
+
+def test_a_shard_packs_its_coverage_and_does_not_merge_it(two_levels):
+    tasks = {name for edge in edges(two_levels, "--shard", "1/2") for name in edge}
+
+    assert "pack" in tasks and not tasks & {"merge", "gates"}
+
+
+WITH_A_TASK = """
+from tiercel.api import Options, load, plan
+from tiercel.evidence.results import Problem
+from tiercel.graph.task import FAILED, Outcome, Task
+from tiercel.runner.run import run
+from tiercel.tasks import graphs
+from tiercel.tasks.run import Kind
+
+class Fails(Kind, frozen=True):
+    def run(self, run, job):
+        return {outcome}
+
+def shape(plan, options):
+    graph = graphs.test_graph(plan, options)
+    graph.add({task})
+    return graph
+
+result = run(plan(load()), Options(env="current", coverage=False), shape=shape)
+print(result.verdict, result.batches[0].status, [failure.message for failure in result.failures])
+"""
+
+
+@pytest.mark.parametrize(
+    ("outcome", "task", "expected"),
+    [
+        ("FAILED", "Task('mine', Fails())", "failed passed ['The task mine ended as failed.']"),
+        (
+            "Outcome.of([Problem('No.')])",
+            "Task('mine', Fails()), needed_by=[graphs.READY]",
+            "failed pending ['No.']",
+        ),
+        (
+            "FAILED",
+            "Task('mine', Fails(), ['start:shop:unit'], resources=graph['shop:unit'].resources), before=['shop:unit']",
+            "failed error ['The task mine ended as failed.']",
+        ),
+    ],
+    ids=["silently", "before the tests", "within a project"],
+)
+def test_a_run_in_which_any_task_fails_is_red_and_says_why(workspace, outcome, task, expected):
+    workspace.add_test("shop:unit", "pass")
+
+    run = workspace.run(sys.executable, "-c", WITH_A_TASK.format(outcome=outcome, task=task))
+
+    assert run.last_line == expected
+
+
+@pytest.mark.slow
+def test_where_batches_run_at_once_the_project_that_took_longest_starts_first(workspace):
+    workspace.table('[tool.tiercel.footprints.pair]\nbatches = 2\nmemory = "none"')
+    for domain, body in {"ant": "pass", "bee": "pass", "cow": "time.sleep(1)"}.items():
+        workspace.add_test(f"{domain}:unit", body)
+    command = ("test", "--footprint", "pair", "--no-coverage", "--fresh")
+    workspace.tiercel(*command)
+
+    started = re.findall(r"Running (\w+):unit", workspace.tiercel(*command).text)
+
+    assert "cow" in started[:2]

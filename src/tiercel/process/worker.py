@@ -174,7 +174,9 @@ class Worker:
 
     def _start(self, python: Path, session: SessionConfig | None, cwd: Path, environ: dict[str, str]) -> None:
         folder, nice = self._context.folder, self._context.budget.nice
-        self._new_keeper = partial(Keeper, folder, cwd, environ, self._output, nice=nice, python=python, session=session)
+        self._new_keeper = partial(
+            Keeper, folder, cwd, environ, self._output, nice=nice, python=python, session=session
+        )
         self._living_keeper()
 
     def _living_keeper(self) -> Keeper:

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.config import globs
+from tiercel.config import paths
 from tiercel.config.cells import counts
 from tiercel.config.checks import Check, is_check
-from tiercel.config.leftovers import is_absent
 from tiercel.config.model import Domain, Project, Workspace
-from tiercel.config.pruning import Absent
-from tiercel.config.reading import subkey
-from tiercel.config.schema.gates import Gates
+from tiercel.config.paths import is_absent
+from tiercel.config.schema import Absent, Gates
+from tiercel.config.validation import subkey
 from tiercel.coverage.gates.baseline.record import Baseline, load
 from tiercel.coverage.gates.inputs import METRICS
 from tiercel.coverage.gates.scope import measured_sources
@@ -130,7 +129,7 @@ class Shipped:
 
     def _is_withheld(self, pattern: str) -> bool:
         """Whether all the sources that a glob names are left out."""
-        every, found = self._workspace.sources, [self._root / one for one in globs.find(self._root, pattern)]
+        every, found = self._workspace.sources, [self._root / one for one in paths.find_glob(self._root, pattern)]
         named = [path for path in found if within(path, every)] + [top for top in every if within(top, found)]
         return bool(named) and not any(map(self._ships, named))
 

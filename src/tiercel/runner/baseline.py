@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tiercel.snapshot import Snapshot
-
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,11 +11,11 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel import files, git
+from tiercel.config.absence import Pruned
 from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD, SHARED
-from tiercel.config.pruning import Pruned
 from tiercel.coverage.gates.baseline import evidence, record, taking
 from tiercel.coverage.gates.baseline.evidence import Evidence
 from tiercel.coverage.gates.baseline.gate import breaches
@@ -35,6 +33,7 @@ from tiercel.graph.task import Graph, Outcome, Task
 from tiercel.output.display import Display
 from tiercel.output.terminal import Terminal, for_people
 from tiercel.runner.run import run
+from tiercel.snapshot import Snapshot
 from tiercel.tasks.graphs import DONE, test_graph
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative

@@ -23,6 +23,7 @@ from tiercel.graph import events
 from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.result import Result
 from tiercel.graph.scheduler import Job
+from tiercel.graph.share import COLLECTION
 from tiercel.graph.task import PASSED, Graph, Outcome, Task
 from tiercel.output.display import Display
 from tiercel.output.views import ViewName
@@ -43,7 +44,6 @@ from tiercel.tasks.graphs import (
     add_ending,
     add_preparation,
 )
-from tiercel.graph.share import COLLECTION
 from tiercel.tasks.run import Kind, Run
 from tiercel.tasks.shard import new_packer
 from tiercel.words import plural
@@ -112,7 +112,9 @@ class LoadShards(Kind, frozen=True):
         files.write(run.folder.path / JOINED, msgspec.json.encode(record))
         unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
         reach = Reach(run.workspace, run.store)
-        shards.compare(Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected()))
+        shards.compare(
+            Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected())
+        )
         shards.check_pythons({id: environment.python for id, environment in run.environments.items()})
         joined = shards.join(filtered=self.is_filtered)
         batches = [(batch, joined[batch.project.id]) for batch in plan.batches if batch.project.id in joined]

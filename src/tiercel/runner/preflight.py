@@ -13,7 +13,7 @@ from tiercel.audit.mirrors import mirrors
 from tiercel.audit.uncollected import Layout
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
-from tiercel.config.releases import with_present_products
+from tiercel.config.products import with_present_products
 from tiercel.coverage.measured_files import not_sources
 from tiercel.coverage.sources import Inventory, Tree
 from tiercel.errors import explained

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tiercel.snapshot import Snapshot
-
 import os
 import sys
 import time
@@ -14,7 +12,7 @@ from typing import Self, cast
 
 from msgspec import structs
 
-from tiercel.config.footprint import choose_footprint
+from tiercel.config.footprints import choose_footprint
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.evidence.results import Problem
@@ -30,6 +28,7 @@ from tiercel.output.display import Display
 from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
+from tiercel.snapshot import Snapshot
 from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
 from tiercel.tasks.run import Kind, ProjectRun, Run
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tiercel.cache.cache import Cache, ProjectCache
 from tiercel.cache.entries import seconds_of
 from tiercel.cache.explanations import Hit, Miss
-from tiercel.config.footprint import choose_footprint
+from tiercel.config.footprints import choose_footprint
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
 from tiercel.environments import interpreters

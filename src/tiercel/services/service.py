@@ -20,8 +20,8 @@ from tiercel.graph.budget import size
 from tiercel.graph.run_folder import tail
 from tiercel.process import variables
 from tiercel.process.context import Context
-from tiercel.process.supervisor import memory_of
 from tiercel.process.keeper import Keeper
+from tiercel.process.supervisor import memory_of
 from tiercel.processes import ending
 from tiercel.services.keepers import Keepers
 from tiercel.services.readiness import why_closed, why_unready

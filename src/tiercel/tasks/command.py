@@ -19,8 +19,8 @@ from tiercel.evidence.results import Case, PieceResult, Problem
 from tiercel.graph.run_folder import tail
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import FAILED, PASSED, Outcome
-from tiercel.process.worker import Worker
 from tiercel.process.secrets import secret_names
+from tiercel.process.worker import Worker
 from tiercel.processes import ending
 from tiercel.tasks.run import Kind, ProjectRun, Run
 

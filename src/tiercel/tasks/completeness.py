@@ -12,8 +12,8 @@ from msgspec import structs
 from tiercel.cache.entries import SessionOutcome
 from tiercel.cache.explanations import Hit
 from tiercel.config.cells import off_platform
+from tiercel.config.domains import moved_levels
 from tiercel.config.model import Project
-from tiercel.config.moved import moved_levels
 from tiercel.config.pytest_files import has_test_name
 from tiercel.evidence.ledger import Expectation
 from tiercel.evidence.results import Asked, BatchResult, Problem
@@ -21,9 +21,9 @@ from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
-from tiercel.process.worker import Worker
 from tiercel.process import pytest_settings
 from tiercel.process.supervisor import Supervisor
+from tiercel.process.worker import Worker
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import outermost, relative, walk, within
 

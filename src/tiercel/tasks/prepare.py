@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from functools import partial
 
 import msgspec
 
-from tiercel import files, snapshot
+from tiercel import files
 from tiercel.git import GitError
 from tiercel.graph import events
 from tiercel.graph.result import Result

@@ -22,13 +22,12 @@ from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
 from tiercel.evidence.results import Asked, PieceResult
 from tiercel.graph import events
-from tiercel.graph.plan import Batch
 from tiercel.graph.scheduler import Job
 from tiercel.graph.share import COLLECTION, LISTED
 from tiercel.graph.task import FAILED, PASSED, Outcome, Task
-from tiercel.process.worker import Worker
-from tiercel.process.preload import preloads
 from tiercel.process import pytest_settings
+from tiercel.process.preload import preloads
+from tiercel.process.worker import Worker
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
@@ -218,7 +217,9 @@ class Sessions:
             slot.worker.start_for_pytest(
                 self._environment,
                 numbers,
-                pytest_settings.for_project(context.workspace, context.options, self._project, self.batch.targets, spread=len(numbers) > 1),
+                pytest_settings.for_project(
+                    context.workspace, context.options, self._project, self.batch.targets, spread=len(numbers) > 1
+                ),
                 tracer=self._run.tracer_config(self._project) if context.options.measures else None,
                 observer=None if self._cache.disabled else self._run.observer_config(),
                 forks=forks,

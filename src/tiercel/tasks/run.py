@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from tiercel.cache.cache import Cache, ProjectCache
-from tiercel.snapshot import Snapshot, drop_stale_bytecode
-
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct, structs
 
-from tiercel import snapshot
-from tiercel.cache.recall import Recall
-from tiercel.cache.reusing import Reuse
+from tiercel.cache.cache import Cache, ProjectCache
 from tiercel.config.model import Project
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
@@ -36,10 +31,10 @@ from tiercel.graph.run_folder import RunFolder
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
 from tiercel.output.recorder import Recorder
-from tiercel.process.context import Asking, Context
-from tiercel.process.worker import Worker
+from tiercel.process.context import Context
 from tiercel.process.supervisor import Supervisor
-from tiercel.store import Store
+from tiercel.process.worker import Worker
+from tiercel.snapshot import Snapshot, drop_stale_bytecode
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig

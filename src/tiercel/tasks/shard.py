@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from tiercel import files, git
+from tiercel import git
 from tiercel.config.model import Project
 from tiercel.coverage.measured_files import has_coverage, inventories, test_modules, with_also_measured
 from tiercel.coverage.packer import Packer
@@ -54,7 +54,9 @@ class Pack(Kind, frozen=True):
 
 
 def new_packer(run: Run) -> Packer:
-    return Packer(run.workspace.root, variables.for_helpers(run.workspace, run.options), run.folder.log("merge"), run.store)
+    return Packer(
+        run.workspace.root, variables.for_helpers(run.workspace, run.options), run.folder.log("merge"), run.store
+    )
 
 
 def find_coverage_settings(run: Run, packer: Packer) -> None:

@@ -9,7 +9,7 @@ import msgspec
 
 from tiercel.config.model import Project
 from tiercel.config.options import flag
-from tiercel.config.schema.services import Sweep
+from tiercel.config.schema import Sweep
 from tiercel.environments import extras
 from tiercel.evidence.ledger import Expectation
 from tiercel.evidence.results import Case

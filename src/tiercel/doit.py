@@ -105,7 +105,7 @@ def _params(group: str) -> list[dict[str, Any]]:
         return []
     import click
 
-    from tiercel.commands.commands import tiercel
+    from tiercel.commands.cli import tiercel
 
     taken = {*_FLAGS[group], *(flag(name).removeprefix("--") for name in names(doit=group))}
     options = tiercel.commands["build" if group == "build" else "test"].params
@@ -201,10 +201,14 @@ class _Target:
             self._close()
 
     def _started(self) -> Runner:
-        from tiercel.commands.testing import run_of
+        from tiercel.commands.test import parse
+        from tiercel.output.display import Display
+        from tiercel.runner.run import Runner
 
         if self._run is None:
-            self._run = run_of(_workspace(), self._words).__enter__()
+            asked = parse(_workspace(), self._words)
+            display = Display(asked.options, as_json=asked.as_json, view=asked.view)
+            self._run = Runner(asked.plan, asked.options, display=display).__enter__()
             atexit.register(self._close)
         return self._run
 

@@ -6,8 +6,6 @@ import zlib
 
 from msgspec import Struct
 
-COLLECTION = "(collection)"
-"""The name of the pytest session that only lists a project's test files. Every shard of the project runs it."""
 LISTED = "listed.json"
 """Among a batch's blobs: every piece that the shard found in the project, its own or not."""
 

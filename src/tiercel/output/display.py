@@ -23,9 +23,7 @@ from tiercel.output.terminal import Terminal
 from tiercel.output.views import View, ViewName
 
 if TYPE_CHECKING:
-    from tiercel.graph.plan import Plan
     from tiercel.output.github import GitHub
-    from tiercel.runner.run import Runner
 
 
 class Display:
@@ -87,10 +85,3 @@ def show_nothing(workspace: Workspace, options: Options, *, as_json: bool = Fals
     terminal.for_people(as_json).write([f"{why}, so nothing was run."])
     if terminal.wants_json(as_json):
         Terminal(sys.stdout).write([json_output.json_line(json_output.empty_document(workspace))])
-
-
-def ShownRun(plan: Plan, options: Options, *, as_json: bool = False, view: ViewName | None = None) -> Runner:
-    # TEMPORARY: call runner.run.run(plan, options, display=Display(options, as_json=as_json, view=view))
-    from tiercel.runner.run import Runner
-
-    return Runner(plan, options, display=Display(options, as_json=as_json, view=view))

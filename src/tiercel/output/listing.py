@@ -43,13 +43,6 @@ def show_plan(
         terminal.write([line, *(f"{index[id]:5} {number:<6} {plain(case)}" for number, case in numbered)])
 
 
-def show_graph(stream: TextIO, plan: Plan, *, merges: bool) -> None:  # TEMPORARY: call draw_graph
-    from tiercel.config.options import Options
-    from tiercel.tasks.graphs import test_graph
-
-    draw_graph(stream, test_graph(plan, Options(coverage=merges)))
-
-
 def draw_graph(stream: TextIO, graph: Graph) -> None:
     """A solid arrow is a `needs` edge, and a dotted one an `after` edge. A box holds the tasks of one batch."""
     nodes = {task.id: f"t{number}" for number, task in enumerate(graph, 1)}

@@ -102,7 +102,7 @@ def _case_ids(planned: Plan, options: Options) -> dict[str, list[str]]:
         fresh=True,
         census=True,
         grep=options.grep,
-        pytest_args=("-p", "_tiercel_agent.plugin.census", *options.pytest_args),
+        pytest_args=options.pytest_args,
     )
     unspread_plan = structs.replace(planned, batches=batches)
     with Runner(unspread_plan, listing, shape=projects_graph, listeners=[_tell_builds]) as runner:

@@ -22,16 +22,16 @@ from tiercel.evidence.results import Problem
 from tiercel.graph import events
 from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.result import Result
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job
-from tiercel.graph.share import COLLECTION
 from tiercel.graph.task import PASSED, Graph, Outcome, Task
 from tiercel.output.display import Display
 from tiercel.output.views import ViewName
 from tiercel.runner.run import run
 from tiercel.shards import durations
-from tiercel.shards.code import Checkout
-from tiercel.shards.gathering import Gathered, Joined
-from tiercel.shards.parts import JOINED
+from tiercel.shards.checkout import Checkout
+from tiercel.shards.merge import JoinedProject, MergeInput
+from tiercel.shards.runs import JOINED
 from tiercel.shards.split import by_file, likely_files
 from tiercel.tasks.environment import ProvideEnvironment
 from tiercel.tasks.graphs import (
@@ -65,7 +65,7 @@ def join(
     `replicas` are more run folders, by the names of places that each ran the whole selection.
     """
     with explained():
-        shards = Gathered(workspace, named, expect, replicas or {})
+        shards = MergeInput(workspace, named, expect, replicas or {})
         durations_file = durations.path_of(shards.plan.workspace, options)
         load = LoadShards(shards, tuple(problems), durations_file, bool(options.grep or options.pytest_args))
         record = RecordDurations(durations_file, durations.read(durations_file))
@@ -85,7 +85,7 @@ def join(
     return run(shards.plan, options, shape=merge_graph, display=display)
 
 
-def _environment_tasks(shards: Gathered) -> Iterator[Task]:
+def _environment_tasks(shards: MergeInput) -> Iterator[Task]:
     """They only analyse sources, so one serves all the projects of a domain that run on its Python."""
     alike: dict[tuple[str, object], list[Project]] = defaultdict(list)
     for project in (batch.project for batch in shards.plan.batches):
@@ -100,7 +100,7 @@ def _environment_tasks(shards: Gathered) -> Iterator[Task]:
 class LoadShards(Kind, frozen=True):
     """Takes the place of the projects' tasks. It fails unless the shards add up to one whole run of this code."""
 
-    shards: Gathered
+    shards: MergeInput
     given_problems: tuple[Problem, ...]
     durations_file: Path
     is_filtered: bool
@@ -108,7 +108,7 @@ class LoadShards(Kind, frozen=True):
     def run(self, run: Run, job: Job) -> Outcome:
         shards, plan = self.shards, run.plan
         run.note("shard", f"joining {plural(len(shards.folders), 'run')}")
-        record = {"format": 1, "runs": [part.manifest.run for part in shards.parts]}
+        record = {"format": 1, "runs": [part.manifest.run for part in shards.runs]}
         files.write(run.folder.path / JOINED, msgspec.json.encode(record))
         unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
         reach = Reach(run.workspace, run.store)
@@ -156,7 +156,7 @@ class RecordDurations(Kind, frozen=True):
         return PASSED
 
 
-def _copy_coverage(run: Run, batches: list[tuple[Batch, Joined]]) -> None:
+def _copy_coverage(run: Run, batches: list[tuple[Batch, JoinedProject]]) -> None:
     """Copies the shards' coverage into this run, as one portable file for each batch."""
     with closing(new_packer(run)) as packer:
         for batch, joined in batches:
@@ -175,7 +175,7 @@ def _copy_coverage(run: Run, batches: list[tuple[Batch, Joined]]) -> None:
             joined.result.pieces[0].data = [run.folder.write_arcs(batch, "joined.arcs", arcs)]
 
 
-def _add_result(run: Run, batch: Batch, joined: Joined, *, has_coverage: bool) -> None:
+def _add_result(run: Run, batch: Batch, joined: JoinedProject, *, has_coverage: bool) -> None:
     result = joined.result
     result.order = batch.project.order
     run.result.batches[batch.number - 1] = run.projects[batch.project.id].result = result

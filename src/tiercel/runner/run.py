@@ -28,7 +28,6 @@ from tiercel.output.display import Display
 from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
-from tiercel.snapshot import Snapshot
 from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
 from tiercel.tasks.run import Kind, ProjectRun, Run
 
@@ -99,9 +98,6 @@ class Runner:
             with explained():
                 self._scheduler.run(until)
 
-    def install(self) -> None:  # TEMPORARY: call the function install
-        install(self._plan, self._options)
-
     def raise_if_interrupted(self) -> None:
         if self._signals.first:
             raise Interrupted(self._signals.first)
@@ -135,9 +131,8 @@ class Runner:
         if options.resume:
             folder, manifest = RunFolder.last(workspace.state)
             cleanup.callback(folder.close)
-            plan, options = resume.continued(plan, options, manifest)
-            snapshot = Snapshot.take(workspace, folder.scratch)  # first, so that no edit falls between it and the check
-            resume.same_code(workspace, folder, options)
+            plan, options = resume.resumed_run(plan, options, manifest)
+            snapshot = resume.unchanged_snapshot(workspace, folder, options)
         shard = None
         if options.shard:
             from tiercel.shards.shard import Shard
@@ -158,7 +153,7 @@ class Runner:
         run.emit(events.RunStarted(plan, budget))
         if self._options.resume:
             run.folder, run.snapshot = folder, snapshot
-            standing, note = resume.standing(plan, folder, manifest)
+            standing, note = resume.reusable_results(plan, folder, manifest)
             for id, result in standing.items():
                 run.projects[id].result = result
             graph = graph.without_groups(standing)

@@ -15,7 +15,7 @@ from tiercel.environments import interpreters
 from tiercel.environments.pool import Environment, Environments
 from tiercel.graph.budget import Budget, Host
 from tiercel.graph.plan import Batch, Plan
-from tiercel.graph.share import COLLECTION
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.output.why import PieceReason, ProjectReasons
 from tiercel.tree import relative
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from tiercel.config.options import Options
-from tiercel.errors import TiercelError
 from tiercel.graph import events
 from tiercel.graph.plan import Plan
 from tiercel.shards import durations
@@ -18,13 +17,6 @@ class Shard:
     def __init__(self, whole: Plan, options: Options) -> None:
         assert options.shard
         index, count = options.shard
-        if not 1 <= index <= count:
-            raise TiercelError(f"There is no shard {index} of {count}. They are numbered from 1.")
-        if options.coverage_report or options.coverage_diff is not None:
-            flag = "--coverage-report" if options.coverage_report else "--coverage-diff"
-            raise TiercelError(f"A shard has only part of the coverage. Give {flag} to `tiercel merge`.")
-        if options.failed:
-            raise TiercelError("--failed selects other tests on each machine, so it cannot go with --shard.")
         self.whole = whole
         self._durations_file = durations.path_of(whole.workspace, options)
         self.durations = durations.read(self._durations_file)
@@ -39,7 +31,7 @@ class Shard:
             is_timed = self.durations.digest
             basis = os.path.relpath(self._durations_file) if is_timed else "file size, with no recorded durations"
             return events.Note("shard", f"balanced by {basis}; `tiercel merge` will report and gate the coverage")
-        projects = (batch.project for batch in self.whole.batches if not batch.project.delegate)
+        projects = (batch.project for batch in self.whole.batches if batch.project.runs_pytest)
         if unsplit := next((project.id for project in projects if project.isolation == "project"), None):
             hint = f'{unsplit} is one piece, as its isolation is not "file" (see parallel in the table).'
             return events.Note("warning", f"{EMPTY} {hint}")

@@ -11,8 +11,8 @@ from tiercel.config.schema import Absent
 from tiercel.evidence.ledger import NO_TESTS
 from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem, worst
 from tiercel.graph import events
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job
-from tiercel.graph.share import COLLECTION
 from tiercel.graph.task import CANCELLED, FAILED, PASSED, Outcome
 from tiercel.processes import signal_name
 from tiercel.tasks.run import Kind, ProjectRun, Run

@@ -22,8 +22,9 @@ from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
 from tiercel.evidence.results import Asked, PieceResult
 from tiercel.graph import events
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job
-from tiercel.graph.share import COLLECTION, LISTED
+from tiercel.graph.share import LISTED
 from tiercel.graph.task import FAILED, PASSED, Outcome, Task
 from tiercel.process import pytest_settings
 from tiercel.process.preload import preloads

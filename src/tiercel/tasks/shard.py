@@ -23,7 +23,7 @@ from tiercel.graph.run_folder import SEAL
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Outcome
 from tiercel.process import variables
-from tiercel.shards import code, seal
+from tiercel.shards import checkout, runs
 from tiercel.shards.shard import EMPTY, Shard
 from tiercel.tasks.coverage import add_finished_batches
 from tiercel.tasks.run import Keep, Kind, Run
@@ -78,13 +78,13 @@ class Packing:
             find_coverage_settings(run, self._packer)
         (run.folder.path / SEAL).unlink(missing_ok=True)  # of the attempt that is resumed
         addopts = variables.inherited(run.options.release).get("PYTEST_ADDOPTS", "")
-        self._seal = seal.Seal(
+        self._seal = runs.Seal(
             projects=[batch.project.id for batch in run.shard.whole.batches],
             durations=run.shard.durations.digest,
             addopts=addopts and hashlib.sha256(os.fsencode(addopts)).hexdigest()[:12],
             commit=git.commit_if_known(run.workspace.root),
-            pythons={id: code.python_version(environment.python) for id, environment in run.environments.items()},
-            large=code.large_digests(run.workspace, run.snapshot.files),
+            pythons={id: checkout.python_version(environment.python) for id, environment in run.environments.items()},
+            large=checkout.large_digests(run.workspace, run.snapshot.files),
         )
 
     def add(self, project: Project, data_files: Sequence[Path], keep: Keep | None = None) -> None:
@@ -101,7 +101,7 @@ class Packing:
             result.merge = "error"
         if result.batches and all(batch.status == "passed" for batch in result.batches) and not result.counts.total:
             result.batches[0].warnings.append(EMPTY)
-        self._run.on_finish.append(partial(seal.write, result.folder, self._seal))
+        self._run.on_finish.append(partial(runs.write_seal, result.folder, self._seal))
         return self._seal.problems
 
     def _pack(self, result: Result) -> None:
@@ -115,7 +115,7 @@ class Packing:
             if old := [data for piece in batch.pieces for data in piece.data]:
                 if damaged := next(filter(None, (damage(folder.path, data) for data in old)), None):
                     raise EvidenceError(damaged)
-                new = folder.write_arcs(planned, seal.ARCS, packed[batch.project])
+                new = folder.write_arcs(planned, runs.SHARD_ARCS, packed[batch.project])
                 for piece in batch.pieces:
                     piece.data = [new] if piece is batch.pieces[0] else []
                 folder.write_result(planned, batch)

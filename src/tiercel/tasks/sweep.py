@@ -15,7 +15,7 @@ from tiercel.evidence.ledger import Expectation
 from tiercel.evidence.results import Case
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import FAILED, PASSED, Outcome
-from tiercel.services.job import SweepJob
+from tiercel.services.settings import SweepJob
 from tiercel.tasks.run import Kind, Run
 
 SWEEP = "(sweep)"

@@ -22,8 +22,8 @@ def two_levels(workspace):
 def test_the_drawn_graph_leads_from_an_environment_to_the_report(two_levels):
     assert edges(two_levels) >= {
         ("environment:shop:unit", "needs", "prepare"),
-        ("start:shop:unit", "needs", "test:shop:unit"),
-        ("test:shop:unit", "after", "shop:unit"),
+        ("start:shop:unit", "needs", "collect:shop:unit"),
+        ("collect:shop:unit", "after", "shop:unit"),
         ("shop:unit", "after", "order-2"),
         ("order-2", "needs", "start:shop:e2e"),
         ("merge", "needs", "gates"),

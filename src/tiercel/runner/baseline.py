@@ -16,7 +16,7 @@ from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD, SHARED
-from tiercel.coverage.gates.baseline import evidence, record, taking
+from tiercel.coverage.gates.baseline import evidence, proof, record
 from tiercel.coverage.gates.baseline.evidence import Evidence
 from tiercel.coverage.gates.baseline.gate import breaches
 from tiercel.coverage.gates.baseline.record import Baseline
@@ -46,7 +46,7 @@ _MOST_LISTED = 30
 def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> int:
     """Without selectors it is of the domains of the record that it replaces, else of all."""
     path, terminal = _path(workspace), for_people()
-    commit = taking.head(workspace)
+    commit = proof.head(workspace)
     try:
         earlier = record.read(workspace)
     except NewerFormat:
@@ -54,7 +54,7 @@ def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> 
     except TiercelError:
         earlier = None
     planned = _plan(workspace, selectors or (earlier and earlier.domains) or ["all"])
-    if dirty := taking.changed_since(workspace, commit):
+    if dirty := proof.changed_since(workspace, commit):
         raise TiercelError(f"A baseline is of a commit, and {_some(dirty)} is not committed. Commit or stash it.")
     with explained():
         evidence.remove(workspace)
@@ -75,12 +75,12 @@ def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> 
 
 def verify(workspace: Workspace, options: Options) -> int:
     name, terminal = relative(_path(workspace), workspace.root), for_people()
-    taking.head(workspace)
+    proof.head(workspace)
     stored = record.read(workspace)
     looser: list[str] = []
     with explained():
         evidence.remove(workspace)
-        problems = list(taking.history_problems(workspace, stored))
+        problems = list(proof.history_problems(workspace, stored))
         if not problems:
             planned = _plan(workspace, stored.domains or ["all"])
             measurement = _Measurement(planned, _before(workspace, stored, name), stored)
@@ -146,8 +146,8 @@ class _Measurement:
 
     def __init__(self, planned: Plan, earlier: Baseline | None, stored: Baseline | None = None) -> None:
         self._plan, self._earlier, self._stored = planned, earlier, stored
-        self._head = taking.head(planned.workspace)
-        self._before = taking.tracked_files(planned.workspace)
+        self._head = proof.head(planned.workspace)
+        self._before = proof.tracked_files(planned.workspace)
         self.record: Baseline | None = None
         self.problems: list[str] = []
         self.looser: list[str] = []
@@ -168,9 +168,9 @@ class _Measurement:
             self.problems = [f"No record can be taken from this run: {cause}"]
         elif reading:
             domains = None if self._plan.key == "all" else tuple(Scope(self._plan).whole)
-            self.record = taking.take(reading, stored.commit if stored else self._head, domains)
+            self.record = proof.take(reading, stored.commit if stored else self._head, domains)
             self.looser = list(_looser(self._earlier, self.record, reading)) if self._earlier else []
-            self.problems = list(taking.differences(stored, self.record)) if stored else []
+            self.problems = list(proof.differences(stored, self.record)) if stored else []
 
 
 class TakeBaseline(Kind, frozen=True):
@@ -200,7 +200,7 @@ def _unfit(result: Result, head: str, before: Snapshot) -> str | None:
         return f"{_some(flaky)} passed only on a retry"
     if ignored := sorted({file for piece in pieces for file in piece.modules} - before.files.keys()):
         return f"the test file {_some(ignored)} is not in the commit"
-    if edited := taking.changed_during_run(workspace, before):
+    if edited := proof.changed_during_run(workspace, before):
         return f"{_some(edited)} changed while the tests ran"
     return None if git.commit(workspace.root) == head else "HEAD moved while the tests ran"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from tiercel import files
-from tiercel.changes.reach import Affected, Reach
+from tiercel.changes.impact import Affected, Impact
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
 from tiercel.coverage import report_folder
@@ -111,7 +111,7 @@ class LoadShards(Kind, frozen=True):
         record = {"format": 1, "runs": [part.manifest.run for part in shards.runs]}
         files.write(run.folder.path / JOINED, msgspec.json.encode(record))
         unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
-        reach = Reach(run.workspace, run.store)
+        reach = Impact(run.workspace, run.store)
         shards.compare(
             Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected())
         )

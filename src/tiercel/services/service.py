@@ -11,14 +11,12 @@ from pathlib import Path
 
 import psutil
 
-from tiercel.agent.masking import Mask
-from tiercel.agent.record import SECRETS
 from tiercel.config.model import Project
 from tiercel.environments.pool import Environment
 from tiercel.evidence.results import Problem
 from tiercel.graph.budget import size
 from tiercel.graph.run_folder import tail
-from tiercel.process import variables
+from tiercel.process import secrets, variables
 from tiercel.process.context import Context
 from tiercel.process.keeper import Keeper
 from tiercel.process.supervisor import memory_of
@@ -115,7 +113,7 @@ class Service:
             (log, text) for log in (self.log, self._checks_log) if (text := tail(log, 20 if log == self.log else 5))
         ]
         environ = self._keepers.environ if self._keepers else {}
-        root, mask = self._context.workspace.root, Mask.named(environ.get(SECRETS, ""), environ)
+        root, mask = self._context.workspace.root, secrets.mask_for(environ)
         detail = "\n".join(f"--- the end of {log.relative_to(root)} ---\n{text}" for log, text in logs)
         self.failure = Problem(f"The service {self.name} {mask(what)}", detail=detail)
 

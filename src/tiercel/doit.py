@@ -71,7 +71,7 @@ def task_build() -> Iterator[Task]:
             [partial(_build, name, group)],
             params=_params("build"),
             clean=[partial(_clean, "artifacts", chosen)],
-            doc=f"Assemble {', '.join(f'dist/{one}' for one in chosen)}.",
+            doc=f"Assemble {', '.join(f'dist/{deploy}' for deploy in chosen)}.",
             subtask_of="build",
             **_LIVE,
         )
@@ -125,7 +125,7 @@ def _arguments(*tasks: Task) -> list[str]:
     for task in tasks:
         task.init_options()
         given |= {name: value for name, value in task.options.items() if value}
-    pairs = ((name, one) for name, value in given.items() for one in (value if isinstance(value, list) else [value]))
+    pairs = ((name, item) for name, value in given.items() for item in (value if isinstance(value, list) else [value]))
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in pairs]
 
 

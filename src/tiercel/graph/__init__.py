@@ -1,1 +1,1 @@
-"""From a workspace and selectors to a graph of batches. No processes, no clock."""
+"""From selectors to a plan; and tasks, their scheduler, and the events and result of a run."""

@@ -36,13 +36,15 @@ class BatchStarted(Struct, frozen=True):
 
 
 class CasesCollected(Struct, frozen=True):
-    """A piece has found this many cases."""
+    """A pytest session has found this many cases."""
 
     batch: Batch
     count: int
 
 
 class PiecesListed(Struct, frozen=True):
+    """The batch has this many pytest sessions: one for each test file, or one in all."""
+
     batch: Batch
     count: int
 

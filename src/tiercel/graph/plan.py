@@ -1,4 +1,4 @@
-"""The plan: which batches run, and after which."""
+"""The plan: the projects that the selectors choose, in order. `tasks/graphs.py` turns it into tasks."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _MOST_NAMED = 5
 
 
 class Batch(Struct, frozen=True):
+    """One project in a plan: all of it, or only its `targets`."""
+
     number: int
     """Its place in this plan, from 1."""
     project: Project
@@ -41,6 +43,8 @@ class Batch(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
+    """What a command has selected. `key` names its report folder."""
+
     workspace: Workspace
     selectors: tuple[str, ...]
     cwd: Path

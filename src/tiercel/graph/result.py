@@ -24,7 +24,7 @@ class Coverage(Struct, frozen=True):
     """Statements and branches, by path."""
     text: str
     lower_bound: bool
-    """Whether a piece or a child process left no data, so that more may have run than this shows."""
+    """Whether a pytest session or a child process left no data, so that more may have run than this shows."""
 
     @property
     def brief(self) -> str:
@@ -32,7 +32,7 @@ class Coverage(Struct, frozen=True):
             f"{ratio.covered} of {ratio.total} {noun} ({ratio.percent()})" if ratio.total else f"no {noun}"
             for noun, ratio in (("statements", self.statements), ("branches", self.branches))
         ]
-        return ", ".join(parts) + "; a lower bound" * self.lower_bound
+        return ", ".join(parts) + ("; a lower bound" if self.lower_bound else "")
 
 
 class Failure(Struct, frozen=True):
@@ -50,6 +50,8 @@ class Failure(Struct, frozen=True):
 
 
 class Result(Struct):
+    """The tasks fill it in. The verdict is derived from it, so nothing that shows or stores it can change that."""
+
     plan: Plan
     options: Options
     folder: Path
@@ -95,7 +97,7 @@ class Result(Struct):
 
     @property
     def failures(self) -> list[Failure]:
-        return [*(one for batch in self.batches for one in _failures(batch)), *_outside(None, self.problems)]
+        return [*(failure for batch in self.batches for failure in _failures(batch)), *_outside(None, self.problems)]
 
     @property
     def missed_gates(self) -> list[Failure]:
@@ -117,4 +119,4 @@ def _failures(batch: BatchResult) -> Iterator[Failure]:
 
 
 def _outside(suite: str | None, problems: list[Problem]) -> Iterator[Failure]:
-    return (Failure(suite, 0, None, one.file or None, 0, one.message, one.detail) for one in problems)
+    return (Failure(suite, 0, None, problem.file or None, 0, problem.message, problem.detail) for problem in problems)

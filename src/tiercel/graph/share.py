@@ -1,4 +1,4 @@
-"""Which pieces of a project one shard runs."""
+"""Which test files of a project one shard runs."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import zlib
 from msgspec import Struct
 
 LISTED = "listed.json"
-"""Among a batch's blobs: every piece that the shard found in the project, its own or not."""
+"""Among a batch's blobs: every test file that the shard found in the project, its own or not."""
 
 
 class Share(Struct, frozen=True):
     shard: int
     owners: dict[str, int]
-    """The shard of each piece that was foreseen."""
+    """The shard of each test file that was foreseen."""
     holders: tuple[int, ...]
     """The shards that open this project at all."""
 

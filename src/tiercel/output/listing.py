@@ -78,5 +78,5 @@ def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:
             f"{pieces} and a sweep" if where else "a sweep",
             where or [f"the routes of {project.sweep.service}"],
         )
-    pieces = "skipped" if project.skipped else pieces + ", advisory" * project.advisory
+    pieces = "skipped" if project.skipped else f"{pieces}, advisory" if project.advisory else pieces
     return pieces, plain(some(where, 1))

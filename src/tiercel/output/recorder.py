@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tiercel.agent import log
 from tiercel.files import is_stream, open_output
 from tiercel.graph import events
 from tiercel.graph.result import Result
@@ -73,7 +73,7 @@ class Recorder:
 
     def _save_soon(self) -> None:
         def save_if_due() -> None:
-            with self._writing, suppress(OSError):  # the next `save` or `finish` reports a full disk
+            with self._writing, log.suppress(OSError):  # the next `save` or `finish` reports a full disk
                 if self._put_off is threading.current_thread():
                     self.save()
 

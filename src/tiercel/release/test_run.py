@@ -14,7 +14,7 @@ from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD
 from tiercel.coverage import report_folder
-from tiercel.coverage.gates.apply import Gating
+from tiercel.coverage.gates.apply import GateSet
 from tiercel.coverage.gates.baseline.gate import baseline_gate
 from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.scope import Scope
@@ -46,18 +46,18 @@ class Proof:
         self._workspace = workspace
         self._shipped = shipped
         self._suites = suites
-        plans = [*(one.plan for one in shipped), *suites]
+        plans = [*(part.plan for part in shipped), *suites]
         chosen: dict[str, Project] = {}
         for project in (batch.project for plan in plans for batch in plan.batches):
             chosen[project.id] = _united(project, chosen.get(project.id, project))
-        title = f"what {some([one.deploy for one in shipped])} ship{'s' if len(shipped) == 1 else ''}"
+        title = f"what {some([part.deploy for part in shipped])} ship{'s' if len(shipped) == 1 else ''}"
         domains = (name for plan in plans for name in plan.domains)
         self.plan = plan_of(workspace, chosen.values(), shipped[0].plan.key, title, domains)
-        for one in shipped:
-            one.refuse_skipped()
+        for part in shipped:
+            part.refuse_skipped()
         if narrowed := next((suite for suite in suites if suite.narrowed), None):
             raise TiercelError(f'The suite "{narrowed.label}" is only part of a project. Name whole projects in it.')
-        if torn := next((one for one in chosen.values() if pins.clash(one.pins, one.pins)), None):
+        if torn := next((project for project in chosen.values() if pins.clash(project.pins, project.pins)), None):
             raise TiercelError(
                 f"{torn.id} cannot be tested with the pins of all these deploys at once ({', '.join(torn.pins)}). "
                 "Publish each with a command of its own."
@@ -65,21 +65,21 @@ class Proof:
 
     def describe(self, terminal: Terminal, options: Options) -> None:
         """In place of `run`."""
-        Gating(self.plan, options)  # refuses what it would refuse before a run
+        GateSet(self.plan, options)  # refuses what it would refuse before a run
         for project in (batch.project for batch in self.plan.batches):
             why = why_skipped(project)
             terminal.say("Would skip", f"{project.id}: {why}") if why else terminal.say("Would test", project.id)
-        for one in self._shipped:
-            if gates := one.gate_names():
-                terminal.say("Would gate", f"{one.plan.label}: {', '.join(gates)}")
-            if one.baseline and (rest := [project.id for project in not_run(one.baseline_tests, self.plan)]):
+        for part in self._shipped:
+            if gates := part.gate_names():
+                terminal.say("Would gate", f"{part.plan.label}: {', '.join(gates)}")
+            if part.baseline and (rest := [project.id for project in not_run(part.baseline_tests, self.plan)]):
                 terminal.say("May test", f"{', '.join(rest)}, if the baseline is missed without their coverage")
         for suite in self._suites:
             terminal.say("Would merge", f"a report of {suite.label}; until then, the one that there is stands in")
 
     def run(self, terminal: Terminal, options: Options) -> tuple[bool, list[Result]]:
         """Whether all is green; and if so, a result for each deploy and then for each suite."""
-        deploys = [_Deploy(one, options) for one in self._shipped]
+        deploys = [_Deploy(part, options) for part in self._shipped]
         first = _SharedRun(self.plan, options, [*deploys, *(_Suite(suite, options) for suite in self._suites)])
         if not first.run().passed:
             return False, []
@@ -88,9 +88,9 @@ class Proof:
         rest = [project for deploy in waiting for project in not_run(deploy.shipped.baseline_tests, self.plan)]
         title = "what is withheld, only for the coverage that the baseline counts on"
         plan = plan_of(self._workspace, rest, waiting[0].plan.key, title)
-        second = _SharedRun(plan, options, [_Baseline(one.shipped, options) for one in waiting], first.ran)
+        second = _SharedRun(plan, options, [_Baseline(deploy.shipped, options) for deploy in waiting], first.ran)
         second.run()
-        if met := all(one.passed for one in second.results):
+        if met := all(result.passed for result in second.results):
             terminal.say("Gate", "the baseline is met, and what became of the withheld tests decides nothing", "green")
         return met, first.results
 
@@ -101,7 +101,7 @@ def _united(project: Project, other: Project) -> Project:
     return structs.replace(project, paths=paths, ignore=tuple(path for path in project.ignore if path in other.ignore))
 
 
-class _Part(Gating):
+class _Part(GateSet):
     """Some of a run's projects, whose coverage is merged and gated as if only they had run."""
 
     def __init__(self, plan: Plan, options: Options, left_out: tuple[Path, ...] = ()) -> None:
@@ -123,8 +123,8 @@ class _Suite(_Part):
     def measures(self) -> bool:
         return has_coverage(self.plan)
 
-    def judge(self, result: Result, reading: MergedCoverage | None, *rest: Any) -> None:
-        super().judge(result, reading, *rest)
+    def judge(self, result: Result, merged: MergedCoverage | None, *rest: Any) -> None:
+        super().judge(result, merged, *rest)
         result.gates = [gate for gate in result.gates if gate.blocks and gate.name != "enforce"]
 
 
@@ -136,13 +136,13 @@ class _Deploy(_Part):
         """Whether its baseline is to be judged again, with the withheld tests that the record counts on."""
         self._lacking = [project.id for project in not_run(shipped.baseline_tests, shipped.plan)]
 
-    def _others(self, scope: Scope, reading: MergedCoverage | None) -> Iterator[Gate]:
-        if self.shipped.baseline and reading:
-            gate = baseline_gate(self.shipped.baseline, scope, reading)
+    def _other_gates(self, scope: Scope, merged: MergedCoverage | None) -> Iterator[Gate]:
+        if self.shipped.baseline and merged:
+            gate = baseline_gate(self.shipped.baseline, scope, merged)
             self.waits = gate.blocks and bool(self._lacking) and all(label != "breach" for label, _ in gate.notes)
             later = f"judged next, with the withheld tests of {some(self._lacking)}, which its record counts on"
             yield Gate(gate.name, None, later) if self.waits else gate
-        yield from super()._others(scope, reading)
+        yield from super()._other_gates(scope, merged)
 
 
 class _Baseline(_Part):
@@ -151,9 +151,9 @@ class _Baseline(_Part):
         self.counted |= {project.id for project in shipped.baseline_tests}
         self._share = shipped.baseline
 
-    def judge(self, result: Result, reading: MergedCoverage | None, *_: Any) -> None:
-        assert self._share and reading
-        result.gates = [baseline_gate(self._share, Scope(self.plan), reading)]
+    def judge(self, result: Result, merged: MergedCoverage | None, *_: Any) -> None:
+        assert self._share and merged
+        result.gates = [baseline_gate(self._share, Scope(self.plan), merged)]
 
 
 class _Ran(NamedTuple):
@@ -210,7 +210,7 @@ class _SharedRun:
         self._environments = run.environments | {done.project.id: done.environment for done in ran if done.environment}
         ids = (batch.project.id for batch in part.plan.batches)
         report = Report(part.plan)
-        report.gating = part
+        report.gates = part
         report.start(run, {id: self._environments[id] for id in ids if id in self._environments}, part.left_out)
         for project, environment, result in ran:
             if environment and project.id in part.counted:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
 
 from tiercel import files, git
+from tiercel.agent import log
 from tiercel.config.absence import Pruned
 from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
@@ -110,7 +110,11 @@ def _path(workspace: Workspace) -> Path:
         )
     path, home = workspace.root / name, workspace.coverage_dir
     in_report = (path.parent / RECORD).exists() or path.is_relative_to(home / "all")
-    if in_report or path.is_relative_to(workspace.state) or path in (home / one for one in (*SHARED, *evidence.NAMES)):
+    if (
+        in_report
+        or path.is_relative_to(workspace.state)
+        or path in (home / file for file in (*SHARED, *evidence.NAMES))
+    ):
         raise TiercelError(f'pyproject.toml: gates.baseline names "{name}", which runs overwrite. Choose another path.')
     return path
 
@@ -162,14 +166,14 @@ class _Measurement:
         graph.add(Task("baseline", TakeBaseline(self), after=[DONE]))
         return graph
 
-    def take(self, result: Result, reading: MergedCoverage | None) -> None:
+    def take(self, result: Result, merged: MergedCoverage | None) -> None:
         stored = self._stored
         if cause := _unfit(result, self._head, self._before):
             self.problems = [f"No record can be taken from this run: {cause}"]
-        elif reading:
+        elif merged:
             domains = None if self._plan.key == "all" else tuple(Scope(self._plan).whole)
-            self.record = proof.take(reading, stored.commit if stored else self._head, domains)
-            self.looser = list(_looser(self._earlier, self.record, reading)) if self._earlier else []
+            self.record = proof.take(merged, stored.commit if stored else self._head, domains)
+            self.looser = list(_looser(self._earlier, self.record, merged)) if self._earlier else []
             self.problems = list(proof.differences(stored, self.record)) if stored else []
 
 
@@ -179,7 +183,7 @@ class TakeBaseline(Kind, frozen=True):
     measurement: _Measurement
 
     def run(self, run: Run, job: Job) -> Outcome:
-        self.measurement.take(run.result, run.reading)
+        self.measurement.take(run.result, run.merged)
         problems = self.measurement.problems
         return Outcome.of([Problem(f"{_some(problems)}.")] if problems and run.result.passed else [])
 
@@ -207,25 +211,25 @@ def _unfit(result: Result, head: str, before: Snapshot) -> str | None:
 
 def _before(workspace: Workspace, stored: Baseline, name: str) -> Baseline | None:
     """The record that this one replaced."""
-    with suppress(TiercelError):
+    with log.suppress(TiercelError):
         if text := git.ask(workspace.root, "cat-file", "blob", f"{stored.commit}:./{name}"):
             return record.decode(os.fsencode(text), name)
     return None
 
 
-def _looser(earlier: Baseline, fresh: Baseline, reading: MergedCoverage) -> Iterator[str]:
-    workspace = reading.workspace
+def _looser(earlier: Baseline, fresh: Baseline, merged: MergedCoverage) -> Iterator[str]:
+    workspace = merged.workspace
     before = [name for name in earlier.selection(workspace) if name in owners(workspace)]
     kept = [name for name in before if name in fresh.selection(workspace)]
     yield from (f"the domain {name} is no longer in the baseline" for name in before if name not in kept)
     for noun in METRICS:
         if getattr(fresh, noun).total and fresh.threshold(noun) < earlier.threshold(noun):
             yield f"{counted(getattr(fresh, noun), noun)}, down from {counted(getattr(earlier, noun), noun)}"
-    yield from breaches(structs.replace(earlier, domains=tuple(before)), reading, kept)
+    yield from breaches(structs.replace(earlier, domains=tuple(before)), merged, kept)
 
 
-def _figures(one: Baseline) -> str:
-    return f"{counted(one.statements, 'statements')}, {counted(one.branches, 'branches')}"
+def _figures(baseline: Baseline) -> str:
+    return f"{counted(baseline.statements, 'statements')}, {counted(baseline.branches, 'branches')}"
 
 
 def _some(names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Selections that take more than the table: the last failures, and cases by their numbers."""
+"""Selections that take more than the configuration: the last failures, and cases by their numbers."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def failed_plan(asked: Plan) -> Plan:
         if chosen:
             inside = [target for target in targets if covers(chosen, target)]
             targets = inside + [target for target in chosen if covers(targets, target)]
-        targets = [one for one in targets if "::" not in one or one.partition("::")[0] not in targets]
+        targets = [id for id in targets if "::" not in id or id.partition("::")[0] not in targets]
         selectors += [in_cell(project, f"./{target}") for target in targets]
     for file in sorted(gone):
         Terminal(sys.stderr).say("Gone", f"{file} failed last time, and is no longer there", "yellow")
@@ -54,7 +54,7 @@ def failed_plan(asked: Plan) -> Plan:
 
 
 def numbered_plan(workspace: Workspace, project: Project, numbers: Sequence[int], options: Options) -> Plan:
-    if project.delegate:
+    if not project.runs_pytest:
         raise TiercelError(f"{project.id} runs on a runner of its own, so Tiercel cannot pick out its cases.")
     ids = _case_ids(plan(workspace, [project.id]), _unfiltered(options)).get(project.id, [])
     if wrong := [number for number in numbers if not 1 <= number <= len(ids)]:
@@ -92,7 +92,9 @@ def _case_ids(planned: Plan, options: Options) -> dict[str, list[str]]:
     projects = [batch.project for batch in planned.batches if batch.project.runs_pytest and not batch.project.skipped]
     if not projects:
         return {}
-    unspread = (structs.replace(one, parallel=one.parallel and one.isolation == "file") for one in projects)
+    unspread = (
+        structs.replace(project, parallel=project.parallel and project.isolation == "file") for project in projects
+    )
     batches = tuple(Batch(number, project) for number, project in enumerate(unspread, 1))
     listing = Options(
         footprint=options.footprint,

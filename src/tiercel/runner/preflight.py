@@ -52,11 +52,15 @@ def show_audit(workspace: Workspace, *, as_json: bool) -> int:
     if as_json:
         result = "failed" if found else "passed"
         terminal.write(
-            [json_output.json_line({"schema": SCHEMA, "result": result, "findings": [one._asdict() for one in found]})]
+            [
+                json_output.json_line(
+                    {"schema": SCHEMA, "result": result, "findings": [finding._asdict() for finding in found]}
+                )
+            ]
         )
         return int(bool(found))
-    for one in found:
-        terminal.say(one.rule, str(one), "red")
+    for finding in found:
+        terminal.say(finding.rule, str(finding), "red")
     if found:
         terminal.say("Failed", f"the audit has {plural(len(found), 'finding')}", "red")
     else:

@@ -6,11 +6,11 @@ import os
 import shlex
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from tiercel.agent.log import suppress
 from tiercel.config.model import Project
 from tiercel.environments.pool import Environment
 from tiercel.evidence.results import Problem
@@ -72,7 +72,7 @@ class Service:
             return self.failure
         if keeper := self._keeper:
             is_dead = closely and not _is_alive(self._process)
-            if (code := _result(keeper, _GRACE * is_dead)) is not None or is_dead:
+            if (code := _result(keeper, _GRACE if is_dead else 0)) is not None or is_dead:
                 self._fail(f"{'ended' if code is None else ending(code)} in the middle of the run.")
             else:
                 self._check_memory(keeper)
@@ -160,8 +160,8 @@ class Service:
         """The service's own process: the keeper's eldest child."""
         with suppress(psutil.Error, ValueError):
             top, *below = keeper.processes()
-            children = [one for one in below if one.ppid() == top.pid]
-            self._process = min(children, key=lambda one: (one.create_time(), one.pid))
+            children = [child for child in below if child.ppid() == top.pid]
+            self._process = min(children, key=lambda child: (child.create_time(), child.pid))
         return self._process
 
     def _why_unready(self, deadline: float) -> str | None:

@@ -89,7 +89,7 @@ class Services:
             result.problems = failures
 
     def variables(self, names: tuple[str, ...]) -> dict[str, str]:
-        started = [one.settings for name in names if (one := self._known.get(name)) and one.settings]
+        started = [service.settings for name in names if (service := self._known.get(name)) and service.settings]
         return {name: value for settings in started for name, value in settings.env.items()}
 
     def origin(self, name: str) -> str:
@@ -111,8 +111,8 @@ class Services:
 
     def _home(self, name: str) -> Home | None:
         """An advisory cell lends its virtualenv last, since its faults must not reach other projects."""
-        users = [one for one in self._projects if name in one.requires and one.id in self._environments]
-        lender = min(users, key=lambda one: one.advisory, default=None)
+        users = [project for project in self._projects if name in project.requires and project.id in self._environments]
+        lender = min(users, key=lambda project: project.advisory, default=None)
         return (lender, self._environments[lender.id]) if lender else None
 
     def _failures(self, project: Project, *, closely: bool = False) -> list[Problem]:

@@ -13,7 +13,7 @@ from tiercel import files, snapshot
 from tiercel.config.model import Project
 from tiercel.config.outputs import RECORD
 from tiercel.coverage import merge, report_folder
-from tiercel.coverage.gates.apply import Gating, reports_of
+from tiercel.coverage.gates.apply import GateSet, reports_of
 from tiercel.coverage.gates.inputs import CovSettings, MergedCoverage
 from tiercel.coverage.measured import Measured
 from tiercel.coverage.measured_files import inventories, test_modules, unreported, with_also_measured
@@ -68,11 +68,11 @@ class ApplyGates(Kind, frozen=True):
     report: Report
 
     def validate(self, run: Run) -> None:
-        self.report.gating = Gating(run.plan, run.options)
+        self.report.gates = GateSet(run.plan, run.options)
 
     def run(self, run: Run, job: Job) -> Outcome:
         is_judged = self.report.apply_gates(run.result)
-        run.reading = self.report.reading
+        run.merged = self.report.merged
         return PASSED if is_judged and not any(gate.blocks for gate in run.result.gates) else FAILED
 
 
@@ -101,12 +101,12 @@ class Report:
     Each step fills in a result, and says whether it worked. If one does not, the last report stays as it was.
     """
 
-    gating: Gating
+    gates: GateSet
     settings: CoverageSettings
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.reading: MergedCoverage | None = None
+        self.merged: MergedCoverage | None = None
         self.cleanup = ExitStack()
 
     def start(self, run: Run, environments: Mapping[str, Environment], left_out: tuple[Path, ...] = ()) -> None:
@@ -160,29 +160,29 @@ class Report:
             if damaged := next(filter(None, (damage(self._run.folder.path, data) for data in written)), None):
                 raise EvidenceError(damaged)
             result.merge, result.coverage = "passed", self._coverage(result, measured)
-            self.reading = MergedCoverage(workspace, measured)
+            self.merged = MergedCoverage(workspace, measured)
         return result.merge == "passed"
 
     def apply_gates(self, result: Result) -> bool:
         if self.reading is None:
             result.merge = "skipped"
-            self.gating.unmeasured(result)
+            self.gates.unmeasured(result)
             return True
-        measured = self.reading.measured
+        measured = self.merged.measured
         with _failing_the_merge(result):
             by_level = measured.labelled if len(self._levels) > 1 else dict.fromkeys(self._levels, measured.files)
             rules = {name: self._merge.rules(inventory) for name, inventory in self._inventories.items()}
             with_files = partial(self._with_files, measured)
             settings = CovSettings(rules, self.settings.workspace_options, self._merge.loaded, with_files)
-            self.gating.judge(result, self.reading, by_level, {*self._unmeasured, *self._test_modules}, settings)
+            self.gates.judge(result, self.merged, by_level, {*self._unmeasured, *self._test_modules}, settings)
             found = self._merge.found()
             result.problems += unreported(self.plan, result.batches, measured, found, self._test_modules, rules)
         return result.merge == "passed"
 
     def publish(self, result: Result) -> bool:
-        assert self.reading and result.coverage
+        assert self.merged and result.coverage
         with self.cleanup, _failing_the_merge(result):
-            self.gating.write_reports(result, self.reading, self._staged)
+            self.gates.write_reports(result, self.merged, self._staged)
             digest = snapshot.sources_digest(self.plan.workspace, self._run.snapshot.files, self.plan.domains)
             report_folder.install_report(result, result.coverage, self._staged, digest)
         return result.merge == "passed"

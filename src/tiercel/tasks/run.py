@@ -109,7 +109,7 @@ class Run:
         self.shard: Shard | None = None
         self.coverage_settings = CoverageSettings()
         self.coverage: CoverageSink | None = None
-        self.reading: MergedCoverage | None = None
+        self.merged: MergedCoverage | None = None
         """The merged coverage as the gates read it, once they have."""
         self.on_finish: list[Callable[[], None]] = []
         """Called after the last write to the manifest."""

@@ -1,4 +1,4 @@
-"""A run's gates. The modules of those that the table does not set are never loaded."""
+"""A run's gates. The modules of those that the configuration does not set are never loaded."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tiercel.config.cells import counts
 from tiercel.config.options import Options
 from tiercel.coverage.gates.inputs import CovSettings, Files, MergedCoverage
 from tiercel.coverage.gates.scope import UNMEASURED, Scope
@@ -24,7 +23,9 @@ if TYPE_CHECKING:
     from tiercel.coverage.requested import Reports
 
 
-class Gating:
+class GateSet:
+    """All the gates of one plan, and the reports that were asked for beside them."""
+
     left_out: tuple[Path, ...] = ()
     """The files and folders that no gate counts, because they do not ship."""
 
@@ -32,17 +33,17 @@ class Gating:
         """Made before any test runs, so that a gate that cannot work costs no run."""
         self._plan = plan
         self._options = options
-        self._table = plan.workspace.table.gates
-        self._switches = GateVariables.read(os.environ, release=options.release)
+        self._configured = plan.workspace.table.gates
+        self._variables = GateVariables.read(os.environ, release=options.release)
         self._reports = reports_of(plan, options)
         self._changes: dict[str | None, Change] = {}
         self._patch = None if options.base is None else self._change(options.base)
         self._diff = None if options.coverage_diff is None else self._change(options.coverage_diff or options.base)
-        self._record: Baseline | None = None
-        if self._table.baseline and options.measures and (Scope(plan).whole or self._patch):
+        self._baseline: Baseline | None = None
+        if self._configured.baseline and options.measures and (Scope(plan).whole or self._patch):
             from tiercel.coverage.gates.baseline.record import load
 
-            self._record = load(plan.workspace)
+            self._baseline = load(plan.workspace)
 
     def _change(self, ref: str | None) -> Change:
         from tiercel.coverage.gates.patch import Change
@@ -60,64 +61,64 @@ class Gating:
     def judge(
         self,
         result: Result,
-        reading: MergedCoverage | None,
+        merged: MergedCoverage | None,
         by_level: Mapping[str, Files],
         tests: Collection[Path],
         settings: CovSettings | None,
     ) -> None:
         """`tests` are the test files and folders that lie among the sources."""
         scope = Scope(self._plan, {batch.project for batch in result.batches if batch.whole})
-        floors = ThresholdGates(self._plan.workspace, scope, reading)
-        gates = list(floors.top_level(self._switches))
-        if reading and settings:
-            gates += self._fail_under(result, reading, scope, settings, tests)
-        gates += [*floors.levels(by_level), *floors.domains(), *floors.paths()]
-        gates += [*self._patch_gate(scope, reading, tests), *self._others(scope, reading)]
-        result.gates = self._switches.applied_to(gates) if self._plan.batches else gates
+        thresholds = ThresholdGates(self._plan.workspace, scope, merged)
+        gates = list(thresholds.top_level(self._variables))
+        if merged and settings:
+            gates += self._fail_under(result, merged, scope, settings, tests)
+        gates += [*thresholds.levels(by_level), *thresholds.domains(), *thresholds.paths()]
+        gates += [*self._patch_gate(scope, merged, tests), *self._other_gates(scope, merged)]
+        result.gates = self._variables.applied_to(gates) if self._plan.batches else gates
 
-    def write_reports(self, result: Result, reading: MergedCoverage, staged: Path) -> None:
+    def write_reports(self, result: Result, merged: MergedCoverage, staged: Path) -> None:
         if self._reports:
-            result.printed = self._reports.write(reading, staged, self._diff)
+            result.printed = self._reports.write(merged, staged, self._diff)
 
     def _fail_under(
-        self, result: Result, reading: MergedCoverage, scope: Scope, settings: CovSettings, tests: Collection[Path]
+        self, result: Result, merged: MergedCoverage, scope: Scope, settings: CovSettings, tests: Collection[Path]
     ) -> list[Gate]:
         projects = self._plan.workspace.projects
         started = (batch for batch in result.batches if batch.asked != Asked())
-        asked = {batch.project: batch.asked for batch in started if counts(projects[batch.project])}
-        is_set = any(one.fail_under for one in (*asked.values(), settings.workspace_options))
-        if not (is_set or any(one.settings.fail_under for one in settings.rules.values())):
+        asked = {batch.project: batch.asked for batch in started if projects[batch.project].counts}
+        is_set = any(own.fail_under for own in (*asked.values(), settings.workspace_options))
+        if not (is_set or any(rules.settings.fail_under for rules in settings.rules.values())):
             return []
         from tiercel.coverage.gates.fail_under import FailUnder
 
-        gate = FailUnder(reading, scope, settings, tests, self.left_out).gate(asked)
+        gate = FailUnder(merged, scope, settings, tests, self.left_out).gate(asked)
         return [gate] if gate else []
 
-    def _patch_gate(self, scope: Scope, reading: MergedCoverage | None, tests: Collection[Path]) -> Iterator[Gate]:
-        asked = self._table.patch
+    def _patch_gate(self, scope: Scope, merged: MergedCoverage | None, tests: Collection[Path]) -> Iterator[Gate]:
+        asked = self._configured.patch
         if self._patch and self._options.measures:
             from tiercel.coverage.gates.patch import patch_gate
 
             if isinstance(asked, str):
-                assert self._record
-                floor: Fraction | None = self._record.threshold("statements")
+                assert self._baseline
+                threshold: Fraction | None = self._baseline.threshold("statements")
             else:
-                floor = exact(asked)
-            yield patch_gate(self._plan.workspace, scope, self._patch, floor, reading, tests)
+                threshold = exact(asked)
+            yield patch_gate(self._plan.workspace, scope, self._patch, threshold, merged, tests)
         elif asked is not None:
             yield Gate("patch", None, f"not applied: {UNMEASURED if self._patch else 'no --base REF was given'}")
 
-    def _others(self, scope: Scope, reading: MergedCoverage | None) -> Iterator[Gate]:
-        if self._record and reading:
+    def _other_gates(self, scope: Scope, merged: MergedCoverage | None) -> Iterator[Gate]:
+        if self._baseline and merged:
             from tiercel.coverage.gates.baseline.gate import baseline_gate
 
-            yield baseline_gate(self._record, scope, reading)
-        elif self._table.baseline:
-            yield Gate("baseline", None, f"not applied: {scope.why_not() if reading else UNMEASURED}")
-        if (rule := self._table.forbid_pragmas) and reading:
+            yield baseline_gate(self._baseline, scope, merged)
+        elif self._configured.baseline:
+            yield Gate("baseline", None, f"not applied: {scope.why_not() if merged else UNMEASURED}")
+        if (rule := self._configured.forbid_pragmas) and merged:
             from tiercel.coverage.gates.pragmas import pragma_gate
 
-            yield pragma_gate(reading, rule)
+            yield pragma_gate(merged, rule)
         elif rule:
             yield Gate("forbid-pragmas", None, f"not applied: {UNMEASURED}")
 
@@ -133,3 +134,6 @@ def reports_of(plan: Plan, options: Options) -> Reports | None:
 def takes_stdout(options: Options) -> bool:
     """Whether a report for another program goes to stdout, so that people must read stderr."""
     return any(":" not in asked and asked != "text" for asked in options.coverage_report)
+
+
+Gating = GateSet  # RENAMED

@@ -85,7 +85,8 @@ class Installer:
                 self._uv([*self._pip, "--no-deps", "--reinstall-package", local.name, *editable, str(folder)])
             if local.editable:
                 digests |= self._inputs.layout_once_built(folder)
-        (site_of(self._folder) / "_tiercel_agent.pth").write_text(agent.STARTUP_LINE, encoding="ascii")
+        # Python reads these files in the order of their names, and this one must come after a wheel's consumer.
+        (site_of(self._folder) / "_tiercel_startup.pth").write_text(agent.STARTUP_LINE, encoding="ascii")
         return found, digests
 
     def _install_wheel(self, others: list[str]) -> None:

@@ -159,15 +159,21 @@ def by_owner(sources: dict[str, Source]) -> defaultdict[Owner, dict[str, Source]
     return owned
 
 
-def _in_jobs(sources: dict[str, Source]) -> Iterator[list[str]]:
+def _in_jobs(paths: Iterable[str]) -> Iterator[list[str]]:
     """Groups the files, the smallest first."""
     job: list[str] = []
-    size = 0
-    for path in sorted(sources, key=lambda path: sources[path].size):
+    total = 0
+    for size, path in sorted((_size(path), path) for path in paths):
         job.append(path)
-        size += sources[path].size
-        if size >= _JOB_BYTES:
+        total += size
+        if total >= _JOB_BYTES:
             yield job
-            job, size = [], 0
+            job, total = [], 0
     if job:
         yield job
+
+
+def _size(path: str) -> int:
+    with log.suppress(OSError):  # the merge reports a file that was removed
+        return os.path.getsize(path)
+    return 0

@@ -178,7 +178,11 @@ def touched(lines: Lines, changed: set[int]) -> set[int]:
 
 
 def total(ratios: Iterable[Ratio]) -> Ratio:
-    return sum(ratios, Ratio())
+    covered = whole = 0
+    for ratio in ratios:
+        covered += ratio.covered
+        whole += ratio.total
+    return Ratio(covered, whole)
 
 
 def counted(ratio: Ratio, noun: str, places: int = 2) -> str:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tiercel.agent import log
 from tiercel.agent.cov_config import Layers, alone
 from tiercel.errors import EvidenceError
 from tiercel.tree import is_never_code, is_virtualenv, relative
@@ -46,7 +44,6 @@ class Owner(NamedTuple):
 class Source(NamedTuple):
     name: str  # in the reports
     owner: Owner
-    size: int
 
 
 class Tree:
@@ -90,7 +87,7 @@ class Tree:
         inner, passed = path, []
         while inner not in self._tops:
             folder = os.path.dirname(inner)
-            if folder == inner or self._is_barred(inner):
+            if folder == inner or self._is_barred(inner, os.path.basename(inner)):
                 return None
             passed.append(inner)
             inner = folder
@@ -107,7 +104,7 @@ class Tree:
             is_folder = entry.is_dir(follow_symlinks=False)
             if not (is_folder or entry.name.endswith(_SUFFIXES)):
                 continue
-            if entry.path in self._tops or self._is_barred(entry.path):
+            if entry.path in self._tops or self._is_barred(entry.path, entry.name):
                 continue
             name = prefix + entry.name
             if is_folder:
@@ -116,11 +113,11 @@ class Tree:
                 path = os.path.realpath(entry.path)
                 if source := source_at(path, self._name(path, name), owner):
                     links[path] = source
-            elif source := source_at(entry.path, name, owner):
-                found[entry.path] = source
+            elif entry.is_file():
+                found[entry.path] = Source(name, owner)
 
-    def _is_barred(self, path: str) -> bool:
-        return path in self._skip or is_never_code(os.path.basename(path))
+    def _is_barred(self, path: str, name: str) -> bool:
+        return path in self._skip or is_never_code(name)
 
     def _name(self, path: str, as_linked: str) -> str:
         """The name in the reports. A file that a link brings in from outside the workspace has the link's name."""
@@ -138,9 +135,4 @@ def _list(folder: str) -> dict[str, os.DirEntry[str]]:
 
 
 def source_at(path: str, name: str, owner: Owner) -> Source | None:
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        log.debug("%s is no source: %s", path, error.strerror)
-        return None
-    return Source(name, owner, status.st_size) if stat.S_ISREG(status.st_mode) else None
+    return Source(name, owner) if os.path.isfile(path) else None

@@ -5,20 +5,24 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tiercel.agent import log
 from tiercel.agent.analyst.values import WHOLE, Facts, Settings
+from tiercel.agent.record import write_all
 from tiercel.agent.tracer.packing import unpack
 from tiercel.coverage import keys
 from tiercel.coverage.formats import data, html, json, lcov, text
 from tiercel.coverage.measured import Arc, FileCounts, Lines, Region
 from tiercel.coverage.report import Counts, FileReport
 from tiercel.errors import EvidenceError
+
+# A report has thousands of small files, for which `open` and its buffer would take longer than the writing.
+_WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 class Entry(NamedTuple):
@@ -82,7 +86,7 @@ class Writer:
             json_file.write(self._json.opening().encode())
             for name, page_name, part in self._parts(entries):
                 lcov_file.write(part.lcov)
-                json_file.write(self._json.separator.encode() if rows else b"", part.json)
+                json_file.write(self._json.separator.encode() + part.json if rows else part.json)
                 pages.add(page_name, part.page)
                 tallies[name] = part.tally
                 rows.append(text.Row(name, part.counts, part.gaps))
@@ -101,7 +105,7 @@ class Writer:
         sizes = {name: len(packed) for name, packed in arcs.items()}
         key = keys.of(data.coverage_version(), sizes, digest.hexdigest(), plugins)
         if content := self._values.get(bytes, key):
-            _write(out, data.FILE, [content])
+            _write(out, data.FILE, content)
         else:
             self._values.put(key, data.write(os.path.join(out, data.FILE), arcs, plugins))
 
@@ -199,13 +203,12 @@ class _Pages:
         self._folder = html.Folder(settings)
         self._previous = html.INDEX
         self._held: tuple[str, html.Page] | None = None
-        with _naming(path):
-            os.makedirs(path, exist_ok=True)
+        os.makedirs(path, exist_ok=True)
 
     def add(self, name: str, page: html.Page) -> None:
         self._folder.add(page)
         if page.title:
-            self._write_held(following=name)
+            self._write_held(following=page.link)
             self._held = name, page
 
     def finish(self) -> None:
@@ -216,36 +219,30 @@ class _Pages:
     def _write_held(self, following: str) -> None:
         if self._held:
             name, page = self._held
-            _write(self._path, name, [self._folder.page(page, self._previous, following)])
-            self._previous = name
+            _write(self._path, name, self._folder.page(page, self._previous, following))
+            self._previous = page.link
 
 
 class _Output:
     """A file that is being written, and that is named in any error."""
 
     def __init__(self, folder: str, name: str) -> None:
-        self._path = os.path.join(folder, name)
-        with _naming(self._path):
-            self._file = open(self._path, "wb")  # noqa: SIM115
+        self._path = f"{folder}{os.sep}{name}"
+        self._descriptor = self._try(os.open, self._path, _WRITE_FLAGS, 0o666)
 
-    def write(self, *parts: bytes) -> None:
-        with _naming(self._path):
-            self._file.writelines(parts)
+    def write(self, content: bytes) -> None:
+        self._try(write_all, self._descriptor, content)
 
     def close(self) -> None:
-        with _naming(self._path):
-            self._file.close()
+        self._try(os.close, self._descriptor)
+
+    def _try(self, call: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return call(*arguments)
+        except OSError as error:
+            raise EvidenceError(f"Cannot write {self._path}: {error.strerror}.") from None
 
 
-def _write(folder: str, name: str, parts: Iterable[bytes]) -> None:
-    path = os.path.join(folder, name)
-    with _naming(path), open(path, "wb", buffering=1 << 16) as file:
-        file.writelines(parts)
-
-
-@contextmanager
-def _naming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EvidenceError(f"Cannot write {path}: {error.strerror}.") from None
+def _write(folder: str, name: str, content: bytes) -> None:
+    with closing(_Output(folder, name)) as file:
+        file.write(content)

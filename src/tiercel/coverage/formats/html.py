@@ -75,6 +75,7 @@ class Page(NamedTuple):
 
     title: str
     """Empty if `skip_covered` or `skip_empty` leaves the source without a page."""
+    link: str
     header: str
     lines: bytes
     rows: dict[str, Rows]
@@ -129,7 +130,7 @@ def draw(file: FileReport, markup: str, notes: Mapping[Arc, str], name: str, set
     file_cell = _name_cell(file.name, link)
     rows = {"file": _rows("files", [(file_cell, counts)], settings)}
     if not rows["file"].markup:
-        return Page("", "", b"", rows)
+        return Page("", "", "", b"", rows)
     for kind, regions in file.regions.items():
         named = []
         for region, _, region_counts in regions:
@@ -150,6 +151,7 @@ def draw(file: FileReport, markup: str, notes: Mapping[Arc, str], name: str, set
     )
     return Page(
         title=f"Coverage for {escape(file.name)}: {_percent(counts.ratio, places)}",
+        link=link,
         header=f'<h1>{_path(file.name)}</h1>{_figure(counts, places)}<div class="states">{toggles}</div>',
         lines=_ascii("".join(_lines(file, markup, notes, "t"))),
         rows=rows,
@@ -177,18 +179,18 @@ class Folder:
             self._rows.setdefault(kind, []).append(rows)
 
     def page(self, page: Page, previous: str, following: str) -> bytes:
-        """The content of a page, with links to the pages around it."""
+        """The content of a page, given the links to the pages around it."""
         links = (
-            f'<nav><a id="previous" class="nav" href="{quote(previous)}">&lsaquo; Previous</a>'
+            f'<nav><a id="previous" class="nav" href="{previous}">&lsaquo; Previous</a>'
             f'<a id="up" class="nav" href="{INDEX}">Index</a>'
-            f'<a id="next" class="nav" href="{quote(following)}">Next &rsaquo;</a></nav>'
+            f'<a id="next" class="nav" href="{following}">Next &rsaquo;</a></nav>'
         )
         opening = _DOCUMENT.format(title=page.title, assets=self._tags, kind="pyfile", header=page.header + links)
         return b"".join([_ascii(opening), b'<main id="source" class="source">\n', page.lines, self._page_end])
 
-    def shared_files(self) -> Iterator[tuple[str, list[bytes]]]:
+    def shared_files(self) -> Iterator[tuple[str, bytes]]:
         """The name and the content of each style sheet, script and index."""
-        yield from ((name, [content]) for name, content in self._assets.items())
+        yield from self._assets.items()
         title, places = _text(self._settings.html_title), self._settings.precision
         for kind, rows in self._rows.items():
             total = Counts.total(part.counts for part in rows)
@@ -207,7 +209,7 @@ class Folder:
                 f'</tbody><tfoot><tr><td class="name" colspan="{len(names)}">Total</td>{_cells(total, places)}</tr>'
                 f"</tfoot></table>{notes}</main>\n{_FOOTER.format(keys='', time=self._time)}"
             )
-            yield _index_name(kind), [_ascii(before), *(part.markup for part in rows), _ascii(after)]
+            yield _index_name(kind), b"".join([_ascii(before), *(part.markup for part in rows), _ascii(after)])
 
     def _tabs(self, current: str) -> Iterator[str]:
         for kind, rows in self._rows.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from tiercel.agent.analyst.values import Settings
@@ -39,11 +40,14 @@ def render(report: Report) -> str:
 def summary(rows: Sequence[Row], settings: Settings) -> str:
     """The table of a run, as the `[report]` settings shape it."""
 
+    @cache
+    def figures(counts: Counts) -> list[str]:
+        numbers = counts.statements, counts.missing, counts.branches, counts.partial_branches
+        return [*map(str, numbers), counts.ratio.percent(settings.precision)]
+
     def cells(row: Row) -> list[str]:
-        counts = row.counts
-        figures = counts.statements, counts.missing, counts.branches, counts.partial_branches
         gaps = sorted(row.gaps, key=lambda gap: (int(gap.partition("-")[0]), gap))
-        return [printable(row.name), *map(str, figures), counts.ratio.percent(settings.precision), ", ".join(gaps)]
+        return [printable(row.name), *figures(row.counts), ", ".join(gaps)]
 
     uncovered = [row for row in rows if not (settings.skip_covered and row.counts.is_covered)]
     shown = [row for row in uncovered if row.counts.statements or not settings.skip_empty]

@@ -189,7 +189,7 @@ def _narrow_to_changes(
     selectors: Sequence[str], options: Options, chosen: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], Options]:
     """Selects what the changes affect. The REF of `--changed` is also the patch gate's base, unless one is given."""
-    from tiercel.changes.choose import choose
+    from tiercel.changes.selection import choose
     from tiercel.output.terminal import Terminal
 
     ref = chosen["changed"]

@@ -12,6 +12,7 @@ from typing import Any
 
 from tiercel import git
 from tiercel.agent import log
+from tiercel.agent.analyst.lexer import statement_starts
 from tiercel.config import outputs
 from tiercel.config.model import Workspace
 from tiercel.coverage import report_folder
@@ -101,7 +102,7 @@ def _lines(entry: dict[str, Any], changed: Path | None) -> Lines:
         executed=set(entry["executed_lines"]),
         excluded=set(entry["excluded_lines"]),
         no_branch=set(),
-        first_lines=_first_lines(changed) if changed else {},
+        first_lines=statement_starts(source_text(changed)) if changed else {},
         branches=taken | missed,
         taken=taken,
         missed=missed,
@@ -111,13 +112,3 @@ def _lines(entry: dict[str, Any], changed: Path | None) -> Lines:
             if name
         ],
     )
-
-
-def _first_lines(path: Path) -> dict[int, int]:
-    from coverage import CoverageException
-    from coverage.parser import PythonParser
-
-    parser = PythonParser(source_text(path) or "\n")
-    with log.suppress(CoverageException):  # a template, or syntax that is newer than this interpreter
-        parser.parse_source()
-    return parser.multiline_map

@@ -13,10 +13,9 @@ import watchfiles
 
 from tiercel import git
 from tiercel.agent import log
-from tiercel.changes.choose import scope
-from tiercel.changes.narrowing import affected
-from tiercel.changes.places import Places
+from tiercel.changes.owners import Owners
 from tiercel.changes.saves import Saves
+from tiercel.changes.selection import affected, scope
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
@@ -85,7 +84,7 @@ class _Watch:
     def _needs_run(self, saved: set[str]) -> bool:
         try:
             workspace = load()
-            self._saves.places = Places(workspace)
+            self._saves.owners = Owners(workspace)
             found, why = affected(workspace, sorted(saved), Store(workspace.store_dir))
             selected = {project.id for project in workspace.projects.values() if found.holds(project)}
             self._passed -= selected
@@ -111,7 +110,7 @@ class _Watch:
                     process.send_signal(self._signals.first)
                     passed_on += 1
         self._is_broken = process.returncode not in (0, 1)
-        workspace = self._saves.places.workspace
+        workspace = self._saves.owners.workspace
         with log.suppress(OSError, ValueError):
             manifest = max(workspace.state.glob(f"runs/*Z-{process.pid}/manifest.json"))
             for batch in json.loads(manifest.read_bytes())["batches"]:

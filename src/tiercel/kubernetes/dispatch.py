@@ -17,7 +17,7 @@ from tiercel.config import outputs
 from tiercel.config.footprints import choose_footprint
 from tiercel.config.options import Options
 from tiercel.coverage import report_folder
-from tiercel.coverage.gates.apply import Gating, reports_of, takes_stdout
+from tiercel.coverage.gates.apply import GateSet, reports_of, takes_stdout
 from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, TiercelError, explained
 from tiercel.evidence.results import Problem
@@ -68,7 +68,7 @@ class Dispatch:
             if destination.dashboard:
                 dashboard.set_up(destination)
             return None
-        Gating(plan, self._options)  # so that a gate that cannot work costs no run
+        GateSet(plan, self._options)  # so that a gate that cannot work costs no run
         kubectl = Kubectl.current(destination.namespace)
         if destination.dashboard:
             dashboard.apply(kubectl, destination)

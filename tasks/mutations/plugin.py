@@ -1,5 +1,6 @@
 """The pytest plugin: runs the chosen tests in their order, tells `reach` whose turn it is, and reports on each."""
 
+import hashlib
 import json
 import os
 from collections.abc import Generator
@@ -13,6 +14,11 @@ from tasks.mutations.reach import TEST
 CHOSEN, RESULTS = "MUTATIONS_CHOSEN", "MUTATIONS_RESULTS"
 
 
+def tag(name: str) -> str:
+    """Stands for a test or a fixture in a variable. Tiercel hides the words of a variable's value in what it stores."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     if chosen := json.loads(Path(os.environ[CHOSEN]).read_bytes()):
         by_id = {item.nodeid: item for item in items}
@@ -21,14 +27,14 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    os.environ[TEST] = item.nodeid
+    os.environ[TEST] = tag(item.nodeid)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
     """What a shared fixture reaches counts for every test that uses it."""
     test = os.environ[TEST]
-    os.environ[TEST] = test if fixturedef.scope == "function" else fixturedef.argname
+    os.environ[TEST] = test if fixturedef.scope == "function" else tag(fixturedef.argname)
     try:
         return (yield)
     finally:

@@ -15,6 +15,7 @@ from pytest import ExitCode
 
 from tasks.chores import CHECKOUT
 from tasks.mutations import reach
+from tasks.mutations.plugin import tag
 from tasks.mutations.tree import Copy
 
 _KEPT = CHECKOUT / ".cache/mutations"
@@ -64,8 +65,8 @@ def _run(copy: Copy, sources: Collection[str], arguments: list[str]) -> list[Sur
     seconds: dict[str, float] = defaultdict(float)
     for phase in outcome.phases:
         seconds[phase.test] += phase.seconds
-        reached[phase.test].update(*(reached[fixture] for fixture in phase.fixtures))
-    return [Surveyed(test, cost, sorted(reached[test])) for test, cost in seconds.items()]
+        reached[tag(phase.test)].update(*(reached[tag(fixture)] for fixture in phase.fixtures))
+    return [Surveyed(test, cost, sorted(reached[tag(test)])) for test, cost in seconds.items()]
 
 
 def _marked(file: str, source: str) -> str:

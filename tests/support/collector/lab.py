@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
+from tiercel import agent
+
 HERE = Path(__file__).parent
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 THIS_VERSION = "{}.{}".format(*sys.version_info)
@@ -29,7 +31,7 @@ class Lab:
         done = subprocess.run(
             [self.python, *map(str, arguments)],
             cwd=self.folder,
-            env={**inherited, "PYTHONHASHSEED": "0", **variables},
+            env={**inherited, "PYTHONHASHSEED": "0", "BOOT": agent.BOOT, **variables},
             capture_output=True,
             text=True,
             check=False,
@@ -56,17 +58,16 @@ class Lab:
     def choose(self, requested: str, **variables: str) -> list[str]:
         """`choose`'s answer, from another folder than the root, and whether it imported coverage.py."""
         self.write("elsewhere/choose.py", _CHOOSE)
-        boot = HERE.parents[2] / "src/tiercel/agent/boot.py"
-        return json.loads(self.execute("elsewhere/choose.py", boot, requested, self.folder, **variables))
+        return json.loads(self.execute("elsewhere/choose.py", requested, self.folder, **variables))
 
 
 _CHOOSE = """
     import json, os, runpy, sys
     os.chdir("elsewhere")
-    runpy.run_path(sys.argv[1])["load"]()
+    runpy.run_path(os.environ["BOOT"])["load"]()
     from _tiercel_agent import tracer
     try:
-        answer = tracer.choose(*sys.argv[2:])
+        answer = tracer.choose(*sys.argv[1:])
     except tracer.Inexact as error:
         answer = "refused", str(error)
     print(json.dumps([*answer, "coverage" in sys.modules]))

@@ -13,17 +13,15 @@ import runpy
 import sys
 import tempfile
 
-BOOT = os.path.join(os.path.dirname(__file__), "..", "..", "..", "src", "tiercel", "agent", "boot.py")
 
-
-def start(driver, folder, pieces):
+def start(driver, folder, data_folder):
     """Starts measuring, and returns a function that saves this process's data and gives its doubt."""
-    runpy.run_path(BOOT)["load"]()
+    runpy.run_path(os.environ["BOOT"])["load"]()
     source = os.path.join(folder, "src")
     if driver == "coverage":
         import coverage
 
-        reference = coverage.Coverage(f"{pieces}/piece", data_suffix=True, branch=True, source=[source])
+        reference = coverage.Coverage(f"{data_folder}/process", data_suffix=True, branch=True, source=[source])
         reference.set_option("run:disable_warnings", ["no-data-collected", "already-imported"])
         reference.start()
         return reference.save
@@ -31,28 +29,28 @@ def start(driver, folder, pieces):
 
     scratch = os.path.join(folder, "scratch")
     os.makedirs(scratch, exist_ok=True)
-    spec = {"driver": driver, "root": folder, "sources": [source], "skip": [], "scratch": scratch}
-    collector = tracer.start(spec)
-    return lambda: collector.save(f"{pieces}/piece.{os.getpid()}") or collector.doubt()
+    config = {"driver": driver, "root": folder, "sources": [source], "skip": [], "scratch": scratch}
+    started = tracer.start(config)
+    return lambda: started.save(f"{data_folder}/process.{os.getpid()}") or started.doubt()
 
 
 def start_child():
     """For the `sitecustomize` of a scenario's child process."""
-    atexit.register(start(*(os.environ[name] for name in ("DRIVER", "FOLDER", "PIECES"))))
+    atexit.register(start(*(os.environ[name] for name in ("DRIVER", "FOLDER", "DATA_FOLDER"))))
 
 
-def report(driver, folder, pieces):
+def report(driver, folder, data_folder):
     import coverage
     from _tiercel_agent.tracer.data import Reader
 
-    merged = coverage.Coverage(data_file=f"{pieces}/merged", branch=True)
-    data, saved = merged.get_data(), glob.glob(f"{pieces}/piece.*")
+    merged = coverage.Coverage(data_file=f"{data_folder}/merged", branch=True)
+    data, saved = merged.get_data(), glob.glob(f"{data_folder}/process.*")
     if driver == "coverage":
         merged.combine(saved)
     else:
         reader = Reader()
-        for piece in saved:
-            reader.add(piece)
+        for path in saved:
+            reader.add(path)
         data.add_arcs(reader.arcs())
         data.add_file_tracers(reader.file_tracers())
     sources = sorted({*glob.glob(f"{folder}/src/**/*.py", recursive=True), *data.measured_files()})
@@ -93,17 +91,17 @@ def steps(merged, source):
 def main(driver, folder):
     os.chdir(folder)
     sys.path[1:1] = [os.path.join(folder, "src"), folder]
-    pieces = os.environ["PIECES"] = tempfile.mkdtemp(dir=folder)
+    data_folder = os.environ["DATA_FOLDER"] = tempfile.mkdtemp(dir=folder)
     os.environ.update(DRIVER=driver, FOLDER=folder)
     if os.path.exists("early.py"):
         runpy.run_path("early.py")
-    save = start(driver, folder, pieces)
+    save = start(driver, folder, data_folder)
     scenario = runpy.run_path("scenario.py", {"save": save, "story": []})
     doubt = save()
     if driver in ("coverage", "ctrace"):
         sys.settrace(None)
     with open(f"{driver}.json", "w") as file:
-        json.dump({"files": report(driver, folder, pieces), "story": scenario["story"], "doubt": doubt}, file)
+        json.dump({"files": report(driver, folder, data_folder), "story": scenario["story"], "doubt": doubt}, file)
     sys.stdout.flush()
     os._exit(0)  # Scenarios leave generators and threads unfinished.
 

@@ -20,7 +20,7 @@ def test_saving_from_a_signal_handler_with_the_library_patched_and_the_folder_ch
         with mock.patch("builtins.open"), mock.patch("os.replace"), mock.patch("marshal.dumps"):
             signal.raise_signal(signal.SIGINT)
         os.chdir("..")
-        story.append(len(os.listdir(os.environ["PIECES"])))
+        story.append(len(os.listdir(os.environ["DATA_FOLDER"])))
         m.pick(0)
         """,
     )

@@ -93,14 +93,9 @@ def apply(coverage: Coverage, layers: Layers) -> dict[str, str]:
     return origins
 
 
-def read(config: Any, layers: Layers) -> dict[str, str]:  # TEMPORARY: call `apply`
-    origins = apply(config, layers)
-    return {name: origins[key] for name, key, *_ in (*config.CONFIG_FILE_OPTIONS, ("paths", "paths")) if key in origins}
-
-
 def load_plugins(coverage: Coverage, origins: dict[str, str]) -> None:
     """Has coverage.py import its plugins, which may lie beside the file that names them."""
-    folder = origins.get("run:plugins") or origins.get("plugins")  # TEMPORARY: the second is `read`'s
+    folder = origins.get("run:plugins")
     sys.path += [folder] if folder else []
     try:
         coverage.get_exclude_list()  # plugins can change that list, so it loads them first

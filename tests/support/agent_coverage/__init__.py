@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tiercel import agent
-from tiercel.agent.process.children import read_config
+from tiercel.agent.children import read_config
 from tiercel.agent.record import VARIABLE, Record
 from tiercel.agent.tracer.base import write_file
 from tiercel.agent.tracer.data import Reader

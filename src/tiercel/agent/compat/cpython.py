@@ -1,7 +1,8 @@
 """The private parts of CPython that the agent uses, and the one list of the releases that it knows.
 
-The native tracer depends on bytecode, and on 3.10 and 3.11 on the layout of objects in memory. That work stays in
-`tracer/`, and runs only where `untested` finds nothing. Elsewhere coverage.py measures, and nothing is cached.
+The native tracer depends on bytecode, and on 3.10 and 3.11 on the layout of objects in memory. The observer
+knows the standard library's modules by name. That work stays in `tracer/` and `observer/`, and runs only where
+`untested` finds nothing. Elsewhere coverage.py measures, and nothing is cached.
 """
 
 from __future__ import annotations

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..process.programs import SPAWNS, is_python
-from .real_os import os
+from .real_os import SPAWNS, is_python, os
 from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False

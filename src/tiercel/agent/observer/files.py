@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import sys
 
-from .. import cov_config
+from .. import cov_config, log
 from ..compat import cpython, pytest_frames
-from .look import drop_if_stale, is_installed, signature
+from .look import is_installed, signature
 from .real_os import os, stand_in
 from .seen import AGENT, Seen, asker, module_of
 
@@ -29,6 +29,8 @@ XDIST_PLUGIN = f"{AGENT}plugin.spread"
 """The module that a worker of pytest-xdist loads, if Tiercel started it."""
 _LINKS = "/proc/self/fd"
 _RECENT = 64
+_COARSEST_CLOCK_NS = 2 * 10**9
+"""The longest tick of any file system's clock."""
 _COPIES = ("copy", "copy2", "copytree", "copymode", "copystat")  # these carry a file's permissions over
 _SHOW_SIZES = ("stat", "lstat", "getsize", "access", "which", "_access_check", *_COPIES)
 # These name the place where a package was installed.
@@ -100,7 +102,7 @@ class _Files:
     def _refresh(self, source: str | None, bytecode: str | None) -> None:
         """Removes stale bytecode before it is opened. The runner sees to the workspace's."""
         if source and bytecode and not source.startswith(self._seen.workspace) and not is_installed(source):
-            drop_if_stale(source, bytecode)
+            _drop_if_stale(source, bytecode)
 
     def probed(self, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         seen = self._seen
@@ -112,7 +114,7 @@ class _Files:
         module = module_of(frame)
         if module.startswith(_METADATA) or not self._counts(path, module):
             return
-        if pytest_frames.probes_for_itself(module) and not module.endswith(".error"):  # TEMPORARY: drop the second
+        if pytest_frames.probes_for_itself(module):
             # It asks of every test file whether it is a folder; its listing has answered that.
             if not (path.rpartition("/")[2].startswith("test") and pytest_frames.seeks_conftests(frame, module)):
                 seen.add("load" if pytest_frames.is_rewriting(frame, module, path) else "kind", path)
@@ -186,6 +188,19 @@ class _Files:
                 return None
         folder = named.get("dir_fd")
         return given if folder is None or os.path.isabs(given) else os.path.join(self._descriptors.path(folder), given)
+
+
+def _drop_if_stale(source: str, bytecode: str) -> None:
+    """Removes a `.pyc` that is not clearly younger than its source's inode change time, which no edit can keep.
+
+    Python trusts it while the source has the same size and whole second, which an edit can keep.
+    """
+    with log.suppress(OSError):
+        if (
+            bytecode.endswith(".pyc")
+            and os.stat(bytecode).st_mtime_ns < os.stat(source).st_ctime_ns + _COARSEST_CLOCK_NS
+        ):
+            os.unlink(bytecode)
 
 
 def _in_own_session(frame: FrameType | None) -> bool:

@@ -20,8 +20,6 @@ CONTENT = ("read", "load")
 """For these ways the observer notes only a `signature`, and the runner reads the file."""
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")
 _IN_SITE, _IN_DIST = (site + os.sep for site in SITES)
-_COARSEST_CLOCK_NS = 2 * 10**9
-"""The longest tick of any file system's clock."""
 
 
 def is_installed(path: str) -> bool:
@@ -91,18 +89,3 @@ def _kind(path: str, in_full: bool) -> str:
     kind = "file" if stat.S_ISREG(info.st_mode) else "device"
     # Only the owner's permissions: the others' follow the umask of whoever made the checkout.
     return f"{link}{kind} {info.st_size} {info.st_mode & 0o700:o}" if in_full else f"{link}{kind}"
-
-
-def drop_if_stale(source: str, bytecode: str) -> None:
-    """Removes a `.pyc` that is not clearly younger than its source's inode change time, which no edit can keep.
-
-    Python trusts it while the source has the same size and whole second, which an edit can keep.
-    """
-    try:
-        if (
-            bytecode.endswith(".pyc")
-            and os.stat(bytecode).st_mtime_ns < os.stat(source).st_ctime_ns + _COARSEST_CLOCK_NS
-        ):
-            os.unlink(bytecode)
-    except OSError:
-        pass

@@ -10,7 +10,10 @@ import sys
 
 from ..compat import cpython
 
-__all__ = ["os", "stand_in", "stat"]
+__all__ = ["SPAWNS", "is_python", "os", "stand_in", "stat"]
+
+SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
+"""The audit events that start a program. Their arguments are the program, the command line, and last the variables."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,3 +79,10 @@ class _StandIn:
         from pkgutil import resolve_name
 
         return resolve_name, (f"os.{self.__name__}",)
+
+
+def is_python(program: object) -> bool:
+    """Whether the program that an event of `SPAWNS` names is a Python, to judge by its name."""
+    if not isinstance(program, str | bytes | os.PathLike):
+        return False
+    return os.path.basename(os.fsdecode(program)).removesuffix(".exe").rstrip("0123456789.t") in ("python", "pypy")

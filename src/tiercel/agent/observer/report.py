@@ -30,15 +30,5 @@ def read(path: Path) -> Any:
         content = path.read_bytes()
         checksum, body = content[:4], content[4:]
         if body and zlib.crc32(body).to_bytes(4, "big") == checksum:
-            return _old(body) if body[-1:] != b"\n" or body[:2] != b'{"' else json.loads(body)
+            return json.loads(body)
     return None
-
-
-def _old(body: bytes) -> Any:  # TEMPORARY: until `write_report` writes JSON
-    import marshal
-
-    if isinstance(value := marshal.loads(body), dict):
-        return value
-    paths, imports, variables, inspected, notes, *days = value
-    paths = [(*key, state) for key, state in paths.items()]
-    return dict(paths=paths, imports=imports, variables=variables, inspected=inspected, notes=notes, days=days)  # noqa: C408

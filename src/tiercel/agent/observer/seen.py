@@ -5,12 +5,11 @@ from __future__ import annotations
 import sys
 from _thread import get_ident
 from io import FileIO
-from marshal import dumps
 from sys import _getframe
 from zlib import crc32
 
-from .. import audit
-from ..record import VARIABLE
+from .. import audit, log
+from ..record import VARIABLE, encode
 from .look import CACHES, is_installed, look
 from .real_os import os
 
@@ -80,6 +79,7 @@ class Seen:
                 except Exception as error:
                     if _is_the_tests(error):
                         raise
+                    log.debug("a listener failed: %r", error)
                     self.notes.setdefault("unseen", f"it could not be observed ({type(error).__name__})")
                 finally:
                     busy.discard(thread)
@@ -155,7 +155,7 @@ def _is_the_tests(error: Exception) -> bool:
 
 def write_report(path: str, message: Report | Written) -> None:
     """Writes a checksum of four bytes, and then the message."""
-    body = _old(message)
+    body = encode(message)
     content = memoryview(crc32(body).to_bytes(4, "big") + body)
     with FileIO(path, "w") as file:
         while content:
@@ -179,10 +179,3 @@ def asker() -> tuple[FrameType | None, FrameType | None]:
             break
         frame = frame.f_back
     return frame, between
-
-
-def _old(message: Any) -> bytes:  # TEMPORARY: `record.encode`, once the cache reads through `report.read`
-    if "paths" in message:
-        paths = {(how, path): state for how, path, state in message["paths"]}
-        message = paths, *map(message.get, ("imports", "variables", "inspected", "notes")), *message["days"]
-    return dumps(message, 2)

@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 
 from .. import cov_config, log
 from ..compat import coverage_tracing, cpython
-from ..process.oldest import COVERAGE, spelt
+from ..oldest import COVERAGE, spelt
 from .base import Inexact
 
 # From here on coverage.py's default core is sysmon, whose numbers differ from ctrace's in rare cases.

@@ -12,7 +12,7 @@ from typing import Any
 from .base import Damaged, read_file
 from .monitor.base import rebuild, unpack_watches
 from .packing import Arc, pack, unite, unpack
-from .probes import log
+from .probes import arc_log
 from .scope import copies
 
 __all__ = ["Damaged", "Reader"]
@@ -37,7 +37,7 @@ class Reader:
         self._remembered = 0
         self._settled: dict[bytes, dict[str, bytes]] = {}
         self._decoder = cache(self._new_decoder)
-        self._probe = cache(lambda key: pack(log.arcs([key])))
+        self._probe = cache(lambda key: pack(arc_log.arcs([key])))
         self._statements: dict[str, dict[int, int]] = {}
 
     def add(self, path: str) -> None:

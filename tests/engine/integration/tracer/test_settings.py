@@ -65,6 +65,9 @@ def test_the_named_settings_file_wins_and_is_found_from_the_root(home_lab):
     home_lab.write("other.ini", "[run]\ntimid = true")
 
     assert home_lab.choose("auto", COVERAGE_RCFILE="other.ini")[0] == "ctrace"
+
+
+def test_a_named_settings_file_that_is_absent_is_refused(home_lab):
     assert "absent.ini" in home_lab.choose("auto", COVERAGE_RCFILE="absent.ini")[1]
 
 
@@ -80,11 +83,17 @@ def test_settings_that_cannot_be_used_are_refused_in_one_line(home_lab, text):
     assert "\n" not in message
 
 
-def test_what_depends_on_the_version(lab):
+def test_sysmon_is_refused_where_it_measures_no_branches(lab):
     assert lab.choose("sysmon")[0] == ("sysmon" if lab.version >= (3, 14) else "refused")
+
+
+def test_the_ctrace_core_is_taken_only_where_it_is_not_the_default(lab):
     assert lab.choose("auto", COVERAGE_CORE="ctrace")[0] == ("ctrace" if lab.version >= (3, 14) else "native")
 
+
+def test_a_package_that_reads_bytecode_rules_out_only_the_probes(lab):
     lab.write("elsewhere/numba/__init__.py", "")
+
     assert lab.choose("auto")[0] == ("native" if lab.version >= (3, 12) else "ctrace")
 
 
@@ -142,7 +151,15 @@ def test_other_settings_make_coverage_write_patch_and_warn_nothing(home_lab):
         """,
     )
     home_lab.write("src/m.py", "def test_it():\n    return 1\n")
-    home_lab.write("early.py", "import warnings\nwarnings.simplefilter('error')")
+    home_lab.write(
+        "early.py",
+        """
+        import os, runpy, warnings
+        runpy.run_path(os.environ["BOOT"])  # which wraps `os._exit` when the agent's own lines are measured
+        os.first_exit = os._exit
+        warnings.simplefilter("error")
+        """,
+    )
 
     measured = home_lab.run(
         "ctrace",
@@ -152,7 +169,7 @@ def test_other_settings_make_coverage_write_patch_and_warn_nothing(home_lab):
         thread.start()
         thread.join()
         save()
-        story += signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, type(os._exit) is type(len)
+        story += signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, os._exit is os.first_exit
         story += os.path.exists("out"), [name for name in os.environ if name.startswith("COVERAGE")]
         os.remove(".coveragerc")
         """,

@@ -78,3 +78,19 @@ def test_a_plugins_options_come_only_from_the_file_that_names_it(applied):
 def test_a_file_that_cannot_be_parsed_is_named(applied, name):
     with pytest.raises(ValueError, match=name):
         applied({name: "no key or section"})
+
+
+def test_a_forced_file_comes_before_all_others(applied, monkeypatch):
+    monkeypatch.setenv("COVERAGE_FORCE_CONFIG", "forced.ini")
+
+    coverage, _ = applied({"member/.coveragerc": "[html]\ntitle = own", "member/forced.ini": "[html]\ntitle = forced"})
+
+    assert coverage.get_option("html:title") == "forced"
+
+
+def test_a_forced_file_that_is_absent_is_ignored_as_by_coverage(applied, monkeypatch):
+    monkeypatch.setenv("COVERAGE_FORCE_CONFIG", "absent.ini")
+
+    coverage, _ = applied({"member/.coveragerc": "[html]\ntitle = own"})
+
+    assert coverage.get_option("html:title") == "own"

@@ -8,10 +8,11 @@ from operator import is_
 from os import sep
 from types import CodeType
 
+from ...log import suppress
 from ..base import Damaged, read_file, write_file
 from ..opcodes import VERSION
+from .arc_log import ArcLog, log_of
 from .assembler import CONSTANTS
-from .log import ArcLog, log_of
 from .swap import Switchboard
 from .weave import Unweavable, weave
 
@@ -56,10 +57,8 @@ class ProbedCode:
             recipes: list[Recipe] = read_file(path)[1]
         except Damaged:
             recipes = list(map(weave, family))
-            try:  # noqa: SIM105
+            with suppress(OSError):  # then the next process weaves its own
                 write_file(path, "recipes", recipes)
-            except OSError:
-                pass  # The next process weaves its own.
         return recipes
 
 

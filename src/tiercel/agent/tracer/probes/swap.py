@@ -13,8 +13,8 @@ from ctypes import c_int, c_ubyte, c_void_p, py_object, pythonapi
 from marshal import dumps
 
 from ..opcodes import EXTENDED_ARG, VERSION, op
+from .arc_log import sink
 from .assembler import encode
-from .log import sink
 from .weave import Unweavable
 
 TYPE_CHECKING = False

@@ -12,7 +12,7 @@ from types import CodeType, FunctionType
 from ...compat import cpython
 from ..base import Tracer, write_file
 from . import swap
-from .log import logs
+from .arc_log import logs
 from .probed import ProbedCode, has_probes, is_altered, without_probes
 
 TYPE_CHECKING = False

@@ -14,8 +14,8 @@ from __future__ import annotations
 
 from ..flow import ENTRY, NO_HANDLER, Flow
 from ..opcodes import END_ASYNC_FOR, RAISE_VARARGS, RERAISE, RETURNS, SETUPS, VERSION, find, mask, op
+from .arc_log import NOTE, key_of
 from .assembler import CONSTANTS, EXTRA_STACK, NAMES, NOWHERE, Layout, encode, exception_table, snippets
-from .log import NOTE, key_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

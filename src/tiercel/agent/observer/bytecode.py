@@ -1,2 +1,0 @@
-# MOVED
-from .look import drop_if_stale as drop_if_stale

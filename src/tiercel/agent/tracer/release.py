@@ -1,2 +1,0 @@
-# MOVED
-from .choice import too_old as objection  # noqa: F401

@@ -106,13 +106,13 @@ def load_plugins(coverage: Coverage, origins: dict[str, str]) -> None:
 
 def known_options(coverage: Coverage, *names: str) -> dict[str, Any]:
     """The values of those options that this release of coverage.py has."""
-    from coverage import CoverageException
+    from coverage.exceptions import ConfigError
 
     values = {}
     for name in names:
         try:
             values[name] = coverage.get_option(name)
-        except CoverageException:
+        except ConfigError:
             continue
     return values
 

@@ -60,15 +60,14 @@ def can_resolve_branches() -> bool:
     bytecode = _source("bytecode")
     return (
         b"def resolve(" in bytecode.partition(b"\nclass BranchArcResolver:")[2]
-        and (b"\nclass ByteToLine:" in bytecode or b"\ndef bytes_to_lines(" in bytecode)
+        and b"\nclass ByteToLine:" in bytecode
         and b"\ndef compute_multiline_map(" in _source("sysmon")
     )
 
 
 def line_map(code: CodeType) -> Any:
     """The line of each byte offset."""
-    make = find("coverage.bytecode", "ByteToLine") or find("coverage.bytecode", "bytes_to_lines")  # up to 7.18.0
-    return make(code)
+    return find("coverage.bytecode", "ByteToLine")(code)
 
 
 def multiline_map(path: str) -> Any:

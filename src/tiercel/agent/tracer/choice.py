@@ -54,7 +54,8 @@ def _obstacle_to_native() -> str:
     if python := cpython.untested():
         return f"it was not tested on {python}"
     if sys.version_info >= (3, 14) and not coverage_tracing.can_resolve_branches():
-        return f"it needs coverage.py {spelt(coverage_tracing.REPLAYED_RELEASE)} here"
+        minor = spelt(coverage_tracing.REPLAYED_RELEASE)
+        return f"it needs the internals of coverage.py {minor}.1 here"
     return "" if sys.version_info >= (3, 12) else _obstacle_to_probes()
 
 

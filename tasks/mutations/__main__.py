@@ -27,7 +27,7 @@ _AREAS = {
     "observer": (["agent/observer/*.py"], ["cache/*", "observer/*"]),
     "plugin": (
         ["agent/plugin/*.py"],
-        ["plugin/*", "control/*", "runner/test_false_green", "runner/test_users_settings"],
+        ["control/*", "runner/test_false_green", "runner/test_users_settings"],
     ),
 }
 # Each has its levels' folders and a marker expression. A mutant meets the next only if it survives the one before.
@@ -54,6 +54,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="mutations-") as folder:
         copy = Copy(Path(folder).resolve())
         sources = {file: area for area, (globs, _) in _AREAS.items() for file in _found(copy.package, globs)}
+        _check_names(copy, reasons)
         wanted = {file: area for file, area in sources.items() if file.startswith(tuple(options.sources) or "")}
         drawn = _drawn(copy, wanted, options.seed)[: options.mutants]
         drawn = [mutant for mutant in drawn if any(text in mutant.name for text in options.named or [""])]
@@ -78,6 +79,19 @@ def main() -> int:
     for area in dict.fromkeys(wanted.values()):
         print(f"| {area} | {' | '.join(str(tally[area, column]) for column in _COLUMNS)} |")
     return int(any(ending == "survived" for _, ending in tally))
+
+
+def _check_names(copy: Copy, explained: Iterable[str]) -> None:
+    """Exits if an area or an explanation names what has been moved or changed since."""
+    stale = [glob for globs, _ in _AREAS.values() for glob in globs if not _found(copy.package, [glob])]
+    tests = (glob for _, globs in _AREAS.values() for glob in globs)
+    stale += [glob for glob in tests if not _found(copy.root, [f"tests/engine/*/{glob}.py"])]
+    for name in explained:
+        files = _found(copy.package, [name.partition(" ")[0]])
+        if not any(mutant.name == name for file in files for mutant in mutants(file, copy.source(file))):
+            stale.append(name)
+    if stale:
+        sys.exit("\n  ".join(["These name nothing any more. Update the areas or explained.toml:", *stale]))
 
 
 def _found(top: Path, globs: list[str]) -> list[str]:

@@ -55,7 +55,7 @@ def unmeasured(lab):
     return json.loads(lab.execute("-c", run, PYTHONPATH=str(lab.folder / "src")).splitlines()[-1])
 
 
-def test_tracebacks_warnings_inspect_pickle_and_doctests(lab):
+def test_code_that_looks_at_itself_sees_what_it_would_unmeasured(lab):
     measured = lab.agree("""
         import doctest, inspect, marshal, pickle, traceback, types, warnings
         with warnings.catch_warnings(record=True) as caught:
@@ -76,6 +76,7 @@ def test_tracebacks_warnings_inspect_pickle_and_doctests(lab):
     assert measured["story"] == unmeasured(lab)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pickler", ["cloudpickle", "dill"])
 def test_a_function_pickled_by_value_runs_anywhere_and_counts_as_in_coverage(lab, pickler):
     measured = lab.agree(f"""
@@ -89,6 +90,7 @@ def test_a_function_pickled_by_value_runs_anywhere_and_counts_as_in_coverage(lab
     assert measured["story"] == [3, 1]
 
 
+@pytest.mark.slow
 def test_a_debugger_sees_the_same_steps_and_measuring_goes_on(lab):
     measured = lab.run(
         "native",
@@ -159,6 +161,7 @@ def test_no_probe_reaches_the_bytecode_cache(lab):
     )
 
 
+@pytest.mark.slow
 def test_finalizers_that_run_while_the_interpreter_shuts_down_print_nothing(lab):
     lab.write(
         "src/late.py",
@@ -203,11 +206,11 @@ def test_code_that_is_running_stays_measured_when_a_profiler_joins(lab):
     assert lab.agree("import timed")["files"]["timed.py"]["missing_lines"] == []
 
 
-def test_copies_of_code_with_other_constants_or_another_file_and_marshal_as_a_value(lab):
+def test_copies_of_code_with_other_constants_or_another_file_run_as_changed(lab):
     lab.write(
         "src/copied.py",
         """
-        import marshal, pickle, types
+        import types
         def answer():
             return 1
         def outer():
@@ -217,19 +220,15 @@ def test_copies_of_code_with_other_constants_or_another_file_and_marshal_as_a_va
                 return 110
             return inner
         def changed(code, constants, **fields):
-            new = [changed(one, constants, **fields) if hasattr(one, "co_code") else constants.get(one, one)
-                   for one in code.co_consts]
+            new = [changed(old, constants, **fields) if hasattr(old, "co_code") else constants.get(old, old)
+                   for old in code.co_consts]
             return code.replace(co_consts=tuple(new), **fields)
         def made(code):
             return types.FunctionType(code, {})
-        class Codec:
-            dumps = marshal.dumps
         story = [
             made(answer.__code__.replace(co_consts=(None, 42)))(),
             list(map(made(changed(outer.__code__, {2: 5, 110: 7}))(), (1, 1))),
             made(changed(outer.__code__, {}, co_filename="<made>"))()(0),
-            marshal.loads(Codec().dumps(3)),
-            pickle.loads(pickle.dumps(marshal.dumps)) is marshal.dumps,
         ]
         """,
     )
@@ -237,5 +236,19 @@ def test_copies_of_code_with_other_constants_or_another_file_and_marshal_as_a_va
     measured = lab.agree("from copied import story")
 
     changed = [42, [5, 5]] if lab.version < (3, 14) else [1, [2, 2]]  # from 3.14 small numbers are no constants
-    assert measured["story"] == [*changed, 110, 3, True]
+    assert measured["story"] == [*changed, 110]
     assert measured["files"]["copied.py"]["missing_lines"] == [8]
+
+
+def test_marshal_dumps_can_still_be_kept_in_a_class_and_pickled(lab):
+    measured = lab.run(
+        "native",
+        """
+        import marshal, pickle
+        class Codec:
+            dumps = marshal.dumps
+        story += marshal.loads(Codec().dumps(3)), pickle.loads(pickle.dumps(marshal.dumps)) is marshal.dumps
+        """,
+    )
+
+    assert measured["story"] == [3, True]

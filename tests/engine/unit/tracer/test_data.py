@@ -20,7 +20,7 @@ def test_files_of_different_drivers_are_united(tmp_path):
 
 
 def test_every_truncation_and_every_altered_byte_is_noticed(tmp_path):
-    path = tmp_path / "piece"
+    path = tmp_path / "data"
     base.write_file(str(path), "arcs", ({"/m.py": {(2, 3)}}, {}))
     whole = path.read_bytes()
     cut = [whole[:length] for length in range(len(whole))]

@@ -1,4 +1,4 @@
-"""Every road by which code reaches the interpreter is measured."""
+"""Code is measured however it reaches the interpreter."""
 
 import shutil
 
@@ -42,9 +42,9 @@ def test_runpy_exec_eval_reload_and_functions_built_by_hand(lab):
         reloaded.pick(1)
         importlib.reload(reloaded).pick(0)
         inner = next(c for c in compiled("src/by_hand.py").co_consts if isinstance(c, types.CodeType))
-        one, other = types.FunctionType(inner, {}), lambda x: None
+        made, other = types.FunctionType(inner, {}), lambda x: None
         other.__code__ = inner
-        story += one(1), other(0), one(1)
+        story += made(1), other(0), made(1)
         exec(compile("\\n\\n\\n\\nx = 1", os.path.abspath("src/impostor.py"), "exec"), {})
     """)
 

@@ -16,7 +16,7 @@ from .. import log
 from ..compat import coverage_analysis as compat
 from .lexer import highlight, outline, statement_starts
 from .root import Root
-from .values import WHOLE, Arc, Facts
+from .values import Arc, Facts
 
 _REGION_KINDS = [("function", "functions"), ("class", "classes")]
 
@@ -76,40 +76,43 @@ def public_facts(path: str, exclude: tuple[str, ...], partial: tuple[str, ...], 
 
     The counts are those of `python_facts`. A missed branch gets no reason, and a function's body no docstring.
     """
-    entries, ran = {}, {}
+    unrun = _with_data(path, exclude, set())
+    _, statements, excluded, _, _ = unrun.analysis2(path)
+    entry = _json_entry(unrun, path)
+    ran = {}
     for label, traced in arcs.items():
-        coverage = Coverage(data_file=None, config_file=False, branch=True)
-        coverage.set_option("run:relative_files", False)
-        coverage.set_option("report:exclude_lines", list(exclude))
-        for option in "report:partial_branches", "report:partial_branches_always":
-            coverage.set_option(option, ["(?!)"])  # matches nothing, so that every branch is listed
-        coverage.get_data().add_arcs({path: traced})
-        _, statements, excluded, missing, _ = coverage.analysis2(path)
-        entries[label] = entry = _json_entry(coverage, path)
-        ran[label] = (
-            sorted(set(statements).difference(missing)),
-            [(start, end) for start, end in entry["executed_branches"]],
-        )
+        covered = _json_entry(_with_data(path, exclude, traced), path)
+        ran[label] = covered["executed_lines"], [(start, end) for start, end in covered["executed_branches"]]
     with tokenize.open(path) as file:
         source = file.read().replace("\f", " ")
-    whole, first_lines = entries[WHOLE], statement_starts(source)
+    first_lines = statement_starts(source)
     return Facts(
         markup=highlight(source),
         statements=statements,
         excluded=excluded,
         no_branch=sorted({first_lines.get(line, line) for line in _matching_lines("|".join(partial), source)}),
         first_lines=list(first_lines.items()),
-        branches=sorted((start, end, "") for start, end in whole["executed_branches"] + whole["missing_branches"]),
+        branches=sorted((start, end, "") for start, end in entry["missing_branches"]),
         jumps=[],
         region_kinds=_REGION_KINDS,
         regions=[
             _region(kind, name, fields, first_lines)
             for kind, plural in _REGION_KINDS
-            for name, fields in whole[plural].items()
+            for name, fields in entry[plural].items()
             if name
         ],
         ran=ran,
     )
+
+
+def _with_data(path: str, exclude: tuple[str, ...], arcs: set[Arc]) -> Coverage:
+    coverage = Coverage(data_file=None, config_file=False, branch=True)
+    coverage.set_option("run:relative_files", False)
+    coverage.set_option("report:exclude_lines", list(exclude))
+    for option in "report:partial_branches", "report:partial_branches_always":
+        coverage.set_option(option, ["(?!)"])  # matches nothing, so that every branch is listed
+    coverage.get_data().add_arcs({path: arcs})
+    return coverage
 
 
 def _json_entry(coverage: Coverage, path: str) -> Any:

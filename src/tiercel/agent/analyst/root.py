@@ -10,7 +10,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from coverage import Coverage, CoverageException, CoveragePlugin, FileReporter, __version__
+from coverage import Coverage, CoveragePlugin, FileReporter, __version__
+from coverage.exceptions import ConfigError
 
 from .. import cov_config, log
 from .values import Refusal, Settings, Survey
@@ -172,7 +173,7 @@ def uses_relative_files(folder: str) -> bool:
     here = os.getcwd()
     os.chdir(folder)
     try:
-        with log.suppress(CoverageException):  # then that command cannot run there at all
+        with log.suppress(ConfigError):  # then that command cannot run there at all
             return bool(Coverage(data_file=None).get_option("run:relative_files"))
         return False
     finally:

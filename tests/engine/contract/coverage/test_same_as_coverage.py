@@ -1,4 +1,7 @@
-"""Compares the reports with those that coverage.py makes alone."""
+"""Compares the reports with those that coverage.py makes alone.
+
+The layouts are those of coverage.py 7.18, so the tests of a layout are marked `recent`.
+"""
 
 import argparse
 import re
@@ -54,11 +57,13 @@ def both(request, tmp_path_factory):
     return SimpleNamespace(project=project, ours=project.out, measured=measured, theirs=reference, table=table)
 
 
+@pytest.mark.recent
 @pytest.mark.parametrize("name", ["lcov.info", "coverage-final.json"])
 def test_a_report_is_the_one_that_coverage_py_writes(both, name):
     assert report_lines(both.ours, name) == report_lines(both.theirs, name)
 
 
+@pytest.mark.recent
 def test_the_pages_have_the_same_names_anchors_code_and_marks(both):
     found = pages(both.ours)
 
@@ -66,6 +71,7 @@ def test_the_pages_have_the_same_names_anchors_code_and_marks(both):
     assert {state for lines in found.values() for _, state, _ in lines} == {"", "run", "mis", "par", "exc"}
 
 
+@pytest.mark.recent
 @pytest.mark.parametrize("index", ["index.html", "function_index.html", "class_index.html"])
 def test_an_index_has_the_same_rows_and_counts(both, index):
     def rows(folder, ratios):
@@ -92,7 +98,8 @@ def test_the_gates_get_the_same_counts(both):
     }
 
 
-def test_real_code_that_is_enough_for_several_processes(tmp_path):
+@pytest.mark.recent
+def test_real_code_that_is_enough_for_several_analysts(tmp_path):
     project = Project(tmp_path)
     for module in argparse, shlex:
         project.write({f"src/my_{module.__name__}.py": Path(module.__file__).read_bytes()})
@@ -103,6 +110,7 @@ def test_real_code_that_is_enough_for_several_processes(tmp_path):
     assert_same_reports(project.out, project.reference(script)[0])
 
 
+@pytest.mark.recent
 def test_a_plugin_measures_its_own_files(tmp_path):
     project = Project(tmp_path)
     project.write(

@@ -89,6 +89,15 @@ def test_a_cache_serves_another_checkout_whose_path_the_patterns_may_match(proje
     assert elsewhere("vendored")[1].measured.omitted == ("src/a.py", "src/b.py")
 
 
+def test_the_data_file_follows_the_workspace_s_relative_files(project):
+    project.write({"setup.cfg": "[coverage:run]\nrelative_files = true"})
+    project.again()
+
+    unchanged = project.again()
+
+    assert (unchanged.processes, sorted(unchanged.database_names)) == ([], ["src/a.py", "src/b.py"])
+
+
 def test_variables_count_and_are_not_cached(project):
     project.write({".coveragerc": "[html]\ntitle = ${HEADING-none}\n[report]\nexclude_also = ${MARK-never}"})
     project.again()

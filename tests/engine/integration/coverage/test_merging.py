@@ -140,7 +140,7 @@ def test_many_interpreters_share_a_few_processes_and_lose_no_data(project):
         assert merge.finish(project.out).branches == Ratio(2, 2)
 
 
-def test_the_runner_does_not_import_coverage_py():
+def test_importing_the_merge_does_not_import_coverage_py():
     script = "import sys, tiercel.coverage.merge; sys.exit('coverage' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -232,6 +232,8 @@ class Merge:
     def _change(self, path: str) -> str | None:
         """How a file has changed since the start, if it has."""
         change = self._snapshot.change(path)
+        if change == "edited" and path not in self._at_start and os.stat(path).st_mtime_ns < self._snapshot.started_ns:
+            return None  # of a file that it does not hold, the snapshot cannot tell an edit from a `chmod`
         return None if change == "touched" else change
 
     def _checked_facts(self, path: str, now: dict[str, Source], *, is_script: bool) -> str:

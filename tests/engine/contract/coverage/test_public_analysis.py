@@ -16,6 +16,7 @@ def project(tmp_path, monkeypatch):
     return History(tmp_path, monkeypatch)
 
 
+@pytest.mark.recent  # older JSON reports lack the functions that share a name
 def test_the_lines_and_counts_are_the_same(project):
     project.write({**SOURCES, ".coveragerc": "[report]\nexclude_also = raise NotImplementedError"})
     data = project.collect(SCRIPT), (project.collect("import whole; whole.f(0)"), {"label": "unit"})

@@ -13,6 +13,7 @@ import pytest
 from support.merge.project import Project
 from tiercel.errors import EvidenceError, TiercelError
 
+RUN_TOOL = "import os, runpy; runpy.run_path(os.path.abspath('src/tool'))"
 STUCK_PLUGIN = """
     import os, pathlib, time
     pathlib.Path("../stuck.tmp").write_text(str(os.getpid()))
@@ -104,6 +105,25 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(project):
         source.write_text("# = 1\n")
         os.utime(source, ns=(status.st_atime_ns, status.st_mtime_ns))
         merge.finish(project.out)
+
+
+def test_a_script_that_is_edited_during_the_run_is_named(project):
+    project.write({"src/tool": "x = 1\n"})
+
+    with project.merge() as merge, pytest.raises(EvidenceError, match="src/tool was edited"):
+        merge.add(project.python, [project.collect(RUN_TOOL)])
+        project.write({"src/tool": "x = 2\n"})
+        merge.finish(project.out)
+
+
+def test_a_script_may_be_made_executable_during_the_run(project):
+    project.write({"src/tool": "x = 1\n"})
+
+    with project.merge() as merge:
+        merge.add(project.python, [project.collect(RUN_TOOL)])
+        (project.root / "src/tool").chmod(0o755)
+
+        assert "src/tool" in merge.finish(project.out).files
 
 
 def test_files_that_do_not_count_may_change(project):

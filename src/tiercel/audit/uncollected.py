@@ -16,8 +16,8 @@ from pathlib import Path
 from tiercel.agent import log
 from tiercel.agent.names import DOTTED
 from tiercel.audit import Finding
+from tiercel.config.domains import moved_levels
 from tiercel.config.model import Project, Workspace
-from tiercel.config.moved import moved_levels
 from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, pytest_settings
 from tiercel.coverage.gates.scope import own_sources
 from tiercel.coverage.report import source_text

@@ -21,7 +21,7 @@ from tiercel.bench.record import FORMAT, PAGE_MARKER, BenchmarkRecord, Contender
 from tiercel.bench.timing import Timing, in_turn, timed
 from tiercel.config import paths
 from tiercel.config.model import Workspace
-from tiercel.config.schema.bench import Benchmark
+from tiercel.config.schema import Benchmark
 from tiercel.config.services import given_secrets
 from tiercel.errors import TiercelError, did_you_mean, explained
 from tiercel.graph.cancellation import Signals

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from tiercel.config.model import Workspace
-from tiercel.config.schema import Table
+from tiercel.config.schema import Config
 from tiercel.evidence.results import BatchResult, Counts, Status
 from tiercel.graph.result import Result
 from tiercel.output.terminal import coding_agent
@@ -164,7 +164,7 @@ def _milliseconds(seconds: float) -> float:
 
 def configuration_schema() -> dict[str, Any]:
     """The schema of `[tool.tiercel]`."""
-    schema = _closed_schema(Table, "[tool.tiercel]")
+    schema = _closed_schema(Config, "[tool.tiercel]")
     for section in schema["$defs"].values():
         section["properties"] = {name: _without_null(key) for name, key in section["properties"].items()}
     return schema

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiercel.config.pruning import Pruned
+from tiercel.config.absence import Pruned
 from tiercel.evidence.results import SETTLED, BatchResult, Case, grouped
 from tiercel.graph.budget import size
 from tiercel.graph.result import Failure, Result

@@ -14,10 +14,10 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from tiercel.agent import log
-from tiercel.config import globs
 from tiercel.config.model import Workspace
-from tiercel.config.reading import subkey
-from tiercel.config.schema.gates import Floors
+from tiercel.config.paths import find_glob
+from tiercel.config.schema import Thresholds
+from tiercel.config.validation import subkey
 from tiercel.coverage.gates.gaps import where_to_start
 from tiercel.coverage.gates.inputs import METRICS, Files, MergedCoverage
 from tiercel.coverage.gates.scope import UNMEASURED, PathSet, Scope, measured_sources, own_sources
@@ -162,14 +162,14 @@ class ThresholdGates:
     def _matches(self, pattern: str) -> PathSet:
         """What a pattern matches. A link stands for its target, unless the report has the link's own name."""
         root = self._workspace.root
-        names = globs.find(root, pattern)
+        names = find_glob(root, pattern)
         return PathSet(root, (root / name if name in self._files else os.path.realpath(root / name) for name in names))
 
     def _files_in(self, paths: PathSet) -> Files:
         return {name: self._files[name] for name in paths.among(self._names)}
 
     def _judge_each(
-        self, key: str, thresholds: Floors, files: Files, why_not: str, *, by_line: bool = True
+        self, key: str, thresholds: Thresholds, files: Files, why_not: str, *, by_line: bool = True
     ) -> Iterator[Gate]:
         for metric in METRICS:
             if (threshold := exact(getattr(thresholds, metric))) is not None:

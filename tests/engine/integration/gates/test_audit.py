@@ -11,12 +11,17 @@ TEST = "def test_it():\n    assert 1\n"
 
 
 def findings(workspace):
-    return {one.file: one.message for one in audit(load(workspace.root))}
+    return {finding.file: finding.message for finding in audit(load(workspace.root))}
 
 
-def test_the_audit_names_uncollected_tests_and_imports_and_runs_nothing(workspace):
+def test_the_audit_runs_none_of_the_code(workspace):
     market(workspace).write("tests/shop/conftest.py", "raise SystemExit")
+
     assert workspace.tiercel("audit").exit_code == 0
+
+
+def test_the_audit_names_uncollected_tests_and_undeclared_imports(workspace):
+    market(workspace)
     for name in ("tests/shop/smoke/test_a.py", "tests/shop/unit/cart_tests.py", "tests/shop/unit/build/test_b.py"):
         workspace.write(name, TEST)
     workspace.write("src/shop/test_beside.py", TEST)
@@ -28,13 +33,17 @@ def test_the_audit_names_uncollected_tests_and_imports_and_runs_nothing(workspac
     run = workspace.tiercel("audit", "--json")
 
     assert run.exit_code == 1
-    assert sorted((one["rule"], one["file"], one["line"]) for one in run.json["findings"]) == [
+    assert sorted((finding["rule"], finding["file"], finding["line"]) for finding in run.json["findings"]) == [
         ("import", "src/shop/utils.py", 11),
         ("uncollected", "src/shop/test_beside.py", 0),
         ("uncollected", "tests/shop/smoke/test_a.py", 0),
         ("uncollected", "tests/shop/unit/build/test_b.py", 1),
         ("uncollected", "tests/shop/unit/cart_tests.py", 1),
     ]
+
+
+def test_the_audit_follows_pytests_python_files(workspace):
+    market(workspace).write("tests/shop/unit/cart_tests.py", TEST)
     workspace.write("pytest.ini", "[pytest]\npython_files = test_*.py *_tests.py\n")
     assert "tests/shop/unit/cart_tests.py" not in findings(workspace)
 
@@ -112,7 +121,6 @@ def test_preflight_is_one_verdict_on_checks_audit_tests_and_gates(workspace):
     assert (run.json["coverage"]["key"], run.json["gates"]) == ("all", [{"name": "statements", "passed": True}])
 
 
-@pytest.mark.slow
 def test_a_check_neither_stands_in_for_a_test_nor_changes_the_key(workspace):
     check(market(workspace), "lint", "pass")
 
@@ -122,8 +130,7 @@ def test_a_check_neither_stands_in_for_a_test_nor_changes_the_key(workspace):
     assert run.json["coverage"]["key"] == "shop.partial"
 
 
-@pytest.mark.slow
-def test_nox_and_doit_run_checks(workspace):
+def test_a_failed_check_fails_nox_and_doit(workspace):
     check(market(workspace), "lint", "print('a finding'); exit(1)")
     workspace.write("noxfile.py", "import tiercel.nox\ntiercel.nox.register()\n")
     workspace.write("dodo.py", "from tiercel.doit import *\n")

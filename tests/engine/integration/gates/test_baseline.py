@@ -7,10 +7,10 @@ import pytest
 from support.gates.market import append, edit, market, verdicts
 from support.workspace import Workspace
 
-RECORD = "coverage/baseline.json"
+BASELINE = "coverage/baseline.json"
 TABLE = f"""
 [tool.tiercel.gates]
-baseline = "{RECORD}"
+baseline = "{BASELINE}"
 [tool.coverage.run]
 omit = ["*/made.py", "*/_version.py"]
 [tool.coverage.report]
@@ -28,8 +28,8 @@ def original(shop_root, tmp_path_factory):
         workspace.write(f"src/shop/{name}/code.py", f"def {name}():\n    return '{name} to test'\n")
     workspace.commit()
     run = workspace.tiercel("baseline", "accept")
-    assert run.exit_code == 0 and f"git add --force {RECORD}" in run.stdout
-    workspace.git("add", "--force", RECORD)
+    assert run.exit_code == 0 and f"git add --force {BASELINE}" in run.stdout
+    workspace.git("add", "--force", BASELINE)
     workspace.commit()
     copy = tmp_path_factory.mktemp("accepted") / "tree"
     return shutil.copytree(workspace.root, copy, ignore=shutil.ignore_patterns(".tiercel", "__pycache__"))
@@ -45,12 +45,16 @@ def breaches(run):
     return re.findall(r"^ +breach (.*)$", run.text, re.MULTILINE)
 
 
-def test_the_record_is_exact_and_verifies_after_docs_change(accepted):
-    record = json.loads(accepted.read(RECORD))
+def test_the_baseline_records_exact_counts_and_what_is_left_out(accepted):
+    record = json.loads(accepted.read(BASELINE))
     assert record["format"] == 1 and record["commit"] == accepted.git("rev-parse", "HEAD~").strip()
     assert record["statements"] == {"covered": 11, "total": 21}
     assert record["omitted"] == {"src/shop/made.py": accepted.git("rev-parse", "HEAD:src/shop/made.py").strip()}
     assert record["files"]["src/shop/windows.py"]["excluded"] == ["def on_windows(): # pragma: no cover", "return 1"]
+
+
+@pytest.mark.slow
+def test_a_baseline_still_verifies_after_the_docs_change(accepted):
     before = accepted.read("coverage/baseline-evidence.md")
     accepted.write("README.md", "Words.\n")
     accepted.commit()
@@ -62,9 +66,10 @@ def test_the_record_is_exact_and_verifies_after_docs_change(accepted):
     assert json.loads(accepted.read("coverage/baseline-evidence.json"))["verdict"] == "passed"
 
 
-def test_what_hides_nothing_passes(accepted):
+@pytest.mark.slow
+def test_changes_that_hide_no_code_are_no_breach(accepted):
     (accepted.root / "src/shop/made.py").write_bytes(b"A = 1\r\n")
-    (accepted.root / RECORD).write_bytes(b"\xef\xbb\xbf" + accepted.read(RECORD).replace("\n", "\r\n").encode())
+    (accepted.root / BASELINE).write_bytes(b"\xef\xbb\xbf" + accepted.read(BASELINE).replace("\n", "\r\n").encode())
     accepted.git("mv", "src/shop/windows.py", "src/shop/nt.py")
     accepted.git("mv", "src/shop/hard", "src/billing/hard")
     shutil.rmtree(accepted.root / "src/shop/harder")
@@ -80,7 +85,7 @@ def test_what_hides_nothing_passes(accepted):
     assert (run.exit_code, verdicts(run)) == (0, {"baseline": True})
 
 
-def test_each_way_round_it_fails_with_the_file_named(accepted):
+def test_each_kind_of_breach_fails_and_names_its_file(accepted):
     edit(accepted, "pyproject.toml", 'omit = ["', 'omit = ["*/hard/*", "')
     edit(accepted, "pyproject.toml", 'exclude_also = ["', 'exclude_also = ["def refund", "')
     append(accepted, "src/shop/made.py", "def smuggled():\n    return 1\n")
@@ -119,7 +124,7 @@ def test_narrowed_sources_fail_even_a_run_of_one_domain(accepted):
     assert "its ratios were not applied: billing did not run" in run.stderr
     assert "src/shop is no longer among the sources" in breaches(run)
     assert "src/shop/hard/code.py is still in the tree, but gone from the report" in breaches(run)
-    assert any('scope is now "loaded"' in one for one in breaches(run))
+    assert any('scope is now "loaded"' in breach for breach in breaches(run))
 
 
 def test_one_untested_statement_fails_and_no_variable_weakens_a_preflight(accepted):
@@ -135,12 +140,12 @@ def test_one_untested_statement_fails_and_no_variable_weakens_a_preflight(accept
 
 
 def test_an_edited_record_does_not_verify(accepted):
-    record = json.loads(accepted.read(RECORD))
+    record = json.loads(accepted.read(BASELINE))
     record["statements"]["covered"] -= 1
     record["files"]["src/billing/utils.py"]["statements"]["covered"] -= 1
     record["files"]["src/shop/utils.py"]["excluded"] = ["return note"]
     record["omitted"]["src/shop/later.py"] = "0" * 40
-    accepted.write(RECORD, json.dumps(record))
+    accepted.write(BASELINE, json.dumps(record))
 
     run = accepted.tiercel("baseline", "verify", env={"AI_AGENT": "any"})
 
@@ -150,11 +155,12 @@ def test_an_edited_record_does_not_verify(accepted):
     assert len(json.loads(accepted.read("coverage/baseline-evidence.json"))["problems"]) == 4
 
 
-@pytest.mark.slow
-def test_a_record_of_other_code_does_not_verify(accepted):
+def test_a_baseline_does_not_verify_after_the_code_changes(accepted):
     append(accepted, "src/shop/utils.py", "# a remark\n")
     assert "src/shop/utils.py changed since" in accepted.tiercel("baseline", "verify").stdout
 
+
+def test_a_baseline_from_another_history_does_not_verify(accepted):
     accepted.git("checkout", "--quiet", "--orphan", "other")
     accepted.commit()
     run = accepted.tiercel("baseline", "verify")
@@ -162,18 +168,26 @@ def test_a_record_of_other_code_does_not_verify(accepted):
     assert run.exit_code == 1 and "not an ancestor of HEAD" in run.stdout
 
 
-def test_a_dirty_tree_or_part_of_a_domain_is_not_accepted(accepted):
-    stored = accepted.read(RECORD)
+def test_a_tree_with_an_untracked_file_is_not_accepted(accepted):
     accepted.add_test("shop:e2e", "assert checkout()")
+
     assert accepted.tiercel("baseline", "accept").is_refusal("tests/shop/e2e/", "is not committed")
+
+
+def test_part_of_a_domain_is_not_accepted(accepted):
+    accepted.add_test("shop:e2e", "assert checkout()")
     accepted.commit()
+
     assert accepted.tiercel("baseline", "accept", "unit").is_refusal("whole domains")
 
+
+def test_an_edit_that_git_is_told_to_overlook_is_not_accepted(accepted):
+    stored = accepted.read(BASELINE)
     accepted.git("update-index", "--assume-unchanged", "src/shop/utils.py")
     append(accepted, "src/shop/utils.py", "A = 1\n")
 
     assert accepted.tiercel("baseline", "accept").is_refusal("src/shop/utils.py is not committed")
-    assert accepted.read(RECORD) == stored
+    assert accepted.read(BASELINE) == stored
 
 
 KILLS_A_CHILD = """\
@@ -188,21 +202,22 @@ child.wait()
     ("body", "cause"),
     [
         ("assert False", "it failed"),
-        pytest.param(KILLS_A_CHILD, "only a lower bound", marks=pytest.mark.slow),
-        pytest.param("Path('.gitignore').write_text('')", ".gitignore changed while", marks=pytest.mark.slow),
-        pytest.param("ignored = True", "is not in the commit", marks=pytest.mark.slow),
+        (KILLS_A_CHILD, "only a lower bound"),
+        ("Path('.gitignore').write_text('')", ".gitignore changed while"),
+        ("ignored = True", "is not in the commit"),
     ],
 )
 def test_a_failed_accept_keeps_the_stored_record(accepted, body, cause):
-    stored = accepted.read(RECORD)
+    stored = accepted.read(BASELINE)
     file = accepted.add_file("shop:unit", "def test_it():\n    " + body.replace("\n", "\n    "), "test_extra.py")
-    append(accepted, ".gitignore", file.name * ("ignored" in body))
+    if "ignored" in body:
+        append(accepted, ".gitignore", file.name)
     accepted.commit()
 
     run = accepted.tiercel("baseline", "accept")
 
     assert run.exit_code == 1 and cause in run.stderr
-    assert accepted.read(RECORD) == stored
+    assert accepted.read(BASELINE) == stored
 
 
 @pytest.mark.parametrize(
@@ -215,33 +230,46 @@ def test_a_failed_accept_keeps_the_stored_record(accepted, body, cause):
     ],
 )
 def test_a_missing_or_malformed_record_is_one_message(accepted, change, words):
-    accepted.write(RECORD, change(accepted.read(RECORD))) if change else (accepted.root / RECORD).unlink()
+    if change:
+        accepted.write(BASELINE, change(accepted.read(BASELINE)))
+    else:
+        (accepted.root / BASELINE).unlink()
 
-    assert accepted.tiercel("test").is_refusal(RECORD, *words)
+    assert accepted.tiercel("test").is_refusal(BASELINE, *words)
 
 
 def test_a_newer_record_is_not_replaced(accepted):
-    edit(accepted, RECORD, '"format": 1', '"format": 2')
+    edit(accepted, BASELINE, '"format": 1', '"format": 2')
 
-    assert accepted.tiercel("baseline", "accept").is_refusal(RECORD, "has format 2")
+    assert accepted.tiercel("baseline", "accept").is_refusal(BASELINE, "has format 2")
 
 
 @pytest.mark.slow
-def test_a_record_of_some_domains_holds_in_any_run_that_has_them_whole(accepted):
+def test_a_baseline_of_fewer_domains_is_reported_as_looser(accepted):
     run = accepted.tiercel("baseline", "accept", "billing")
-    assert "the domain shop is no longer in the baseline" in run.stdout
-    assert json.loads(accepted.read(RECORD))["domains"] == ["billing"]
     accepted.commit()
-    assert "the domain shop is no longer in the baseline" in accepted.tiercel("baseline", "verify").stdout
-    append(accepted, "src/shop/utils.py", "def untested():\n    return 1  # pragma: no cover\n")
-    assert verdicts(accepted.tiercel("test", "--json")) == {"baseline": True}
-    accepted.write("src/billing/new.py", "A = 1\n")
 
-    assert verdicts(accepted.tiercel("test", "billing", "--json")) == {"baseline": False}
+    assert json.loads(accepted.read(BASELINE))["domains"] == ["billing"]
+    assert "the domain shop is no longer in the baseline" in run.stdout
+    assert "the domain shop is no longer in the baseline" in accepted.tiercel("baseline", "verify").stdout
+
+
+@pytest.mark.slow
+def test_a_baseline_of_one_domain_ignores_the_others(accepted):
+    accepted.tiercel("baseline", "accept", "billing")
+    append(accepted, "src/shop/utils.py", "def untested():\n    return 1  # pragma: no cover\n")
+
+    assert verdicts(accepted.tiercel("test", "--json")) == {"baseline": True}
     assert verdicts(accepted.tiercel("test", "shop", "--json")) == {}
 
 
-@pytest.mark.slow
+def test_a_baseline_of_one_domain_fails_a_run_of_that_domain(accepted):
+    accepted.tiercel("baseline", "accept", "billing")
+    accepted.write("src/billing/new.py", "A = 1\n")
+
+    assert verdicts(accepted.tiercel("test", "billing", "--json")) == {"baseline": False}
+
+
 def test_no_variable_weakens_a_build(accepted):
     accepted.table('[tool.tiercel.deploys.site]\nclients = ["web"]')
     accepted.table('[tool.tiercel.clients.web.docs]\ncoverage = [{ id = "all", label = "All", suite = "all" }]')

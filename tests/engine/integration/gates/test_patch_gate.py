@@ -71,7 +71,7 @@ def test_a_change_that_nothing_measured_fails_however_it_escaped(branch):
 
 
 @pytest.mark.slow
-def test_nothing_coverable_passes_but_code_that_shares_no_path_with_the_report_does_not(branch):
+def test_a_change_with_nothing_to_cover_passes(branch):
     (branch.root / "src/shop/legacy.py").unlink()
     branch.write("README.md", "Words.\n")
     branch.add_test("shop:unit", "assert checkout()")
@@ -81,12 +81,13 @@ def test_nothing_coverable_passes_but_code_that_shares_no_path_with_the_report_d
     assert (run.exit_code, verdicts(run)) == (0, {"patch": True})
     assert "N/A, as no statement changed" in run.stderr
 
+
+def test_changed_code_that_shares_no_path_with_the_report_fails(branch):
     branch.write("lib/orders.py", "A = 1\n")
 
     assert verdicts(branch.tiercel("test", "--base", "base", "--json")) == {"patch": False}
 
 
-@pytest.mark.slow
 def test_a_pattern_that_is_added_to_the_file_that_cov_config_names_is_seen(branch):
     branch.table('[tool.pytest.ini_options]\naddopts = "--cov-config=cov.ini"')
     branch.commit()
@@ -102,7 +103,6 @@ def test_a_missing_base_is_refused_before_any_test(branch):
     assert not (branch.root / ".tiercel/runs").exists() or not any((branch.root / ".tiercel/runs").iterdir())
 
 
-@pytest.mark.slow
 def test_a_changed_file_that_no_test_loads_fails_where_only_loaded_files_count(branch):
     branch.table('[tool.tiercel.coverage]\nscope = "loaded"')
     edit(branch, "src/shop/legacy.py", "only moved", "edited")

@@ -40,7 +40,7 @@ def test_every_format_has_the_counts_of_the_report(reported):
     cobertura = ElementTree.parse(reported.root / "out/c.xml").getroot()
     names = ("lines-covered", "lines-valid", "branches-covered", "branches-valid")
     assert [cobertura.get(name) for name in names] == ["13", "18", "4", "6"]
-    assert {one.get("filename") for one in cobertura.iter("class")} == set(report["files"])
+    assert {element.get("filename") for element in cobertura.iter("class")} == set(report["files"])
     clover = ElementTree.parse(reported.root / "out/k.xml").find("project/metrics")
     names = ("coveredstatements", "statements", "coveredconditionals", "conditionals")
     assert [clover.get(name) for name in names] == ["13", "18", "4", "6"]
@@ -52,12 +52,13 @@ def test_every_format_has_the_counts_of_the_report(reported):
 
 
 @pytest.mark.parametrize("name", ["c.xml", "k.xml"])
+@pytest.mark.slow
 def test_diff_cover_reads_the_same_lines(reported, name):
     reported.run("diff-cover", f"out/{name}", "--compare-branch=empty", "--format", "json:out/read.json")
 
     read = json.loads(reported.read("out/read.json"))
     assert (read["total_num_lines"], read["total_num_violations"]) == (18, 5)
-    assert {file: one["violation_lines"] for file, one in read["src_stats"].items()} == {
+    assert {file: stats["violation_lines"] for file, stats in read["src_stats"].items()} == {
         file: reported.coverage(file)["missing_lines"] for file in reported.report()["files"]
     }
 
@@ -81,25 +82,49 @@ def test_coverage_report_reads_the_same_counts(reported):
     assert run.stdout.split()[-6:] == ["TOTAL", "18", "5", "6", "2", "70.8%"]
 
 
-def test_a_diff_narrows_each_format_and_gaps_start_from_it(workspace):
-    start(workspace)
+@pytest.fixture(scope="module")
+def narrowed(tmp_path_factory):
+    """A workspace with two changed lines, and its run with `--coverage-diff`."""
+    workspace = start(Workspace(tmp_path_factory.mktemp("narrowed")).as_shop())
     edit(workspace, "src/shop/utils.py", "=reason", "='<script>'")
     edit(workspace, "src/billing/utils.py", "if net:", "if net > 0:")
+    return workspace, workspace.tiercel("test", *ASKED, "--coverage-report=cobertura", "--coverage-diff")
 
-    run = workspace.tiercel("test", *ASKED, "--coverage-report=cobertura", "--coverage-diff")
+
+@pytest.mark.slow
+def test_a_diff_narrows_each_format(narrowed):
+    workspace, run = narrowed
 
     lines = {
-        one.get("filename"): [(line.get("number"), line.get("hits")) for line in one.iter("line")]
-        for one in ElementTree.fromstring(run.stdout).iter("class")
+        element.get("filename"): [(line.get("number"), line.get("hits")) for line in element.iter("line")]
+        for element in ElementTree.fromstring(run.stdout).iter("class")
     }
     assert lines == {"src/billing/utils.py": [("2", "1")], "src/shop/utils.py": [("6", "0")]}
     totals = json.loads(workspace.read("out/j.json"))["totals"]
     assert totals.keys() == json.loads(workspace.read("coverage/coverage-final.json"))["totals"].keys()
     assert [totals[key] for key in ("covered_lines", "num_statements", "covered_branches")] == [1, 2, 1]
     assert "| src/billing/utils.py | 1/1 (100.00%) | 1/2 (50.00%) | 2->4 |" in workspace.read("out/m.md")
+    assert genhtml(workspace, "out/l.info") == ["1 of 2", "1 of 2"]
+
+
+@pytest.mark.slow
+def test_the_page_of_a_diff_escapes_the_source(narrowed):
+    workspace, _ = narrowed
+
     assert "&lt;script&gt;" in workspace.read("out/html/index.html")
     assert "<script>" not in workspace.read("out/html/index.html")
+
+
+@pytest.mark.slow
+def test_a_diff_leaves_the_main_report_whole(narrowed):
+    workspace, _ = narrowed
+
     assert workspace.report()["statements"]["total"] == 18
+
+
+@pytest.mark.slow
+def test_gaps_start_from_the_changed_lines(narrowed):
+    workspace, _ = narrowed
 
     gaps = workspace.tiercel("coverage", "gaps", "--json").json["gaps"]
 
@@ -111,11 +136,21 @@ def test_a_diff_narrows_each_format_and_gaps_start_from_it(workspace):
         ("package src/shop", "src/shop/__init__.py", [8], [[6, 8]]),
         ("package src/shop", ODD, [1], []),
     ]
-    append(workspace, "src/shop/utils.py", "B = 1\n")
-    assert workspace.tiercel("coverage", "gaps").is_refusal("The sources changed", "tiercel test all")
-    edit(workspace, "coverage/all/report.json", '"format": 1', '"format": 2')
-    assert workspace.tiercel("coverage", "gaps").is_refusal("coverage/all was written by a newer Tiercel")
-    assert genhtml(workspace, "out/l.info") == ["1 of 2", "1 of 2"]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("src/shop/utils.py", "=reason", "=str(reason)", ["The sources changed", "tiercel test all"]),
+        ("coverage/all/report.json", '"format": 1', '"format": 2', ["coverage/all was written by a newer Tiercel"]),
+    ],
+)
+def test_gaps_refuses_a_report_that_it_cannot_trust(reported, file, old, new, words):
+    edit(reported, file, old, new)
+    try:
+        assert reported.tiercel("coverage", "gaps").is_refusal(*words)
+    finally:
+        edit(reported, file, new, old)
 
 
 @pytest.mark.parametrize(

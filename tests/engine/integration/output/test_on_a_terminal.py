@@ -16,11 +16,19 @@ open(sys.argv[1], "w").write(f"<testsuite>{''.join(cases)}</testsuite>")
 """
 
 
+def send(terminal, key_or_signal):
+    if isinstance(key_or_signal, str):
+        terminal.type(key_or_signal)
+    else:
+        terminal.process.send_signal(key_or_signal)
+
+
 def cards(text):
     return re.findall(r"╭ (\S+)", text)
 
 
-@pytest.mark.parametrize("columns", [60, pytest.param(160, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [60, 160])
 def test_the_heatmap_shows_a_failure_as_it_happens_and_survives_a_resize(workspace, columns):
     workspace.add_test("shop:unit", "pass", "assert 1 == 2", "pytest.skip()")
     workspace.add_test("shop:e2e", "pass", WAIT)
@@ -40,19 +48,16 @@ def test_the_heatmap_shows_a_failure_as_it_happens_and_survives_a_resize(workspa
 
 @pytest.mark.parametrize(
     ("view", "stop", "code"),
-    [
-        ("heatmap", signal.SIGINT, 130),
-        pytest.param("list", signal.SIGINT, 130, marks=pytest.mark.slow),
-        pytest.param("summary", signal.SIGTERM, 143, marks=pytest.mark.slow),
-    ],
+    [("heatmap", signal.SIGINT, 130), ("list", signal.SIGINT, 130), ("summary", signal.SIGTERM, 143)],
 )
+@pytest.mark.slow
 def test_an_interrupted_run_leaves_the_terminal_as_it_was(workspace, view, stop, code):
     workspace.add_test("shop:unit", "pass", f"try:\n    time.sleep(100)\nfinally:\n    {WAIT}")
     workspace.add_test("shop:e2e", "pass")
 
     with on_terminal(workspace, "--view", view, env={"NO_COLOR": "1"}) as terminal:
         terminal.until(lambda screen: re.search(r"Running \d:\d\d +1 passed", screen))
-        terminal.type("\x03") if stop == signal.SIGINT else terminal.process.send_signal(stop)
+        send(terminal, "\x03" if stop == signal.SIGINT else stop)
         terminal.until("Ctrl+C again kills")
         workspace.write("go")
 
@@ -97,6 +102,7 @@ def test_more_projects_than_rows_and_20_000_cases_fit(workspace):
         assert "20000/20000 ■=200" in terminal.text and terminal.text.count("■✖■") == 1
 
 
+@pytest.mark.slow
 def test_a_targeted_run_is_a_list_in_which_a_breakpoint_works(workspace):
     workspace.add_test("shop:unit", "answer = 6 * 7\nbreakpoint()")
 
@@ -111,37 +117,52 @@ def test_a_targeted_run_is_a_list_in_which_a_breakpoint_works(workspace):
         assert b"\x1b[J" not in terminal.raw
 
 
-def test_pick_filters_moves_marks_and_runs(workspace):
+@pytest.fixture
+def three_levels(workspace):
     for level in ("unit", "contract", "e2e"):
         workspace.add_test(f"shop:{level}", "pass")
 
+
+@pytest.mark.usefixtures("three_levels")
+def test_pick_filters_moves_and_marks(workspace):
     with on_terminal(workspace, "--pick", "--list") as terminal:
         terminal.until("8 of 8")
         terminal.type("shop:x\x7f \x1b[B\x1b[B \r")
 
         assert terminal.wait() == 0
         assert re.findall(r"shop:\w+", terminal.text) == ["shop:unit", "shop:e2e"] and is_restored(terminal)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("three_levels")
+def test_pick_runs_the_first_match(workspace):
     with on_terminal(workspace, "--pick") as terminal:
         terminal.until("8 of 8")
         terminal.type("e2\r")
 
         assert terminal.wait() == 0
         assert terminal.text.startswith("    Testing e2e: 1 project")
+
+
+@pytest.mark.usefixtures("three_levels")
+def test_pick_without_a_terminal_lists_the_choices(workspace):
     assert workspace.tiercel("test", "--pick").is_refusal("needs a terminal", "shop:contract")
 
 
 @pytest.mark.parametrize("how", ["\x1b", "\x03", signal.SIGTERM])
+@pytest.mark.slow
 def test_leaving_the_chooser_runs_nothing(workspace, how):
     workspace.add_test("shop:unit", "pass")
 
     with on_terminal(workspace, "--pick") as terminal:
         terminal.until("Enter runs")
-        terminal.type(how) if isinstance(how, str) else terminal.process.send_signal(how)
+        send(terminal, how)
 
         assert terminal.wait() == (143 if how == signal.SIGTERM else 130)
         assert terminal.text.strip() == "Interrupted." and is_restored(terminal)
 
 
+@pytest.mark.slow
 def test_bash_completes_selectors_across_colons_and_commas(workspace):
     workspace.add_test("shop:unit", "pass")
     workspace.add_test("shop:e2e", "pass")

@@ -13,7 +13,7 @@ def findings(empty, files, table=""):
     empty.as_shop().table(table)
     for name, text in files.items():
         empty.write(name, text)
-    return {one.file: f"{one.line}: {one.message}" for one in audit(load(empty.root))}
+    return {finding.file: f"{finding.line}: {finding.message}" for finding in audit(load(empty.root))}
 
 
 @pytest.mark.parametrize(
@@ -37,10 +37,10 @@ def findings(empty, files, table=""):
     ],
 )
 def test_a_test_that_pytest_would_pass_over_is_named(empty, files, found):
-    told = findings(empty, {f"{UNIT}/{name}": text for name, text in files.items()})
+    reported = findings(empty, {f"{UNIT}/{name}": text for name, text in files.items()})
 
-    assert list(told) == [f"{UNIT}/{next(iter(files))}"] * bool(found)
-    assert all(text.startswith(found) for text in told.values())
+    assert list(reported) == ([f"{UNIT}/{next(iter(files))}"] if found else [])
+    assert all(text.startswith(found) for text in reported.values())
 
 
 @pytest.mark.parametrize(
@@ -59,10 +59,10 @@ def test_a_test_that_pytest_would_pass_over_is_named(empty, files, found):
 def test_what_a_test_file_mirrors(empty, sources, tests, found):
     files = {f"src/shop/{name}.py": "" for name in sources} | {f"tests/shop/{name}.py": TEST for name in tests}
 
-    told = findings(empty, files, "[tool.tiercel.audit]\nmirror = true")
+    reported = findings(empty, files, "[tool.tiercel.audit]\nmirror = true")
 
-    assert list(told) == [f"tests/shop/{tests[0]}.py"] * bool(found)
-    assert all(found in text for text in told.values())
+    assert list(reported) == ([f"tests/shop/{tests[0]}.py"] if found else [])
+    assert all(found in text for text in reported.values())
 
 
 def test_an_import_that_would_close_a_cycle_is_not_to_be_declared(empty):
@@ -71,11 +71,11 @@ def test_an_import_that_would_close_a_cycle_is_not_to_be_declared(empty):
     )
     files = {"src/a/__init__.py": "import b\nimport shop\n", "src/b/__init__.py": "", "src/shop/x.py": "import a\n"}
 
-    told = findings(empty, files, table)
+    reported = findings(empty, files, table)
 
-    assert told["src/a/__init__.py"].startswith('2: imports shop from shop, which a does not use. Add "shop" to')
-    assert "a uses shop, so move what both need" in told["src/shop/x.py"]
+    assert reported["src/a/__init__.py"].startswith('2: imports shop from shop, which a does not use. Add "shop" to')
+    assert "a uses shop, so move what both need" in reported["src/shop/x.py"]
 
 
-def test_a_stray_is_named_even_where_there_is_no_project(empty):
+def test_an_unclaimed_test_file_is_named_even_where_there_is_no_project(empty):
     assert "belongs to no project" in findings(empty, {"tests/shop/test_cart.py": TEST})["tests/shop/test_cart.py"]

@@ -74,7 +74,7 @@ def merged(workspace, folders=("src/a", "b/src")):
     names = [str(path.relative_to(workspace.root)) for path in paths if "unseen" not in path.parts]
     found = {name: lines(workspace.read(name)) for name in names if "/gen_" not in name}
     files = {
-        name: FileCounts(Ratio(len(one.executed), len(one.statements)), Ratio(), "") for name, one in found.items()
+        name: FileCounts(Ratio(len(file.executed), len(file.statements)), Ratio(), "") for name, file in found.items()
     }
     omitted = tuple(name for name in names if name not in found)
     words = workspace.read(".coveragerc").split()
@@ -84,15 +84,15 @@ def merged(workspace, folders=("src/a", "b/src")):
     return MergedCoverage(load(workspace.root), measured)
 
 
-def patch(workspace, floor=Fraction(50), selector="all", **options):
-    reading = merged(workspace, **options)
-    table = reading.workspace
+def patch(workspace, threshold=Fraction(50), selector="all", **options):
+    coverage = merged(workspace, **options)
+    table = coverage.workspace
     tests = [table.root / "src/a/checks"]
-    return patch_gate(table, Scope(plan(table, [selector])), Change(table, None), floor, reading, tests)
+    return patch_gate(table, Scope(plan(table, [selector])), Change(table, None), threshold, coverage, tests)
 
 
 NOT_CODE = ["notes.txt", ".ci/x.py", "docs/conf.py", "setup.py", "tools/new.py", "tests/helper.py", "b/tests/helper.py"]
-STRAY = "in no domain's sources. Add it to one, or to gates.not-sources"
+NO_DOMAIN = "in no domain's sources. Add it to one, or to gates.not-sources"
 
 
 @pytest.mark.parametrize(
@@ -117,27 +117,33 @@ STRAY = "in no domain's sources. Add it to one, or to gates.not-sources"
         ),
         ({"b/src/z.py": "new()  # nocov\n", ".coveragerc": "nocov"}, True, ["N/A, no statement changed; excluded: 1"]),
         ({"src/a/unseen/z.py": "new()\n"}, False, ["not in the report"]),
-        ({"script.py": "new()\n"}, False, [STRAY]),
-        ({"script.py": "new()\n", "src/a/z.py": "new()\n"}, True, [STRAY, "1 of 1"]),
-        ({"src/beside.py": "new()\n", "src/a/z.py": "new()\n"}, False, ["1 of 1", STRAY]),
+        ({"script.py": "new()\n"}, False, [NO_DOMAIN]),
+        ({"script.py": "new()\n", "src/a/z.py": "new()\n"}, True, [NO_DOMAIN, "1 of 1"]),
+        ({"src/beside.py": "new()\n", "src/a/z.py": "new()\n"}, False, ["1 of 1", NO_DOMAIN]),
     ],
 )
 def test_what_a_change_counts_for(changed, files, passed, rows):
     gate = patch(changed(files)[0])
 
-    told = [text.partition(": ")[2] for _, text in gate.notes]
-    assert (gate.passed, len(told)) == (passed, len(rows)), told
-    assert all(map(str.startswith, told, rows)), told
+    reported = [text.partition(": ")[2] for _, text in gate.notes]
+    assert (gate.passed, len(reported)) == (passed, len(rows)), reported
+    assert all(map(str.startswith, reported, rows)), reported
 
 
-def test_a_change_in_a_domain_that_did_not_run_fails_and_without_a_floor_is_only_told(changed):
+def test_a_change_in_a_domain_that_did_not_run_fails(changed):
     workspace, _ = changed({"b/src/y.py": "new()\n", "src/a/z.py": "new()\n"})
 
     gate = patch(workspace, selector="a", folders=["src/a"])
     assert gate.passed is False
     assert gate.text.startswith("b/src/y.py changed, and this run did not measure that; of the rest, 1 of 1 ")
     assert "Select b too" in gate.notes[0][1]
-    gate = patch(workspace, floor=None)
+
+
+def test_without_a_threshold_the_patch_is_only_reported(changed):
+    workspace, _ = changed({"b/src/y.py": "new()\n", "src/a/z.py": "new()\n"})
+
+    gate = patch(workspace, threshold=None)
+
     assert (gate.passed, gate.text.partition(";")[0]) == (None, "2 of 2 changed statements (100.00%)")
 
 
@@ -165,10 +171,10 @@ def test_a_change_in_a_domain_that_did_not_run_fails_and_without_a_floor_is_only
 def test_what_breaches_a_baseline(changed, files, found):
     workspace, record = changed(files)
 
-    told = list(breaches(record, merged(workspace), ["a", "b"]))
+    reported = list(breaches(record, merged(workspace), ["a", "b"]))
 
-    assert len(told) == len(found), told
-    assert all(map(str.startswith, told, found)), told
+    assert len(reported) == len(found), reported
+    assert all(map(str.startswith, reported, found)), reported
 
 
 def test_only_documentation_may_change_after_a_record_was_taken(changed):
@@ -176,7 +182,7 @@ def test_only_documentation_may_change_after_a_record_was_taken(changed):
     refused = ["docs/conf.py", "notes.txt", "src/a/README.md", "tests/a/unit/case.md"]
     workspace, record = changed(dict.fromkeys(allowed + refused, "new"))
 
-    assert [one.split()[0] for one in history_problems(load(workspace.root), record)] == refused
+    assert [problem.split()[0] for problem in history_problems(load(workspace.root), record)] == refused
 
 
 def test_a_record_leaves_out_omitted_files_that_git_ignores(changed):

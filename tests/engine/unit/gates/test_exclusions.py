@@ -9,7 +9,7 @@ PRAGMA = "# pragma: no cover"
 
 
 def lines_with(text, rule=True, patterns=()):
-    return [one.line for one in forbidden_pragmas("a.py", text, rule, patterns)]
+    return [pragma.line for pragma in forbidden_pragmas("a.py", text, rule, patterns)]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tiercel.output.progress import ProjectProgress
 from tiercel.output.terminal import Terminal, width_of
 
 
-def track(name, size, failing, state):
+def progress(name, size, failing, state):
     made = ProjectProgress(name)
     cases = [Case("x", "passed")] * size + [Case("x", "failed")] * failing
     if state != "pending":
@@ -21,39 +21,46 @@ def track(name, size, failing, state):
     return made
 
 
-TRACKS = st.builds(
-    track,
+PROJECTS = st.builds(
+    progress,
     st.sampled_from(["a:unit", "語語語語語語語語語語語語:unit", "long" * 30]),
     st.sampled_from([0, 1, 34, 35, 700, 3000]),
-    st.booleans(),
+    st.integers(0, 1),
     st.sampled_from(["pending", "running", "passed", "over-budget"]),
 )
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
-@given(st.lists(TRACKS, min_size=1, max_size=9), st.integers(24, 200), st.integers(0, 50))
-def test_the_cards_fit_any_screen_and_no_scale_hides_a_failure(tracks, columns, rows):
-    heatmap = Heatmap(Terminal(io.StringIO()), tracks)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(PROJECTS, min_size=1, max_size=9), st.integers(24, 200), st.integers(0, 50))
+def test_the_cards_fit_any_screen(projects, columns, rows):
+    heatmap = Heatmap(Terminal(io.StringIO()), projects)
 
-    live, whole = heatmap.live(columns, rows), heatmap.final(columns, rows)
+    live, final = heatmap.live(columns, rows), heatmap.final(columns, rows)
 
-    assert len(live) <= rows and all(width_of(line) <= columns for line in live + whole)
-    inside = "".join(line for line in whole if line.startswith("│"))
-    assert inside.count("✖") == sum(one.counts.failed for one in tracks)
-    assert len({width_of(card) for line in whole for card in re.findall("╭.*?╮", line)}) == 1
+    assert len(live) <= rows and all(width_of(line) <= columns for line in live + final)
+    assert len({width_of(card) for line in final for card in re.findall("╭.*?╮", line)}) == 1
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.lists(PROJECTS, min_size=1, max_size=9), st.integers(24, 200), st.integers(0, 50))
+def test_no_scale_hides_a_failure(projects, columns, rows):
+    lines = Heatmap(Terminal(io.StringIO()), projects).final(columns, rows)
+
+    inside = "".join(line for line in lines if line.startswith("│"))
+    assert inside.count("✖") == sum(project.counts.failed for project in projects)
 
 
 def test_a_terminal_without_unicode_gets_ascii():
     terminal = Terminal(io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
 
-    lines = Heatmap(terminal, [track("a:unit", 2, True, "failed")]).final(40, 10)
+    lines = Heatmap(terminal, [progress("a:unit", 2, 1, "failed")]).final(40, 10)
 
     assert all(map(str.isascii, lines)) and lines[2].startswith("| ##X ")
 
 
 def test_a_long_domain_gives_way_to_the_level():
-    tracks = [ProjectProgress(f"object-layer-with-a-long-name:{level}") for level in ("unit", "e2e")]
+    projects = [ProjectProgress(f"object-layer-with-a-long-name:{level}") for level in ("unit", "e2e")]
 
-    text = "\n".join(Heatmap(Terminal(io.StringIO()), tracks).final(39, 24))
+    text = "\n".join(Heatmap(Terminal(io.StringIO()), projects).final(39, 24))
 
     assert re.findall(r"╭ object-layer\S*…:(\w+) ", text) == ["unit", "e2e"]

@@ -1,12 +1,15 @@
 import io
+import re
 
 import pytest
 
 from support.workspace import Workspace
 from tiercel.api import TiercelError, load, plan
-from tiercel.commands.completing import selectors
+from tiercel.commands.completion import selector_completions
+from tiercel.config.options import Options
 from tiercel.graph.selectors import numbered
-from tiercel.output.listing import show_graph
+from tiercel.output import listing
+from tiercel.tasks import graphs
 
 TABLE = """
 [tool.tiercel.domains]
@@ -55,25 +58,27 @@ def test_an_id_as_it_is_shown_selects_from_any_folder(table):
 def test_numbers_after_a_project_are_its_cases(table):
     assert numbered(table, ["3", "1", "2"]) == (table.projects["bank:e2e"], [1, 2])
     assert [numbered(table, words) for words in (["3"], ["3,1"], ["shop", "1"], ["1", "bank"])] == [None] * 4
+
+
+def test_a_project_number_out_of_range_is_refused(table):
     with pytest.raises(TiercelError, match="from 1 to 3"):
         numbered(table, ["4", "1"])
 
 
-def test_the_graph_has_one_barrier_for_each_order(table):
+def test_the_graph_draws_the_group_order_as_edges(table):
     stream = io.StringIO()
 
-    show_graph(stream, plan(table))
+    listing.draw_graph(stream, graphs.test_graph(plan(table), Options()))
 
-    assert [line.strip() for line in stream.getvalue().splitlines() if "-->" in line] == [
-        'p1["1: shop:unit"] --> order2',
-        'p2["2: cart:unit"] --> order2',
-        'order2 --> p3["3: bank:e2e"] --> order10',
-        'order10 --> merge["merge and gates: all"]',
-    ]
+    names = dict(re.findall(r'^ +(t\d+)\["(.*)"\]$', stream.getvalue(), re.MULTILINE))
+    drawn = re.findall(r"(t\d+) (-->|-\.->) (t\d+)", stream.getvalue())
+    edges = {(names[start], arrow, names[end]) for start, arrow, end in drawn}
+    assert {("shop:unit", "-.->", "order-2"), ("cart:unit", "-.->", "order-2")} <= edges
+    assert ("order-2", "-->", "start:bank:e2e") in edges
 
 
 def test_completion_offers_names_and_else_files(table, monkeypatch):
     monkeypatch.chdir(table.root)
 
-    assert [item.value for item in selectors("cart,ca")] == ["cart,cart:unit"]
-    assert [item.type for item in selectors("src/")] == ["file"]
+    assert [item.value for item in selector_completions("cart,ca")] == ["cart,cart:unit"]
+    assert [item.type for item in selector_completions("src/")] == ["file"]

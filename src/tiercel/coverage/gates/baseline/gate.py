@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.agent import log
-from tiercel.config.pruning import why_absent
+from tiercel.config.absence import why_absent
 from tiercel.coverage.gates.baseline.record import Baseline
 from tiercel.coverage.gates.gaps import where_to_start
 from tiercel.coverage.gates.inputs import METRICS, MergedCoverage

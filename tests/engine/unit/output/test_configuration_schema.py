@@ -1,4 +1,4 @@
-"""The table as people save and type it, and its JSON Schema."""
+"""The configuration as people save and type it, and its JSON Schema."""
 
 import json
 import re
@@ -61,9 +61,13 @@ def test_tiercel_and_its_schema_both_refuse(shop, line):
     assert not jsonschema.Draft202012Validator(configuration_schema()).is_valid(tomllib.loads(line))
 
 
-def test_the_schemas_take_this_repositorys_table_and_the_manuals_result(empty):
+def test_the_printed_schema_accepts_this_repositorys_configuration(empty):
     schema = json.loads(empty.tiercel("schema", "table").stdout)
-    (example,) = re.findall(r"```json\n(.*?)```", (REPOSITORY / "docs/output.md").read_text(), re.DOTALL)
 
     jsonschema.validate(tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["tiercel"], schema)
+
+
+def test_the_result_schema_accepts_the_manuals_example():
+    (example,) = re.findall(r"```json\n(.*?)```", (REPOSITORY / "docs/output.md").read_text(), re.DOTALL)
+
     jsonschema.validate(json.loads(example), result_schema())

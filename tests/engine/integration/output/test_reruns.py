@@ -30,11 +30,16 @@ def reruns(done):
     return re.findall(r"^ +rerun (.*)$", done.text, re.MULTILINE)
 
 
+def test_failed_needs_an_earlier_run(workspace):
+    workspace.add_test("shop:unit", "pass")
+
+    assert run(workspace, "--failed").is_refusal("no earlier run")
+
+
 @pytest.mark.slow
-def test_failed_keeps_each_failure_until_it_is_mended_or_gone(workspace):
+def test_failed_keeps_each_failure_until_it_is_fixed_or_gone(workspace):
     workspace.add_file("shop:unit", BY_NAME, "test_names.py")
     doomed = workspace.add_test("shop:e2e", "assert 0")
-    assert run(workspace, "--failed").is_refusal("no earlier run")
     run(workspace, BAD="abc")
     run(workspace, "tests/shop/unit/test_names.py::test_it[a]")
     doomed.unlink()
@@ -58,15 +63,14 @@ def test_failed_covers_crashes_broken_files_and_renamed_tests(workspace, footpri
     workspace.add_file("shop:e2e", "def test_kept(): assert 0\ndef test_far(): pass")
     run(workspace)
     crashing.write_text(crashing.read_text().replace("os._exit(0)", "pass"))
-    broken.write_text("def test_mended(): pass")
+    broken.write_text("def test_fixed(): pass")
     renamed.write_text(renamed.read_text().replace("test_old(): assert 0", "test_new(): pass"))
 
-    assert set(run(workspace, "--failed", "shop:unit").outcomes) == {"test_b", "test_mended"}
+    assert set(run(workspace, "--failed", "shop:unit").outcomes) == {"test_b", "test_fixed"}
     assert set(run(workspace, "--failed", "--footprint", footprint).outcomes) == {"test_new", "test_near", "test_kept"}
     assert set(run(workspace, "--failed").outcomes) == {"test_kept"}
 
 
-@pytest.mark.slow
 def test_failed_knows_what_failed_before_the_runner_was_killed(workspace):
     workspace.add_test("shop:unit", "pass", "assert 0", WAIT)
     started = workspace.start("tiercel", "test", "--no-coverage")
@@ -87,6 +91,13 @@ def test_a_failures_suite_and_case_number_select_it(workspace):
     assert (failure["suite"], failure["case"]) == ("shop:unit", 4)
     assert run(workspace, "1", "4").outcomes == {"test_it[b]": "passed"}
     assert len(list(workspace.root.glob(".tiercel/runs/*"))) == 2
+
+
+@pytest.mark.slow
+def test_a_case_number_out_of_range_is_refused(workspace):
+    workspace.add_test("shop:unit", "pass", "pass")
+    workspace.add_file("shop:unit", BY_NAME)
+
     assert run(workspace, "shop:unit", "7").is_refusal("has 6 cases")
 
 
@@ -96,11 +107,18 @@ def test_the_list_numbers_the_cases_that_would_run(workspace):
 
     (project,) = workspace.tiercel("test", "--list", "-v", "--json", "--grep", "other").json["projects"]
     assert project["cases"] == [{"id": "tests/shop/e2e/test_x.py::test_other", "index": 4}]
+
+
+@pytest.mark.slow
+def test_cases_cannot_be_numbered_if_a_file_fails_to_import(workspace):
+    workspace.add_file("shop:e2e", BY_NAME, "test_x.py")
     workspace.add_file("shop:e2e", "import absent")
+
     assert run(workspace, "1", "1").is_refusal("cannot be numbered", "absent")
 
 
-def test_the_folder_decides_the_scope_and_each_rerun_command_works_from_it(workspace):
+@pytest.mark.slow
+def test_each_rerun_command_works_from_the_folder_that_the_run_started_in(workspace):
     workspace.table("[tool.tiercel.domains.bank]")
     workspace.add_test("bank:unit", "pass")
     workspace.add_file("shop:unit", AWKWARD, "test_a, b's.py")
@@ -135,6 +153,7 @@ def test_a_rerun_command_works_in_the_shell_that_started_nox_or_doit(workspace, 
     assert workspace.run("sh", "-c", rerun, **shell).outcomes == {"test_it[b]": "failure"}
 
 
+@pytest.mark.slow
 def test_a_listing_that_was_killed_is_no_run_to_resume(workspace):
     workspace.add_file("shop:unit", "Path('importing').touch(); time.sleep(60)")
     listing = workspace.start("tiercel", "test", "--list", "-v")

@@ -1,4 +1,4 @@
-"""The gates on a real table, with a merge's result that is written out here."""
+"""The gates' verdicts on a real configuration, given coverage that is written out here."""
 
 import json
 from fractions import Fraction
@@ -51,12 +51,12 @@ def lines(executed):
 
 LINES = {"src/a/x.py": lines({1, 2, 3}), "src/a/y.py": lines({1, 2, 3, 4}), "src/b/x.py": lines({1})}
 FILES = {
-    name: FileCounts(Ratio(len(one.executed), 4), Ratio(2 - len(one.missed), 2), "") for name, one in LINES.items()
+    name: FileCounts(Ratio(len(file.executed), 4), Ratio(2 - len(file.missed), 2), "") for name, file in LINES.items()
 }
 
 
 @pytest.fixture(scope="module")
-def table(tmp_path_factory):
+def configured(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("judging"))
     workspace.write("pyproject.toml", TABLE)
     for name in (*LINES, "src/a/unloaded.py"):
@@ -66,13 +66,15 @@ def table(tmp_path_factory):
     return load(workspace.root)
 
 
-def reading(table):
-    totals = (total(getattr(one, noun) for one in FILES.values()) for noun in ("statements", "branches"))
-    return MergedCoverage(table, Measured(FILES, {}, *totals, "", LINES.get, (), {".": Exclusions((), (), (), ())}))
+def coverage(configured):
+    totals = (total(getattr(counts, noun) for counts in FILES.values()) for noun in ("statements", "branches"))
+    return MergedCoverage(
+        configured, Measured(FILES, {}, *totals, "", LINES.get, (), {".": Exclusions((), (), (), ())})
+    )
 
 
-def floors(table, selector, unit=FILES, **variables):
-    gates = ThresholdGates(table, Scope(plan(table, [selector])), reading(table))
+def threshold_gates(configured, selector, unit=FILES, **variables):
+    gates = ThresholdGates(configured, Scope(plan(configured, [selector])), coverage(configured))
     top = gates.top_level(GateVariables.read(variables, release=False))
     return {gate.name: gate for gate in (*top, *gates.levels({"unit": unit}), *gates.domains(), *gates.paths())}
 
@@ -88,25 +90,25 @@ def floors(table, selector, unit=FILES, **variables):
         ("tests/b/unit/test_x.py", [None] * 5),
     ],
 )
-def test_a_floor_applies_where_its_tests_ran_whole(table, selector, verdicts):
+def test_a_threshold_applies_where_its_tests_ran_whole(configured, selector, verdicts):
     """In order: statements, branches, the unit level, the domain b, and one file of a."""
-    assert [gate.passed for gate in floors(table, selector).values()] == verdicts
+    assert [gate.passed for gate in threshold_gates(configured, selector).values()] == verdicts
 
 
-def test_coverage_min_applies_to_any_selection(table):
-    assert floors(table, "a:e2e", COVERAGE_MIN="100")["statements"].passed is False
-    assert floors(table, "a:e2e", COVERAGE_MIN="0")["statements"].passed is True
+def test_coverage_min_applies_to_any_selection(configured):
+    assert threshold_gates(configured, "a:e2e", COVERAGE_MIN="100")["statements"].passed is False
+    assert threshold_gates(configured, "a:e2e", COVERAGE_MIN="0")["statements"].passed is True
 
 
-def test_a_level_counts_its_own_tests_alone(table):
-    gate = floors(table, "all", unit={})["levels.unit.statements"]
+def test_a_level_counts_its_own_tests_alone(configured):
+    gate = threshold_gates(configured, "all", unit={})["levels.unit.statements"]
 
     assert gate.text == "0 of 12 statements (0.00%), floor 50%; 6 more would pass"
     assert gate.notes[0] == ("start at", "src/a/x.py (4 to gain in this file)")
 
 
-def test_a_miss_says_where_the_most_is_to_gain(table):
-    gates = floors(table, "all")
+def test_a_miss_says_where_the_most_is_to_gain(configured):
+    gates = threshold_gates(configured, "all")
 
     assert gates["statements"].notes == ()
     assert [text for _, text in gates["branches"].notes] == [
@@ -115,34 +117,34 @@ def test_a_miss_says_where_the_most_is_to_gain(table):
     ]
 
 
-def test_fail_under_takes_in_branches_only_where_they_are_measured(table):
-    gates = ThresholdGates(table, Scope(plan(table)), reading(table))
+def test_fail_under_takes_in_branches_only_where_they_are_measured(configured):
+    gates = ThresholdGates(configured, Scope(plan(configured)), coverage(configured))
 
     assert [gates.fail_under(65, with_branches, FILES).passed for with_branches in (False, True)] == [True, False]
 
 
-def test_a_miss_of_an_endless_floor_gets_the_digits_that_tell_it_apart_and_no_more():
+def test_a_miss_of_an_endless_threshold_gets_the_digits_that_tell_it_apart_and_no_more():
     assert (
         "(33.332%), accepted 33.333%"
         in judge_ratio("", Fraction(100, 3), Ratio(33_332, 10**5), "", called="accepted").text
     )
 
 
-def test_no_floor_is_applied_without_coverage(table):
-    (gate,) = ThresholdGates(table, Scope(plan(table)), None).domains()
+def test_no_threshold_is_applied_without_coverage(configured):
+    (gate,) = ThresholdGates(configured, Scope(plan(configured)), None).domains()
 
     assert (gate.passed, gate.text) == (None, "floor 50% not applied: coverage was not measured")
 
 
-def test_a_scope_says_why_a_gate_does_not_apply(table):
-    assert Scope(plan(table, ["a"])).why_not() == ""
-    assert Scope(plan(table, ["a:unit"])).why_not() == "only part of a domain ran"
-    assert Scope(plan(table, ["a"]), finished={"a:unit"}).why_not() == "tests were filtered or not reached"
-    assert Scope(plan(table, ["a,d"])).why_not(table.domains) == "b, both, c did not run"
-    assert Scope(plan(table, ["a"])).why_not(table.domains) == "b, both, c and others did not run"
+def test_a_scope_says_why_a_gate_does_not_apply(configured):
+    assert Scope(plan(configured, ["a"])).why_not() == ""
+    assert Scope(plan(configured, ["a:unit"])).why_not() == "only part of a domain ran"
+    assert Scope(plan(configured, ["a"]), finished={"a:unit"}).why_not() == "tests were filtered or not reached"
+    assert Scope(plan(configured, ["a,d"])).why_not(configured.domains) == "b, both, c did not run"
+    assert Scope(plan(configured, ["a"])).why_not(configured.domains) == "b, both, c and others did not run"
 
 
-def test_an_area_holds_what_is_under_its_paths_and_nothing_outside_the_workspace(tmp_path):
+def test_a_path_set_holds_what_is_under_its_paths_and_nothing_outside_the_workspace(tmp_path):
     names = ["src/a", "src/a/x.py", "src/ab.py", "../x.py"]
 
     assert [name in PathSet(tmp_path, [tmp_path / "src/a"]) for name in names] == [True, True, False, False]
@@ -159,28 +161,34 @@ def test_a_gap_lists_six_branches(count, tail):
     assert (gap.size("statements"), gap.size("branches")) == (0, count)
 
 
-def accepted(table, **fields):
-    return structs.replace(take(reading(table), "0" * 40, None), **fields)
+def accepted(configured, **fields):
+    return structs.replace(take(coverage(configured), "0" * 40, None), **fields)
 
 
-def test_a_baseline_names_only_the_files_that_got_worse(table):
-    record = accepted(table)
-    assert baseline_gate(record, Scope(plan(table)), reading(table)).passed is True
+def test_a_baseline_passes_the_coverage_that_it_was_taken_from(configured):
+    assert baseline_gate(accepted(configured), Scope(plan(configured)), coverage(configured)).passed is True
+
+
+def test_a_baseline_names_only_the_files_that_got_worse(configured):
+    record = accepted(configured)
     better = structs.replace(record.files["src/a/x.py"], statements=Ratio(4, 4))
-    record = accepted(table, statements=Ratio(9, 12), files=record.files | {"src/a/x.py": better})
+    record = accepted(configured, statements=Ratio(9, 12), files=record.files | {"src/a/x.py": better})
 
-    gate = baseline_gate(record, Scope(plan(table)), reading(table))
+    gate = baseline_gate(record, Scope(plan(configured)), coverage(configured))
 
     assert gate.passed is False
     assert gate.text.startswith("8 of 12 statements (66.66%), accepted 75%; 1 more would pass; 3 of 6 branches")
     assert [text.partition(":")[0] for _, text in gate.notes] == ["src/a/x.py"]
 
 
-def test_a_breach_fails_a_run_of_its_domain_and_no_other(table):
-    known = accepted(table).files
-    record = accepted(table, files=known | {"src/a/unloaded.py": known["src/a/x.py"]})
+def test_a_breach_fails_a_run_of_its_domain_and_no_other(configured):
+    known = accepted(configured).files
+    record = accepted(configured, files=known | {"src/a/unloaded.py": known["src/a/x.py"]})
 
-    own, other, part = (baseline_gate(record, Scope(plan(table, [one])), reading(table)) for one in ("a", "b", "a:e2e"))
+    own, other, part = (
+        baseline_gate(record, Scope(plan(configured, [selector])), coverage(configured))
+        for selector in ("a", "b", "a:e2e")
+    )
 
     assert (own.passed, other.passed, part.passed) == (False, None, None)
     assert own.text.startswith("1 change to what is counted; its ratios were not applied: ")
@@ -188,16 +196,22 @@ def test_a_breach_fails_a_run_of_its_domain_and_no_other(table):
     assert other.text.startswith("not applied: ") and other.notes == ()
 
 
-def test_a_record_is_read_back_as_it_was_and_each_false_claim_is_named(table):
-    record = accepted(table)
-    assert decode(record.encoded(), "baseline.json") == record
-    assert list(differences(record, record)) == []
+def test_a_baseline_is_read_back_as_it_was_written(configured):
+    assert decode(accepted(configured).encoded(), "baseline.json") == accepted(configured)
+
+
+def test_a_true_baseline_has_no_differences(configured):
+    assert list(differences(accepted(configured), accepted(configured))) == []
+
+
+def test_each_false_claim_in_a_baseline_is_named(configured):
+    record = accepted(configured)
     files = record.files | {"src/a/x.py": structs.replace(record.files["src/a/x.py"], branches=Ratio(2, 2))}
     files["src/a/z.py"] = files.pop("src/a/y.py")
 
-    found = differences(accepted(table, statements=Ratio(9, 12), sources=("src",), files=files), record)
+    found = differences(accepted(configured, statements=Ratio(9, 12), sources=("src",), files=files), record)
 
-    assert [one.removeprefix("The baseline is wrong in ") for one in found] == [
+    assert [claim.removeprefix("The baseline is wrong in ") for claim in found] == [
         "statements: it records 9 of 12, and a fresh run gives 8 of 12",
         "sources: it records ['src'], and a fresh run gives ['src/a', 'src/b']",
         "files: src/a/x.py: branches: it records 2 of 2, and a fresh run gives 1 of 2",
@@ -207,15 +221,19 @@ def test_a_record_is_read_back_as_it_was_and_each_false_claim_is_named(table):
 
 
 @pytest.mark.parametrize(("problems", "verdict"), [([], "passed"), (["it is wrong"], "failed")])
-def test_the_evidence_gives_its_verdict_to_programs_and_to_people(table, problems, verdict):
-    Evidence("verify", accepted(table), problems, ["it allows more"]).write(table)
+def test_the_evidence_gives_its_verdict_to_programs_and_to_people(configured, problems, verdict):
+    Evidence("verify", accepted(configured), problems, ["it allows more"]).write(configured)
 
-    document, page = ((table.coverage_dir / name).read_text() for name in NAMES)
+    document, page = ((configured.coverage_dir / name).read_text() for name in NAMES)
     assert (json.loads(document)["verdict"], json.loads(document)["problems"]) == (verdict, problems)
     assert page.startswith(f"# Baseline verify: {verdict}\n") and "- Domains: all\n" in page
     headings = [line[3:] for line in page.splitlines() if line.startswith("## ")]
-    assert headings == ["Problems"] * bool(problems) + ["Looser than the record before it", "Files"]
+    assert headings == [*(["Problems"] if problems else []), "Looser than the record before it", "Files"]
 
 
-def test_a_ratio_of_nothing_has_no_percentage_and_one_that_meets_its_floor_lacks_nothing():
-    assert (Ratio().percent(), Ratio(3, 4).shortfall(Fraction(50))) == ("-", 0)
+def test_a_ratio_of_nothing_has_no_percentage():
+    assert Ratio().percent() == "-"
+
+
+def test_a_ratio_that_meets_its_threshold_has_no_shortfall():
+    assert Ratio(3, 4).shortfall(Fraction(50)) == 0

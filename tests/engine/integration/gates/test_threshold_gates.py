@@ -1,10 +1,11 @@
 import pytest
 
 from support.gates.market import append, market, verdicts
+from support.workspace import Workspace
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 
-FLOORS = """
+THRESHOLDS = """
 [tool.tiercel.gates]
 statements = 80
 branches = 50
@@ -20,10 +21,17 @@ statements = 88.8
 """
 
 
-def test_each_floor_has_its_own_files_and_a_level_only_its_own_tests(workspace):
-    market(workspace, FLOORS).add_test("shop:e2e", "from shop.utils import refund\nassert refund(1, 'late')")
+@pytest.fixture(scope="module")
+def runs(shop_root):
+    """A run of everything, and then one of the unit level in which the gates only report."""
+    workspace = market(Workspace(shop_root).as_shop(), THRESHOLDS)
+    workspace.add_test("shop:e2e", "from shop.utils import refund\nassert refund(1, 'late')")
+    whole = workspace.tiercel("test", "--json")
+    return {"all": whole, "unit": workspace.tiercel("test", "unit", "--json", env={"COVERAGE_ENFORCE": "0"})}
 
-    run = workspace.tiercel("test", "--json")
+
+def test_each_threshold_is_judged_on_its_own_files(runs):
+    run = runs["all"]
 
     assert run.exit_code == 1
     assert verdicts(run) == {
@@ -35,21 +43,32 @@ def test_each_floor_has_its_own_files_and_a_level_only_its_own_tests(workspace):
         "domains.billing.branches": False,
         'paths."src/**/utils.py".statements': True,
     }
-    assert "11 of 15 statements (73.33%), floor 80%; 1 more would pass" in run.stderr
-    assert "start at src/billing/utils.py:2 in tax: line 4; branch 2->4" in run.stderr
-
-    alone = workspace.tiercel("test", "unit", "--json", env={"COVERAGE_ENFORCE": "0"})
-
-    assert alone.exit_code == 0
-    assert "11 of 15 statements (73.33%), floor 80%; 1 more would pass; only reported" in alone.stderr
-    assert "statements: floor 80% not applied" in alone.stderr
-    assert "domains.shop.statements" not in verdicts(alone)
-    assert verdicts(alone)["domains.billing.statements"] is True
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("selector", ["all", "unit"])
+def test_a_level_counts_only_its_own_tests(runs, selector):
+    assert "11 of 15 statements (73.33%), floor 80%; 1 more would pass" in runs[selector].stderr
+
+
+def test_a_missed_threshold_says_where_to_start(runs):
+    assert "start at src/billing/utils.py:2 in tax: line 4; branch 2->4" in runs["all"].stderr
+
+
+def test_a_miss_that_is_only_reported_does_not_fail_the_run(runs):
+    assert runs["unit"].exit_code == 0
+    assert "1 more would pass; only reported" in runs["unit"].stderr
+
+
+def test_a_threshold_applies_only_to_the_domains_that_ran_whole(runs):
+    assert "statements: floor 80% not applied" in runs["unit"].stderr
+    assert "domains.shop.statements" not in verdicts(runs["unit"])
+    assert verdicts(runs["unit"])["domains.billing.statements"] is True
+
+
 def test_a_filtered_run_applies_no_gate_and_can_be_failed_for_that(workspace):
-    run = market(workspace, FLOORS).tiercel("test", "shop", "--json", "--", "-k", "_a", env={"COVERAGE_ENFORCE": "1"})
+    run = market(workspace, THRESHOLDS).tiercel(
+        "test", "shop", "--json", "--", "-k", "_a", env={"COVERAGE_ENFORCE": "1"}
+    )
 
     assert run.exit_code == 1
     assert verdicts(run) == {"enforce": False}
@@ -92,7 +111,7 @@ def test_a_bad_gate_is_one_message(workspace, table, words):
     assert all(word in str(raised.value) for word in words), raised.value
 
 
-def test_a_change_that_only_removes_a_test_is_held_to_the_floors(workspace):
+def test_a_change_that_only_removes_a_test_is_held_to_the_thresholds(workspace):
     workspace.table("[tool.tiercel.gates]\nstatements = 100")
     workspace.add_test("shop:e2e", "checkout()")
     file = workspace.add_test("shop:unit", "discount(True)", "discount(False)")

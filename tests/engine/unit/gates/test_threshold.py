@@ -16,23 +16,23 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None, database=No
 
 
 def figures(gate):
-    return [Decimal(one) for one in re.findall(r"([\d.]+)%", gate.text)]
+    return [Decimal(figure) for figure in re.findall(r"([\d.]+)%", gate.text)]
 
 
 @seeded
 @given(st.integers(1, 10**6), st.integers(0, 100_000), st.integers(-2, 2))
 @example(200, 80_000, -1)
 @example(100_000, 100_000, -1)
-def test_a_floor_holds_exactly_and_a_miss_is_never_shown_as_reaching_it(total, thousandths, offset):
+def test_a_threshold_holds_exactly_and_a_miss_is_never_shown_as_reaching_it(total, thousandths, offset):
     covered = min(total, max(0, total * thousandths // 100_000 + offset))
-    floor = Decimal(thousandths) / 1000
+    threshold = Decimal(thousandths) / 1000
 
-    gate = judge_ratio("statements", exact(float(floor)), Ratio(covered, total), "statements")
+    gate = judge_ratio("statements", exact(float(threshold)), Ratio(covered, total), "statements")
 
     assert gate.passed == (covered * 100_000 >= thousandths * total)
-    shown, shown_floor = figures(gate)
-    assert shown_floor == floor
-    assert (shown >= floor) == gate.passed
+    shown, shown_threshold = figures(gate)
+    assert shown_threshold == threshold
+    assert (shown >= threshold) == gate.passed
     assert (shown == 100) == (covered == total)
     if not gate.passed:
         more = int(re.search(r"(\d+) more would pass", gate.text)[1])
@@ -47,29 +47,33 @@ def test_a_miss_of_an_accepted_ratio_is_shown_below_it(total, accepted, offset):
     gate = judge_ratio("baseline", accepted * 100, Ratio(covered, total), "statements")
 
     assert gate.passed == (covered * accepted.denominator >= accepted.numerator * total)
-    shown, shown_floor = figures(gate)
-    assert gate.passed or shown < shown_floor
+    shown, shown_threshold = figures(gate)
+    assert gate.passed or shown < shown_threshold
 
 
-def test_no_statements_fails_but_no_branches_passes_and_says_so():
+def test_having_no_statements_fails():
     assert judge_ratio("statements", Fraction(0), Ratio(), "statements").passed is False
+
+
+def test_having_no_branches_passes_and_says_so():
     gate = judge_ratio("branches", Fraction(100), Ratio(), "branches")
+
     assert gate.passed and "there are no branches" in gate.text
 
 
 @pytest.mark.parametrize(
-    ("release", "minimum", "table", "floor"),
+    ("release", "minimum", "configured", "threshold"),
     [(False, "50", 90, 50), (True, "50", 90, 90), (True, "95", 90, 95), (True, "5", None, 5), (False, "", 90, 90)],
 )
-def test_coverage_min_can_only_raise_a_release(release, minimum, table, floor):
-    assert GateVariables.read({"COVERAGE_MIN": minimum}, release=release).statement_threshold(table) == floor
+def test_coverage_min_can_only_raise_a_release(release, minimum, configured, threshold):
+    assert GateVariables.read({"COVERAGE_MIN": minimum}, release=release).statement_threshold(configured) == threshold
 
 
 @pytest.mark.parametrize(
     ("enforce", "release", "passed", "blocked"),
     [("0", False, False, False), ("0", True, False, True), ("1", False, None, True), ("1", False, True, False)],
 )
-def test_coverage_enforce(enforce, release, passed, blocked):
+def test_coverage_enforce_decides_whether_a_gate_blocks(enforce, release, passed, blocked):
     gates = GateVariables.read({"COVERAGE_ENFORCE": enforce}, release=release).applied_to(
         [Gate("statements", passed, "")]
     )
@@ -79,11 +83,10 @@ def test_coverage_enforce(enforce, release, passed, blocked):
 
 
 @pytest.mark.parametrize("text", ["abc", "101", "-1", "nan", "inf", "1e-999999999"])
-def test_a_variable_with_no_meaning_is_refused(text):
-    with pytest.raises(TiercelError, match="from 0 to 100"):
-        GateVariables.read({"COVERAGE_MIN": text}, release=False)
-    with pytest.raises(TiercelError, match="must be 0"):
-        GateVariables.read({"COVERAGE_ENFORCE": text}, release=False)
+@pytest.mark.parametrize(("name", "message"), [("COVERAGE_MIN", "from 0 to 100"), ("COVERAGE_ENFORCE", "must be 0")])
+def test_a_variable_with_no_meaning_is_refused(name, message, text):
+    with pytest.raises(TiercelError, match=message):
+        GateVariables.read({name: text}, release=False)
 
 
 @seeded

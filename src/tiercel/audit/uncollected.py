@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from tiercel.agent import log
-from tiercel.agent.names import DOTTED
+from tiercel.agent.plugin import DOTTED_TEST_FILES
 from tiercel.audit import Finding
 from tiercel.config.domains import moved_levels
 from tiercel.config.model import Project, Workspace
@@ -109,7 +109,7 @@ class Layout:
         return relative(path, self._workspace.root) in self._sources
 
     def _is_test(self, path: Path) -> bool:
-        patterns = (*self._settings(path.parent)["python_files"], *DOTTED)
+        patterns = (*self._settings(path.parent)["python_files"], *DOTTED_TEST_FILES)
         return matches(path, patterns) and path.name not in ("conftest.py", "__init__.py")
 
     def _read_settings(self, folder: Path) -> dict[str, Sequence[str]]:

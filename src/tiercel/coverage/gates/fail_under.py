@@ -79,7 +79,7 @@ class Requirements:
         named: list[tuple[str, tuple[str, ...]]] = [(name, (rules.origin("source"),)) for name in written]
         named += [(name, (str(domain.root), ini_folder)) for name in asked.cov_sources]
         sources = tuple(sorted({path for name, bases in named for path in self._find(name, bases)}))
-        counts_what_ran = not named and (asked.bare_cov or bool(survey.run_include_regex))
+        counts_what_ran = not named and (asked.bare_cov or bool(survey.run_include))
         return Requirement(
             Threshold(Fraction(str(percent)), survey.settings.branch or asked.branch, folder, sources),
             reach=(Path(folder),) if counts_what_ran else sources,

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tiercel.graph.run_folder import COLLECTION
 from tiercel.output.terminal import Terminal
 from tiercel.words import plural
 
-COLLECTION = "(collection)"
-"""The name of the pytest session that only finds a project's test files."""
 _MAX_NAMED = 10
 
 

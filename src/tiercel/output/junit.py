@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
@@ -52,16 +51,9 @@ def class_and_name(case: Case, suite: str) -> tuple[str, str]:
         classname, _, name = case.id.rpartition("::")
         return classname or suite, name
     address, bracket, parameters = case.id.partition("[")
-    parent, colons, name = address.rpartition("::")
-    if not colons:
-        return "", _dotted(address) + bracket + parameters
-    return _dotted(parent), name + bracket + parameters
-
-
-@lru_cache(maxsize=64)
-def _dotted(node_id: str) -> str:
-    file, *classes = node_id.split("::")
-    return ".".join([file.removesuffix(".py").replace("/", "."), *classes])
+    file, *names = address.split("::")
+    *parents, name = file.removesuffix(".py").replace("/", "."), *names
+    return ".".join(parents), name + bracket + parameters
 
 
 def _batch_suite(batch: BatchResult) -> Suite:

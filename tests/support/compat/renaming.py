@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import shutil
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def defines(site_packages, name):
     owner, _, word = attribute.rpartition(".")
     if owner:
         return _rename_attribute(text, owner, word) != text
-    return not word or bool(re.search(rf"\b{word}\b", text))
+    return not word or _rename_word(text, word) != text
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def _rename(site_packages, entries, name):
             elif owner:
                 after = _rename_attribute(before, owner, word)
             else:
-                after = re.sub(rf"\b{word}\b", word + SUFFIX, before)
+                after = _rename_word(before, word)
             if after != before:
                 path.unlink()  # it is a link to the original
                 path.write_text(after)
@@ -118,6 +119,15 @@ def _rename_module(text, module):
     return re.sub(rf"(?<![\w.]){re.escape(module)}\b", module + SUFFIX, text)
 
 
+def _rename_word(text, word):
+    """Everywhere, except where it is a name of the standard library's, as in `tokenize.generate_tokens`."""
+
+    def rename(match):
+        return match[0] if match["module"] in sys.stdlib_module_names else match[0] + SUFFIX
+
+    return re.sub(rf"(?:(?<![\w.])(?P<module>\w+)\.)?\b{word}\b", rename, text) if word in text else text
+
+
 def _rename_attribute(text, owner, word):
     """In the class and its subclasses, and on whatever is named after the class."""
     if word not in text:
@@ -129,4 +139,4 @@ def _rename_attribute(text, owner, word):
             body = slice(node.lineno, node.end_lineno)
             lines[body] = [member.sub(rf"\g<0>{SUFFIX}", line) for line in lines[body]]
     receiver = re.findall("[A-Z][a-z]*", owner)[-1]
-    return re.sub(rf"(?i:{receiver})\.{word}\b", rf"\g<0>{SUFFIX}", "\n".join(lines))
+    return re.sub(rf"(?i:{receiver})(\(.*\))?\.{word}\b", rf"\g<0>{SUFFIX}", "\n".join(lines))

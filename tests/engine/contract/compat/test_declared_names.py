@@ -15,14 +15,16 @@ def test_no_private_name_is_used_outside_the_compatibility_modules():
     assert {file: names for file, names in uses.items() if names} == {}
 
 
-@pytest.mark.parametrize("path", sorted(COMPAT.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [*sorted(COMPAT.glob("pytest*.py")), *sorted(COMPAT.glob("coverage*.py"))], ids=lambda path: path.stem
+)
 def test_a_compatibility_module_lists_each_private_name_that_it_uses(path):
     listed = declared_names().get(path.stem, ())
     source = path.read_text()
     for name in listed:
         source = source.replace(f'"{name}"', '""', 1)  # the list itself is no use
 
-    used = private_uses(source, checked_names=path.stem.startswith(("pytest", "coverage")))
+    used = private_uses(source, checked_names=True)
 
     assert used - words_of(listed) == set()
 

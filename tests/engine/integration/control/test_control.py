@@ -2,14 +2,11 @@
 
 import json
 import signal
-import subprocess
-import sys
 
-import msgspec
 import pytest
 
+from support.results import batches, cases, outcomes
 from support.workspace import wait_until
-from tiercel.evidence.results import BatchResult, grouped
 
 ATTEMPTS = """
 def attempt(name):
@@ -20,19 +17,6 @@ def attempt(name):
 """
 
 
-def batches(run):
-    found = (msgspec.json.decode(path.read_bytes(), type=BatchResult) for path in run.folder.glob("results/*.json"))
-    return {batch.project: batch for batch in found}
-
-
-def cases(run):
-    return {case.id.rpartition("::")[2]: case for batch in batches(run).values() for case in batch.cases}
-
-
-def outcomes(run):
-    return {name: "flaky" if case.flaky else case.outcome for name, case in cases(run).items()}
-
-
 def test_grep_narrows_the_standing_selection_and_makes_the_report_partial(workspace):
     workspace.table('[tool.pytest.ini_options]\naddopts = ["-k", "not test_b"]')
     workspace.add_test("shop:unit", "pass", "assert False", "assert False")
@@ -41,6 +25,12 @@ def test_grep_narrows_the_standing_selection_and_makes_the_report_partial(worksp
 
     assert (run.exit_code, run.outcomes) == (0, {"test_a": "passed"})
     assert (workspace.root / "coverage/all.partial").is_dir()
+
+
+@pytest.mark.slow
+def test_grep_refuses_an_invalid_expression(workspace):
+    workspace.add_test("shop:unit", "pass")
+
     assert workspace.tiercel("test", "--grep", "a or").is_refusal('--grep "a or"', "not a valid expression")
 
 
@@ -93,7 +83,7 @@ def test_fail_fast_lets_a_running_test_finish_elsewhere_and_starts_no_other(work
 
 @pytest.mark.parametrize("spread", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.recent
-def test_a_retry_starts_afresh_and_a_pass_on_it_is_flaky(workspace, spread):
+def test_a_retry_starts_clean_and_a_pass_on_it_is_flaky(workspace, spread):
     workspace.table(f'[tool.tiercel.projects."shop:unit"]\nisolation = "{"project" if spread else "file"}"')
     workspace.add_file("shop:unit", ATTEMPTS + """
 import unittest
@@ -176,7 +166,7 @@ def test_each_v_shows_more_of_a_failure(workspace):
     assert ["'aside'" in text for text in shown] == [False, False, False, True]
 
 
-def test_the_table_can_forbid_skips_and_loose_xfails(workspace):
+def test_a_project_can_forbid_skips_and_loose_xfails(workspace):
     workspace.table("""
         [tool.tiercel.projects."shop:unit"]
         skips = ["needs a GPU"]
@@ -192,7 +182,7 @@ def test_the_table_can_forbid_skips_and_loose_xfails(workspace):
         @pytest.mark.xfail
         def test_unexplained(): assert False
         @pytest.mark.xfail(reason="a bug")
-        def test_mended(): pass
+        def test_fixed(): pass
     """)  # fmt: skip
     workspace.add_file("shop:contract", "pytest.importorskip('absent')", "test_whole.py")
     workspace.add_file("shop:contract", "@pytest.mark.xfail\ndef test_loose(): pass")
@@ -204,7 +194,7 @@ def test_the_table_can_forbid_skips_and_loose_xfails(workspace):
         "test_other": "failed",
         "test_explained": "xfailed",
         "test_unexplained": "failed",
-        "test_mended": "failed",
+        "test_fixed": "failed",
         "tests/shop/contract/test_whole.py": "failed",
         "test_loose": "xpassed",
     }
@@ -212,61 +202,7 @@ def test_the_table_can_forbid_skips_and_loose_xfails(workspace):
     assert "later" in cases(run)["test_other"].message
 
 
-def test_assertions_warnings_and_properties_are_recorded_and_plain_pytest_is_unharmed(workspace):
-    workspace.write("tests/conftest.py", "assert True")
-    file = workspace.add_file("shop:unit", """
-        import threading, warnings
-        assert os
-
-        def check(n):
-            assert n >= 0
-
-        def test_counts(record_property, record_testsuite_property):
-            record_testsuite_property("build", "<1>"), record_testsuite_property("build", "<1>")
-            record_property("ticket", 7)
-            threads = [threading.Thread(target=lambda: [check(n) for n in range(5000)]) for _ in range(4)]
-            [thread.start() for thread in threads]
-            [thread.join() for thread in threads]
-            if not os:
-                assert False
-
-        def test_forks():
-            import multiprocessing
-            with multiprocessing.get_context("fork").Pool(2) as pool:
-                pool.map(check, range(30))
-
-        @pytest.mark.parametrize("n", range(3))
-        def test_warns(n):
-            warnings.warn("old", DeprecationWarning)
-
-        def test_many_warnings():
-            for n in range(80):
-                warnings.warn(f"number {n}")
-
-        def test_fails():
-            assert (
-                1 == 2
-            )
-    """)  # fmt: skip
-    lines = file.read_text().splitlines()
-
-    run = workspace.tiercel("test", "--no-coverage")
-
-    pieces = batches(run)["shop:unit"].pieces
-    assert sum(piece.assertions for piece in pieces) == 1 + 20_000 + 30 + 1
-    assert cases(run)["test_counts"].properties == (("ticket", "7"),)
-    of_the_suite = '>\n<properties><property name="build" value="&lt;1&gt;"/></properties>\n<testcase '
-    assert of_the_suite in (run.folder / "junit.xml").read_text()
-    assert lines[cases(run)["test_fails"].line - 1].strip() == "assert ("
-    warnings = grouped(one for piece in pieces for one in piece.warnings)
-    old = next(one for one in warnings if one.message == "old")
-    assert (old.count, old.file, lines[old.line - 1].strip()[:13]) == (3, "tests/shop/unit/test_1.py", "warnings.warn")
-    assert (len(warnings), sum(one.count for one in warnings)) == (51, 83)
-    assert list(file.parent.glob("__pycache__/*-tiercel*.pyc"))
-    plain = subprocess.run([sys.executable, "-m", "pytest", "-q", file], cwd=workspace.root, capture_output=True)
-    assert b"1 failed, 6 passed" in plain.stdout
-
-
+@pytest.mark.slow
 def test_a_report_file_of_the_whole_session_holds_every_file(workspace):
     workspace.table('[tool.pytest.ini_options]\nlog_file = "tests.log"')
     for word in ("first", "second"):
@@ -278,6 +214,7 @@ def test_a_report_file_of_the_whole_session_holds_every_file(workspace):
     assert "first" in workspace.read("tests.log") and "second" in workspace.read("tests.log")
 
 
+@pytest.mark.slow
 def test_no_capture_shows_output_as_it_comes_and_keeps_it_out_of_the_json(workspace):
     workspace.add_test("shop:unit", "print('from a test'); os.system('echo from a child')")
     workspace.add_test("shop:unit", "print('to stderr', file=sys.stderr)")

@@ -8,7 +8,11 @@ import termios
 import time
 from contextlib import contextmanager, suppress
 
+import pytest
+
 from support.workspace import environment
+
+pytestmark = pytest.mark.slow
 
 
 class Keyboard:

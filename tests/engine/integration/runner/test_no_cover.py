@@ -57,13 +57,16 @@ TESTS = """
         shop.late.used()
         subprocess.run([sys.executable, "-c", "import shop; shop.in_later_child()"], check=True)
 """
-COLLECTORS = [
+TRACERS = [
     pytest.param(version, driver, marks=() if (version, driver) == (THIS_VERSION, "native") else pytest.mark.slow)
-    for version, driver in [*((one, driver) for one in VERSIONS for driver in ("native", "ctrace")), ("3.14", "sysmon")]
+    for version, driver in [
+        *((python, driver) for python in VERSIONS for driver in ("native", "ctrace")),
+        ("3.14", "sysmon"),
+    ]
 ]
 
 
-@pytest.mark.parametrize(("version", "driver"), COLLECTORS)
+@pytest.mark.parametrize(("version", "driver"), TRACERS)
 def test_what_only_such_a_test_runs_is_not_covered(workspace, request, version, driver):
     workspace.write("pytest.ini", "[pytest]\naddopts = --strict-markers")
     workspace.write("src/shop/__init__.py", SOURCE)
@@ -80,7 +83,6 @@ def test_what_only_such_a_test_runs_is_not_covered(workspace, request, version, 
     assert workspace.coverage("src/shop/late.py")["executed_lines"] == [2]
 
 
-@pytest.mark.slow
 def test_such_a_test_is_reused_until_the_code_that_it_ran_changes(workspace):
     workspace.table('[tool.tiercel.projects."shop:unit"]\ncache = true')
     workspace.add_file("shop:unit", "import shop\ndef test_a(no_cover): assert shop.checkout() == 'paid'")
@@ -94,7 +96,6 @@ def test_such_a_test_is_reused_until_the_code_that_it_ran_changes(workspace):
     assert edited.outcomes == {"test_a": "failure"}
 
 
-@pytest.mark.slow
 def test_it_holds_in_pytest_xdists_workers(workspace):
     workspace.table('[tool.tiercel.projects."shop:unit"]\nisolation = "project"\nparallel = true')
     workspace.write("src/shop/__init__.py", SOURCE)

@@ -17,7 +17,7 @@ def test_options_that_go_by_the_last_run_cannot_hide_a_new_failure(workspace, op
     assert workspace.tiercel("test", "--no-coverage").outcomes == {"test_a": "failure", "test_b": "passed"}
 
 
-def test_pytest_covs_floor_and_settings_file_hold(workspace):
+def test_pytest_covs_threshold_and_settings_file_hold(workspace):
     addopts(workspace, "--cov=shop --cov-fail-under=85\n  --cov-config ci/rc")
     workspace.write("ci/rc", "[run]\nomit = */unused.py")
     workspace.write("src/shop/unused.py", "x = 1")
@@ -28,9 +28,8 @@ def test_pytest_covs_floor_and_settings_file_hold(workspace):
     assert run.exit_code == 1 and "fail_under failed: 5 of 6 statements (83.33%), floor 85%" in run.stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("settings", "strays"),
+    ("settings", "unclaimed"),
     [
         ("", {"src/shop/test_beside.py"}),
         ("testpaths = tests", set()),
@@ -38,7 +37,7 @@ def test_pytest_covs_floor_and_settings_file_hold(workspace):
         ("addopts = --doctest-modules tests src", {"src/shop/test_beside.py", "src/shop/vat.py"}),
     ],
 )
-def test_what_plain_pytest_would_run_is_not_dropped_silently(workspace, settings, strays):
+def test_what_plain_pytest_would_run_is_not_dropped_silently(workspace, settings, unclaimed):
     workspace.write("pytest.ini", f"[pytest]\n{settings}")
     workspace.add_test("shop:unit", "pass")
     for name in ("src/shop/test_beside.py", "extra/test_extra.py", "linked/test_linked.py"):
@@ -50,10 +49,10 @@ def test_what_plain_pytest_would_run_is_not_dropped_silently(workspace, settings
     run = workspace.tiercel("test", "--json", "--no-coverage")
 
     assert run.statuses == {"shop:unit": "passed"}
-    assert {one["file"] for one in run.json["failures"]} == {"tests/common/test_linked.py", *strays}
+    assert {failure["file"] for failure in run.json["failures"]} == {"tests/common/test_linked.py", *unclaimed}
 
 
-def test_an_ignored_level_is_left_out_unless_the_table_names_it(workspace):
+def test_an_ignored_level_is_left_out_unless_the_configuration_names_it(workspace):
     addopts(workspace, "--ignore=tests/shop/e2e --ignore tests/shop/audit")
     workspace.write("tests/conftest.py", "collect_ignore = ['shop/contract']")
     workspace.table('[tool.tiercel.projects."shop:audit"]')
@@ -66,6 +65,7 @@ def test_an_ignored_level_is_left_out_unless_the_table_names_it(workspace):
     assert run.stdout.count("pytest's settings ignore the folder") == 2
 
 
+@pytest.mark.slow
 def test_a_path_among_pytests_arguments_narrows_the_run(workspace):
     chosen = workspace.add_test("shop:unit", "pass", "assert 0")
     workspace.add_test("shop:unit", "assert 0")
@@ -76,6 +76,7 @@ def test_a_path_among_pytests_arguments_narrows_the_run(workspace):
     assert (run.exit_code, run.json["cases"]["total"], run.json["coverage"]["key"]) == (0, 1, "all.partial")
 
 
+@pytest.mark.slow
 def test_hooks_that_count_on_tests_do_not_see_the_listing_of_files(workspace):
     workspace.write(
         "tests/conftest.py",
@@ -89,6 +90,7 @@ def test_hooks_that_count_on_tests_do_not_see_the_listing_of_files(workspace):
     assert workspace.tiercel("test", "--no-coverage").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_file_that_a_test_leaves_open_is_flushed(workspace):
     for name in "ab":
         workspace.add_file("shop:unit", f"LOG = open('{name}.log', 'w')\ndef test_it(): LOG.write('hello')")
@@ -98,14 +100,20 @@ def test_a_file_that_a_test_leaves_open_is_flushed(workspace):
     assert workspace.read("a.log") == workspace.read("b.log") == "hello"
 
 
-def test_stepwise_is_a_failure_and_options_that_run_nothing_are_refused(workspace):
+def test_a_run_that_stepwise_stops_has_failed(workspace):
     workspace.add_test("shop:unit", "assert 0", "pass")
 
     assert workspace.tiercel("test", "--no-coverage", "--", "--sw").statuses == {"shop:unit": "failed"}
-    assert workspace.tiercel("test", "--no-coverage", "--", "--co").is_refusal("runs no test")
-    assert workspace.tiercel("test", "--no-coverage", "--", "--help").is_refusal("runs no test")
 
 
+@pytest.mark.parametrize("option", ["--co", "--help"])
+def test_an_option_that_runs_no_test_is_refused(workspace, option):
+    workspace.add_test("shop:unit", "pass")
+
+    assert workspace.tiercel("test", "--no-coverage", "--", option).is_refusal("runs no test")
+
+
+@pytest.mark.slow
 def test_a_missing_package_gets_a_hint(workspace):
     workspace.add_file("shop:unit", "def test_it(mocker): pass")
 

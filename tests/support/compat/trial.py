@@ -13,7 +13,7 @@ addopts = "--doctest-modules --cov=shop --cov-config=settings.ini"
 markers = ["manual", "gift"]
 
 [tool.tiercel.env]
-pythonpath = ["src"]
+pythonpath = ["src", "."]
 {env}
 
 # No project requires it, so nothing connects to it. It is here for its secret.
@@ -172,7 +172,7 @@ _FILES = {
 }
 
 _TEMPLATE_FILES = {
-    "src/templates.py": """\
+    "templates.py": """\
         from pathlib import Path
 
         import coverage

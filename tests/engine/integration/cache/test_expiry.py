@@ -76,6 +76,7 @@ def test_a_pass_expires_at_midnight_in_utc_and_in_any_zone_that_it_was_in(worksp
     assert reasons(workspace, *CURRENT, env=at(2, 11))["plain"] == "the clock was set back since it ran"
 
 
+@pytest.mark.slow
 def test_with_cache_max_age_a_pass_outlasts_the_date(workspace, at):
     edit(workspace, "pyproject.toml", "[tool.tiercel.env]", '[tool.tiercel]\ncache-max-age = "1d"\n[tool.tiercel.env]')
     workspace.tiercel("test", *CURRENT, env=at(2, 12))

@@ -81,6 +81,7 @@ def check(workspace):
     assert reasons(workspace) == {"closing": "it writes outside TMPDIR, to .tiercel/closed"}
 
 
+@pytest.mark.slow
 def test_awkward_tests_pass_under_the_observer(workspace):
     check(workspace)
 

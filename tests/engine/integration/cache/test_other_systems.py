@@ -42,6 +42,7 @@ def test_it(tmp_path):
 """
 
 
+@pytest.mark.slow
 def test_a_test_with_tmp_path_is_reused_where_tmp_is_a_link(workspace, tmp_path):
     workspace.add_file("shop:unit", USES_TEMP.format(has_proc=True), "test_temp.py")
     for name in ("private", "long" * 11):

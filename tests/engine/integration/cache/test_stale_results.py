@@ -99,7 +99,6 @@ def test_a_project_that_pytest_xdist_spreads_is_stored_and_follows_edits(workspa
     assert reasons(workspace, *spread) == {"shop:unit": "tests/shop/unit/test_new.py appeared"}
 
 
-@pytest.mark.slow
 def test_a_function_that_only_a_native_thread_ran_counts_under_a_trace_function(workspace):
     workspace.add_file(
         "shop:unit",
@@ -120,7 +119,6 @@ def test_a_function_that_only_a_native_thread_ran_counts_under_a_trace_function(
     assert reasons(workspace, "--coverage-driver", "ctrace") == {"thread": "src/shop/__init__.py changed"}
 
 
-@pytest.mark.slow
 def test_another_checkout_is_judged_by_its_own_neighbours_of_the_workspace(empty, tmp_path):
     backend, store = Workspace(empty.root / "backend").as_shop(), {"TIERCEL_CACHE_DIR": str(tmp_path / "store")}
     empty.write("schemas/order.json", "1")

@@ -137,6 +137,7 @@ def test_a_damaged_cache_is_a_miss(workspace):
     assert ran(workspace.tiercel("test")) == set()
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_changes_no_result(workspace):
     add(workspace, one="assert checkout()")
     blocked = {"TIERCEL_CACHE_DIR": str(workspace.write("a-file") / "store")}

@@ -76,6 +76,7 @@ def test_no_repository_no_commit_and_an_unknown_name_are_no_errors(empty, monkey
     assert git.files(root) is None
 
 
+@pytest.mark.slow
 def test_commands_that_need_git_say_so_and_a_plain_run_goes_on(empty):
     backend = Workspace(empty.root / "backend").as_shop()
     backend.add_test("shop:unit", "assert checkout()")

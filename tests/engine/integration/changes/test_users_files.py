@@ -154,7 +154,6 @@ def test_a_tracked_file_in_dist_counts_and_so_does_an_artifact_that_is_committed
     assert changed(shared) == "all"
 
 
-@pytest.mark.slow
 def test_the_users_files_count_for_reuse_however_a_test_comes_by_them(shared):
     shared.table('[tool.tiercel.projects."shop:contract"]\ninputs = ["dist/*.js"]')
     shared.add_file("shop:contract", "def test_it(): pass", "test_inputs.py")

@@ -64,6 +64,18 @@ def test_an_eviction_removes_the_earlier_passes(entries):
     assert (entries.index("session"), entries.get(ref.id)) == (Index([], "it failed", 3.0), None)
 
 
+def test_an_evicted_pass_stays_away_though_the_cache_is_read_only(entries, store, monkeypatch):
+    ref = add(entries, 1)
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(store, "delete", refuse)
+    entries.evict(outcome().result, "it failed")
+
+    assert (store.has("entry", ref.id), entries.get(ref.id)) == (True, None)
+
+
 def test_each_session_of_each_project_has_its_own_index(entries, store):
     add(entries, 1)
 

@@ -18,7 +18,7 @@ class LoopbackOnly:
     """Under `network = "loopback"`, fails whatever test was running during a forbidden attempt."""
 
     def __init__(self, inbox: str) -> None:
-        from ..process import network  # it imports `socket`
+        from .. import network  # it imports `socket`
 
         self._network = network
         self._inbox = inbox

@@ -237,6 +237,3 @@ class SessionPlugin:
             elif not wheel and not is_source:
                 fix = "Install that editable, or name its folder in env.pythonpath"
                 yield f"{found}, not from {self._cases.relative(source)}. {fix}"
-
-
-Piece = SessionPlugin  # RENAMED

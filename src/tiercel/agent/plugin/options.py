@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .. import log
+from .. import log, oldest
 from ..compat import pytest_internals
-from ..process import oldest
 from .expression import Expression
 
 if TYPE_CHECKING:

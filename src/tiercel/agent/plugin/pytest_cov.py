@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pytest
 
 from .. import log
+from ..children import Measurement
 from ..compat import pytest_internals
 from ..cov_config import named_by_variable
-from ..process.children import Measurement
 
 if TYPE_CHECKING:
     from ..protocol import AskedOptions

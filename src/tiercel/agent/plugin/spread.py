@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..process.children import read_config
-from ..process.session import dump_stacks_on_signal
+from ..children import dump_stacks, read_config
 from ..record import VARIABLE
 from .main import SessionPlugin
 
@@ -28,7 +27,7 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
         inbox = os.environ[VARIABLE]
         config = read_config(inbox)
         os.environ.update(_variables_by_worker(config)[name])
-        dump_stacks_on_signal(config)
+        dump_stacks(config)
         plugin = SessionPlugin(inbox, config["run"], config["pytest"], name)
         pluginmanager.register(plugin)
         pluginmanager.register(_Worker(plugin))

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from ..protocol import ObserverConfig
     from .seen import Seen
 
-TESTED = cpython.TESTED  # TEMPORARY: import it from compat.cpython
-
 
 def start(config: ObserverConfig) -> Seen:
     """Starts observing. Where that cannot be done, what it returns says why."""

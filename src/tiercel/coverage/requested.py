@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+from collections.abc import Callable, Container
 from functools import cache
 from importlib import import_module
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from tiercel import files
 from tiercel.config import outputs
@@ -17,18 +18,27 @@ from tiercel.config.options import Options
 from tiercel.config.outputs import REQUESTED_MARKER
 from tiercel.coverage import report_folder
 from tiercel.coverage.formats import FORMATS
-from tiercel.coverage.gates.inputs import MergedCoverage
-from tiercel.coverage.report import FileReport, Report
+from tiercel.coverage.measured import Lines, Measured
+from tiercel.coverage.report import FileReport, Report, source_text
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.graph.key import PARTIAL
 from tiercel.graph.plan import Plan
 from tiercel.locks import Lock
 from tiercel.tree import relative, repository
 
-if TYPE_CHECKING:
-    from tiercel.coverage.gates.patch import Change
-
 _WRITTEN_ALREADY = {"lcov": "lcov.info", "json": "coverage-final.json"}
+
+
+class Merged(Protocol):
+    measured: Measured
+
+
+class Change(Protocol):
+    """The lines that changed since a git ref, as `gates.patch` finds them."""
+
+    ref: str
+
+    def within(self, lines_of: Callable[[str], Lines], files: Container[str]) -> dict[str, set[int]]: ...
 
 
 class _Request(NamedTuple):
@@ -61,9 +71,9 @@ class Reports:
             if request.path and not request.folder:
                 request.path.unlink(missing_ok=True)
 
-    def write(self, reading: MergedCoverage, staged: Path, change: Change | None) -> list[str]:
+    def write(self, merged: Merged, staged: Path, change: Change | None) -> list[str]:
         """Writes the reports that have a path, and returns the others. `staged` holds the merge's own."""
-        report = cache(lambda: self._report(reading, change))
+        report = cache(lambda: self._report(merged.measured, change))
 
         def render(format: str) -> bytes:
             if format in _WRITTEN_ALREADY and not change:
@@ -83,18 +93,18 @@ class Reports:
                 files.write(request.path, render(request.format))
         return printed
 
-    def _report(self, reading: MergedCoverage, change: Change | None) -> Report:
+    def _report(self, measured: Measured, change: Change | None) -> Report:
+        lines, root = cache(measured.lines), self._plan.workspace.root
         if change:
             title = f"Coverage of the lines changed since {change.ref}"
-            changed = change.within(reading.lines, reading.files)
-            shown = [
-                FileReport(name, reading.lines(name), changed[name]) for name in reading.files if changed.get(name)
-            ]
+            changed = change.within(lines, measured.files)
+            shown = [FileReport(name, lines(name), changed[name]) for name in measured.files if changed.get(name)]
         else:
             title = f"Coverage of {self._plan.label}"
-            shown = [FileReport(name, reading.lines(name)) for name in reading.files]
-        top = repository(root := self._plan.workspace.root)
-        return Report(title, shown, reading.text, str(top), "" if top == root else f"{relative(root, top)}/")
+            shown = [FileReport(name, lines(name)) for name in measured.files]
+        top = repository(root)
+        prefix = "" if top == root else f"{relative(root, top)}/"
+        return Report(title, shown, lambda name: source_text(root / name), str(top), prefix)
 
     def _write_folder(self, folder: Path, pages: Path, page: bytes | None) -> None:
         workspace = self._plan.workspace

@@ -101,10 +101,6 @@ class Survey(NamedTuple):
     is_private: bool
     """Whether it may hold the value of an environment variable, and so must not be cached."""
 
-    @property
-    def run_include_regex(self) -> bool:  # TEMPORARY: use `run_include`
-        return bool(self.run_include)
-
 
 class Facts(NamedTuple):
     """All that the reports need to know of a source. Only arcs that leave a line with several exits are kept."""

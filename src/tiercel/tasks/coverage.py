@@ -164,7 +164,7 @@ class Report:
         return result.merge == "passed"
 
     def apply_gates(self, result: Result) -> bool:
-        if self.reading is None:
+        if self.merged is None:
             result.merge = "skipped"
             self.gates.unmeasured(result)
             return True

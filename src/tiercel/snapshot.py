@@ -260,13 +260,3 @@ def _drop_if_older(bytecode: str, moment_ns: int) -> None:
 # TEMPORARY: use the method of the run's Snapshot, which walks no tree
 def drop_stale_bytecode(workspace: Workspace) -> None:
     Snapshot.take(workspace, python_only=True).drop_stale_bytecode(workspace)
-
-
-# TEMPORARY: use Snapshot.take(workspace, ...).files
-def snapshot(workspace: Workspace, *, code_only: bool = False, asks_git: bool = True) -> dict[str, str]:
-    return Snapshot.take(workspace, asks_git=asks_git, python_only=code_only).files
-
-
-# TEMPORARY: use snapshot.differences(workspace, before, written)
-def changed(workspace: Workspace, before: dict[str, str], written: set[str]) -> list[str]:
-    return Snapshot.take(workspace).differences(workspace, before, written)

@@ -157,8 +157,6 @@ class PendingPass:
         """None says that none will come. Only the first call counts."""
         self._arcs.put(arcs)
 
-    take = add_arcs  # TEMPORARY: use add_arcs
-
     def wait_for_arcs(self) -> Arcs:
         if (arcs := self._arcs.get()) is None:
             raise Uncacheable("the merge did not get to its coverage")

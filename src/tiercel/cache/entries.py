@@ -28,9 +28,6 @@ class SessionOutcome(Struct):
     """For its batch."""
 
 
-PieceOutcome = SessionOutcome  # RENAMED
-
-
 class Inputs(Struct):
     """Files and imports that a pass depends on."""
 

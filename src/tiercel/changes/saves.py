@@ -36,15 +36,6 @@ class Saves:
         self.outputs: set[str] = set()
         """What runs were seen to write: paths, and `folder/*` for ever new files there."""
 
-    # TEMPORARY: use `owners`
-    @property
-    def places(self) -> Owners:
-        return self.owners
-
-    @places.setter
-    def places(self, owners: Owners) -> None:
-        self.owners = owners
-
     def expect_echo(self) -> None:
         """A line was just printed, which a `tee` may write to one of the files that changed during the last run."""
         self._echo_ends = time.monotonic() + _ECHO_SECONDS

@@ -71,11 +71,6 @@ def _tracked_names(workspace: Workspace) -> list[str]:
     return [name for name in git.files(workspace.root, "--cached", "--recurse-submodules") or () if name not in outputs]
 
 
-# TEMPORARY: use tracked_files and changed_during_run
-def tracked_state(workspace: Workspace) -> dict[str, str]:
-    return tracked_files(workspace).files
-
-
 def head(workspace: Workspace) -> str:
     locate(workspace.root)
     if commit := git.commit(workspace.root):

@@ -6,4 +6,3 @@ from tiercel.coverage.gates.baseline.proof import head as head
 from tiercel.coverage.gates.baseline.proof import history_problems as history_problems
 from tiercel.coverage.gates.baseline.proof import take as take
 from tiercel.coverage.gates.baseline.proof import tracked_files as tracked_files
-from tiercel.coverage.gates.baseline.proof import tracked_state as tracked_state

@@ -1,3 +1,0 @@
-# MOVED
-from tiercel.cache.explanations import Hit as Hit
-from tiercel.cache.explanations import Miss as Miss

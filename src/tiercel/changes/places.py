@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.changes.owners import Owners as Places

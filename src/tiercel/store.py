@@ -34,13 +34,10 @@ class Store:
             return None
         name = self._name(key)
         try:
-            with open(self._prefix + name, "rb", buffering=0) as file:
-                checksum, value = file.read(4), file.readall()
-                if time.time() - os.fstat(file.fileno()).st_mtime > _TOUCH_AFTER:
-                    with log.suppress(OSError):
-                        os.utime(file.name)
+            content = _read_and_mark_used(self._prefix + name)
         except OSError:  # mostly it is absent
             return None
+        checksum, value = content[:4], content[4:]
         if checksum == _checksum(name, value):
             return value
         log.debug("removing the damaged %s %s", key[0], name)
@@ -87,6 +84,20 @@ class Store:
     def _name(self, key: tuple[str, ...]) -> str:
         by = "" if self._any_tiercel else files.own_code()
         return hashlib.sha256("\0".join((by, *key)).encode(errors="surrogatepass")).hexdigest()[:40]
+
+
+def _read_and_mark_used(path: str) -> bytes:
+    """One read is enough, since a file is complete before it gets its name. A short one fails the checksum."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        status = os.fstat(descriptor)
+        content = os.read(descriptor, status.st_size)
+    finally:
+        os.close(descriptor)
+    if time.time() - status.st_mtime > _TOUCH_AFTER:
+        with log.suppress(OSError):
+            os.utime(path)
+    return content
 
 
 def _checksum(name: str, value: bytes) -> bytes:

@@ -62,7 +62,7 @@ class Cache:
         self.outputs = frozenset(map(str, (*own, *workspace.written.only_ours(own))))
         """Tiercel's own files and folders, which are no test's inputs."""
         self._started = time.time()
-        self._local = Store(workspace.state / "digests")
+        self._evicted = Store(workspace.state / "digests" / "evicted")
         self._hints = Store(self.store.home, any_tiercel=True)
         self._line_maps = LineMaps(self.store)
         scope = cache(lambda: Scope(map(str, workspace.sources), map(str, not_sources())))
@@ -132,7 +132,7 @@ class Cache:
 
     @cached_property
     def _digests(self) -> SavedDigests:
-        return SavedDigests(self.workspace.root, self._local.home)
+        return SavedDigests(self.workspace.root, self.workspace.state / "digests")
 
     @cached_property
     def _durations(self) -> dict[str, float]:
@@ -174,7 +174,7 @@ class ProjectCache:
         self._environment = environment
         self._options = options
         self._settings = pytest_settings.for_project(cache.workspace, options, project, targets)
-        self._entries = Entries(cache.store, cache._local, project.id)
+        self._entries = Entries(cache.store, cache._evicted, project.id)
         self._validator: Validator | None = None
         self._pending: list[PendingPass] = []
         self._refused: list[tuple[SessionOutcome, str]] = []

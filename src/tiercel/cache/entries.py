@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections import Counter
 
 import msgspec
@@ -97,10 +98,11 @@ def seconds_of(result: PieceResult) -> float:
 class Entries:
     """The entries and indexes of one project."""
 
-    def __init__(self, store: Store, local: Store, project: str) -> None:
-        """`local` is this checkout's own. It names the evicted entries that a read-only store still holds."""
+    def __init__(self, store: Store, evicted: Store, project: str) -> None:
+        """`evicted` is this checkout's own. It names the evicted entries that a read-only store still holds."""
         self._store = store
-        self._local = local
+        self._evicted = evicted
+        self._has_evicted = os.path.exists(evicted.home)
         self._project = project
         # Even a fresh run keeps the indexes in order. Those of another Tiercel tell `why` what changed.
         self._indexes = Store(store.home, any_tiercel=True)
@@ -112,7 +114,9 @@ class Entries:
         return Index()
 
     def get(self, id: str) -> Entry | None:
-        if not self._local.has("evicted", id) and (saved := self._store.get("entry", id)):
+        if self._has_evicted and self._evicted.has(id):
+            return None
+        if saved := self._store.get("entry", id):
             with log.suppress(msgspec.DecodeError):
                 return msgspec.msgpack.decode(saved, type=Entry)
         return None
@@ -151,7 +155,8 @@ class Entries:
                 self._store.delete("entry", ref.id)
             except OSError as error:
                 log.debug("marking the entry %s as evicted, since it cannot be removed: %s", ref.id, error)
-                self._local.put("evicted", ref.id, value=b"")
+                self._evicted.put(ref.id, value=b"")
+                self._has_evicted = True
         self._write(result.name, Index([], reason, seconds_of(result)))
 
     def _write(self, session: str, index: Index) -> None:

@@ -87,6 +87,8 @@ class Key:
 
     def differences(self, stored: Mapping[str, str]) -> list[str]:
         """The parts for which an entry that has the `stored` key cannot serve."""
+        if stored == self.parts:
+            return []
         differing = (name for name, value in self.parts.items() if value != stored.get(name))
         return [name for name in differing if self._is_needed.get(name, True)]
 

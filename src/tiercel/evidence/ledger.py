@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, get_args
 
 import msgspec
@@ -117,18 +116,6 @@ class Ledger:
     def usage_error(self) -> str | None:
         """What pytest said, if it refused its arguments."""
         return self._refusal["message"] if self._refusal and self._refusal["usage"] else None
-
-    @property
-    def begins(self) -> dict[str, Any]:  # TEMPORARY: use `begin`, `asked` and `testers`
-        return {name: SimpleNamespace(**{**b, "asked": Asked(**b["asked"])}) for name, b in list(self._begins.items())}
-
-    @property
-    def collected(self) -> Any:  # TEMPORARY: use `collection`
-        return self.collection and SimpleNamespace(**self.collection)
-
-    @property
-    def refusal(self) -> Any:  # TEMPORARY: use `usage_error`
-        return self._refusal and SimpleNamespace(**self._refusal)
 
     def read(self, folder: Path) -> list[Case]:
         """Takes in the lines that are new, and returns the cases that they conclude."""

@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tiercel.config.model import LEVELS, Project, Workspace
 from tiercel.config.options import Options
@@ -16,11 +16,6 @@ from tiercel.tree import within
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import PytestSettings
-
-
-def settings(context: Any, project: Project, targets: Sequence[str], *, spread: bool = False) -> Any:
-    # TEMPORARY: call `for_project`
-    return for_project(context.workspace, context.options, project, targets, spread=spread)
 
 
 def for_project(

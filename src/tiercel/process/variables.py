@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import structs
 
@@ -43,11 +43,6 @@ spec = PathFinder.find_spec(__name__, [path for path in sys.path if path != os.p
 if spec:
     spec.loader.exec_module(sys.modules[__name__])
 """
-
-
-secret_names = secrets.secret_names  # TEMPORARY: import these three from process.secrets
-refuse_typed_secrets = secrets.refuse_typed_secrets
-with_secrets_named = secrets.with_secrets_named
 
 
 class RunSettings(Protocol):
@@ -130,16 +125,11 @@ def for_service(run: Run, home: tuple[Project, Environment] | None, own: Mapping
     return secrets.with_secrets_named({**environ, "PYTHONUNBUFFERED": "1", **own}, run.workspace)
 
 
-def for_worker(
-    run: Run, project: Project, slot: int, temp: Path, served: Mapping[str, str] | None = None
-) -> dict[str, str]:
+def for_worker(run: Run, project: Project, slot: int, temp: Path, served: Mapping[str, str]) -> dict[str, str]:
     """The variables that differ between workers. Those that the project's services set, `served`, are left out.
 
     pytest-xdist's workers are told these through a file, which no secret may reach. They inherit the rest.
     """
-    if served is None:  # TEMPORARY: pass `served`
-        services: Any = getattr(run, "services", None)
-        served = services.variables(project.requires) if services else {}
     own = _for_worker(project, run.folder.id, str(slot), str(temp))
     return {name: value for name, value in own.items() if name not in served}
 
@@ -178,9 +168,6 @@ def declared(run: RunSettings, project: Project, environment: Environment) -> di
 def runs_beside_others(run: RunSettings, project: Project) -> bool:
     """Whether other tests may run at the same time as one of this project's."""
     return run.budget.batches > 1 or (project.parallel and run.budget.workers > 1)
-
-
-in_company = runs_beside_others  # RENAMED
 
 
 def as_xdist_worker(run: Run, slot: int) -> dict[str, str]:

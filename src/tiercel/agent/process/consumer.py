@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
-_IMPORTERS = ("importlib", "_frozen_importlib", "_pytest.assertion", "_tiercel_")
+test_files: set[str] = set()
+"""The real paths of the test modules that pytest collects. Tiercel's plugin adds them."""
 _LOADERS = (
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
@@ -22,8 +23,8 @@ _LOADERS = (
 )
 
 
-def start(hidden: list[str], twins: dict[str, str]) -> None:
-    """`hidden` are the checkout's sources. `twins` gives the checkout's folder for each installed one."""
+def start(hidden: list[str], checkouts: dict[str, str]) -> None:
+    """`hidden` are the checkout's sources. `checkouts` gives the checkout's folder for each installed folder."""
     tops = tuple(path + os.sep for path in hidden)
     above = {os.path.dirname(path) for path in hidden}
 
@@ -39,13 +40,13 @@ def start(hidden: list[str], twins: dict[str, str]) -> None:
         """Tests that lie inside the package are the checkout's, whether or not the wheel has them too."""
 
         def find_spec(self, fullname: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
-            twin = machinery.FileFinder(twins[os.path.realpath(self.path)], *_LOADERS)
-            spec = twin.find_spec(fullname, target) if _is_named_as_test(fullname) else None
+            checkout = machinery.FileFinder(checkouts[os.path.realpath(self.path)], *_LOADERS)
+            spec = checkout.find_spec(fullname, target) if _is_named_as_test(fullname) else None
             return spec if spec and _is_test(spec) else super().find_spec(fullname, target)
 
     def hook(entry: str) -> machinery.FileFinder:
         folder = os.path.realpath(entry)
-        if folder in twins:
+        if folder in checkouts:
             return Installed(entry, *_LOADERS)
         inside = (folder + os.sep).startswith(tops) and "site-packages" not in folder and not _among_tests(folder, tops)
         if (inside or folder in above) and os.path.isdir(folder):
@@ -57,13 +58,10 @@ def start(hidden: list[str], twins: dict[str, str]) -> None:
 
 
 def _is_test(spec: machinery.ModuleSpec) -> bool:
-    """A `tests.py` is a Django app's tests if pytest asks for it, and otherwise code, as in Jinja."""
+    """A `tests.py` is a Django app's tests if pytest collects it, and otherwise code, as in Jinja."""
     if not (spec.origin or "").endswith(f"{os.sep}tests.py"):
         return _is_named_as_test(spec.name)
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_IMPORTERS):
-        frame = frame.f_back
-    return frame.f_globals.get("__name__") == "_pytest.pathlib"
+    return os.path.realpath(spec.origin or "") in test_files
 
 
 def _is_named_as_test(name: str) -> bool:

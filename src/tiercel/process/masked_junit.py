@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.process.secrets import copy_junit as copy_junit

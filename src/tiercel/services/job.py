@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.services.settings import SweepJob as SweepJob

@@ -1,10 +1,12 @@
 """An artifact may lack what its deploy left out, and nothing else. No other tree may."""
 
+import json
 import shutil
 
 import pytest
 
 from support.release.trees import cloned, copied
+from tiercel.api import TiercelError, load
 
 HERE = ("--env", "current")
 MANIFEST = "tiercel-manifest.json"
@@ -147,3 +149,15 @@ def test_a_copied_manifest_excuses_no_rename(source, tmp_path, deploy):
 
     whole.write(MANIFEST, "{}")
     assert whole.tiercel("test").is_refusal("Tiercel did not write it")
+
+
+def test_a_manifest_in_a_format_that_was_never_released_excuses_nothing(empty):
+    empty.as_shop().table('[tool.tiercel]\nproducts.game.owns = ["game"]\ndeploys.core = {}')
+    manifest = {"generator": "tiercel", "deploy": "core", "files": {"pyproject.toml": "", "src/shop/__init__.py": ""}}
+    empty.write(MANIFEST, json.dumps(manifest | {"format": 2}))
+    assert load(empty.root).products["game"].startswith("the product game is not in this tree")
+
+    empty.write(MANIFEST, json.dumps(manifest | {"format": 1}))
+
+    with pytest.raises(TiercelError, match="excuses nothing"):
+        load(empty.root)

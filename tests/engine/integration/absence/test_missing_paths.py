@@ -1,4 +1,4 @@
-"""A path that the table names must be there, unless it is optional and wholly absent."""
+"""A path that the configuration names must be there, unless it is optional and wholly absent."""
 
 import random
 import shutil
@@ -33,16 +33,25 @@ def remove(workspace, *folders):
         shutil.rmtree(workspace.root / folder)
 
 
-def test_a_renamed_delegate_is_refused_whatever_it_leaves_behind(workspace):
+def test_a_missing_delegate_is_refused(workspace):
     workspace.table(WEB.format("false"))
-    workspace.add_test("shop:unit", "pass")
+
     assert workspace.tiercel("preflight").is_refusal('delegate.cwd names "web", which does not exist', "optional")
 
+
+def test_a_delegate_that_left_only_its_packages_is_refused_even_if_it_is_not_selected(workspace):
+    workspace.table(WEB.format("false"))
+    workspace.add_test("shop:unit", "pass")
     workspace.write("web/node_modules/left/index.js")
+
     assert workspace.tiercel("test", "shop").is_refusal("holds only leftovers, such as node_modules")
 
-    remove(workspace, "web/node_modules")
+
+def test_a_delegate_in_a_submodule_that_is_not_checked_out_is_refused(workspace):
+    workspace.table(WEB.format("false"))
+    (workspace.root / "web").mkdir()
     workspace.write(".gitmodules", '[submodule "web"]\n\tpath = web\n\turl = ../web.git\n')
+
     assert workspace.tiercel("test").is_refusal("a git submodule that is not checked out")
 
 
@@ -55,11 +64,13 @@ def test_a_product_is_all_there_or_optional_and_all_absent(empty):
         remove(empty, *gone)
         for folder in gone:
             if left := chance.choice([None, "empty", *LEFTOVERS, ".gitkeep"]):
-                (empty.root / folder).mkdir() if left == "empty" else empty.write(f"{folder}/{left}")
+                (empty.root / folder).mkdir()
+                if left != "empty":
+                    empty.write(f"{folder}/{left}")
 
         if not gone or (optional == "true" and len(gone) == 2):
             skipped = [id for id, project in load(empty.root).projects.items() if project.skipped]
-            assert skipped == ["game:unit"] * bool(gone)
+            assert skipped == (["game:unit"] if gone else [])
         else:
             with pytest.raises(TiercelError, match=r"products\.game\.owns names"):
                 load(empty.root)
@@ -128,7 +139,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
     assert running[0].env.requirements == ("six; os_name == 'a/b'", "x @ https://x.invalid/game")
     assert workspace.projects["shop:e2e"].skipped.startswith("it needs the service proxy, and the product game")
     assert {"checks:audit:lint", "shop:contract", "game:unit"} < workspace.projects.keys()
-    assert workspace.table.unjudged.keys() == {"domains.both", "levels.integration"}
+    assert workspace.config.unjudged.keys() == {"domains.both", "levels.integration"}
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 
 from support.shards.checkouts import cases
 from tiercel.api import load
-from tiercel.config.releases import with_present_products
+from tiercel.config.products import with_present_products
 
 HERE = ("--env", "current", "--no-coverage")
 UNRUN = """
@@ -45,12 +45,15 @@ def test_each_is_one_skipped_case_in_every_report(workspace, tmp_path):
     assert tally in (tmp_path / "summary.md").read_text()
 
 
-@pytest.mark.slow
-def test_skips_forbids_them_or_allows_them_by_reason(workspace):
+def test_skips_can_forbid_them(workspace):
     run = with_unrun(workspace, 'skips = "forbid"').tiercel("test", *HERE)
+
     assert (run.exit_code, run.last_line) == (1, "1 passed, 4 failed, 0 skipped")
 
-    run = with_unrun(workspace.as_shop(), 'skips = ["runs only on"]').tiercel("test", *HERE)
+
+def test_skips_can_allow_them_by_reason(workspace):
+    run = with_unrun(workspace, 'skips = ["runs only on"]').tiercel("test", *HERE)
+
     assert {id for id, status in run.statuses.items() if status == "failed"} == SKIPPED - {"shop:e2e"}
 
 
@@ -83,16 +86,27 @@ def test_an_absent_products_share_of_a_project_is_counted_once_and_can_be_forbid
     assert "the product paid is not in this tree" in run.stdout
 
 
-def test_a_selection_of_nothing_else_fails_unless_a_change_is_for_another_platform(workspace):
-    with_unrun(workspace).commit()
-    run = workspace.tiercel("test", "web,e2e,game,maps", *HERE)
+def test_a_selection_of_nothing_else_fails(workspace):
+    run = with_unrun(workspace).tiercel("test", "web,e2e,game,maps", *HERE)
+
     assert run.exit_code == 1 and "every project was skipped" in run.stdout
 
+
+@pytest.mark.slow
+def test_a_change_only_for_another_platform_passes(workspace):
+    with_unrun(workspace).commit()
     workspace.add_test("shop:e2e", "pass")
+
     run = workspace.tiercel("test", "--changed", "HEAD", *HERE)
+
     assert (run.exit_code, run.last_line) == (0, "0 passed, 0 failed, 1 skipped")
 
+
+def test_a_change_that_also_reaches_an_inactive_product_fails(workspace):
+    with_unrun(workspace).commit()
+    workspace.add_test("shop:e2e", "pass")
     workspace.add_test("game:unit", "pass")
+
     assert workspace.tiercel("test", "--changed", "HEAD", *HERE).exit_code == 1
 
 

@@ -43,7 +43,7 @@ def test_the_guide_works_as_typed_and_a_run_leaves_the_tree_clean(empty):
     assert list(load(empty.root).projects) == ["cart:unit", "shop:unit"]
 
     empty.write("pyproject.toml", own + blocks(GUIDE, "toml")[0])
-    assert load(empty.root).table.gates.statements == 90
+    assert load(empty.root).config.gates.statements == 90
 
 
 @pytest.mark.slow

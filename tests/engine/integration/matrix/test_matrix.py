@@ -47,7 +47,7 @@ def guarded(items):
             if item:
                 continue
         try:
-            yield [one for one in items if one]
+            yield [kept for kept in items if kept]
         finally:
             items = list(items)
     while True:
@@ -82,9 +82,9 @@ def test_cells_are_told_apart_and_their_coverage_is_united(workspace):
     assert [suite.get("name") for suite in suites] == list(whole.statuses)
     report = workspace.contents("coverage/all")
 
-    one = workspace.tiercel("test", "--json", "--variant", "member").json
-    assert (one["cases"]["cached"], one["gates"]) == (1, [])
-    assert one["coverage"]["key"] == "all.unit@member"
+    member = workspace.tiercel("test", "--json", "--variant", "member").json
+    assert (member["cases"]["cached"], member["gates"]) == (1, [])
+    assert member["coverage"]["key"] == "all.unit@member"
     assert workspace.coverage()["missing_lines"] == [8]
     assert workspace.contents("coverage/all") == report
 
@@ -121,10 +121,10 @@ def test_an_advisory_cell_neither_blocks_nor_counts(workspace):
     done = workspace.tiercel("test", "--json", "--fail-fast")
 
     assert (done.exit_code, done.json["result"]) == (0, "passed")
-    assert [(one["status"], one.get("advisory")) for one in done.json["batches"]] == [
+    assert [(batch["status"], batch.get("advisory")) for batch in done.json["batches"]] == [
         ("passed", None), ("failed", True), ("error", True), ("passed", None), ("skipped", None),
     ]  # fmt: skip
-    assert [one["suite"] for one in done.json["failures"]] == ["shop:unit@member", "shop:unit@future"]
+    assert [failure["suite"] for failure in done.json["failures"]] == ["shop:unit@member", "shop:unit@future"]
     assert 'needs Python "3.99"' in done.text and "runs only on aix" in done.text
     assert (done.json["coverage"]["key"], workspace.coverage()["missing_lines"]) == ("all", [7])
 
@@ -204,7 +204,7 @@ def test_three_pythons_and_two_variants_cover_what_coverage_combine_does(empty):
         next(path.parents[1].glob("lib/python*")).name: path for path in empty.root.glob(".tiercel/envs/*/*/bin/python")
     }
     for name, python in pythons.items():
-        given = {"PYTHONPATH": "src", "MEMBER": "1" * (name == "python3.13")}
+        given = {"PYTHONPATH": "src", "MEMBER": "1" if name == "python3.13" else ""}
         measure = ["-m", "coverage", "run", "-p", "--branch", "--source=src", "-m", "pytest", "tests"]
         assert empty.run(python, *measure, env=given).exit_code == 0
     for command in ("combine", "json"):

@@ -73,7 +73,7 @@ subprocess.run([sys.executable, "-c", "import shop; shop.in_child(); assert 'sit
 
 
 def failures(done):
-    return {(one["suite"], one["id"].rpartition("::")[2]) for one in done.json.get("failures", ())}
+    return {(failure["suite"], failure["id"].rpartition("::")[2]) for failure in done.json.get("failures", ())}
 
 
 @pytest.fixture

@@ -222,7 +222,7 @@ def test_a_conventional_tree_needs_only_its_domains_sources(empty):
 def test_levels_come_from_folders(empty):
     init(empty, {"pyproject.toml": PROJECT, "src/a.py": "", "tests/unit/test_a.py": "", "tests/e2e/test_b.py": ""})
 
-    assert {id: one.parallel for id, one in load(empty.root).projects.items()} == {
+    assert {id: project.parallel for id, project in load(empty.root).projects.items()} == {
         "my-shop:unit": False,
         "my-shop:e2e": False,
     }
@@ -283,14 +283,14 @@ def test_every_byte_of_the_file_stays_and_a_second_init_changes_nothing(empty, t
     assert empty.contents(".") == after
 
 
-def test_an_inline_tool_table_takes_the_table_inline(empty):
+def test_an_inline_tool_table_takes_the_configuration_inline(empty):
     table = init(empty, {"pyproject.toml": "tool = { ruff = { x = 1 } } # ours\n", "src/a.py": "", "test_a.py": ""})
 
     assert table["domains"]["work"] == {"sources": ["src"]}
     assert "ruff = { x = 1 }" in empty.read("pyproject.toml") and "# ours" in empty.read("pyproject.toml")
 
 
-def test_nothing_is_left_of_a_table_that_would_not_load(empty, tmp_path):
+def test_nothing_is_left_of_a_configuration_that_would_not_load(empty, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / "elsewhere/a.py").touch()
     (empty.root / "src").symlink_to(tmp_path / "elsewhere")

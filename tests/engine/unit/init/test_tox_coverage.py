@@ -49,4 +49,6 @@ def test_init_gives_them_to_each_project(empty, folder):
     proposal.add_config()
     proposal.apply()
 
-    assert [one.pytest_args for one in load(empty.root).projects.values()] == [("--cov=shop", "--cov-fail-under=90")]
+    assert [project.pytest_args for project in load(empty.root).projects.values()] == [
+        ("--cov=shop", "--cov-fail-under=90")
+    ]

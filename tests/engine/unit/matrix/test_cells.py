@@ -9,7 +9,7 @@ import pytest
 from support.workspace import REPOSITORY, Workspace
 from tiercel.changes.narrowing import narrowed
 from tiercel.changes.reach import Affected
-from tiercel.config.releases import with_products
+from tiercel.config.products import with_products
 from tiercel.coverage.gates.scope import Scope
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
@@ -116,8 +116,8 @@ def test_no_two_sets_of_cells_share_a_report_and_only_all_of_them_are_whole(shop
     ids = list(workspace.projects)
     plans = [plan(workspace, some) for size in range(1, len(ids) + 1) for some in combinations(ids, size)]
 
-    assert len({one.key for one in plans}) == len(plans)
-    assert [one.key for one in plans if one.whole or Scope(one).whole] == ["shop"]
+    assert len({planned.key for planned in plans}) == len(plans)
+    assert [planned.key for planned in plans if planned.whole or Scope(planned).whole] == ["shop"]
 
 
 def test_an_advisory_cell_is_not_owed(shop):

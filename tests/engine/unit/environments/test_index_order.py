@@ -30,7 +30,9 @@ def test_the_highest_default_comes_last_after_every_extra_index_of_the_project(s
     chance = random.Random(seed)
     for _ in range(200):
         project, user = ([level(chance, f"{side}{rank}") for rank in range(3)] for side in ("project", "user"))
-        defaults = next(filter(None, ([one.default for one in each if one.default] for each in project + user)), [])
+        defaults = next(
+            filter(None, ([declared.default for declared in level if declared.default] for level in project + user)), []
+        )
         if len(defaults) > 1:
             with pytest.raises(TiercelError, match="disagree"):
                 search(Levels(project, user), lambda: "https://public.invalid")
@@ -38,8 +40,10 @@ def test_the_highest_default_comes_last_after_every_extra_index_of_the_project(s
 
         *extras, last = search(Levels(project, user), lambda: "https://public.invalid").order
 
-        own, users = ([extra for each in side for one in each for extra in one.first] for side in (project, user))
+        own, users = (
+            [extra for level in side for declared in level for extra in declared.first] for side in (project, user)
+        )
         assert [last] == (defaults or [DEFAULT]) and extras[: len(own)] == own
         if "project" in last.url:
-            users = [one for one in users if "/uv/" in one.url and "/uv/" in last.url]
+            users = [index for index in users if "/uv/" in index.url and "/uv/" in last.url]
         assert extras[len(own) :] == users

@@ -1,4 +1,4 @@
-"""Real virtualenvs, which hold what the table declares and follow every change to it."""
+"""Real virtualenvs, which hold what the configuration declares and follow every change to it."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ def package(workspace, folder, name, more=""):
     workspace.write(f"{folder}/src/{name}/__init__.py", SHOP)
 
 
-def test_a_package_with_no_table_runs_what_plain_pytest_collects(empty):
+def test_a_package_with_no_configuration_runs_what_plain_pytest_collects(empty):
     package(empty, ".", "shop", '[dependency-groups]\ntest = ["six"]\ndev = ["no-such-package-0"]')
     empty.write("tests/test_a.py", "import shop, six\ndef test_a(): shop.checkout()")
     empty.write("tests/api/unit/test_b.py", "def test_b(): pass")
@@ -145,7 +145,7 @@ def test_same_named_files_of_two_domains_do_not_clash(workspace):
 
 
 @pytest.mark.parametrize("driver", ["auto", pytest.param("ctrace", marks=pytest.mark.slow)])
-def test_pytest_and_coverage_read_their_settings_beside_a_table_that_was_saved_on_windows(workspace, driver):
+def test_pytest_and_coverage_read_their_settings_beside_a_configuration_that_was_saved_on_windows(workspace, driver):
     workspace.table("""
         [tool.pytest.ini_options]
         python_functions = ["check_"]

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tiercel.config.footprints import footprints
-from tiercel.config.schema import Footprint, Table
+from tiercel.config.schema import Config, Footprint
 from tiercel.graph.budget import Budget, Host
 
 MIB = 1 << 20
@@ -36,7 +36,7 @@ def test_a_container_is_the_host(empty, layout):
     host = Host(empty.root / "proc")
 
     assert (host.cores, host.memory, host.available()) == (1, 1000 * MIB, 300 * MIB)
-    assert Budget.of(footprints(Table())["safe"], host) == Budget("safe", 1, 1, 1, 300 * MIB, 50 * MIB, 1, 10)
+    assert Budget.of(footprints(Config())["safe"], host) == Budget("safe", 1, 1, 1, 300 * MIB, 50 * MIB, 1, 10)
 
 
 def test_cpu_affinity_limits_the_cores():
@@ -48,8 +48,8 @@ def test_cpu_affinity_limits_the_cores():
         os.sched_setaffinity(0, before)
 
 
-def test_the_table_changes_a_footprint_or_adds_one():
-    table = Table(
+def test_the_configuration_changes_a_footprint_or_adds_one():
+    config = Config(
         footprints={
             "ci": Footprint(memory="1.5 GB"),
             "tiny": Footprint(memory="512MiB", reserve="none", threads=3),
@@ -57,7 +57,7 @@ def test_the_table_changes_a_footprint_or_adds_one():
     )
     host = Host()
 
-    changed, added = (Budget.of(footprints(table)[name], host) for name in ("ci", "tiny"))
+    changed, added = (Budget.of(footprints(config)[name], host) for name in ("ci", "tiny"))
 
     assert (changed.memory, changed.workers, changed.nice) == (1_500_000_000, host.cores, 0)
     assert (added.memory, added.reserve, added.threads, added.nice) == (512 * MIB, None, 3, 10)

@@ -29,8 +29,8 @@ def run(workspace, *arguments, **options):
 
 def reported(workspace):
     return {
-        name: one["summary"]["num_statements"]
-        for name, one in json.loads(workspace.read("coverage/coverage-final.json"))["files"].items()
+        name: file["summary"]["num_statements"]
+        for name, file in json.loads(workspace.read("coverage/coverage-final.json"))["files"].items()
     }
 
 
@@ -90,15 +90,22 @@ def test_a_members_own_threshold_is_judged_on_its_own_files(members):
     assert "floor 100%" not in done.stdout
 
 
-@slow
 @pytest.mark.parametrize("option", ["--cov-fail-under=96", "--cov-config=ci/rc"])
-def test_the_workspaces_pytest_options_hold_for_a_member_with_pytest_settings_of_its_own(members, option):
-    members.table(f"[tool.pytest.ini_options]\naddopts = '{option}'")
-    members.write("ci/rc", "[report]\nfail_under = 96")
-    members.write("packages/a/pytest.ini", "[pytest]\nxfail_strict = true")
-    assert "failed: 57 of 60 statements (95.00%), floor 96%" in run(members).stdout
-    members.write("packages/a/.coveragerc", "[report]\nfail_under = 0")
-    assert run(members).exit_code == 0
+class TestAMemberWithPytestSettingsOfItsOwn:
+    @pytest.fixture(autouse=True)
+    def settings(self, members, option):
+        members.table(f"[tool.pytest.ini_options]\naddopts = '{option}'")
+        members.write("ci/rc", "[report]\nfail_under = 96")
+        members.write("packages/a/pytest.ini", "[pytest]\nxfail_strict = true")
+
+    def test_is_held_to_the_workspaces_threshold(self, members):
+        assert "failed: 57 of 60 statements (95.00%), floor 96%" in run(members).stdout
+
+    @slow
+    def test_may_turn_the_threshold_off(self, members):
+        members.write("packages/a/.coveragerc", "[report]\nfail_under = 0")
+
+        assert run(members).exit_code == 0
 
 
 @slow
@@ -109,7 +116,7 @@ def test_a_named_file_above_the_members_holds_in_shards_and_their_merge(members)
         "packages/a/tests/unit/test_gen.py", "import pathlib\ndef test_it(): pathlib.Path('src/a/gen.py').touch()"
     )
     named = {"PYTEST_ADDOPTS": "--cov-config=ci/rc"}
-    assert [run(members, "--shard", f"{one}/2", env=named).exit_code for one in (1, 2)] == [0, 0]
+    assert [run(members, "--shard", f"{shard}/2", env=named).exit_code for shard in (1, 2)] == [0, 0]
 
     merged = members.tiercel("merge", ".tiercel/runs", "--env", "current")
 
@@ -152,7 +159,9 @@ def test_a_shard_lets_the_tests_touch_only_what_is_omitted(workspace):
     workspace.write(".coveragerc", "[run]\nomit = *_pb2.py")
     for name in ("a_pb2", "b"):
         workspace.write(f"src/shop/{name}.py", "x = 1")
-    workspace.add_test("shop:unit", "time.sleep(0.02); [Path(f'src/shop/{one}.py').touch() for one in ('a_pb2', 'b')]")
+    workspace.add_test(
+        "shop:unit", "time.sleep(0.02); [Path(f'src/shop/{name}.py').touch() for name in ('a_pb2', 'b')]"
+    )
 
     done = run(workspace, "--shard", "1/1")
 
@@ -196,7 +205,7 @@ WAYS = {
     "setup.cfg": ({"setup.cfg": f"[tool:pytest]\naddopts = {OPTION}"}, [], {}),
     "tox.ini": ({"tox.ini": f"[other]\naddopts = --cov-config=absent\n[pytest]\naddopts = {OPTION}"}, [], {}),
     "beside the tests": ({"tests/pytest.ini": f"[pytest]\naddopts = {OPTION}"}, [], {}),
-    "table": ({"pyproject.toml": f'[tool.tiercel.projects."shop:unit"]\npytest-args = ["{OPTION}"]'}, [], {}),
+    "pytest-args": ({"pyproject.toml": f'[tool.tiercel.projects."shop:unit"]\npytest-args = ["{OPTION}"]'}, [], {}),
     "variable": ({}, [], {"PYTEST_ADDOPTS": OPTION}),
     "rcfile": ({}, [], {"COVERAGE_RCFILE": "ci/rc"}),
     "typed": ({"pytest.ini": "[pytest]\naddopts = --cov-config=absent"}, ["--", OPTION], {}),
@@ -220,14 +229,22 @@ def test_cov_config_is_found_wherever_pytest_finds_it(shop, way):
     assert "floor 100%" in done.stdout and (done.exit_code == 1 or way == "-o")  # -o counts as a filter
 
 
-def test_settings_that_cannot_apply_are_refused_by_name(shop):
-    shop.add_test("shop:e2e", "pass")
+def test_a_cov_config_that_is_not_there_is_refused(shop):
     assert run(shop, "--", OPTION).is_refusal("ci/rc", "no such file")
+
+
+def test_projects_of_one_domain_that_name_different_settings_are_refused(shop):
+    shop.add_test("shop:e2e", "pass")
     shop.write("ci/rc", FULL)
     shop.table(f'[tool.tiercel.projects."shop:unit"]\npytest-args = ["{OPTION}"]')
+
     assert run(shop).is_refusal("shop:unit names ci/rc", "shop:e2e names none")
+
+
+def test_a_setting_that_cannot_apply_is_refused_by_name(shop):
     shop.write("ci/rc", "[report]\ncontexts = unit")
-    assert run(shop, "shop:unit").is_refusal("[report] contexts")
+
+    assert run(shop, "--", OPTION).is_refusal("[report] contexts")
 
 
 @slow
@@ -279,12 +296,18 @@ def test_a_threshold_counts_a_file_that_a_link_brings_in(shop):
 
 
 @slow
-def test_a_repository_of_tests_alone_passes_unless_it_sets_a_threshold(empty):
+def test_a_repository_of_tests_alone_passes(empty):
     empty.write("pyproject.toml", "[tool.pytest.ini_options]\npython_files = 'check_*.py'")
     empty.write("check_it.py", "def test_it(): pass")
+
     assert run(empty).exit_code == 0
-    (empty.root / "check_it.py").rename(empty.write("tests/check_it.py"))
+
+
+def test_a_repository_of_tests_alone_fails_its_threshold(empty):
+    empty.write("pyproject.toml", "[tool.pytest.ini_options]\npython_files = 'check_*.py'")
+    empty.write("tests/check_it.py", "def test_it(): pass")
     empty.write(".coveragerc", FULL)
+
     assert "fail_under failed: there are no statements" in run(empty).stdout
 
 
@@ -331,11 +354,18 @@ def test_sources_that_are_all_taken_for_tests_fail_the_run(empty):
 
 
 @slow
-def test_only_the_settings_above_a_member_may_leave_all_of_it_out(members):
+def test_the_settings_above_a_member_may_leave_all_of_it_out(members):
     members.write(".coveragerc", "[run]\nomit = packages/a/*")
+
     assert run(members).exit_code == 0
+
+
+def test_a_members_own_settings_may_not_leave_all_of_it_out(members):
+    members.write(".coveragerc", "[run]\nomit = packages/a/*")
     members.write("packages/a/.coveragerc", "[run]\nomit = src/*")
+
     done = run(members)
+
     assert done.exit_code == 1 and "No file of a's sources" in done.text
 
 
@@ -350,7 +380,7 @@ def test_xml_reports_name_files_from_the_top_of_the_repository(empty):
     run(empty, "--coverage-report=cobertura:../c.xml", "--coverage-report=clover:../k.xml", cwd="backend")
 
     report = ElementTree.parse(empty.root / "c.xml")
-    assert [one.get("filename") for one in report.iter("class")] == ["backend/src/a.py"]
-    assert [Path(one.text) for one in report.iter("source")] == [empty.root]
+    assert [element.get("filename") for element in report.iter("class")] == ["backend/src/a.py"]
+    assert [Path(element.text) for element in report.iter("source")] == [empty.root]
     for name in ("c.xml", "k.xml"):
         assert "Missing: 1 line" in empty.run("diff-cover", name, "--compare-branch=base").stdout

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support.workspace import TABLE
@@ -63,7 +65,7 @@ def shop(empty):
         ("[tool.tiercel", "is not valid TOML"),
     ],
 )
-def test_a_bad_table_names_the_file_the_key_and_the_mend(shop, addition, message):
+def test_a_bad_configuration_names_the_file_the_key_and_the_fix(shop, addition, message):
     shop.table(addition)
 
     with pytest.raises(TiercelError) as raised:
@@ -73,11 +75,39 @@ def test_a_bad_table_names_the_file_the_key_and_the_mend(shop, addition, message
     assert message in str(raised.value)
 
 
-def test_a_table_saved_on_windows_reads_the_same(shop):
+def test_a_configuration_saved_on_windows_reads_the_same(shop):
     clean = load(shop.root)
     (shop.root / "pyproject.toml").write_bytes(b"\xef\xbb\xbf" + TABLE.replace("\n", "\r\n").encode())
 
     assert load(shop.root) == clean
+
+
+def test_loading_again_sees_an_edit_that_keeps_size_and_time(shop):
+    file = shop.write("pyproject.toml", f"{TABLE}[tool.tiercel.gates]\nstatements = 10")
+    times = file.stat()
+    load(shop.root)
+
+    file.write_text(file.read_text().replace("10", "90"))
+    os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+    assert load(shop.root).config.gates.statements == 90
+
+
+def test_a_source_behind_a_link_that_leaves_the_workspace_is_refused(shop):
+    (shop.root / "lib").symlink_to(shop.write("../outside/bank/__init__.py").parents[1])
+    shop.table('[tool.tiercel.domains.bank]\nsources = ["lib/bank"]')
+
+    with pytest.raises(TiercelError, match="relative to the workspace and inside it"):
+        load(shop.root)
+
+
+def test_a_check_is_a_project_with_its_own_folder_that_runs_no_pytest(shop):
+    shop.table('[tool.tiercel.checks]\nlint = { command = ["ruff"], cwd = "src" }')
+
+    workspace = load(shop.root)
+
+    lint = workspace.projects["checks:audit:lint"]
+    assert (lint.check.cwd, lint.runs_pytest, lint.counts, workspace.code_domains) == ("src", False, False, ["shop"])
 
 
 def test_the_workspace_is_found_from_below_past_a_package_of_its_own(shop):
@@ -86,7 +116,8 @@ def test_the_workspace_is_found_from_below_past_a_package_of_its_own(shop):
     assert load(shop.root / "packages/inner").root == shop.root
 
 
-def test_default_orders_put_areas_between_contract_and_integration_and_delegates_last(shop):
+@pytest.fixture
+def projects(shop):
     for part in ("e2e", "integration", "integration:net", "integration:db", "contract", "audit"):
         shop.add_test(f"shop:{part}", "pass")
     shop.write("tests/support/helpers.py")
@@ -98,9 +129,10 @@ def test_default_orders_put_areas_between_contract_and_integration_and_delegates
         [tool.tiercel.projects."shop:audit"]
         group-order = 20
     """)
+    return load(shop.root).projects
 
-    projects = load(shop.root).projects
 
+def test_default_orders_put_areas_between_contract_and_integration_and_delegates_last(projects):
     assert [(project.id, project.order) for project in projects.values()] == [
         ("shop:unit", 2),
         ("shop:contract", 3),
@@ -111,14 +143,19 @@ def test_default_orders_put_areas_between_contract_and_integration_and_delegates
         ("shop:audit", 20),
         ("web:unit", 21),
     ]
-    assert [id for id, project in projects.items() if project.isolation == "file"][:2] == [
-        "shop:unit",
-        "shop:contract",
-    ]
+
+
+def test_only_unit_and_contract_tests_run_a_file_at_a_time_by_default(projects):
+    by_file = [id for id, project in projects.items() if project.runs_pytest and project.isolation == "file"]
+
+    assert by_file == ["shop:unit", "shop:contract"]
+
+
+def test_a_level_leaves_out_its_areas(projects):
     assert {path.name for path in projects["shop:integration"].ignore} == {"net", "db"}
 
 
-def test_env_keys_override_from_the_table_down_to_the_project(shop):
+def test_env_keys_override_from_the_top_down_to_the_project(shop):
     shop.table("""
         [tool.tiercel.domains.shop.env]
         requirements = ["six"]

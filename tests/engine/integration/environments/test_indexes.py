@@ -172,7 +172,7 @@ FROM_THE_COMPANY = {
         "$UV_DEFAULT_INDEX": "OTHER",
     },
     "a file of requirements that is not installed": {"requirements.txt": "--extra-index-url COMPANY\n-f absent\nidna"},
-    "the table, where tools disagree": {
+    "the configuration, where tools disagree": {
         "pyproject.toml": SHOP + requiring("--index-url COMPANY") + POETRY_SOURCE.replace("COMPANY", "OTHER"),
         "uv.toml": 'index-url = "PUBLIC"',
         "~/pip/pip.conf": PIP_OTHER,
@@ -297,17 +297,24 @@ def test_the_public_index_comes_last_even_as_an_extra_one(machine):
     machine.write({"$PIP_INDEX_URL": "COMPANY", "$PIP_EXTRA_INDEX_URL": public_address(), "$UV_OFFLINE": "1"})
     levels = Finder(machine.workspace.root, read_package).levels(".")
 
-    assert [one.url for one in search(levels, public_address).order] == [str(machine.company.folder), public_address()]
+    assert [index.url for index in search(levels, public_address).order] == [
+        str(machine.company.folder),
+        public_address(),
+    ]
 
 
-def test_requirements_in_utf_16_and_on_the_web_keep_their_indexes(machine):
+def test_requirements_in_utf_16_keep_their_index(machine):
     (machine.workspace.root / "a.txt").write_text(f"-i {machine.company.url}\r\nsix\r\n", encoding="utf-16")
     machine.write({"pyproject.toml": requiring("-r a.txt")})
+
     assert machine.provide()["six"] == "company 1"
 
+
+def test_requirements_on_the_web_keep_their_index(machine):
     (machine.other.folder / "a.txt").write_text(f"-i {machine.other.url}\nsix")
     with machine.other.served() as (host, _):
         machine.write({"pyproject.toml": requiring(f"-r http://{host}/a.txt")})
+
         assert machine.provide()["six"] == "other 2"
 
 
@@ -365,7 +372,7 @@ def test_an_index_that_refuses_the_user_is_not_passed_over(machine, more):
 LOGINS = {
     "pip's URL": {"~/pip/pip.conf": "[global]\nextra-index-url = http://me:s3cret%2Fword@HOST"},
     "a file's variable": {"requirements.txt": "-i http://me:${WORD}@HOST", "$WORD": "s3cret%2Fword"},
-    "the table's URL": {"pyproject.toml": SHOP + requiring("-i http://me:s3cret%2Fword@HOST")},
+    "the configuration's URL": {"pyproject.toml": SHOP + requiring("-i http://me:s3cret%2Fword@HOST")},
     "another tool's URL": {"uv.toml": 'index-url = "http://HOST"', "$PIP_INDEX_URL": "http://me:s3cret%2Fword@HOST/"},
     "uv's variables": MEMBER | {
         "shop/pyproject.toml": SHOP + UV_INDEX.replace("COMPANY", "http://HOST"),
@@ -390,7 +397,7 @@ def test_credentials_are_used_but_neither_shown_nor_stored(machine, way):
     with machine.company.served("me:s3cret/word") as (host, _):
         machine.write({name: text.replace("HOST", host) for name, text in LOGINS[way].items()})
         assert machine.provide()["six"] == "company 1"
-        said, stored = machine.built, machine.stored()
+        output, stored = machine.built, machine.stored()
 
         next(machine.workspace.root.glob(".tiercel/envs/*/*/tiercel.json")).unlink()
         next(machine.company.folder.glob("six/*.whl")).write_text("damaged")
@@ -398,7 +405,7 @@ def test_credentials_are_used_but_neither_shown_nor_stored(machine, way):
         with pytest.raises(TiercelError) as refusal:
             machine.provide()
 
-    assert "s3cret" not in said + str(refusal.value) and b"s3cret" not in stored + machine.stored()
+    assert "s3cret" not in output + str(refusal.value) and b"s3cret" not in stored + machine.stored()
 
 
 def test_a_build_backend_that_prints_its_variables_shows_no_password(machine):
@@ -491,12 +498,21 @@ def test_init_keeps_the_index_of_a_list_that_it_writes_out_but_not_its_password(
         assert machine.provide()["six"] == "company 1"
 
 
-def test_the_manuals_table_settles_a_disagreement(machine):
+def test_the_manuals_example_settles_a_disagreement(machine):
     (table,) = blocks("docs/indexes.md", "toml")
     machine.write({"pyproject.toml": table.replace("https://packages.example.com/simple", "COMPANY")})
     machine.write({"requirements/test.txt": "-i OTHER\nsix", "uv.toml": 'index-url = "PUBLIC"'})
 
     assert machine.provide()["six"] == "company 1"
+
+
+def test_the_debug_log_tells_which_indexes_a_new_environment_asks_but_no_password(machine):
+    with machine.company.served("me:s3cret-word") as (host, _):
+        machine.write({"$PIP_INDEX_URL": f"http://me:s3cret-word@{host}"})
+        run = machine.workspace.tiercel("test", "--no-coverage", env={"TIERCEL_LOG": "debug"})
+
+    assert f"indexes are asked in this order: ['http://{host}" in run.stderr
+    assert "(first use): Recipe(" in run.stderr and "s3cret" not in run.text
 
 
 def test_a_disagreement_exits_2_and_shows_no_password(machine):

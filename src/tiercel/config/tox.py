@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tiercel.agent.process import oldest
+from tiercel.agent import oldest
 from tiercel.config.reading import lines, parse_ini, read_ini, read_section, section, text_of
 
 _LISTS = ("extras", "dependency_groups")

@@ -6,7 +6,6 @@ where the text of those files shows that there may be one.
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -14,7 +13,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -31,8 +31,8 @@ from tiercel.errors import TiercelError
 from tiercel.evidence.results import Asked, BatchResult
 from tiercel.graph.plan import Plan
 from tiercel.process import variables
-from tiercel.process.context import Asking
 from tiercel.process.pytest_settings import split_addopts, users_arguments
+from tiercel.processes import Helper, HelperEnded
 from tiercel.store import Store
 from tiercel.tree import folders_up_to, relative, within
 
@@ -164,6 +164,9 @@ class _Question(NamedTuple):
     variables: dict[str, str]
 
 
+_Answer: Any = Asked | None
+
+
 class _Unanswered(NamedTuple):
     project: str
     key: str
@@ -180,7 +183,7 @@ class _PytestQuery:
         self._options = options
         self._environments = environments
         self._store = store
-        self._environ = variables.for_merge(Asking(workspace, options, None))  # type: ignore[arg-type]
+        self._environ = variables.for_helpers(workspace, options)
         self._text = cache(_read_text)
         self._settings_files = cache(self._find_settings_files)
         self._mentions = cache(lambda path, word: word in (self._text(path) or ""))
@@ -191,7 +194,7 @@ class _PytestQuery:
 
     def ask_about(self, project: Project, targets: Sequence[str]) -> None:
         own = project.env.set or {}
-        arguments = tuple(users_arguments(Asking(self._workspace, self._options, None), project, targets))  # type: ignore[arg-type]
+        arguments = tuple(users_arguments(SimpleNamespace(options=self._options), project, targets))
         given = {name: own.get(name, self._environ.get(name, "")) for name in _VARIABLES}
         usual = tuple((str(folder), "") for folder in folders_up_to(project.root, self._workspace.root))
         signs = ("--cov",) if self.may_set_threshold(usual) else ("cov-config", "cov-fail-under")
@@ -204,11 +207,14 @@ class _PytestQuery:
     def answers(self) -> dict[str, Asked]:
         """The options of each project that was asked about."""
         for python, unanswered in self._unanswered.items():
-            answers = self._run(python, [entry.question for entry in unanswered])
-            for entry, answer in zip(unanswered, answers, strict=False):
-                if answer:
-                    self._answers[entry.project] = answer
-                    self._store.put("cov-config", entry.key, value=msgspec.json.encode(answer))
+            log.debug("asking the pytest of %s for the coverage options of %d projects", python, len(unanswered))
+            command: list[str | Path] = [python, agent.BOOT, "plugin.pytest_cov", self._workspace.root]
+            # If pytest cannot start or refuses its settings, the tests' own session will say why.
+            with log.suppress(HelperEnded), Helper(command, self._environ | {BOM: "1"}) as pytest:
+                for project, key, question in unanswered:
+                    if answer := pytest.ask(question._asdict(), _Answer):
+                        self._answers[project] = answer
+                        self._store.put("cov-config", key, value=msgspec.json.encode(answer))
         return self._answers
 
     def _may_set_threshold(self, layers: Layers) -> bool:
@@ -250,21 +256,6 @@ class _PytestQuery:
         own = [file for file in files if os.access(file, os.R_OK)]
         parent = os.path.dirname(folder)
         return own if parent == folder else own + self._settings_files(parent)
-
-    def _run(self, python: Path, questions: list[_Question]) -> list[Asked | None]:
-        """Gives no answers if pytest cannot start. The tests' own session will say why."""
-        import subprocess
-
-        log.debug("asking the pytest of %s about the coverage options of %d projects", python, len(questions))
-        done = subprocess.run(
-            [python, agent.BOOT, "plugin.cov_options", self._workspace.root],
-            input=json.dumps(questions).encode(),
-            env=self._environ | {BOM: "1"},
-            capture_output=True,
-            check=False,
-        )
-        answers = done.stdout.rpartition(b"\n")[2]  # start-up code may print
-        return msgspec.json.decode(answers, type=list[Asked | None]) if answers and not done.returncode else []
 
 
 def _read_text(path: str) -> str | None:

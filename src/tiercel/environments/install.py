@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tiercel import agent, files
-from tiercel.agent.process import oldest
+from tiercel.agent import oldest
 from tiercel.config.model import Workspace
 from tiercel.config.packages import Package, canonical, find_sources, read_lock
 from tiercel.config.reading import has_bom

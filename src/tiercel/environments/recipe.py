@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from tiercel.agent.process import oldest
+from tiercel.agent import oldest
 from tiercel.config import poetry
 from tiercel.config.model import Project, Workspace
 from tiercel.config.packages import Package, canonical, workspace_globs

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from tiercel.agent.process import oldest
+from tiercel.agent import oldest
 from tiercel.config import poetry, tox
 from tiercel.config.packages import Package, canonical, hatch_environments, read_lock
 from tiercel.config.pins import name_of, parse_requirement

@@ -22,10 +22,6 @@ _PLATFORMS = {"linux": "linux", "macos": "darwin", "darwin": "darwin", "windows"
 _PLATFORMS |= {name: name for name in ("freebsd", "openbsd", "netbsd", "sunos", "aix", "cygwin")}
 
 
-def counts(project: Project) -> bool:  # TEMPORARY: read `project.counts`
-    return project.counts
-
-
 def off_platform(env: schema.Env) -> str | None:
     """Why a project with this `env` is skipped here, if it is."""
     if env.platforms is None or any(sys.platform.startswith(_PLATFORMS[name]) for name in env.platforms):

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -194,7 +193,7 @@ class _PytestQuery:
 
     def ask_about(self, project: Project, targets: Sequence[str]) -> None:
         own = project.env.set or {}
-        arguments = tuple(users_arguments(SimpleNamespace(options=self._options), project, targets))
+        arguments = tuple(users_arguments(self._options, project, targets))
         given = {name: own.get(name, self._environ.get(name, "")) for name in _VARIABLES}
         usual = tuple((str(folder), "") for folder in folders_up_to(project.root, self._workspace.root))
         signs = ("--cov",) if self.may_set_threshold(usual) else ("cov-config", "cov-fail-under")

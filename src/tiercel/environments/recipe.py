@@ -18,13 +18,12 @@ from tiercel.config.model import Project, Workspace
 from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.reading import section
 from tiercel.environments.indexes.declared import without_credentials
-from tiercel.environments.requirements import TEST_REQUIREMENTS, find_files
+from tiercel.environments.requirements import TEST_NAMES, TEST_REQUIREMENTS, find_files
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.tree import relative
 
 TOOLS = {"pytest": oldest.PYTEST, "pytest-xdist": oldest.XDIST, "coverage": oldest.COVERAGE}
 """What every environment gets, each with the oldest version that will do."""
-TEST_NAMES = ("test", "tests", "testing")
 
 
 class Recipe(msgspec.Struct, frozen=True):

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+TEST_NAMES = ("test", "tests", "testing")
+"""What a group, an extra or an environment that is meant for tests is usually called."""
 TEST_REQUIREMENTS = (
     "requirements/test*.txt", "requirements[-_]test*.txt", "test[-_]requirements.txt", "tests/requirements.txt",
     "test/requirements.txt", "requirements.test*.txt", "tests/requirements[-_]test*.txt",

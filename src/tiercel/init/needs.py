@@ -18,8 +18,15 @@ from tiercel.config.pins import name_of, parse_requirement
 from tiercel.config.reading import lines, section, text_of
 from tiercel.environments.indexes import pip
 from tiercel.environments.indexes.declared import without_credentials
-from tiercel.environments.recipe import TEST_NAMES, TOOLS, ruling_lock
-from tiercel.environments.requirements import DEV_REQUIREMENTS, TEST_REQUIREMENTS, find_files, included, option
+from tiercel.environments.recipe import TOOLS, ruling_lock
+from tiercel.environments.requirements import (
+    DEV_REQUIREMENTS,
+    TEST_NAMES,
+    TEST_REQUIREMENTS,
+    find_files,
+    included,
+    option,
+)
 from tiercel.init.settings import setup_arguments
 from tiercel.tree import relative
 

@@ -9,11 +9,9 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.config import paths
-from tiercel.config.cells import counts
-from tiercel.config.checks import Check, is_check
 from tiercel.config.model import Domain, Project, Workspace
 from tiercel.config.paths import is_absent
-from tiercel.config.schema import Absent, Gates
+from tiercel.config.schema import Gates
 from tiercel.config.validation import subkey
 from tiercel.coverage.gates.baseline.record import Baseline, load
 from tiercel.coverage.gates.inputs import METRICS
@@ -35,14 +33,16 @@ class Shipped:
         tops = {next(top for top in reversed([name, *above(name)]) if top in withheld) for name in names}
         self.left_out = tuple(sorted(root / top for top in tops))
         """The outermost files and folders that do not ship."""
-        sources = {name: tuple(filter(self._ships, one.sources)) for name, one in workspace.domains.items()}
+        sources = {name: tuple(filter(self._ships, domain.sources)) for name, domain in workspace.domains.items()}
         own: dict[str, list[Project]] = {name: [] for name in workspace.domains}
         for project in workspace.projects.values():
             own[project.domain].append(project)
-        owed = {one.id: one for name in own for one in self._owed(name, own[name], sources)}
+        owed = {project.id: project for name in own for project in self._owed(name, own[name], sources)}
         projects = {id: owed[id] for id in workspace.projects if id in owed}
         kept = {name for name in sources if sources[name]} | {project.domain for project in projects.values()}
-        domains = {name: _narrowed(one, sources[name], kept) for name, one in workspace.domains.items() if name in kept}
+        domains = {
+            name: _narrowed(domain, sources[name], kept) for name, domain in workspace.domains.items() if name in kept
+        }
         part = structs.replace(workspace, domains=domains, projects=projects)
         part = structs.replace(part, table=structs.replace(workspace.table, gates=self._gates(part)))
         self.plan = plan_of(part, projects.values(), f"{deploy}.shipped", f"what {deploy} ships", domains)
@@ -55,12 +55,14 @@ class Shipped:
             record = load(workspace)
             recorded = set(record.selection(workspace))
             self.baseline = self._share_of(record, part)
-            self.baseline_tests = [one for one in workspace.projects.values() if one.domain in recorded and counts(one)]
+            self.baseline_tests = [
+                project for project in workspace.projects.values() if project.domain in recorded and project.counts
+            ]
 
     def refuse_skipped(self) -> None:
         """A project may have cells for other platforms, but one cell must run. What is absent does not ship."""
-        projects = [one for one in self.plan.workspace.projects.values() if not one.advisory]
-        running = {one.name for one in projects if not why_skipped(one)}
+        projects = [project for project in self.plan.workspace.projects.values() if not project.advisory]
+        running = {project.name for project in projects if not why_skipped(project)}
         for project in projects:
             if project.name not in running and self._is_present(project):
                 raise TiercelError(
@@ -81,24 +83,23 @@ class Shipped:
         return relative(path, self._root) not in self._withheld
 
     def _places(self, project: Project) -> tuple[Path, ...]:
-        if project.delegate is None:
-            return project.paths
-        folder = project.delegate.folder if isinstance(project.delegate, Check) else project.delegate.cwd
-        return (Path(os.path.normpath(self._root / folder)),)
+        command = project.check or project.delegate
+        return (Path(os.path.normpath(self._root / command.cwd)),) if command else project.paths
 
     def _is_present(self, project: Project) -> bool:
         return not all(map(is_absent, self._places(project)))
 
     def _owed(self, domain: str, projects: list[Project], sources: dict[str, tuple[Path, ...]]) -> list[Project]:
         """Tests speak for the code that they test, so they are owed even where `ships` leaves them behind."""
-        common = [project for one in projects if (project := self._without_products(one))]
+        common = [project for whole in projects if (project := self._without_products(whole))]
         if sources[domain]:
-            return common if any(map(counts, common)) else list(filter(self._is_present, projects))
+            return common if any(project.counts for project in common) else list(filter(self._is_present, projects))
         measured = self._workspace.measured([domain])
-        if any(sources[one.name] for one in measured):
+        if any(sources[used.name] for used in measured):
             return common
-        unplaced = (one for one in common if is_check(one) or not (measured or one.delegate))  # they may test anything
-        return [*unplaced, *(one for one in common if any(map(self._ships, self._places(one))))]
+        # These may test anything.
+        unplaced = (project for project in common if project.check or not (measured or project.delegate))
+        return [*unplaced, *(project for project in common if any(map(self._ships, self._places(project))))]
 
     def _without_products(self, project: Project) -> Project | None:
         """Less what a withheld product owns of it; None if that is all."""
@@ -106,7 +107,7 @@ class Shipped:
         kept = tuple(place for place in places if not within(place, self._owned))
         if places and not kept:
             return None
-        if project.delegate:
+        if not project.runs_pytest:
             return project
         inside = sorted(top for top in self._owned if within(top, kept) and not within(top, project.ignore))
         return structs.replace(project, paths=kept, ignore=(*project.ignore, *inside))
@@ -116,7 +117,7 @@ class Shipped:
         whole, gates = self._workspace, self._workspace.table.gates
         if whole.sources and not part.sources:
             return Gates()
-        levels = [{one.level for one in each.projects.values() if counts(one)} for each in (whole, part)]
+        levels = [{project.level for project in each.projects.values() if project.counts} for each in (whole, part)]
         gone = (name for name in gates.domains if name not in part.domains or not part.measured([name]))
         unshipped = {name for name in gone if name not in part.domains or whole.measured([name])}
         return structs.replace(
@@ -129,7 +130,7 @@ class Shipped:
 
     def _is_withheld(self, pattern: str) -> bool:
         """Whether all the sources that a glob names are left out."""
-        every, found = self._workspace.sources, [self._root / one for one in paths.find_glob(self._root, pattern)]
+        every, found = self._workspace.sources, [self._root / name for name in paths.find_glob(self._root, pattern)]
         named = [path for path in found if within(path, every)] + [top for top in every if within(top, found)]
         return bool(named) and not any(map(self._ships, named))
 
@@ -148,7 +149,7 @@ class Shipped:
 
 
 def why_skipped(project: Project) -> str | None:
-    return project.delegate.why if isinstance(project.delegate, Absent) else project.skipped
+    return project.absent.why if project.absent else project.skipped
 
 
 def _narrowed(domain: Domain, sources: tuple[Path, ...], kept: Collection[str]) -> Domain:
@@ -173,7 +174,7 @@ def plan_of(
 def not_run(projects: Iterable[Project], ran: Plan) -> Iterator[Project]:
     """The Python tests of these projects that a plan left out."""
     done = {batch.project.id: batch.project for batch in ran.batches}
-    for project in (one for one in projects if not (one.delegate or one.skipped)):
+    for project in (project for project in projects if project.runs_pytest and not project.skipped):
         if (part := done.get(project.id)) is None:
             yield project
         elif rest := {*project.paths, *part.ignore} - {*part.paths, *project.ignore}:

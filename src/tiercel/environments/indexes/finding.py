@@ -16,7 +16,6 @@ from tiercel.config.reading import section, text_of
 from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
-from tiercel.environments.recipe import TEST_NAMES
 from tiercel.tree import relative
 from tiercel.words import some
 
@@ -120,7 +119,8 @@ class Finder:
     def _of_hatch(self, package: Package, place: str) -> Iterator[Declaration]:
         folder = package.folder
         environments = hatch_environments(package)
-        tables = (section(environments, name, "env-vars") for name in ("default", *TEST_NAMES, "hatch-test"))
+        names = ("default", *requirements.TEST_NAMES, "hatch-test")
+        tables = (section(environments, name, "env-vars") for name in names)
         if own := {name: str(value) for table in tables for name, value in table.items() if _names_index(name)}:
             from tiercel.config import tox  # hatch writes {env:NAME:default} as tox does
 

@@ -68,6 +68,7 @@ def test_an_artifact_lacks_only_what_was_left_out(source, tmp_path):
     assert artifact.tiercel("test").is_refusal('checks.lint.cwd names "tools"')
 
 
+@pytest.mark.slow
 def test_a_shallow_clone_of_a_target_may_have_scripts_of_its_own_but_no_unlisted_tests(workspace, tmp_path):
     workspace.table('[tool.tiercel.products.game]\nowns = ["src/game"]\n[tool.tiercel.deploys.core]')
     workspace.write("src/game/__init__.py")
@@ -84,7 +85,8 @@ def test_a_shallow_clone_of_a_target_may_have_scripts_of_its_own_but_no_unlisted
     assert target.tiercel("package", "game", cwd="../shallow").is_refusal("scripts was not built", "full clone")
 
 
-@pytest.mark.parametrize("ships", ["", pytest.param('ships = ["src", "tests/test_a.py"]', marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ships", ["", 'ships = ["src", "tests/test_a.py"]'])
+@pytest.mark.slow
 def test_the_artifact_of_one_package_without_domains_runs_its_own_tests(empty, tmp_path, ships):
     empty.write("pyproject.toml", ONE_PACKAGE + ships)
     empty.write("src/pkg/__init__.py", "x = 1")
@@ -99,6 +101,7 @@ def test_the_artifact_of_one_package_without_domains_runs_its_own_tests(empty, t
     assert (run.exit_code, run.statuses) == (0, {"pkg:unit": "passed", "pkg:unit:pro": "skipped"})
 
 
+@pytest.mark.slow
 def test_an_artifact_lacks_all_that_ships_does_not_list(source, tmp_path):
     source.table("""
         [tool.tiercel.domains.both]

@@ -164,7 +164,6 @@ def test_gates_still_judge_what_is_present(workspace):
     assert workspace.tiercel("test", "--json", *HERE).json["gates"] == [{"name": "baseline", "passed": False}]
 
 
-@pytest.mark.slow
 def test_the_tests_of_a_domain_are_found_after_their_folder_was_renamed(workspace):
     workspace.table('[tool.tiercel.domains.bank]\nroot = "bank"\n[tool.tiercel.domains.mail]\nuses = ["shop"]')
     workspace.add_test("shop:unit", "pass")

@@ -130,7 +130,6 @@ def test_the_count_is_the_same_through_shards_nox_and_doit(workspace):
     assert workspace.run("doit", "test:web", "--env", "current").exit_code != 0
 
 
-@pytest.mark.slow
 def test_preflight_runs_a_product_whose_pins_are_not_declared(workspace):
     run = with_unrun(workspace).tiercel("preflight", "--env", "current")
 

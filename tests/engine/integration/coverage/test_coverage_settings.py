@@ -79,7 +79,6 @@ def test_members_inherit_each_setting_that_they_do_not_set(members):
     assert second.exit_code == 0 and "56 of 57 statements (98.24%), floor 97%" in second.stdout
 
 
-@slow
 def test_a_members_own_threshold_is_judged_on_its_own_files(members):
     members.table("[tool.coverage.report]\nfail_under = 100")
     members.write("packages/a/.coveragerc", "[report]\nfail_under = 60")
@@ -247,7 +246,6 @@ def test_a_setting_that_cannot_apply_is_refused_by_name(shop):
     assert run(shop, "--", OPTION).is_refusal("[report] contexts")
 
 
-@slow
 @pytest.mark.recent
 def test_a_file_that_was_named_unseen_fails_the_run(shop):
     shop.write("ci/rc", FULL)
@@ -262,7 +260,7 @@ def test_a_file_that_was_named_unseen_fails_the_run(shop):
 @pytest.mark.parametrize(
     ("settings", "options", "verdict"),
     [
-        pytest.param("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6", marks=slow),
+        ("source = shop.half", "--cov", "failed: in src/shop/half.py, 3 of 6"),
         pytest.param("source = s*/sho*, t*s", "", "failed: 53 of 76", marks=slow),
         pytest.param("include = src/shop/half.py", "", "failed: in ., 3 of 6", marks=slow),
         pytest.param("source = shop", "--cov=shop.half", "failed: in src/shop/half.py, 3 of 6", marks=slow),
@@ -343,7 +341,6 @@ def test_a_report_without_any_of_the_sources_fails_the_run(workspace, name, text
     assert cause in done.text
 
 
-@slow
 def test_sources_that_are_all_taken_for_tests_fail_the_run(empty):
     empty.write("pyproject.toml", INLINE)
     empty.write("src/test_inline.py", f"{HALF}def test_it(): pass")
@@ -369,6 +366,7 @@ def test_a_members_own_settings_may_not_leave_all_of_it_out(members):
     assert done.exit_code == 1 and "No file of a's sources" in done.text
 
 
+@slow
 def test_xml_reports_name_files_from_the_top_of_the_repository(empty):
     empty.write("backend/pyproject.toml", '[tool.tiercel.domains.a]\nsources = ["src"]')
     empty.write("backend/tests/a/unit/test_it.py", "def test_it(): pass")

@@ -136,6 +136,7 @@ def test_a_uv_workspace_follows_its_lock_and_keeps_its_members_apart(empty):
     assert empty.tiercel("test", "bank").is_refusal("uv.lock is out of date", "uv lock")
 
 
+@pytest.mark.slow
 def test_same_named_files_of_two_domains_do_not_clash(workspace):
     for name in ("shop", "bank"):
         workspace.write(f"tests/{name}/conftest.py", f"import pytest\n@pytest.fixture\ndef owner(): return {name!r}")
@@ -144,7 +145,8 @@ def test_same_named_files_of_two_domains_do_not_clash(workspace):
     assert workspace.tiercel("test").outcomes == {"test_shop": "passed", "test_bank": "passed"}
 
 
-@pytest.mark.parametrize("driver", ["auto", pytest.param("ctrace", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("driver", ["auto", "ctrace"])
+@pytest.mark.slow
 def test_pytest_and_coverage_read_their_settings_beside_a_configuration_that_was_saved_on_windows(workspace, driver):
     workspace.table("""
         [tool.pytest.ini_options]
@@ -165,6 +167,7 @@ def test_pytest_and_coverage_read_their_settings_beside_a_configuration_that_was
     assert workspace.coverage()["missing_lines"] == [2]
 
 
+@pytest.mark.slow
 def test_a_domain_runs_and_is_analysed_on_python_3_10(empty):
     empty.as_shop()
     empty.table(f'[tool.tiercel.domains.shop.env]\npython = "{interpreter("3.10")}"')

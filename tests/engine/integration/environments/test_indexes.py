@@ -206,6 +206,7 @@ FROM_THE_PUBLIC = {
 
 
 @pytest.mark.parametrize("way", FROM_THE_PUBLIC)
+@pytest.mark.slow
 def test_an_index_is_not_asked_where_its_own_tool_would_not_ask_it(machine, way):
     machine.write(FROM_THE_PUBLIC[way])
 
@@ -420,6 +421,16 @@ def test_a_build_backend_that_prints_its_variables_shows_no_password(machine):
     assert "s3cret" not in str(refusal.value) and b"s3cret" not in machine.stored()
 
 
+def test_a_new_pin_in_an_included_file_rebuilds_the_environment(machine):
+    machine.public.add("six", "98")
+    machine.write({"pyproject.toml": requiring("-r a.txt"), "a.txt": "-r b.txt", "b.txt": "six==99"})
+    machine.provide()
+
+    machine.write({"b.txt": "six==98"})
+
+    assert machine.provide()["six"] == "public 98" and "b.txt changed" in machine.built
+
+
 def test_another_index_rebuilds_the_environment_and_another_password_does_not(machine):
     assert machine.provide()["six"] == "public 99"
 
@@ -506,6 +517,7 @@ def test_the_manuals_example_settles_a_disagreement(machine):
     assert machine.provide()["six"] == "company 1"
 
 
+@pytest.mark.slow
 def test_the_debug_log_tells_which_indexes_a_new_environment_asks_but_no_password(machine):
     with machine.company.served("me:s3cret-word") as (host, _):
         machine.write({"$PIP_INDEX_URL": f"http://me:s3cret-word@{host}"})

@@ -20,6 +20,7 @@ def package(workspace, folder, name, more=""):
     workspace.write(f"{folder}/src/{name}/__init__.py", f"def name():\n    return '{name}'\n")
 
 
+@pytest.mark.slow
 def test_the_guide_works_as_typed_and_a_run_leaves_the_tree_clean(empty):
     package(empty, ".", "shop", '[dependency-groups]\ntest = ["pytest"]\n')
     for name in ("cart", "billing"):
@@ -108,6 +109,7 @@ def test_a_lock_with_a_coverage_that_is_too_old_needs_no_edit(empty):
     assert empty.tiercel("test").exit_code == 0
 
 
+@pytest.mark.slow
 def test_front_ends_are_written_on_request_and_never_over_the_users_own(empty):
     empty.write("shop.py")
     empty.write("test_shop.py")

@@ -27,7 +27,7 @@ _AREAS = {
     "observer": (["agent/observer/*.py"], ["cache/*", "observer/*"]),
     "plugin": (
         ["agent/plugin/*.py"],
-        ["control/*", "runner/test_false_green", "runner/test_users_settings"],
+        ["plugin/*", "control/*", "runner/test_false_green", "runner/test_users_settings"],
     ),
 }
 # Each has its levels' folders and a marker expression. A mutant meets the next only if it survives the one before.

@@ -54,10 +54,13 @@ def _run(copy: Copy, sources: Collection[str], arguments: list[str]) -> list[Sur
     (copy.package / "agent/_reach.py").write_bytes(Path(reach.__file__).read_bytes())
     copy.log.write_text("")
     with copy.changed({file: _marked(file, copy.source(file)) for file in sources}):
-        outcome = copy.pytest(arguments)
+        outcome = copy.pytest(["--maxfail=0", *arguments])
     (copy.package / "agent/_reach.py").unlink()
-    if outcome.exit_code not in (ExitCode.OK, ExitCode.NO_TESTS_COLLECTED):
-        sys.exit(f"{outcome.output}\nThe tests fail without a mutant. Fix that first.")
+    # The marks are calls, which a test of the tracer's callbacks can notice. Such a test must pass without them.
+    failed = list({phase.test: None for phase in outcome.phases if phase.failed})
+    verdict = copy.pytest(arguments, failed) if failed else outcome
+    if verdict.exit_code not in (ExitCode.OK, ExitCode.NO_TESTS_COLLECTED):
+        sys.exit(f"{verdict.output}\nThe tests fail without a mutant. Fix that first.")
     reached = defaultdict(set)
     for line in copy.log.read_text(encoding="utf-8").splitlines():
         statement, _, test = line.partition("\t")

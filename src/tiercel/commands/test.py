@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tiercel.config.model import Workspace
     from tiercel.graph.plan import Plan
     from tiercel.output.views import ViewName
-    from tiercel.runner.run import Runner
 
 NEED_A_RUN = frozenset({*map(flag, names(needs_run=True)), "--deploy-list", "--job", "--view"})
 """The flags that ask for something which only a run can give."""
@@ -147,15 +146,6 @@ def parse(workspace: Workspace, arguments: list[str]) -> Request:
     options = _options(chosen, typed, [])
     planned = _plan(workspace, flags.selectors_from(chosen), options, typed)
     return Request(planned, options, chosen["as_json"], chosen["view"])
-
-
-def run_of(workspace: Workspace, arguments: list[str]) -> Runner:  # TEMPORARY: call `parse`
-    from tiercel.output.display import Display
-    from tiercel.runner.run import Runner
-
-    request = parse(workspace, arguments)
-    display = Display(request.options, as_json=request.as_json, view=request.view)
-    return Runner(request.plan, request.options, display=display)
 
 
 def _options(chosen: Mapping[str, Any], typed: set[str], pytest_args: Sequence[str]) -> Options:

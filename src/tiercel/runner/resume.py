@@ -90,9 +90,5 @@ def unchanged_snapshot(workspace: Workspace, folder: RunFolder, options: Options
     return snapshot
 
 
-def same_code(workspace: Workspace, folder: RunFolder, options: Options) -> dict[str, str]:
-    return unchanged_snapshot(workspace, folder, options).files  # TEMPORARY: call `unchanged_snapshot`
-
-
 continued = resumed_run  # RENAMED
 standing = reusable_results  # RENAMED

@@ -73,8 +73,6 @@ class MergeInput:
     def runs(self) -> list[StoredRun]:
         return [run for job in self._jobs for run in job]
 
-    parts = runs  # TEMPORARY: read `runs`
-
     @cached_property
     def wheels(self) -> set[str]:
         """Projects whose data names a wheel's files. Only an environment with that wheel knows their sources."""

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.commands.test import run_of as run_of

@@ -6,8 +6,8 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import psutil
 from msgspec import Struct
 
 from tiercel.config.model import Footprint
@@ -26,7 +26,7 @@ class Host:
         groups = list(_cgroups(proc))
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.cores = min([usable, *(quota for group in groups if (quota := _cpu_quota(group)))])
-        physical = psutil.virtual_memory().total
+        physical = _meminfo("MemTotal") or _virtual_memory().total
         self._limits = [
             (limit, group / use, reclaimable)
             for group in groups
@@ -37,9 +37,7 @@ class Host:
 
     def available(self) -> int:
         """The bytes of memory that are free, or can be freed, now."""
-        # psutil would parse the whole file, four times a second.
-        fields = _text(Path("/proc/meminfo")).partition("MemAvailable:")[2].split(maxsplit=1)
-        free = [int(fields[0]) * 1024 if fields else psutil.virtual_memory().available]
+        free = [_meminfo("MemAvailable") or _virtual_memory().available]
         for limit, use, reclaimable in self._limits:
             stat = dict(line.split()[:2] for line in _text(use.with_name("memory.stat")).splitlines())
             free.append(limit - _number(_text(use)) + sum(_number(stat.get(name, "")) for name in reclaimable))
@@ -78,6 +76,18 @@ class Budget(Struct, frozen=True):
 def size(count: int) -> str:
     """A number of bytes, for people to read."""
     return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count / (1 << 20):.0f} MiB"
+
+
+def _meminfo(name: str) -> int:
+    """A figure from Linux, in bytes; 0 elsewhere. psutil is slow to import, and would parse the whole file."""
+    fields = _text(Path("/proc/meminfo")).partition(f"{name}:")[2].split(maxsplit=1)
+    return int(fields[0]) * 1024 if fields else 0
+
+
+def _virtual_memory() -> Any:
+    import psutil
+
+    return psutil.virtual_memory()
 
 
 def _cgroups(proc: Path) -> Iterator[Path]:

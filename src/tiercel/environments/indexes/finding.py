@@ -19,6 +19,8 @@ from tiercel.environments.indexes.declared import Declaration
 from tiercel.tree import relative
 from tiercel.words import some
 
+_TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg")
+
 Level = list[Declaration]
 """Declarations of which none outranks another."""
 
@@ -100,9 +102,9 @@ class Finder:
                 declared, users = pdm.from_package(package, place)
                 own.append(declared)
                 stored.append(users)
-        return _Folder(
-            _not_empty([*own, *self._of_tox(folder, place), *self._of_hatch(package, place)]), _not_empty(stored)
-        )
+        if "tox" in text_of(folder / "pyproject.toml") or any((folder / name).is_file() for name in _TOX_FILES):
+            own += self._of_tox(folder, place)
+        return _Folder(_not_empty([*own, *self._of_hatch(package, place)]), _not_empty(stored))
 
     def _of_tox(self, folder: Path, place: str) -> Iterator[Declaration]:
         from tiercel.config import tox

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from tiercel import files, git, versioned
 from tiercel.agent import log
 from tiercel.config import outputs
@@ -16,7 +18,6 @@ from tiercel.config.packages import read_package
 from tiercel.errors import TiercelError
 from tiercel.graph.result import Coverage, Result
 from tiercel.locks import Lock
-from tiercel.ratio import Ratio
 from tiercel.tree import relative
 
 FORMAT = 1
@@ -73,17 +74,13 @@ def _metadata(result: Result, coverage: Coverage, sources_digest: str) -> dict[s
         "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "sources_digest": sources_digest,
         "lower_bound": coverage.lower_bound,
-        "statements": _counts(coverage.statements),
-        "branches": _counts(coverage.branches),
+        "statements": to_builtins(coverage.statements),
+        "branches": to_builtins(coverage.branches),
         "files": {
-            name: {"statements": _counts(statements), "branches": _counts(branches)}
+            name: {"statements": to_builtins(statements), "branches": to_builtins(branches)}
             for name, (statements, branches) in coverage.files.items()
         },
     }
-
-
-def _counts(ratio: Ratio) -> dict[str, int]:
-    return {"covered": ratio.covered, "total": ratio.total}
 
 
 def read_metadata(folder: Path) -> dict[str, Any] | None:

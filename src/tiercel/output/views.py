@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from tiercel.config.model import Project
 from tiercel.config.options import Options
@@ -13,13 +13,10 @@ from tiercel.graph import events
 from tiercel.graph.budget import Budget, size
 from tiercel.graph.cells import in_cell
 from tiercel.graph.plan import Plan
-from tiercel.output.progress import Progress, count_spans
+from tiercel.graph.result import Result
+from tiercel.output.progress import Heatmap, Progress, count_spans
 from tiercel.output.terminal import LABEL_WIDTH, LiveRegion, Span, Terminal, colour_of, plain
 from tiercel.words import plural
-
-if TYPE_CHECKING:
-    from tiercel.graph.result import Result
-    from tiercel.output.heatmap import Heatmap
 
 ViewName = Literal["list", "heatmap", "summary"]
 _LABELS = {
@@ -90,8 +87,6 @@ class View:
         if is_live or self._name == "heatmap":
             self._progress = Progress(plan)
             if self._name == "heatmap":
-                from tiercel.output.heatmap import Heatmap
-
                 self._heatmap = Heatmap(self._terminal, list(self._progress.projects.values()))
         if is_live:
             self._live.animate()

@@ -155,7 +155,12 @@ class FailUnder:
         self._settings = settings
         self._tests = frozenset(tests)
         self._withheld = PathSet(workspace.root, withheld)
+        self._root = os.path.realpath(workspace.root)
         self._names = sorted(coverage.files)
+        self._accounted = {*self._names, *coverage.measured.omitted}
+        self._all_sources = own_sources(workspace, workspace.domains)
+        self._linked = [name for name in self._names if name not in self._all_sources]
+        """The files that a link brings in from elsewhere. They count for every threshold."""
         self._requirements = Requirements(workspace, settings.workspace_options, self._names)
         self._files: defaultdict[Threshold, set[str]] = defaultdict(set)
         self._unreported: dict[str, str] = {}
@@ -317,23 +322,5 @@ class FailUnder:
     def _unreported_loaded(self) -> list[str]:
         return sorted({name for name in self._settings.loaded() if name.endswith((".py", ".pyw"))} - self._accounted)
 
-    @cached_property
-    def _accounted(self) -> set[str]:
-        """The files that the report has, or that the settings omit."""
-        return {*self._names, *self._coverage.measured.omitted}
-
-    @cached_property
-    def _all_sources(self) -> PathSet:
-        return own_sources(self._workspace, self._workspace.domains)
-
-    @cached_property
-    def _linked(self) -> list[str]:
-        """The files that a link brings in from elsewhere. They count for every threshold."""
-        return [name for name in self._names if name not in self._all_sources]
-
     def _real(self, name: str) -> str:
         return os.path.join(self._root, os.path.normpath(name))
-
-    @cached_property
-    def _root(self) -> str:
-        return os.path.realpath(self._workspace.root)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from tiercel.coverage.gates.inputs import MergedCoverage
-from tiercel.evidence.gate import Gate
+from tiercel.evidence.gate import Gate, Note
 from tiercel.words import plural
 
 _PRAGMA = r"#\s*(?i:pragma[:\s]?\s*no\s*(?:cover|branch))\w*"
@@ -23,19 +22,10 @@ _FOR_OTHER_TOOLS = re.compile(
 _BLOCK_OPENS = re.compile(r"\s*(@|(async|def|class|if|elif|for|while|with|case|match|except)\b)")
 
 
-class Pragma(NamedTuple):
-    file: str
-    line: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.text}"
-
-
 def forbidden_pragmas(
-    name: str, text: str, rule: bool | str, patterns: Iterable[str] = (), first_lines: Mapping[int, int] | None = None
-) -> Iterator[Pragma]:
-    """The pragmas in a file that `rule` forbids: coverage.py's own two, and comments that match any of `patterns`.
+    text: str, rule: bool | str, patterns: Iterable[str] = (), first_lines: Mapping[int, int] | None = None
+) -> Iterator[tuple[int, str]]:
+    """The line and text of each pragma that `rule` forbids: coverage.py's own two, and comments that match `patterns`.
 
     A string that mentions a pragma does not count, except in the header of a block. coverage.py matches strings too,
     and would exclude that whole block.
@@ -58,19 +48,20 @@ def forbidden_pragmas(
             if not _BLOCK_OPENS.match(text.split("\n", first)[first - 1]):
                 continue
         seen.add(line_start)
-        yield Pragma(name, text.count("\n", 0, line_start) + 1, text[token_start:token_end].partition("\n")[0][:100])
+        yield text.count("\n", 0, line_start) + 1, text[token_start:token_end].partition("\n")[0][:100]
 
 
 def pragma_gate(coverage: MergedCoverage, rule: bool | str) -> Gate:
-    found: list[Pragma] = []
+    found: list[Note] = []
     for name in coverage.files:
         settings, lines = coverage.exclusions(name), coverage.lines(name)
         patterns = (settings.exclude if lines.excluded else ()) + (settings.partial if lines.no_branch else ())
-        found += forbidden_pragmas(name, coverage.text(name), rule, patterns, lines.first_lines)
+        pragmas = forbidden_pragmas(coverage.text(name), rule, patterns, lines.first_lines)
+        found += [("pragma", f"{name}:{line}: {text}") for line, text in pragmas]
     kind, advice = "in the sources", "test that code, and take them out"
     if rule == "without-reason":
         kind, advice = "without a reason", 'give each one, as in "pragma: no cover - only on Windows"'
     if not found:
         return Gate("forbid-pragmas", True, f"no pragma {kind}")
     text = f"{plural(len(found), 'pragma')} {kind}; {advice}"
-    return Gate("forbid-pragmas", False, text, tuple(("pragma", str(pragma)) for pragma in found))
+    return Gate("forbid-pragmas", False, text, tuple(found))

@@ -7,7 +7,7 @@ import pytest
 from support.workspace import Workspace
 from tiercel.api import load, plan
 from tiercel.coverage.gates.baseline.gate import breaches
-from tiercel.coverage.gates.baseline.taking import history_problems, take
+from tiercel.coverage.gates.baseline.proof import history_problems, take
 from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.patch import Change, patch_gate
 from tiercel.coverage.gates.scope import Scope

@@ -9,7 +9,7 @@ PRAGMA = "# pragma: no cover"
 
 
 def lines_with(text, rule=True, patterns=()):
-    return [pragma.line for pragma in forbidden_pragmas("a.py", text, rule, patterns)]
+    return [line for line, _ in forbidden_pragmas(text, rule, patterns)]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from support.workspace import Workspace
 from tiercel.api import load, plan
 from tiercel.coverage.gates.baseline.evidence import NAMES, Evidence
 from tiercel.coverage.gates.baseline.gate import baseline_gate
+from tiercel.coverage.gates.baseline.proof import differences, take
 from tiercel.coverage.gates.baseline.record import decode
-from tiercel.coverage.gates.baseline.taking import differences, take
 from tiercel.coverage.gates.gaps import gaps_in
 from tiercel.coverage.gates.inputs import MergedCoverage
 from tiercel.coverage.gates.scope import PathSet, Scope

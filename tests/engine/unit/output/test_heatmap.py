@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tiercel.evidence.results import BatchResult, Case, PieceResult
-from tiercel.output.heatmap import Heatmap
-from tiercel.output.progress import ProjectProgress
+from tiercel.output.progress import Heatmap, ProjectProgress
 from tiercel.output.terminal import Terminal, width_of
 
 

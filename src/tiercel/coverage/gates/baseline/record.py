@@ -53,8 +53,6 @@ class Baseline(Struct, frozen=True, forbid_unknown_fields=True):
         ratio: Ratio = getattr(self, metric)
         return Fraction(ratio.covered * 100, ratio.total or 1)
 
-    floor = threshold  # TEMPORARY: call `threshold`
-
     def selection(self, workspace: Workspace) -> list[str]:
         """The domains that it covers."""
         return list(self.domains or workspace.code_domains)

@@ -8,11 +8,12 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import IO
 
+from tiercel.agent import log
 from tiercel.locks import Lock, is_held
 
 SETTLED_NS = 2 * 10**9
@@ -87,7 +88,7 @@ def own_code() -> str:
 def _own_version() -> bytes:
     """As installed. Importing `importlib.metadata` would take four times as long as reading all of the code."""
     for folder in sys.path:
-        with suppress(OSError):
+        with log.suppress(OSError):
             for name in sorted(os.listdir(folder or ".")):
                 if name.startswith("tiercel-") and name.endswith(".dist-info"):
                     lines = Path(folder, name, "METADATA").read_bytes().splitlines()

@@ -77,9 +77,8 @@ def clash(pins: Iterable[str], others: Collection[str]) -> bool:
 
 
 def _exclude_each_other(first: Requirement, second: Requirement) -> bool:
-    if canonical(first.name) != canonical(second.name) or (
-        first.marker and second.marker and first.marker != second.marker
-    ):
+    markers_differ = first.marker and second.marker and first.marker != second.marker
+    if canonical(first.name) != canonical(second.name) or markers_differ:
         return False
     both = first.specifier & second.specifier
     return not any(both.contains(version, prereleases=True) for version in _versions_to_try(first, second))
@@ -96,9 +95,8 @@ def _implies(declared: Requirement, pin: Requirement) -> bool:
     has_extras = set(map(canonical, pin.extras)) <= set(map(canonical, declared.extras))
     if not has_extras or pin.url not in (None, declared.url):
         return False
-    allowed = [
-        version for version in _versions_to_try(declared, pin) if declared.specifier.contains(version, prereleases=True)
-    ]
+    versions = _versions_to_try(declared, pin)
+    allowed = [version for version in versions if declared.specifier.contains(version, prereleases=True)]
     return bool(allowed) and all(pin.specifier.contains(version, prereleases=True) for version in allowed)
 
 

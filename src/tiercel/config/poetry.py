@@ -64,9 +64,8 @@ def _python(constraint: str) -> str:
         variable = "python_full_version" if version.removesuffix(".*").count(".") > 1 else "python_version"
         return f'{variable} {operator} "{version}"'
 
-    return " or ".join(
-        " and ".join(bounded(*bound) for bound in bounds) for bounds in _alternatives(constraint) if bounds
-    )
+    alternatives = filter(None, _alternatives(constraint))
+    return " or ".join(" and ".join(bounded(*bound) for bound in bounds) for bounds in alternatives)
 
 
 def _alternatives(constraint: str) -> list[list[tuple[str, str]]]:

@@ -29,9 +29,8 @@ def with_services(workspace: Workspace) -> Workspace:
     config = workspace.config
     for name, service in config.services.items():
         _check_service(workspace, name, service)
-    order = dependency_order(
-        {name: service.requires for name, service in config.services.items()}, "services.{}.requires"
-    )
+    needs = {name: service.requires for name, service in config.services.items()}
+    order = dependency_order(needs, "services.{}.requires")
     for id, section in config.projects.items():
         key = subkey("projects", id)
         for name in section.requires:

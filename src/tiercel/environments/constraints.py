@@ -26,13 +26,11 @@ def siblings(recipe: Recipe, root: Path, packages: Iterable[Package]) -> dict[st
     named = [(canonical(package.name), package) for package in packages if package.name and package.buildable]
     counts = Counter(name for name, _ in named)
     own = root / recipe.package if recipe.package and (recipe.install or recipe.has_wheel) else None
-    asked = (
-        map(parse_requirement, [*(arguments[0] for arguments in recipe.requirements), *recipe.pins]) if named else ()
-    )
-    released = {canonical(wanted.name) for wanted in asked if wanted and (wanted.specifier or wanted.url)}
-    return {
-        name: package for name, package in named if counts[name] == 1 and package.folder != own and name not in released
-    }
+    asked = [*(arguments[0] for arguments in recipe.requirements), *recipe.pins] if named else []
+    parsed = filter(None, map(parse_requirement, asked))
+    released = {canonical(wanted.name) for wanted in parsed if wanted.specifier or wanted.url}
+    unique = {name: package for name, package in named if counts[name] == 1}
+    return {name: package for name, package in unique.items() if package.folder != own and name not in released}
 
 
 def local_dependencies(
@@ -49,10 +47,8 @@ def local_dependencies(
         package = read(folder)
         of_poetry = section(package.declared, "tool", "poetry")
         tables = [section(of_poetry, "dependencies"), *package.poetry_groups.values()]
-        declared = [
-            *_sources(package),
-            *(pair for table in tables for pair in table.items() if isinstance(pair[1], dict)),
-        ]
+        detailed = (pair for table in tables for pair in table.items() if isinstance(pair[1], dict))
+        declared = [*_sources(package), *detailed]
         names = [
             *(name for table in tables for name in table),
             *(line for listed in requirement_lists(package.declared) for line in listed),
@@ -68,9 +64,8 @@ def local_dependencies(
 def _local(lines: Iterable[object], places: Iterable[Path], siblings: Mapping[str, Package]) -> list[Path]:
     named = (siblings[name].folder for name in map(name_of, lines) if name and name in siblings)
     bare = (Path(str(place).partition("[")[0]) for place in places)
-    return list(
-        dict.fromkeys([*named, *(place.resolve() for place in bare if os.path.isfile(place / "pyproject.toml"))])
-    )
+    folders = (place.resolve() for place in bare if os.path.isfile(place / "pyproject.toml"))
+    return list(dict.fromkeys([*named, *folders]))
 
 
 def from_checkout(siblings: Mapping[str, Package], packages: Iterable[Package]) -> list[str]:
@@ -100,10 +95,8 @@ def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
     names = {name for name in map(name_of, recipe.pins) if name}  # a constraint would still bind an override
     for pin in pins:
         name, _, version = pin.partition(" ;")[0].partition("==")
-        if any(
-            requirement.url or not requirement.specifier.contains(version, prereleases=True)
-            for requirement in asked.get(name, ())
-        ):
+        own = asked.get(name, ())
+        if any(wanted.url or not wanted.specifier.contains(version, prereleases=True) for wanted in own):
             names.add(name)
     return names
 

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +71,7 @@ class Inputs:
         """What is known to matter before anything is installed, each under a name that a person can read."""
         found = {"the workspace's location": str(self._root), "Tiercel's location": agent.__path__[0]}
         levels = self.indexes.levels(recipe.home, recipe.requirements)
-        found |= self._uv_settings | _of_indexes(
-            declared for level in (*levels.project, *levels.user) for declared in level
-        )
+        found |= self._uv_settings | _of_indexes(chain(*levels.project, *levels.user))
         for folder in {recipe.package, *(folder for folder, _ in recipe.groups)}:
             if folder is not None:
                 found |= self._metadata(self._root / folder)

@@ -199,12 +199,6 @@ def _too_old(line: str) -> bool:
         return False
     oldest_usable = Version(_OLDEST[canonical(requirement.name)])
     named = [Version(clause.version.removesuffix(".*")) for clause in requirement.specifier if clause.operator != "==="]
-    return not any(
-        version in requirement.specifier
-        for version in (
-            oldest_usable,
-            Version("999"),
-            *(bound for bound in named if bound > oldest_usable),
-            Version(f"{oldest_usable}.99"),
-        )
-    )
+    above = (bound for bound in named if bound > oldest_usable)
+    trials = (oldest_usable, Version(f"{oldest_usable}.99"), *above, Version("999"))
+    return not any(version in requirement.specifier for version in trials)

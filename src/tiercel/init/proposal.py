@@ -98,6 +98,5 @@ def _root(start: Path) -> Path:
         return start
     if "tiercel" in read_section(root / "pyproject.toml", "tool"):
         return root
-    return next(
-        (parent for parent in root.parents if workspace_globs(parent)[0] and root in member_folders(parent)), root
-    )
+    workspaces = (parent for parent in root.parents if workspace_globs(parent)[0])
+    return next((folder for folder in workspaces if root in member_folders(folder)), root)

@@ -53,11 +53,7 @@ class Survey:
         domain = self._domain(name, find_sources(package), root=relative(package.folder, self._root))
         own = pytest_settings(package.folder)
         inherited = {key: value for key, value in self._settings.items() if key != "testpaths"}
-        others = [
-            member.folder
-            for member in self.members
-            if member is not package and within(member.folder, [package.folder])
-        ]
+        others = [member.folder for member in self.members if package.folder in member.folder.parents]
         tests = TestLayout(package.folder, inherited if own is None else own, others)
         if tests.exist:
             self._add_projects(name, tests)

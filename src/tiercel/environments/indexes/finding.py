@@ -19,6 +19,7 @@ from tiercel.environments.indexes.declared import Declaration
 from tiercel.tree import relative
 from tiercel.words import some
 
+_USUAL_FILES = ("requirements.txt", "requirements.in", *requirements.TEST_REQUIREMENTS, *requirements.DEV_REQUIREMENTS)
 _TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg")
 
 Level = list[Declaration]
@@ -139,13 +140,7 @@ class Finder:
         if (folder / "uv.lock").is_file():
             return []
         package = self._read(folder)
-        patterns = [
-            "requirements.txt",
-            "requirements.in",
-            *requirements.TEST_REQUIREMENTS,
-            *requirements.DEV_REQUIREMENTS,
-        ]
-        paths = list(requirements.find_files(folder, patterns))
+        paths = list(requirements.find_files(folder, _USUAL_FILES))
         if package.buildable and package.dynamic_dependencies:
             build = f"{package.declared}{text_of(folder / 'setup.py')}{text_of(folder / 'setup.cfg')}"
             paths += (path for path in requirements.find_files(folder, requirements.OF_BUILDS) if path.name in build)

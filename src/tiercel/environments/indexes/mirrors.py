@@ -98,9 +98,8 @@ class Mirrors:
             found = dict(zip(names, pool.map(lambda name: self._find(name, order), names), strict=True))
         self._sources |= found
         # Nothing is lost where the public index gives way, as it does to a supplemental source.
-        public = next(
-            (at for at, index in enumerate(order) if index.address == self._search.public.address), len(order)
-        )
+        addresses = [*(index.address for index in order), self._search.public.address]
+        public = addresses.index(self._search.public.address)
         for name in sorted(unsolved.difference(settled)) if order[public + 1 :] else ():
             if not (self._sources[name] or any(newest(self._client, name, index) for index in order[:public])):
                 found[name] = self._sources[name] = [

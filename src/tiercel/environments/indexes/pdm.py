@@ -111,15 +111,8 @@ def _routes(sources: _Sources, indexes: dict[str, Index], searched: list[str]) -
         yield from (Route(_pattern(pattern), indexes[name]) for pattern in source.get("include_packages", ()))
     for source in sources.values():
         for pattern in sorted({*source.get("exclude_packages", ())} - {"*"}):
-            other = next(
-                (
-                    candidate
-                    for candidate in searched
-                    if pattern not in sources.get(candidate, {}).get("exclude_packages", ())
-                ),
-                "",
-            )
-            if other:
+            others = (name for name in searched if pattern not in sources.get(name, {}).get("exclude_packages", ()))
+            if other := next(others, None):
                 yield Route(_pattern(pattern), indexes.get(other, DEFAULT))
 
 

@@ -71,12 +71,8 @@ def search(levels: Levels, public_address: Callable[[], str], of_dependencies: S
     def joined(index: Index) -> Index:
         return known.get(index.address, index)
 
-    settings = {
-        key: value
-        for declared in reversed(everything)
-        for key, value in declared.settings.items()
-        if declared not in local
-    }
+    heeded = [declared for declared in reversed(everything) if declared not in local]
+    settings = {key: value for declared in heeded for key, value in declared.settings.items()}
     found = Search(
         order=list({index.address: joined(index) for index in order}.values()),
         public=public,
@@ -117,9 +113,8 @@ def _flat(levels: Iterable[Level]) -> list[Declaration]:
 
 
 def _addresses(declarations: Iterable[Declaration], *, of_uv: bool) -> set[str]:
-    return {
-        index.address for declared in declarations if (declared.tool == "uv") == of_uv for index in declared.indexes
-    }
+    own = (declared for declared in declarations if (declared.tool == "uv") == of_uv)
+    return {index.address for declared in own for index in declared.indexes}
 
 
 def _known(declarations: Iterable[Declaration]) -> dict[str, Index]:
@@ -144,11 +139,8 @@ def _without_hidden(levels: list[Level]) -> list[Level]:
             return structs.replace(declared, first=(), default=None, last=(), routes=(), closed=declared.no_index)
         if declared.tool != "uv":
             return declared
-        hidden = [
-            index
-            for index in declared.indexes
-            if index.name and addresses.setdefault(index.name, index.url) != index.url
-        ]
+        named = (index for index in declared.indexes if index.name)
+        hidden = [index for index in named if addresses.setdefault(index.name, index.url) != index.url]
         first = tuple(index for index in declared.first if index not in hidden)
         return structs.replace(declared, first=first, default=None if declared.default in hidden else declared.default)
 

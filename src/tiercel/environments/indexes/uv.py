@@ -102,11 +102,8 @@ def from_file(file: File | None, origin: str = "") -> Declaration:
         entries = [entry for table in tables for entry in table.get("index", ())]
         extra = [parse_index(url, folder) for table in tables for url in _strings(table, "extra-index-url")]
         links = [parse_index(url, folder) for table in tables for url in _strings(table, "find-links")]
-        legacy = [
-            parse_index(os.environ.get("UV_INDEX_URL") or table["index-url"], folder)
-            for table in tables
-            if "index-url" in table
-        ]
+        urls = (os.environ.get("UV_INDEX_URL") or table["index-url"] for table in tables if "index-url" in table)
+        legacy = [parse_index(url, folder) for url in urls]
         listed = [(_entry(entry, folder), entry.get("default"), entry.get("explicit")) for entry in entries]
     except (KeyError, TypeError, AttributeError, msgspec.ValidationError):
         raise TiercelError(

@@ -70,7 +70,6 @@ def for_project(
 
 def users_arguments(options: Options, project: Project, targets: Sequence[str]) -> list[str]:
     """pytest's arguments, without those that load the agent."""
-    options = getattr(options, "options", options)  # TEMPORARY: pass the options
     return [*_paths(project, targets), *_options(options, project)]
 
 

@@ -80,10 +80,6 @@ def for_helpers(workspace: Workspace, options: Options) -> dict[str, str]:
     return environ if options.env == "current" else isolated(environ, workspace)
 
 
-def for_merge(run: RunSettings) -> dict[str, str]:  # TEMPORARY: call `for_helpers`
-    return for_helpers(run.workspace, run.options)
-
-
 def for_batch(run: RunSettings, project: Project, environment: Environment | None) -> dict[str, str]:
     """The variables that all the workers of a project share."""
     bom = _reads_a_bom(run.workspace.root, project.root)

@@ -1,5 +1,6 @@
 """Ways in which other tools exit 0 when they should not."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -175,8 +176,10 @@ def test_nearly_a_threshold_fails_it_and_is_not_shown_as_it(workspace, covered, 
     assert run.exit_code == 1
     assert f"statements failed: {covered} of {total} statements ({shown})" in run.stdout
     assert next(line for line in run.stdout.splitlines() if line.startswith("TOTAL")).endswith(f" {threshold - 1}%")
-    assert f'class="pc_cov">{threshold - 1}%' in workspace.read("coverage/all/index.html")
-    assert "Math.floor(pc" in next(workspace.root.glob("coverage/all/coverage_html*.js")).read_text()
+    assert re.findall(r'class="pc_cov"[^>]*>([^<]*)', workspace.read("coverage/all/index.html")) == [
+        f"{threshold - 1}%"
+    ]
+    assert "Math.floor(" in next(workspace.root.glob("coverage/all/*.js")).read_text()
     assert workspace.coverage("src/shop/no_init_here/unimported.py")["executed_lines"] == []
 
 

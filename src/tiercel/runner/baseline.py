@@ -12,7 +12,6 @@ from msgspec import structs
 from tiercel import files, git
 from tiercel.agent import log
 from tiercel.config.absence import Pruned
-from tiercel.config.checks import owners
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD, SHARED
@@ -219,7 +218,7 @@ def _before(workspace: Workspace, stored: Baseline, name: str) -> Baseline | Non
 
 def _looser(earlier: Baseline, fresh: Baseline, merged: MergedCoverage) -> Iterator[str]:
     workspace = merged.workspace
-    before = [name for name in earlier.selection(workspace) if name in owners(workspace)]
+    before = [name for name in earlier.selection(workspace) if name in workspace.code_domains]
     kept = [name for name in before if name in fresh.selection(workspace)]
     yield from (f"the domain {name} is no longer in the baseline" for name in before if name not in kept)
     for noun in METRICS:

@@ -23,7 +23,7 @@ class ProvideEnvironment(Kind, frozen=True):
 
     def validate(self, run: Run) -> None:
         if run.options.env == "current":
-            interpreters.check_cells([self.project], interpreters.active())
+            run.check_active_interpreter()
 
     def run(self, run: Run, job: Job) -> Outcome:
         result, began = run.projects[self.project.id].result, time.monotonic()

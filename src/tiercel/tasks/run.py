@@ -17,6 +17,7 @@ from tiercel.config.model import Project
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
 from tiercel.coverage.settings import CoverageSettings
+from tiercel.environments import interpreters
 from tiercel.environments.pool import Environment, Environments
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.arcs import Arcs
@@ -34,7 +35,7 @@ from tiercel.output.recorder import Recorder
 from tiercel.process.context import Context
 from tiercel.process.supervisor import Supervisor
 from tiercel.process.worker import Worker
-from tiercel.snapshot import Snapshot, drop_stale_bytecode
+from tiercel.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig
@@ -116,6 +117,7 @@ class Run:
         self._emitting = threading.Lock()
         self._checking_bytecode = threading.Lock()
         self._is_bytecode_checked = False
+        self._is_interpreter_checked = False
 
     @property
     def requested_outputs(self) -> list[Path]:
@@ -162,6 +164,12 @@ class Run:
             "outputs": list(self.cache.outputs),
         }
 
+    def check_active_interpreter(self) -> None:
+        """Under `--env current`, refuses a plan with cells that one interpreter cannot stand for."""
+        if not self._is_interpreter_checked:
+            interpreters.check_cells([batch.project for batch in self.plan.batches], interpreters.active())
+            self._is_interpreter_checked = True
+
     def emit(self, event: events.Event) -> None:
         with self._emitting:
             for listener in self.listeners:
@@ -175,7 +183,7 @@ class Run:
         self.cache.files_may_have_changed()
         with self._checking_bytecode:
             if not self._is_bytecode_checked:
-                drop_stale_bytecode(self.workspace)
+                self.snapshot.drop_stale_bytecode(self.workspace)
                 self._is_bytecode_checked = True
 
 

@@ -88,6 +88,8 @@ def _rename(site_packages, entries, name):
             if after != before:
                 path.unlink()  # it is a link to the original
                 path.write_text(after)
+        if attribute and not owner:
+            _rename_in_extensions(top, word)
     if not attribute:
         path = _module_path(site_packages, module)
         path.rename(path.with_stem(path.stem + SUFFIX))
@@ -119,11 +121,25 @@ def _rename_module(text, module):
     return re.sub(rf"(?<![\w.]){re.escape(module)}\b", module + SUFFIX, text)
 
 
+def _same_length(word):
+    """Another name that fits in the place of this one in a compiled extension."""
+    return re.sub("[a-zA-Z]", "Q", word, count=1)
+
+
+def _rename_in_extensions(package, word):
+    """coverage.py's C tracer has some of its names too."""
+    for path in package.glob("*.so"):
+        content = path.read_bytes()
+        path.unlink()
+        path.write_bytes(content.replace(f"{word}\0".encode(), f"{_same_length(word)}\0".encode()))
+
+
 def _rename_word(text, word):
     """Everywhere, except where it is a name of the standard library's, as in `tokenize.generate_tokens`."""
 
     def rename(match):
-        return match[0] if match["module"] in sys.stdlib_module_names else match[0] + SUFFIX
+        is_stdlib = match["module"] in sys.stdlib_module_names
+        return match[0] if is_stdlib else match[0].removesuffix(word) + _same_length(word)
 
     return re.sub(rf"(?:(?<![\w.])(?P<module>\w+)\.)?\b{word}\b", rename, text) if word in text else text
 

@@ -204,6 +204,11 @@ class Snapshot:
         """Those of the named files that were added, removed or edited since the run began, sorted."""
         return sorted(name for name in names if self.change(self._prefix + name) not in (None, "touched"))
 
+    def with_other_content(self, names: Iterable[str]) -> list[str]:
+        """Like `changed`, but a file that was written again with the same content, as by a generator, has not."""
+        paths = {name: self._prefix + name for name in self.changed(names)}
+        return [name for name, path in paths.items() if not self.had_digest(path, digest(path))]
+
     def had_digest(self, path: str, expected: str) -> bool:
         """Whether a file is known to have had this digest when the run began."""
         return self.files.get(path.removeprefix(self._prefix)) == expected[:32]

@@ -63,7 +63,7 @@ def tracked_files(workspace: Workspace) -> Snapshot:
 
 def changed_during_run(workspace: Workspace, before: Snapshot) -> list[str]:
     """The files that were edited, or that git began or ceased to track, since `tracked_files` gave `before`."""
-    return sorted({*before.changed(before.files), *(before.files.keys() ^ _tracked_names(workspace))})
+    return sorted({*before.with_other_content(before.files), *(before.files.keys() ^ _tracked_names(workspace))})
 
 
 def _tracked_names(workspace: Workspace) -> list[str]:

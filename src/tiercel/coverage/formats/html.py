@@ -299,7 +299,7 @@ def _path(name: str) -> str:
 
 def _figure(counts: Counts, places: int) -> str:
     return (
-        f'<strong class="pc_cov" style="--cover:{_percent(counts.ratio, 0)}">{_percent(counts.ratio, places)}</strong>'
+        f'<strong style="--cover:{_percent(counts.ratio, 0)}" class="pc_cov">{_percent(counts.ratio, places)}</strong>'
     )
 
 

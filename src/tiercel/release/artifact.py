@@ -11,9 +11,9 @@ from tiercel import files
 from tiercel.config import pins
 from tiercel.config.model import Workspace
 from tiercel.config.packages import read_lock
+from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
-from tiercel.output.folders import guard
 from tiercel.release import pinning
 from tiercel.release.copier import Copier
 from tiercel.release.declarations import MANIFESTS
@@ -88,7 +88,7 @@ class Artifact:
         copier, entries = self.copier, []
         reports = Reports(self._workspace, {n: d for n, d in copier.digests.items() if n not in copier.links})
         pages = Pages(self._workspace.root, self._outputs, self._may_show)
-        with Lock(guard(self._workspace)):
+        with Lock(outputs_lock(self._workspace)):
             for report in reports_of(self._workspace, self.deploy):
                 found = pages.screened(reports.find(report))
                 if report.suite in reportless:

@@ -14,7 +14,7 @@ from msgspec import structs
 from tiercel import files, git
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
-from tiercel.config.releases import with_products
+from tiercel.config.products import with_products
 from tiercel.coverage.report_folder import outputs_lock, read_metadata
 from tiercel.errors import BuildStopped, explained
 from tiercel.graph.cancellation import Interrupted, Signals
@@ -22,8 +22,7 @@ from tiercel.graph.plan import Plan, plan
 from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
 from tiercel.locks import Lock
-from tiercel.output.audience import for_people
-from tiercel.output.terminal import Terminal
+from tiercel.output.terminal import Terminal, for_people
 from tiercel.release import leaks, telling, trust
 from tiercel.release.artifact import Artifact
 from tiercel.release.deploys import deploys, products_of, reports_of

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tiercel import git
-from tiercel.changes.litter import is_litter
+from tiercel.changes.tool_files import is_tool_file
 from tiercel.config.model import Workspace
 from tiercel.config.outputs import RECORD, SHARED, is_artifact, is_marked
+from tiercel.coverage import report_folder
 from tiercel.graph.key import PARTIAL
 from tiercel.graph.plan import plan
 from tiercel.locks import Lock
-from tiercel.output import folders
 from tiercel.release import manifest
 from tiercel.tree import above, relative, walk
 
@@ -37,7 +37,7 @@ def artifacts(workspace: Workspace, deploys: Sequence[str]) -> list[Path]:
 
 
 def remove(workspace: Workspace, path: Path) -> None:
-    with Lock(folders.guard(workspace)):
+    with Lock(report_folder.outputs_lock(workspace)):
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
@@ -49,7 +49,7 @@ def _added(artifact: Path) -> Iterable[Path]:
         yield artifact / ".git"
     for here, _, names in walk(artifact):
         paths = (Path(here, name) for name in names)
-        yield from (path for path in paths if not (relative(path, artifact) in ours or is_litter(path.name)))
+        yield from (path for path in paths if not (relative(path, artifact) in ours or is_tool_file(path.name)))
 
 
 def _without(workspace: Workspace, paths: list[Path], kept: Iterable[Path]) -> list[Path]:

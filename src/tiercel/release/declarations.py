@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from tiercel.config import pins, poetry, reading
-from tiercel.config.packages import Package, canonical, read_package, section
-from tiercel.config.reading import read_ini, text_of
+from tiercel.config.packages import Package, canonical, read_package
+from tiercel.config.reading import read_ini, section, text_of
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 REQUIREMENTS = "requirements.txt"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tiercel.config.model import Workspace
-from tiercel.config.schema.release import Report
+from tiercel.config.schema import Report
 from tiercel.errors import TiercelError, did_you_mean
 
 

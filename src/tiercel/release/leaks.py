@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from tiercel.config.absence import why_absent
 from tiercel.config.model import Workspace
-from tiercel.config.pruning import why_absent
 from tiercel.errors import TiercelError
 from tiercel.release.dependencies import Dependencies
 from tiercel.release.renames import refuse_misplaced
@@ -16,7 +16,7 @@ from tiercel.tree import relative
 def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
     table = workspace.table
     if (product := table.deploys[deploy].product) and (pins := table.products[product].pins):
-        from tiercel.environments.indexes.locking import check_lockable
+        from tiercel.environments.indexes.mirrors import check_lockable
 
         check_lockable(workspace.root, pins)  # or `uv lock` could ask the public index for a private name
     if not (withheld := Withheld(workspace, [deploy])):

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from tiercel import versioned
-from tiercel.config import artifact
-from tiercel.config.schema.release import ApiDocs
+from tiercel.config import artifact, outputs
+from tiercel.config.schema import ApiDocs
 from tiercel.errors import TiercelError
 
 FORMAT = artifact.MANIFEST_FORMAT
-MANIFEST = artifact.MANIFEST
+MANIFEST = outputs.ARTIFACT_MANIFEST
 
 
 class Bundled(msgspec.Struct, frozen=True):

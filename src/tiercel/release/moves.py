@@ -12,8 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tiercel import git
-from tiercel.config.packages import section, toml
-from tiercel.config.reading import lines
+from tiercel.config.reading import lines, read_section, section
 from tiercel.errors import TiercelError
 from tiercel.tree import above
 
@@ -129,7 +128,7 @@ def _named_at(root: Path, commit: str, path: str) -> list[str]:
     with suppress(TiercelError), TemporaryDirectory() as folder:
         copy = Path(folder, "pyproject.toml")
         copy.write_bytes(git.run(root, "cat-file", "blob", f"{commit}:./pyproject.toml").stdout)
-        table = toml(copy, "tool", "tiercel")
+        table = read_section(copy, "tool", "tiercel")
 
     def listed(kind: str, key: str) -> list[str]:
         entries = (section(table, kind, name).get(key) for name in section(table, kind))

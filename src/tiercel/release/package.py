@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tiercel import files
 from tiercel.config.model import Workspace
-from tiercel.config.releases import with_products
-from tiercel.environments.indexes.locking import check_lockable
+from tiercel.config.products import with_products
+from tiercel.environments.indexes.mirrors import check_lockable
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.output.terminal import Terminal

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tiercel.config import pins
-from tiercel.config.packages import canonical, section
+from tiercel.config.packages import canonical
+from tiercel.config.reading import section
 from tiercel.environments import uv
 from tiercel.errors import TiercelError
 from tiercel.release.declarations import optional_lists, requirement_name
@@ -36,14 +37,14 @@ def with_pins(content: bytes, product: str, wanted: Sequence[str]) -> bytes:
 
 def _gives_way(line: object, pin: str, wanted: Sequence[str]) -> bool:
     """A pin for one platform leaves the lines for others alone."""
-    old, new = pins.parsed(line), pins.parsed(pin)
+    old, new = pins.parse_requirement(line), pins.parse_requirement(pin)
     same = old and new and canonical(old.name) == canonical(new.name) and new.marker in (None, old.marker)
     return bool(same) and line not in wanted
 
 
 def _with_extras(pin: str, replaced: list[str]) -> str:
-    new = pins.parsed(pin)
-    extras = {extra for old in map(pins.parsed, replaced) if old for extra in old.extras}
+    new = pins.parse_requirement(pin)
+    extras = {extra for old in map(pins.parse_requirement, replaced) if old for extra in old.extras}
     if new is None or extras <= new.extras:
         return pin
     new.extras |= extras

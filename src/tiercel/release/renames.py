@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
+from tiercel.config.absence import Pruned
 from tiercel.config.model import Workspace
-from tiercel.config.pruning import Pruned
 from tiercel.errors import TiercelError
 from tiercel.release.moves import find_move, stays_behind
 from tiercel.release.withheld import Withheld

@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from tiercel import files
 from tiercel.config.model import Workspace
-from tiercel.config.schema.release import Report
+from tiercel.config.schema import Report
+from tiercel.coverage.report_folder import read_metadata
 from tiercel.graph.plan import plan
-from tiercel.output.folders import read_record
 from tiercel.release import manifest
 from tiercel.snapshot import sources_digest
 from tiercel.tree import above, relative, walk
@@ -70,7 +70,7 @@ class Reports:
             missing = f"{report.path} has no coverage/ with an index.html"
             return Found(report, folder, command, () if folder else (missing,))
         folder = workspace.coverage_dir / plan(workspace, [report.suite]).key
-        if (record := read_record(folder)) is None:
+        if (record := read_metadata(folder)) is None:
             return Found(report, None, command, (f"{relative(folder, workspace.root)}/ holds no report",))
         return self._judged(report, folder, record, record.get("sources_digest"))
 
@@ -79,7 +79,7 @@ class Reports:
         root = self._workspace.root
         if not self._holds_report(folder := root / report.home):
             return None
-        if report.suite is None or (record := read_record(folder)) is None:
+        if report.suite is None or (record := read_metadata(folder)) is None:
             return Found(report, folder, self._command(report))
         # The report may have measured more than the artifact holds.
         held = manifest.read(root)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.config.model import Workspace
+from tiercel.config.outputs import RECORD, SHARED
 from tiercel.errors import TiercelError
-from tiercel.output.folders import RECORD, SHARED
 from tiercel.tree import relative
 
 

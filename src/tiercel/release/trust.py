@@ -10,12 +10,11 @@ from pathlib import Path
 from tiercel import git
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
-from tiercel.config.code import SETTINGS, code_folders
-from tiercel.config.model import Workspace
+from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
+from tiercel.coverage.report_folder import check_replaceable as check_ours
 from tiercel.errors import BuildStopped, TiercelError
 from tiercel.graph.plan import plan
 from tiercel.graph.result import Result
-from tiercel.output.folders import check_ours
 from tiercel.release.copier import Copier
 from tiercel.release.deploys import products_of, reports_of
 from tiercel.release.withheld import Withheld
@@ -152,7 +151,7 @@ def refuse_edited(workspace: Workspace, tested: dict[str, str], copier: Copier) 
 
 
 def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
-    return within(workspace.root / name, code) or os.path.basename(name) in SETTINGS
+    return within(workspace.root / name, code) or os.path.basename(name) in SETTINGS_FILES
 
 
 def _untracked(workspace: Workspace) -> Iterator[str]:

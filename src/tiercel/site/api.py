@@ -13,9 +13,9 @@ import griffe
 from markupsafe import Markup
 from msgspec import Struct
 
+from tiercel.config.absence import is_partial
 from tiercel.config.model import Workspace
-from tiercel.config.pruning import is_partial
-from tiercel.config.schema.release import ApiDocs
+from tiercel.config.schema import ApiDocs
 from tiercel.errors import TiercelError
 from tiercel.site import prose
 from tiercel.site.model import Entry, Page, Part

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from tiercel import site, snapshot
 from tiercel.bench.timing import timed
-from tiercel.config.footprint import choose_footprint
+from tiercel.config.footprints import choose_footprint
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
-from tiercel.config.releases import with_products
+from tiercel.config.products import with_products
 from tiercel.environments import extras, interpreters
 from tiercel.environments.pool import Environment, Environments
 from tiercel.errors import TiercelError, explained
@@ -21,7 +21,7 @@ from tiercel.graph.cancellation import Signals
 from tiercel.graph.run_folder import prepare_state
 from tiercel.output.terminal import Terminal
 from tiercel.process import variables
-from tiercel.process.context import Asking
+from tiercel.process.context import RunSettings
 from tiercel.release.deploys import check_declared
 from tiercel.release.trust import check_replaceable
 from tiercel.site.public import Public
@@ -68,7 +68,7 @@ def _describe(workspace: Workspace, app: str, scratch: Path, terminal: Terminal,
     try:
         environment = Environment(interpreters.active(), None) if current else store.provide(project)
         snapshot.drop_stale_bytecode(workspace)
-        environ = variables.declared(Asking(workspace, Options(), budget), project, environment)
+        environ = variables.declared(RunSettings(workspace, Options(), budget), project, environment)
         for mark, value in (("{worker}", "0"), ("{run}", "client"), ("{temp}", str(scratch))):
             environ = {name: text.replace(mark, value) for name, text in environ.items()}
         command: list[str | Path] = [environment.python, Path(site.__file__).with_name("describe_app.py"), app, written]

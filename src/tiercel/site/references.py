@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import yaml
 
 from tiercel.config.model import Workspace
-from tiercel.config.schema.release import Docs
+from tiercel.config.schema import Docs
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.site import prose
 from tiercel.site.model import Entry, Page, Part, link

@@ -12,10 +12,10 @@ import msgspec
 
 from tiercel import files
 from tiercel.config.model import Workspace
-from tiercel.config.releases import docs_paths
+from tiercel.config.sections import docs_paths
+from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
-from tiercel.output.folders import guard
 from tiercel.release.trust import check_replaceable
 from tiercel.site import api, openapi, routes
 from tiercel.site.model import Entry, Page, Part, link, short_menus
@@ -46,7 +46,7 @@ def write_site(
     if docs.openapi and (source := app_document or shown.get("openapi.file")):
         origin = docs.openapi.file or f"The document of {docs.openapi.app}"
         parts.append(routes.routes_part(openapi.parse(source, origin), docs.openapi.tags, origin))
-    with Lock(guard(workspace)):
+    with Lock(outputs_lock(workspace)):
         coverage, reports = coverage_part(workspace, docs.coverage, public, title, warn)
     menu = [part.menu for part in (coverage, *parts) if part.menu.children]
     manifest = {
@@ -75,7 +75,7 @@ def write_site(
 def _write(workspace: Workspace, client: str, parts: list[Part], title: str, menu: list[Entry]) -> None:
     target = workspace.site_dir(client)
     shorter = short_menus(menu)
-    with files.staging(target.parent, guard(workspace)) as staged:
+    with files.staging(target.parent, outputs_lock(workspace)) as staged:
         for part in parts:
             for name, content in part.files.items():
                 _put(staged, name, content)
@@ -83,7 +83,7 @@ def _write(workspace: Workspace, client: str, parts: list[Part], title: str, men
                 own = {"menu": shorter.get(page.path, menu), "short": page.path in shorter, "page": page}
                 text = fill(f"{page.template}.html", site=title, to=partial(link, page=page.path), **own, **page.values)
                 _put(staged, page.path, text.encode(errors="backslashreplace"))
-        with Lock(guard(workspace)):
+        with Lock(outputs_lock(workspace)):
             check_replaceable(workspace, target, MANIFEST)
             files.swap_in(staged, target)
 

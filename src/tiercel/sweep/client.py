@@ -13,7 +13,7 @@ import requests
 from msgspec import Struct
 
 from tiercel.agent.masking import Mask
-from tiercel.config.schema.services import Sweep
+from tiercel.config.schema import Sweep
 from tiercel.services.readiness import port_of
 from tiercel.services.settings import fill, placeholders
 from tiercel.sweep.answers import denies, exchange, wants_login

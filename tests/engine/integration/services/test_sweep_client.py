@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 
 from support.extras import needs
-from tiercel.config.schema.services import Sweep
+from tiercel.config.schema import Sweep
 
 
 class HangsUpLate(BaseHTTPRequestHandler):

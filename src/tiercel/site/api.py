@@ -13,6 +13,7 @@ import griffe
 from markupsafe import Markup
 from msgspec import Struct
 
+from tiercel.agent import log
 from tiercel.config.absence import is_partial
 from tiercel.config.model import Workspace
 from tiercel.config.schema import ApiDocs
@@ -88,7 +89,8 @@ def _load(
         if name.partition(".")[0] not in loader.modules_collection:
             loader.load(name, try_relative_path=False)
         found = loader.modules_collection[name]
-    except (ImportError, KeyError):
+    except (ImportError, KeyError) as error:
+        log.debug("griffe did not find %s: %r", name, error)
         found = None
     except griffe.LoadingError as error:
         raise TiercelError(f"The API docs cannot read {name}: {error}") from None
@@ -109,7 +111,7 @@ def _modules(module: griffe.Module, public: Public) -> Iterator[griffe.Module]:
 
 
 def _members(parent: griffe.Object, prefix: str, public: Public) -> Iterator[Member]:
-    """A package also shows what it takes from its private modules, and any module what `__all__` lists."""
+    """The members to document. They include what `__all__` lists, and what a package takes from private modules."""
     for name, member in parent.members.items():
         try:
             target = member.final_target if isinstance(member, griffe.Alias) else member
@@ -131,7 +133,7 @@ def _members(parent: griffe.Object, prefix: str, public: Public) -> Iterator[Mem
 
 def _signature(name: str, member: griffe.Object) -> str:
     if isinstance(member, griffe.Function):
-        head = f"{'async ' * ('async' in member.labels)}def {name}"
+        head = f"async def {name}" if "async" in member.labels else f"def {name}"
         return _call(head, member, f" -> {member.returns}" if member.returns else "")
     if isinstance(member, griffe.Class):
         made = member.members.get("__init__")
@@ -145,21 +147,27 @@ def _signature(name: str, member: griffe.Object) -> str:
 def _call(head: str, function: griffe.Function, tail: str) -> str:
     kinds, words = griffe.ParameterKind, list[str]()
     bound = function.parent is not None and function.parent.is_class and "staticmethod" not in function.labels
-    parameters = list(function.parameters)[int(bound) :]
-    for at, one in enumerate(parameters):
-        if one.kind is kinds.keyword_only and not any(word.startswith("*") for word in words):
+    parameters = list(function.parameters)[1 if bound else 0 :]
+    for at, parameter in enumerate(parameters):
+        if parameter.kind is kinds.keyword_only and not any(word.startswith("*") for word in words):
             words.append("*")
-        stars = "*" if one.kind is kinds.var_positional else "**" if one.kind is kinds.var_keyword else ""
-        default = "" if stars or one.default is None else f" = {one.default}" if one.annotation else f"={one.default}"
-        words.append(stars + one.name + (f": {one.annotation}" if one.annotation else "") + default)
-        if one.kind is kinds.positional_only and all(later.kind is not one.kind for later in parameters[at + 1 :]):
+        stars = "*" if parameter.kind is kinds.var_positional else "**" if parameter.kind is kinds.var_keyword else ""
+        default = (
+            ""
+            if stars or parameter.default is None
+            else f" = {parameter.default}"
+            if parameter.annotation
+            else f"={parameter.default}"
+        )
+        words.append(stars + parameter.name + (f": {parameter.annotation}" if parameter.annotation else "") + default)
+        if parameter.kind is kinds.positional_only and all(
+            later.kind is not parameter.kind for later in parameters[at + 1 :]
+        ):
             words.append("/")
     line = f"{head}({', '.join(words)}){tail}"
-    return (
-        line
-        if len(line) <= _WIDTH or not words
-        else "".join([f"{head}(\n", *(f"    {word},\n" for word in words), f"){tail}"])
-    )
+    if len(line) <= _WIDTH or not words:
+        return line
+    return "".join([f"{head}(\n", *(f"    {word},\n" for word in words), f"){tail}"])
 
 
 def _doc(member: griffe.Object, level: int) -> list[tuple[str, Any]]:
@@ -178,8 +186,8 @@ def _doc(member: griffe.Object, level: int) -> list[tuple[str, Any]]:
             sections.append((title, [("", html("\n\n".join(texts)))]))
         else:
             items = value if isinstance(value, list) else [value]
-            terms = (getattr(one, "name", "") or (isinstance(value, list) and one.annotation) or "" for one in items)
+            terms = (getattr(item, "name", "") or (isinstance(value, list) and item.annotation) or "" for item in items)
             sections.append(
-                (title, [(str(term), html(one.description)) for term, one in zip(terms, items, strict=True)])
+                (title, [(str(term), html(item.description)) for term, item in zip(terms, items, strict=True)])
             )
     return sections

@@ -1,4 +1,4 @@
-"""What the parts of a site hand to the one that writes it. Every path is relative to the site."""
+"""A site's menu and pages, and the templates that render them. Every path is relative to the site."""
 
 from __future__ import annotations
 
@@ -8,9 +8,19 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from msgspec import Struct
 
 _WHOLE_MENU, _SHORT_MENU = 100, 40
+_TEMPLATES = Environment(
+    loader=PackageLoader("tiercel.site"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
 
 
 class Entry(Struct, omit_defaults=True):
@@ -26,7 +36,7 @@ class Entry(Struct, omit_defaults=True):
         return [*([self] if self.path else []), *(page for child in self.children for page in child.pages)]
 
     def add(self, groups: Iterable[str], page: Entry) -> None:
-        """As the last page, under groups of these titles."""
+        """Appends a page, under nested groups of these titles."""
         parent = self
         for title in groups:
             if not (parent.children and parent.children[-1].title == title and not parent.children[-1].path):
@@ -41,7 +51,7 @@ class Entry(Struct, omit_defaults=True):
 
 
 def short_menus(menu: list[Entry]) -> dict[str | None, list[Entry]]:
-    """By page, a menu of its neighbours, if the site is large: all pages on each would grow with their square."""
+    """For each page of a large site, a menu of its neighbours. The whole menu on every page would be quadratic."""
     sections = [(section.title, list(section.placed())) for section in menu]
     found: dict[str | None, list[Entry]] = {}
     for title, pages in sections if sum(len(pages) for _, pages in sections) > _WHOLE_MENU else ():
@@ -69,10 +79,15 @@ class Part(Struct):
 
 
 def link(target: str, page: str) -> str:
-    """Always relative, so that the site works under any prefix, and from disk."""
+    """A link from `page` to `target`. It is relative, so that the site works under any prefix, and from disk."""
     return _way(target, page.rpartition("/")[0])
 
 
 @lru_cache(maxsize=4 * _WHOLE_MENU)
 def _way(target: str, folder: str) -> str:
     return quote(posixpath.relpath(f"/{target}", f"/{folder}"), errors="surrogateescape")
+
+
+def fill(template: str, /, **values: object) -> str:
+    """Renders a template. Every value is escaped unless it is `Markup`."""
+    return _TEMPLATES.get_template(template).render(values)

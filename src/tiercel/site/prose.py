@@ -42,7 +42,7 @@ _PARSER = MarkdownIt("js-default", {"highlight": highlighted})  # tables and str
 
 
 def render(text: str, resolve: Resolver = lambda _: None, *, below: int = 0) -> Prose:
-    """A text that goes under a heading of level `below` has its own pushed down, and gives them no anchors."""
+    """Renders Markdown. To go under a heading of level `below`, its headings are demoted and get no anchors."""
     tokens, outline, taken = _without_comments(_PARSER.parse(text)), [], Counter[str]()
     for at, token in enumerate(tokens):
         if token.type.startswith("heading_") and below:
@@ -60,11 +60,11 @@ def render(text: str, resolve: Resolver = lambda _: None, *, below: int = 0) -> 
 
 
 def _without_comments(tokens: list[Token]) -> list[Token]:
-    """A paragraph that is one HTML comment was meant not to be seen."""
+    """Drops each paragraph that is only an HTML comment."""
     hidden = [
         at
-        for at, one in enumerate(tokens)
-        if one.type == "inline" and re.fullmatch(r"<!--(?:(?!-->).)*-->", one.content, re.DOTALL)
+        for at, inline in enumerate(tokens)
+        if inline.type == "inline" and re.fullmatch(r"<!--(?:(?!-->).)*-->", inline.content, re.DOTALL)
     ]
     gone = {at + step for at in hidden if tokens[at - 1].type == "paragraph_open" for step in (-1, 0, 1)}
     return [token for at, token in enumerate(tokens) if at not in gone]
@@ -79,7 +79,7 @@ def _is_remote(address: str) -> bool:
 
 
 def _localised(tokens: list[Token], resolve: Resolver) -> list[Token]:
-    """A link that would be broken becomes its text, and an image from elsewhere becomes a link."""
+    """Resolves links and images. A broken link becomes its text, and an image from elsewhere becomes a link."""
     kept, opened = [], None
     for token in tokens:
         if token.type == "link_open":

@@ -17,7 +17,10 @@ from tiercel.tree import relative, walk
 
 
 class Public:
-    """Not what git ignores or filters, nor what lies outside the tree, nor what none of the client's deploys ships."""
+    """Says whether the site may show a file.
+
+    It may not if git ignores or filters it, if it lies outside the tree, or if none of the client's deploys ships it.
+    """
 
     def __init__(self, workspace: Workspace, client: str) -> None:
         """Refuses a tree in which what is withheld cannot be told from the rest."""

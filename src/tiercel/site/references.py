@@ -49,7 +49,7 @@ class References:
     def parts(self) -> list[Part]:
         parts = {view: Part(Entry(_titled(view))) for view in self._views}
         read = [(name, path, *self.read(path, _page(name))) for path, name in self._sources.items()]
-        for name, path, text, front in sorted(read, key=lambda one: _order(one[0], one[3])):
+        for name, path, text, front in sorted(read, key=lambda page: _order(page[0], page[3])):
             domain, *categories, file = name.split("/")
             part = parts[domain]
             if name in part.files:
@@ -101,7 +101,7 @@ def _titled(name: str) -> str:
 
 
 def _order(name: str, front: dict[str, object]) -> list[tuple[bool, float, bool, str]]:
-    """Pages before folders; then by `order`, an introduction first, and by name."""
+    """A sort key: pages before folders; then by `order`, an introduction first, and by name."""
     *folders, file = name.split("/")
     order = front.get("order")
     rank = float(order) if isinstance(order, int | float) else float("inf")

@@ -1,9 +1,8 @@
-"""Puts a client's site together, and in place of the last one."""
+"""Assembles a client's site, and replaces the last one with it."""
 
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,11 +16,10 @@ from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
 from tiercel.release.trust import check_replaceable
-from tiercel.site import api, openapi, routes
-from tiercel.site.model import Entry, Page, Part, link, short_menus
+from tiercel.site import api, openapi
+from tiercel.site.model import Entry, Page, Part, fill, link, short_menus
 from tiercel.site.public import Public
 from tiercel.site.references import References
-from tiercel.site.rendering import fill
 from tiercel.site.reports import coverage_part
 
 FORMAT = 1
@@ -31,7 +29,7 @@ MANIFEST = "manifest.json"
 def write_site(
     workspace: Workspace, client: str, public: Public, app_document: Path | None, warn: Callable[[str], None]
 ) -> int:
-    """`app_document` is what the OpenAPI `app` wrote. Returns how many pages the menu reaches."""
+    """Writes the site, and returns how many pages its menu reaches. `app_document` is what `openapi.app` gave."""
     root, docs = workspace.root, workspace.table.clients[client].docs
     title = docs.title or (docs.api_docs and docs.api_docs.name) or client
     shown = {key: root / text for key, text in docs_paths(docs) if key != "references" and public(text)}
@@ -45,7 +43,7 @@ def write_site(
         parts.append(api.api_part(workspace, docs.api_docs, readme, public, warn))
     if docs.openapi and (source := app_document or shown.get("openapi.file")):
         origin = docs.openapi.file or f"The document of {docs.openapi.app}"
-        parts.append(routes.routes_part(openapi.parse(source, origin), docs.openapi.tags, origin))
+        parts.append(openapi.routes_part(source, docs.openapi.tags, origin))
     with Lock(outputs_lock(workspace)):
         coverage, reports = coverage_part(workspace, docs.coverage, public, title, warn)
     menu = [part.menu for part in (coverage, *parts) if part.menu.children]
@@ -62,13 +60,8 @@ def write_site(
         MANIFEST: json.dumps(msgspec.to_builtins(manifest), indent=1).encode() + b"\n",
         "site.css": Path(__file__).with_name("site.css").read_bytes(),
     }
-    _write(
-        workspace,
-        client,
-        [Part(Entry(title), [home], own), *parts, coverage, Part(Entry(""), [], references.linked)],
-        title,
-        menu,
-    )
+    parts = [Part(Entry(title), [home], own), *parts, coverage, Part(Entry(""), [], references.linked)]
+    _write(workspace, client, parts, title, menu)
     return 1 + sum(len(section.pages) for section in menu)
 
 
@@ -90,7 +83,7 @@ def _write(workspace: Workspace, client: str, parts: list[Part], title: str, men
 
 def _put(staged: Path, name: str, content: bytes) -> None:
     try:
-        os.makedirs((staged / name).parent, exist_ok=True)
+        (staged / name).parent.mkdir(parents=True, exist_ok=True)
         with (staged / name).open("xb") as file:
             file.write(content)
     except (FileExistsError, NotADirectoryError):

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import socket
 import sys
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -12,12 +17,12 @@ from weakref import WeakKeyDictionary
 import requests
 from msgspec import Struct
 
+from tiercel.agent import log
 from tiercel.agent.masking import Mask
 from tiercel.config.schema import Sweep
 from tiercel.services.readiness import port_of
 from tiercel.services.settings import fill, placeholders
-from tiercel.sweep.answers import denies, exchange, wants_login
-from tiercel.sweep.output import Output
+from tiercel.sweep.responses import Output, denies, exchange, wants_login
 from tiercel.sweep.verdicts import Finding, Stuck, Untried
 
 Request = dict[str, Any]
@@ -49,7 +54,7 @@ class Session(requests.Session):
 
 
 class Caller(Struct):
-    """Credentials. With none it is a stranger."""
+    """The credentials that a request is sent with. A stranger has none."""
 
     headers: dict[str, str] = {}
     cookies: dict[str, str] = {}
@@ -60,7 +65,7 @@ class Caller(Struct):
     def forged(self) -> Caller:
         """The same kinds of credentials, made up."""
         headers = {name: " ".join([*value.split()[:-1][:1], WRONG]) for name, value in self.headers.items()}
-        cookies = {name: one if one in self.csrf.values() else WRONG for name, one in self.cookies.items()}
+        cookies = {name: cookie if cookie in self.csrf.values() else WRONG for name, cookie in self.cookies.items()}
         return Caller(headers, cookies, self.token and WRONG, self.csrf)
 
 
@@ -77,7 +82,7 @@ class Client:
         self._credentials: set[str] = set()
 
     def masked(self, text: str) -> str:
-        """A server may repeat what the login sent or was given, and the table need not list that as a secret."""
+        """The text without what the login sent or received, which a server may repeat."""
         return Mask(self._credentials)(text)
 
     def shown(self, response: requests.Response, *, is_login: bool = False) -> str:
@@ -93,13 +98,14 @@ class Client:
         if response.status_code == TOO_MANY and not may_be_limited:
             if not self.sweep.reset:
                 raise Stuck("A rate limit got in the way. Give the sweep a `reset` request.", self.shown(response))
+            log.debug("a rate limit got in the way, so the sweep resets it and sends again")
             self.reset()
             if (response := self._send(request, caller)).status_code == TOO_MANY:
                 raise Stuck(f"{self.sweep.reset} did not clear the rate limit.", self.shown(response))
         return response
 
     def as_user(self, request: Request, *, protected: bool, may_be_limited: bool = False) -> requests.Response:
-        """Logs in again if the session has ended, or else every later check would only test the refusal."""
+        """Sends a request as the user, and logs in again if the session has ended."""
         caller = self.user() if protected or self.sweep.login else Caller()
         response = self.send(request, caller, may_be_limited=may_be_limited)
         if protected and (wants_login(response) or (response.status_code == 403 and self._may_be_out)):
@@ -117,7 +123,7 @@ class Client:
         return self._user
 
     def strangers(self) -> dict[str, Caller]:
-        """Those whom a guard must refuse, by what they have."""
+        """The callers that a protected route must refuse, by a description of their credentials."""
         return {"no credentials": Caller()} | (
             {"made-up credentials": self.user().forged()} if self.sweep.login else {}
         )
@@ -142,12 +148,13 @@ class Client:
         login = self.sweep.login
         assert login
         caller = Caller(self._filled(login.headers))
+        log.debug("logging in")
         self._may_be_out = False
         if (request := self.login_request()) is None:
             return caller
         response = self.send(request, caller, may_be_limited=may_be_limited)
         if response.status_code >= 400:
-            hint = " If a swept route has changed that account, `skip` it." * self._has_logged_in
+            hint = " If a swept route has changed that account, `skip` it." if self._has_logged_in else ""
             problem = f"The sweep's login, {login.request}, was answered with {response.status_code}.{hint}"
             raise Stuck(problem, self.shown(response, is_login=True))
         self._has_logged_in = True
@@ -165,7 +172,7 @@ class Client:
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: self._filled(one) for name, one in value.items()}
+            return {name: self._filled(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(self._filled, value))
         if not isinstance(value, str):
@@ -203,3 +210,27 @@ def _field(response: requests.Response, path: str, key: str) -> str:
     except (ValueError, LookupError, TypeError):
         raise Stuck(f'The answer to the login has no "{path}", which `login.{key}` names.') from None
     return str(value)
+
+
+def check_rate_limit(client: Client, stated: Any, burst: Callable[[], Generator[bool, None, None]]) -> None:
+    """Checks that a declared limit is enforced. Each step of `burst` sends once, and yields whether it was refused."""
+    limit, reset = _declared_limit(stated), client.sweep.reset
+    for attempt in range(2):  # the first may lie across the end of a window
+        client.reset()
+        with closing(burst()) as refusals:
+            accepted = next((sent for sent, refused in enumerate(islice(refusals, limit + 1)) if refused), None)
+        if accepted == 0 and reset:
+            raise Stuck(f"It refused the first request after {reset}, which should have cleared its limit.")
+        if accepted == 0 and not attempt:
+            raise Untried("it refused the first request, as another limit may have; give the sweep a `reset`")
+        if accepted is not None:
+            return client.reset()
+    raise Finding(f"Its limit is {limit}, but request {limit + 1} was not refused for that.")
+
+
+def _declared_limit(stated: Any) -> int:
+    """The number of requests in 5, "5/minute" or {"limit": 5}."""
+    number = stated.get("limit") if isinstance(stated, dict) else stated
+    if (found := re.match(r"[1-9]\d{0,3}(?![\d.]|,\d)", str(number))) is None:
+        raise Stuck(f"Its rate limit, {json.dumps(stated)}, does not give a number of requests from 1 to 9,999.")
+    return int(found[0])

@@ -1,22 +1,127 @@
-"""The checks of one Socket.IO event."""
+"""Socket.IO events: the file that describes them, a connection to send them on, and their checks."""
 
 from __future__ import annotations
 
 import json
 import os
+import queue
+import re
+import traceback
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import jsonschema_rs
+import msgspec
+import socketio
 
-from tiercel.sweep.client import Caller, Client
-from tiercel.sweep.connection import CLOSED, SILENT, Connection, TurnedAway
-from tiercel.sweep.described import Event, Events
-from tiercel.sweep.limits import bites
-from tiercel.sweep.shapes import Schema, Shapes
+from tiercel import versioned
+from tiercel.sweep.client import Caller, Client, Session, check_rate_limit
+from tiercel.sweep.routes import parse_document
+from tiercel.sweep.schemas import Schema, Schemas, check_references
 from tiercel.sweep.verdicts import Check, Finding, Stuck, Untried
+
+CLOSED: Any = object()
+SILENT: Any = object()
+
+
+class Message(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
+    name: str
+    payload: Any = None
+
+
+class Event(Message, rename="kebab", forbid_unknown_fields=True):
+    protected: bool = True
+    schema: Schema | None = None
+    ack: Schema | None = None
+    rate_limit: Any = None
+
+
+class Events(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
+    events: Annotated[list[Event], msgspec.Meta(min_length=1)]
+    format: Literal[1] = 1
+    path: str = "/socket.io"
+    namespace: str = "/"
+    join: Message | None = None
+    leave: Message | None = None
+
+
+def load_events(path: Path) -> Events:
+    document = parse_document(path.read_bytes(), path.name)
+    try:
+        described = msgspec.convert(versioned.parse(json.dumps(document).encode(), 1, path.name), Events)
+    except versioned.NewerFormat as error:
+        raise Stuck(str(error)) from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise Stuck(f"{path.name} does not describe events: {error}.") from None
+    check_references(document)
+    names = [event.name for event in described.events]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise Stuck(f'{path.name} describes "{twice}" twice.')
+    return described
+
+
+class TurnedAway(Stuck):
+    """The server answered, and refused the connection."""
+
+
+class _Socket(socketio.Client):  # type: ignore[misc]
+    def disconnect(self) -> None:
+        self.eio.disconnect(abort=True)
+
+
+class Connection:
+    def __init__(self, client: Client, described: Events, room: str) -> None:
+        self._client = client
+        self._described = described
+        self._room = room
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._socket = _Socket(
+            reconnection=False,
+            handle_sigint=False,
+            request_timeout=client.sweep.timeout,
+            http_session=Session(),
+            websocket_extra_options={"redirect_limit": 0},
+        )
+        self._socket.on("disconnect", lambda *_: self._answers.put(CLOSED), described.namespace)
+
+    def open(self, caller: Caller) -> None:
+        cookies = "; ".join(f"{name}={value}" for name, value in caller.cookies.items())
+        try:
+            self._socket.connect(
+                self._client.origin,
+                headers=caller.headers | ({"Cookie": cookies} if cookies else {}),
+                auth={"token": caller.token} if caller.token else None,
+                transports=["polling" if self._client.sweep.transport == "http" else "websocket"],
+                namespaces=[self._described.namespace],
+                socketio_path=self._described.path,
+                wait_timeout=self._client.sweep.timeout,
+            )
+        except socketio.exceptions.ConnectionError as error:
+            # Only the chain of causes tells how a WebSocket's handshake was answered.
+            denied = re.search(r"status (code )?40[13]\b", "".join(traceback.format_exception(error)))
+            kind = TurnedAway if self._socket.failed_namespaces or denied else Stuck
+            raise kind(f"No Socket.IO connection could be made at {self._described.path}: {error}.") from None
+
+    def call(self, name: str, payload: Any) -> Any:
+        """Sends an event, and returns its acknowledgement, CLOSED or SILENT."""
+        payload = json.loads(json.dumps(payload).replace("{room}", self._room))
+        try:
+            self._socket.emit(name, payload, self._described.namespace, callback=self._acknowledged)
+            return self._answers.get(timeout=self._client.sweep.timeout)
+        except socketio.exceptions.BadNamespaceError:
+            return CLOSED
+        except queue.Empty:
+            return SILENT
+
+    def close(self) -> None:
+        """Does not wait for a long poll, which the server may hold until its next ping."""
+        self._socket.disconnect()
+
+    def _acknowledged(self, *values: Any) -> None:
+        self._answers.put(list(values) if len(values) > 1 else next(iter(values), None))
 
 
 class EventChecks:
@@ -48,9 +153,7 @@ class EventChecks:
             if join and join.name != self._event.name:
                 answer = self._call(connection, join.name, join.payload)
                 if stranger is None and not _accepts(answer):
-                    raise Stuck(
-                        f'The sweep could not enter a room: "{join.name}" {_told(answer)}.', self._detail(answer)
-                    )
+                    raise Stuck(*self._explained(f'The sweep could not enter a room: "{join.name}"', answer))
             yield connection
             if leave and leave.name != self._event.name:
                 connection.call(leave.name, leave.payload)
@@ -63,17 +166,18 @@ class EventChecks:
             self._logged = self._client.output.since(mark)
         return answer
 
-    def _detail(self, answer: Any) -> str:
-        return self._logged if _has_crashed(answer) else ""
+    def _explained(self, problem: str, answer: Any) -> tuple[str, str]:
+        """A finding's message, which ends in what became of the event, and its detail."""
+        return f"{problem} {_told(answer)}.", self._logged if _has_crashed(answer) else ""
 
     def _send(self, payload: Any, stranger: Caller | None = None) -> Any:
-        """On a connection of its own, since a refusal may end it."""
+        """Sends the event on a connection of its own, since a refusal may end it."""
         with self._in_room(stranger) as connection:
             return self._call(connection, self._event.name, payload)
 
     @cached_property
     def _answer(self) -> Any:
-        """To the valid payload. It is sent once, whichever check asks first."""
+        """The answer to the valid payload, which is sent once, whichever check asks first."""
         return self._send(self._event.payload)
 
     def _auth(self) -> None:
@@ -83,9 +187,7 @@ class EventChecks:
         for who, caller in self._client.strangers().items():
             try:
                 if not _refuses(answer := self._send(self._event.payload, caller)):
-                    raise Finding(
-                        f"A caller with {who} was not refused: the event {_told(answer)}.", self._detail(answer)
-                    )
+                    raise Finding(*self._explained(f"A caller with {who} was not refused: the event", answer))
             except TurnedAway:
                 if not self._client.sweep.login:
                     raise Untried("with no `login`, a guard cannot be told from a wrong path or namespace") from None
@@ -93,31 +195,29 @@ class EventChecks:
     def _malformed(self) -> None:
         event = self._event
         schema = event.schema or _like(event.payload)
-        if not (wrong := list(Shapes(schema).wrong_bodies(schema, event.payload, "the payload"))):
+        if not (wrong := list(Schemas(schema).wrong_bodies(schema, event.payload, "the payload"))):
             raise Untried("its schema rules out no input")
         for how, payload in wrong:
             if not _refuses(answer := self._send(payload)):
-                raise Finding(
-                    f"Malformed input ({how}) was not refused: the event {_told(answer)}.", self._detail(answer)
-                )
+                raise Finding(*self._explained(f"Malformed input ({how}) was not refused: the event", answer))
             self._client.reset()  # or a limit would do the refusing
         if _refuses(self._answer):
             raise Untried("it refuses the valid payload too")
 
     def _contract(self) -> None:
         if not _accepts(answer := self._answer):
-            raise Finding(f"With a valid payload the event {_told(answer)}.", self._detail(answer))
+            raise Finding(*self._explained("With a valid payload the event", answer))
         for error in jsonschema_rs.iter_errors(self._event.ack or {}, answer):
             raise Finding(f"Its acknowledgement violates its schema: {error.message}", str(error))
 
     def _rate_limit(self) -> None:
-        bites(self._client, self._event.rate_limit, self._burst)
+        check_rate_limit(self._client, self._event.rate_limit, self._burst)
 
     def _burst(self) -> Generator[bool, None, None]:
         with self._in_room() as connection, suppress(GeneratorExit):  # so that it leaves the room
             while (answer := self._call(connection, self._event.name, self._event.payload)) is not SILENT:
                 yield _refuses(answer)
-            raise Stuck(f"Before any limit was reached, the event {_told(answer)}.", self._detail(answer))
+            raise Stuck(*self._explained("Before any limit was reached, the event", answer))
 
 
 def _accepts(answer: Any) -> bool:
@@ -147,6 +247,6 @@ def _told(answer: Any) -> str:
 
 
 def _like(payload: Any) -> Schema:
-    """For an event with no schema: only that its payload is of this kind."""
+    """A schema for an event that has none. It gives only the type of the payload."""
     kinds = {dict: "object", list: "array", str: "string", bool: "boolean"}
     return {"type": kinds.get(type(payload), "number")}

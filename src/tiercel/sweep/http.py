@@ -14,11 +14,9 @@ import schemathesis
 from msgspec import structs
 from schemathesis.errors import FailureGroup
 
-from tiercel.sweep.answers import denies
-from tiercel.sweep.calls import Call
-from tiercel.sweep.client import TOO_MANY, WRONG, Caller, Client, Request
-from tiercel.sweep.limits import bites
-from tiercel.sweep.resources import Resources
+from tiercel.sweep.client import TOO_MANY, WRONG, Caller, Client, Request, check_rate_limit
+from tiercel.sweep.resources import Call, Resources
+from tiercel.sweep.responses import denies
 from tiercel.sweep.routes import Route
 from tiercel.sweep.verdicts import Check, Finding, Untried
 
@@ -38,7 +36,7 @@ class RouteChecks:
         self._unsent: Iterator[Answer] | None = None
 
     def __iter__(self) -> Iterator[Check]:
-        """Those that must be refused come first, since a request that is accepted may use up what it names."""
+        """The checks that apply. Refusals come first, since an accepted request may use up what it names."""
         route, login = self._route, self._client.sweep.login
         # With no token and no header, whatever the login gives is a cookie.
         by_cookie = route.by_cookie or bool(login and not (login.token or login.headers))
@@ -61,7 +59,7 @@ class RouteChecks:
         return (self._route.logs_in and self._client.login_request()) or call.request
 
     def _calls(self) -> Iterator[Call]:
-        """With real ids, then with those of the schema's examples and made-up ones."""
+        """Valid requests: first with real ids, then with those of the schema's examples and made-up ones."""
         route, resources = self._route, self._resources
         yield (first := self._first())
         if route.logs_in:
@@ -76,7 +74,7 @@ class RouteChecks:
         # A small number may well be the id of something that the sweep did not create, such as its own account.
         spared = route.guesses if first.subject and route.writes else []
         yield from (
-            Call(route, case, has_doubt=True) for case in route.samples if not any(case is one for one in spared)
+            Call(route, case, has_doubt=True) for case in route.samples if not any(case is guess for guess in spared)
         )
 
     def _is_settled(self) -> bool:
@@ -104,7 +102,7 @@ class RouteChecks:
         return self._resources.call(self._route, call.case, anew=True)
 
     def _answers(self) -> Iterator[Answer]:
-        """To the valid requests. Each is sent once, whichever check asks first."""
+        """The answers to the valid requests. Each is sent once, whichever check asks first."""
         yield from [*self._answered]
         unsent, self._unsent = self._unsent or self._send_each(), None  # after a failure, the next check starts again
         for answer in unsent:
@@ -128,7 +126,7 @@ class RouteChecks:
         raise call.why_refused(response, so)
 
     def _require_found(self) -> None:
-        """An example that the service knows is no excuse for losing what it has just created."""
+        """Fails if the service has lost what it has just created, even if it knows an example."""
         real = [(call, response) for call, response in self._answered if call.subject and not call.has_doubt]
         if not any(self._route.accepts(response) for _, response in real):
             for call, response in real:
@@ -212,7 +210,7 @@ class RouteChecks:
             is_absent = status == 405 or (status == 404 and not self._route.takes_input)
             if is_absent and not self._route.documents(status):
                 raise Finding(f"The schema has this route, but the service answers {status}.", shown)
-            names = (*_CONFORMANCE, *["status_code_conformance"] * (status < 400))
+            names = (*_CONFORMANCE, "status_code_conformance") if status < 400 else _CONFORMANCE
             try:
                 call.case.validate_response(response, checks=[getattr(schemathesis.checks, name) for name in names])
             except FailureGroup as group:
@@ -232,4 +230,4 @@ class RouteChecks:
             while True:
                 yield self._client.as_user(request, protected=protected, may_be_limited=True).status_code == TOO_MANY
 
-        bites(self._client, self._route.limit, burst)
+        check_rate_limit(self._client, self._route.limit, burst)

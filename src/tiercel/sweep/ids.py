@@ -13,7 +13,7 @@ import requests
 from msgspec import Struct
 
 from tiercel.sweep import names
-from tiercel.sweep.shapes import Schema
+from tiercel.sweep.schemas import Schema
 
 _DEEPEST = 3
 _JUST_MADE = ("new", "created", "inserted")
@@ -42,9 +42,9 @@ def sent(response: requests.Response) -> Any:
 
 
 def entries(body: Any) -> list[Any]:
-    """Those of a list, which may be a page in an envelope."""
+    """The entries of a list, which may be a page in an envelope."""
     lists = [body, *(value for _, _, fields in _objects(body, "") for value in fields.values())]
-    return next((one for one in lists if isinstance(one, list) and one and isinstance(one[0], dict)), [])
+    return next((found for found in lists if isinstance(found, list) and found and isinstance(found[0], dict)), [])
 
 
 def candidates(name: str, schema: Schema, noun: str, answer: Any, request: Any, location: str) -> list[Id]:
@@ -59,14 +59,14 @@ def candidates(name: str, schema: Schema, noun: str, answer: Any, request: Any, 
         *_in_fields(request, name, noun),
     ]
     unique: dict[str, Id] = {}
-    for one in sorted(found, key=lambda one: not one.is_certain):
-        if (value := fitted(one.value, schema)) is not None:
-            unique.setdefault(str(value), Id(value, one.is_certain))
+    for option in sorted(found, key=lambda option: not option.is_certain):
+        if (value := fitted(option.value, schema)) is not None:
+            unique.setdefault(str(value), Id(value, option.is_certain))
     return [*unique.values()]
 
 
 def fitted(value: Any, schema: Schema) -> int | str | None:
-    """As the type that the schema asks for; None if it cannot be that."""
+    """A value as the type that the schema asks for; None if it cannot be that."""
     if type(value) not in (int, str) or value == "":
         return None
     text, kind = str(value), schema.get("type")
@@ -102,7 +102,7 @@ def _in_fields(body: Any, name: str, noun: str) -> Iterator[Id]:
                 ranked.append(((1, not is_named, depth, names.KEYS.index(said[-1])), Id(value, is_certain)))
             elif (is_own and said[-1] in _MAY_BE_KEYS) or (said[-1] == "id" and said[0] in _JUST_MADE):
                 ranked.append(((2, not is_named, depth, 0), Id(value, False)))
-    return (one for _, one in sorted(ranked, key=lambda pair: pair[0]))
+    return (found for _, found in sorted(ranked, key=lambda pair: pair[0]))
 
 
 def _objects(node: Any, noun: str, key: str = "", depth: int = 0) -> Iterator[tuple[int, bool, dict[str, Any]]]:

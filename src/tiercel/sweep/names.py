@@ -14,7 +14,7 @@ PARAMETER = re.compile(r"\{([^{}]+)\}")
 
 
 def words(name: str) -> list[str]:
-    """The same for `order_id`, `order-id`, `orderId` and `OrderID`."""
+    """The words of a name, alike for `order_id`, `order-id`, `orderId` and `OrderID`."""
     return [word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
@@ -28,7 +28,7 @@ def same_noun(first: str, second: str) -> bool:
 
 
 def is_key(name: str) -> bool:
-    """As are `id`, `authorId` and `tag_ids`."""
+    """Whether a name is that of an id, as `id`, `authorId` and `tag_ids` are."""
     return any(word.removesuffix("s") in KEYS for word in words(name)[-1:])
 
 
@@ -39,10 +39,10 @@ def nouns(name: str) -> list[str]:
 
 
 def shape(path: str) -> str:
-    """The same for paths that differ only in their parameters' names and a trailing slash."""
+    """A path without its parameters' names and its trailing slash."""
     return PARAMETER.sub("{}", path).rstrip("/")
 
 
 def segments(path: str) -> list[str]:
-    """Those that are no parameters."""
+    """The segments of a path that are not parameters."""
     return [segment for segment in path.split("/") if segment and "{" not in segment]

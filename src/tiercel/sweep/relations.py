@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
 
+from tiercel.agent import log
 from tiercel.sweep import names
 from tiercel.sweep.routes import Route
 from tiercel.sweep.verdicts import Stuck
@@ -36,22 +36,22 @@ class Relations:
         self._posts = {route.shape for route in routes if route.method == "post"}
         self._links: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
         for route in self._routes:
-            with suppress(Stuck):  # a broken schema is for its own route's cases to report
+            with log.suppress(Stuck):  # a broken schema is for its own route's cases to report
                 for target, name, expression in route.links() if route.method in ("post", "put", "get") else ():
                     self._links[target][name].append(Source(route, route.method == "post", expression))
-        self._called = cache(lambda noun: [one for one in self._collections if names.same_noun(noun, one.noun)])
+        self._called = cache(lambda noun: [other for other in self._collections if names.same_noun(noun, other.noun)])
         self.of_parameter, self.of_field = cache(self._of_parameter), cache(self._of_field)
 
     def ordered(self, routes: list[Route]) -> list[Route]:
-        """Create, parents first; read; update; act; delete, children first."""
+        """The routes in the order to check them: create (parents first), read, update, act, delete (children first)."""
         needs = {route: set(self._needed(route)) for route in routes}
-        creators = {one for needed in needs.values() for one in needed if one.writes}
+        creators = {other for needed in needs.values() for other in needed if other.writes}
         depths: dict[Route, int] = {}
 
         def depth(route: Route) -> int:
             if route not in depths:
                 depths[route] = 0  # for a cycle
-                depths[route] = max((depth(one) + 1 for one in needs[route]), default=0)
+                depths[route] = max((depth(other) + 1 for other in needs[route]), default=0)
             return depths[route]
 
         def place(route: Route) -> tuple[int, int]:
@@ -86,32 +86,34 @@ class Relations:
         return self._at.get(("get", names.shape(path)))
 
     def linked(self, route: Route) -> dict[str, list[Source]]:
-        """By the name of a parameter or of a field of the body."""
+        """The OpenAPI links that lead to a route, by the name of the parameter or body's field that each fills."""
         return self._links.get(route.operation_id, {}) | self._links.get(route.name, {})
 
     def _of_parameter(self, route: Route, name: str) -> list[Source]:
-        """For one in the path, the best first."""
+        """The sources of a value for a parameter of the path, the best first."""
         collection = names.shape(route.path.partition(f"{{{name}}}")[0])
         last = names.segments(collection.rpartition("/")[2])
         shapes = [collection, *(f"{collection}/{verb}" for verb in names.VERBS)]
         found = [Source(post, True) for shape in shapes if (post := self._at.get(("post", shape)))]
         named = [] if self._posts.intersection(shapes) else self._named(route, [*names.nouns(name)[:1], *last])
-        found += [Source(one, _is_below(one, collection)) for one in named if one.writes]
+        found += [Source(item, _is_below(item, collection)) for item in named if item.writes]
         if not (found or collection in self._posts):  # the client chooses the id
             own = (self._at.get((method, f"{collection}/{{}}")) for method in ("post", "put"))
-            found += [Source(one) for one in own if one]
+            found += [Source(item) for item in own if item]
         # What the sweep did not create, it may read and add to, but not change.
         if not route.writes or (route.method == "post" and self.reader(route.path) and not route.own_parameter):
-            lists = [self.reader(collection), *(one for one in named if not one.writes)]
-            found += [Source(one) for one in lists if one]
+            lists = [self.reader(collection), *(item for item in named if not item.writes)]
+            found += [Source(item) for item in lists if item]
         links = self.linked(route).get(name, [])
-        every = [*(one for one in links if one.is_certain), *found, *(one for one in links if not one.is_certain)]
+        every = [*(item for item in links if item.is_certain), *found, *(item for item in links if not item.is_certain)]
         return [
-            one for one in every if one.route is not route and (one.route.writes or one in found or not route.writes)
+            item
+            for item in every
+            if item.route is not route and (item.route.writes or item in found or not route.writes)
         ]
 
     def _of_field(self, route: Route, name: str) -> list[Source]:
-        """For a field of the body, or a parameter of the query."""
+        """The sources of a value for a field of the body, or a parameter of the query."""
         nouns = names.nouns(name) or ([route.noun] if route.method != "post" else [])
         found = [*self.linked(route).get(name, []), *map(Source, self._named(route, nouns))]
         return [] if any(source.route is route for source in found) and route.writes else found
@@ -122,14 +124,14 @@ class Relations:
             if found := self._called(noun):
                 return sorted(
                     found,
-                    key=lambda one: (not one.writes, -_nearness(one, route), len(one.shape)),
+                    key=lambda other: (not other.writes, -_nearness(other, route), len(other.shape)),
                 )
         return []
 
     def _needed(self, route: Route) -> Iterator[Route]:
         for name in route.path_names:
             yield from (source.route for source in self.of_parameter(route, name)[:1])
-        with suppress(Stuck, TypeError):  # a broken schema is for its own route's cases to report
+        with log.suppress(Stuck, TypeError):  # a broken schema is for its own route's cases to report
             for name in route.field_names:
                 yield from (source.route for source in self.of_field(route, name)[:1])
         if filler := self.filler(route):

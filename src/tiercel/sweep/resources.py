@@ -9,6 +9,7 @@ import itertools
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -18,19 +19,81 @@ from schemathesis.errors import InvalidSchema
 from schemathesis.generation.stateful.state_machine import StepOutput
 from schemathesis.specs.openapi import expressions
 
+from tiercel.agent import log
 from tiercel.sweep import ids, names
-from tiercel.sweep.answers import denies
-from tiercel.sweep.calls import Call, Resource
 from tiercel.sweep.client import Client, Request
 from tiercel.sweep.relations import Relations, Source
+from tiercel.sweep.responses import denies
 from tiercel.sweep.routes import Case, Route
-from tiercel.sweep.shapes import Schema
-from tiercel.sweep.variants import each_field_renewed, renewed
+from tiercel.sweep.schemas import Schema, each_field_renewed, renewed
 from tiercel.sweep.verdicts import Finding, Stuck, Untried
 
 _MOST_CRASHES = 2
 _MOST_PROBES = 4
 _GIVE = "give that parameter an OpenAPI link, or an example that exists"
+
+
+@dataclass(eq=False)
+class Resource:
+    origin: Call
+    response: requests.Response
+    body: Any
+    """What the service shows of it."""
+    uses: set[Resource]
+    """Those that cannot be deleted before it."""
+    keys: dict[str, ids.Id | None] = field(default_factory=dict)
+    is_deleted: bool = False
+    resists: bool = False
+    """Whether a request to delete it was refused."""
+
+
+@dataclass(eq=False)
+class Call:
+    """A valid request, and what it names."""
+
+    route: Route
+    case: Case
+    resources: dict[Route, Resource] = field(default_factory=dict)
+    """By the route that gave each, with their own parents."""
+    offered: dict[Route, Resource] = field(default_factory=dict)
+    """Those that it takes if it needs one from that route."""
+    anew: bool = False
+    """Whether any other that it needs is created for it."""
+    subject: Resource | None = None
+    """The one that it reads, changes or deletes."""
+    has_doubt: bool = False
+    """Whether an id in it may name nothing."""
+    lacks: list[Finding | Untried] = field(default_factory=list)
+    """Why it has no real value for an id."""
+
+    @property
+    def request(self) -> Request:
+        return self.route.request(self.case)
+
+    def why_refused(self, response: requests.Response, so: str = "") -> Finding | Untried:
+        """The verdict on a route that accepted no request, with advice that fits its answer."""
+        status = response.status_code
+        failed = next((lack for lack in self.lacks if isinstance(lack, Finding)), None)
+        if denies(response):
+            advice = "give the sweep a `login` that has the right to it"
+        elif status < 400:
+            advice = "list that redirect in its schema if it is meant"
+        elif self.lacks and (failed or status == 404 or not self.route.field_names):
+            return failed or self.lacks[0]
+        elif status == 404 and self.resources:
+            source = [*self.resources][-1].name
+            advice = (
+                f"the id from {source} may be the wrong one: give it an example that exists, or an OpenAPI link"
+                if self.has_doubt
+                else f"it has nothing yet for what {source} has just created: give it an example for which it has"
+            )
+        elif not self.route.takes_input or status == 405:
+            advice = "fix the route, or `skip` it"
+        else:
+            advice = (
+                "make its example one that the service takes" if self.route.examples else "give its schema an example"
+            )
+        return Untried(f"it accepted none of the sweep's requests ({status}){so}; {advice}")
 
 
 class Resources:
@@ -48,7 +111,7 @@ class Resources:
         path = self._path(call)
         query = dict(case.query or {})
         query |= {name: None for name in self._relations.linked(route) if name in route.query_names - query.keys()}
-        query = {name: self._referring(call, name, route.parameter(name), one) for name, one in query.items()}
+        query = {name: self._referring(call, name, route.parameter(name), value) for name, value in query.items()}
         body = self._referring(call, "", route.body_schema(case), case.body)
         if isinstance(body, dict) and call.subject:  # an update leaves the key as it is
             body |= {name: key.value for name, key in call.subject.keys.items() if key and name in body}
@@ -58,7 +121,7 @@ class Resources:
         return call
 
     def for_deleting(self, route: Route, *, anew: bool = False) -> Call:
-        """It names a resource that no other needs: those are deleted first, or else it is a new one."""
+        """A request to delete a resource that no other needs. Its dependants are deleted first, or it is new."""
         call = self.call(route, route.samples[0], anew=anew)
         if call.subject and not self._free(call.subject) and not anew:
             return self.for_deleting(route, anew=True)
@@ -72,7 +135,7 @@ class Resources:
                 yield call
 
     def send(self, call: Call, request: Request | None = None) -> requests.Response:
-        """`request` stands in for the call's own, and names the same resources."""
+        """Sends a call as the user, and notes the outcome. `request` replaces the call's own."""
         response = self._client.as_user(request or call.request, protected=call.route.protected)
         self.note(call, response)
         return response
@@ -93,18 +156,20 @@ class Resources:
     def ordinary(self, route: Route, within: Call | None = None) -> Iterator[Call]:
         """Requests to try in turn until one is accepted. What was drawn is odd, and an example may be taken."""
         first, serial = route.samples[0], next(self._serials)
-        shapes, schema = route.shapes, route.body_schema(first)
+        schemas, schema = route.schemas, route.body_schema(first)
 
         def new(serial: int) -> Case:
             path, name = dict(first.path_parameters or {}), route.own_parameter
-            path |= {name: renewed(shapes, route.parameter(name), path[name], serial, "id")} if name in path else {}
-            return route.changed(first, path_parameters=path, body=renewed(shapes, schema, first.body, serial))
+            path |= {name: renewed(schemas, route.parameter(name), path[name], serial, "id")} if name in path else {}
+            return route.changed(first, path_parameters=path, body=renewed(schemas, schema, first.body, serial))
 
-        fields = [route.changed(first, body=one) for one in each_field_renewed(shapes, schema, first.body, serial + 5)]
-        is_first = not self._known.get(route)
+        fields = [
+            route.changed(first, body=body) for body in each_field_renewed(schemas, schema, first.body, serial + 5)
+        ]
+        examples = [] if self._known.get(route) else route.examples
         # The last is for a service that still holds what an earlier sweep left.
         last = new(secrets.randbelow(10**6))
-        for case in [*route.examples * is_first, new(serial), *fields * bool(route.examples), *route.samples, last]:
+        for case in [*examples, new(serial), *(fields if route.examples else ()), *route.samples, last]:
             within = self.call(route, case, anew=bool(within and within.anew), within=within)
             yield within
 
@@ -144,16 +209,16 @@ class Resources:
 
     def _referring(self, call: Call, name: str, node: Any, value: Any) -> Any:
         """`value`, with a real id wherever a field's name refers to a resource."""
-        schema = call.route.shapes.plain(node)
+        schema = call.route.schemas.plain(node)
         if isinstance(value, dict):
             fields = schema.get("properties", {})
-            return {key: self._referring(call, key, fields.get(key), one) for key, one in value.items()}
+            return {key: self._referring(call, key, fields.get(key), item) for key, item in value.items()}
         if value == [] and call.route.writes:  # many services want one, though their schema does not say so
-            items = call.route.shapes.plain(schema.get("items"))
+            items = call.route.schemas.plain(schema.get("items"))
             blank = {"integer": 0, "string": ""}.get(items.get("type", ""))
             return [] if (real := self._referring(call, name, items, blank)) in (blank, None) else [real]
         if isinstance(value, list):
-            filled = [self._referring(call, name, schema.get("items"), one) for one in value]
+            filled = [self._referring(call, name, schema.get("items"), item) for item in value]
             return filled[:1] if filled != value and not isinstance(value[0], dict) else filled
         is_linked = name in self._relations.linked(call.route)
         if not name or "enum" in schema or not (is_linked or type(value) in (int, str)):
@@ -172,7 +237,7 @@ class Resources:
     def _find(
         self, call: Call, sources: list[Source], name: str, schema: Schema, beside: dict[str, Any] | None = None
     ) -> tuple[Source, Resource, ids.Id] | None:
-        """`beside` is given for a parameter of the path, and holds the others."""
+        """A real id for `name`, and where it is from. For a path's parameter, `beside` holds the other ones."""
         before = len(call.lacks)
         for source in sources:
             if source.route is call.route or (resource := self._resource(call, source.route)) is None:
@@ -198,7 +263,7 @@ class Resources:
             return [] if chosen is None else [ids.Id(chosen)]
         noun, request, location = origin.route.noun, ids.sent(response), response.headers.get("Location", "")
         found = ids.candidates(name, schema, noun, resource.body, request, location)
-        if not any(one.is_certain for one in found) and origin.route.writes and (entry := self._listed(resource)):
+        if not any(key.is_certain for key in found) and origin.route.writes and (entry := self._listed(resource)):
             found = ids.candidates(name, schema, noun, entry, request, location)
         return found
 
@@ -217,7 +282,7 @@ class Resources:
         """Where several fields could be the key, the one by which the service finds the resource."""
         found = self._candidates(resource, name, route.parameter(name))
         reader = self._relations.reader(route.path.partition(f"{{{name}}}")[0] + "{id}")
-        if reader and sum(one.is_certain for one in found) != 1 and len(found) > 1:
+        if reader and sum(option.is_certain for option in found) != 1 and len(found) > 1:
             known = beside | _shared(resource.origin, route)
             parents = dict(zip(reader.path_names[:-1], map(known.get, route.path_names), strict=False))
             for key in found[:_MOST_PROBES]:
@@ -228,9 +293,9 @@ class Resources:
         return next(iter(found), None)
 
     def _resource(self, call: Call, source: Route) -> Resource | None:
-        """One that has the same parents as the others in the call, to which it is added."""
+        """A resource from `source` with the same parents as the call's others. It is added to the call."""
         if source not in call.resources:
-            usable = (one for one in self._known.get(source, ()) if not one.is_deleted and _belongs(one, call))
+            usable = (made for made in self._known.get(source, ()) if not made.is_deleted and _belongs(made, call))
             old = next(usable, None)
             is_due = source not in call.offered and (call.anew or not old)
             if (resource := call.offered.get(source) or (self._make(source, call) if is_due else None) or old) is None:
@@ -246,10 +311,11 @@ class Resources:
             self._making.add(route)
             try:
                 resource = self._create(route, asking) if route.writes else self._borrow(route, asking)
-                others = (one for one in self._known.get(route, ()) if one is not resource)
+                others = (made for made in self._known.get(route, ()) if made is not resource)
                 self._known[route] = [resource, *others]
                 return resource
             except (Finding, Untried, InvalidSchema) as why:
+                log.debug("%s gave no resource (%s)", route.name, type(why).__name__)
                 self._refused[attempt] = _blaming(route, why)
             finally:
                 self._making.remove(route)
@@ -265,7 +331,7 @@ class Resources:
             if resource := self.note(call, response):
                 return resource
             refusals.append((call, response))
-            crashes = [one for _, one in refusals if one.status_code >= 500]
+            crashes = [answer for _, answer in refusals if answer.status_code >= 500]
             if denies(response) or len(crashes) == _MOST_CRASHES:
                 break
         if crashes:
@@ -284,13 +350,15 @@ class Resources:
         return Resource(call, response, shown[0], set())
 
     def _free(self, resource: Resource, above: frozenset[Resource] = frozenset()) -> bool:
-        """Deletes those that need it. False if one stays."""
+        """Deletes the resources that depend on this one. Returns False if any stays."""
         above |= {resource}
-        users = [one for made in self._known.values() for one in made if resource in one.uses and one not in above]
+        users = [
+            other for made in self._known.values() for other in made if resource in other.uses and other not in above
+        ]
         for user in users:
             route = self._relations.deleter(user.origin.route)
             if route and not (user.is_deleted or user.resists) and (call := self._deletion(route, user, above)):
-                with suppress(Finding):  # its own route's case will tell
+                with suppress(Finding):  # its own route's case will tell; the text may hold a credential
                     self.send(call)
             if not user.is_deleted:
                 return False

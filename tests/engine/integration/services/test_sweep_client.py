@@ -25,7 +25,7 @@ class HangsUpLate(BaseHTTPRequestHandler):
 def test_no_request_inherits_a_connection_or_a_cookie():
     needs("the extra `sweep`", find_spec("schemathesis"))
     from tiercel.sweep.client import Caller, Client
-    from tiercel.sweep.output import Output
+    from tiercel.sweep.responses import Output
 
     with ThreadingHTTPServer(("127.0.0.1", 0), HangsUpLate) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -1,20 +1,25 @@
-"""Reads JSON Schemas for values that no reading of them allows, so that accepting one is a fault for sure."""
+"""Makes values from JSON Schemas: wrong ones, which a service must refuse, and fresh ones for new resources."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
+from uuid import UUID
 
+from tiercel.agent import log
+from tiercel.sweep import names
 from tiercel.sweep.verdicts import Stuck
 
 Schema = dict[str, Any]
 _DEEPEST = 8
 _LONGEST = 10_000
+_MOST_FIELDS = 8
 
 
 def check_references(node: Any) -> None:
-    if target := next((one for one in _references(node) if not one.startswith("#")), None):
+    if target := next((ref for ref in _references(node) if not ref.startswith("#")), None):
         raise Stuck(f'It refers to "{target}", outside itself. The sweep fetches nothing else: serve it bundled.')
 
 
@@ -25,7 +30,7 @@ def _references(node: Any) -> Iterator[str]:
         yield from _references(child)
 
 
-class Shapes:
+class Schemas:
     def __init__(self, document: Schema) -> None:
         self._document = document
 
@@ -53,11 +58,12 @@ class Shapes:
         return node
 
     def plain(self, node: Any, depth: int = 0) -> Schema:
-        """With `allOf` merged and "or null" left out. A real choice between shapes gives nothing to go by."""
+        """A schema with `allOf` merged and "or null" left out. A choice between several schemas is dropped."""
         schema = dict(self.resolved(node)) if depth < _DEEPEST else {}
-        choices = [self.resolved(one) for key in ("anyOf", "oneOf") for one in schema.pop(key, ())]
-        choices = [one for one in choices if one.get("type") != "null"]
-        for part in (self.plain(one, depth + 1) for one in [*schema.pop("allOf", ()), *choices[: len(choices) == 1]]):
+        choices = [self.resolved(choice) for key in ("anyOf", "oneOf") for choice in schema.pop(key, ())]
+        choices = [choice for choice in choices if choice.get("type") != "null"]
+        for inner in [*schema.pop("allOf", ()), *(choices if len(choices) == 1 else ())]:
+            part = self.plain(inner, depth + 1)
             properties = part.get("properties", {}) | schema.get("properties", {})
             required = [*part.get("required", ()), *schema.get("required", ())]
             schema = part | schema | {"properties": properties, "required": required}
@@ -67,7 +73,7 @@ class Shapes:
         return schema
 
     def wrong_values(self, node: Any, *, as_text: bool = False) -> Iterator[tuple[str, Any]]:
-        """`as_text` is for a URL, in which every value is a string."""
+        """Values that the schema rules out, each after its fault. `as_text` is for a URL, which has only strings."""
         schema = self.plain(node)
         kind = schema.get("type")
         if kind in ("integer", "number", "boolean"):
@@ -86,7 +92,7 @@ class Shapes:
             yield "is empty", ""
 
     def wrong_bodies(self, node: Any, valid: Any, name: str = "the body", depth: int = 0) -> Iterator[tuple[str, Any]]:
-        """Each differs from `valid` in one place."""
+        """Bodies that the schema rules out. Each differs from `valid` in one place."""
         schema = self.plain(node)
         yield from ((f"{name} {how}", value) for how, value in self.wrong_values(schema))
         if depth <= 2:
@@ -95,13 +101,59 @@ class Shapes:
     def wrong_fields(
         self, node: Any, valid: Any, *, as_text: bool = False, depth: int = 0
     ) -> Iterator[tuple[str, Any]]:
-        """`as_text` is for a form, which is flat."""
+        """Copies of `valid` with one field wrong or missing. `as_text` is for a form, which is flat."""
         schema = self.plain(node)
         for key, inner in schema.get("properties", {}).items() if isinstance(valid, dict) else ():
             if self.plain(inner).get("readOnly"):
                 continue
             if key in schema.get("required", ()):
-                yield f'"{key}" is missing', {other: one for other, one in valid.items() if other != key}
+                yield f'"{key}" is missing', {other: kept for other, kept in valid.items() if other != key}
             flat = ((f'"{key}" {how}', value) for how, value in self.wrong_values(inner, as_text=True))
             for how, value in flat if as_text else self.wrong_bodies(inner, valid.get(key), f'"{key}"', depth + 1):
                 yield how, valid | {key: value}
+
+
+def renewed(schemas: Schemas, node: Any, value: Any, serial: int, name: str = "") -> Any:
+    """`value` with each text and id in it made from `serial`, where the schema allows that."""
+    schema = schemas.plain(node)
+    if "enum" in schema or "const" in schema:
+        return value
+    if isinstance(value, dict):
+        fields = schema.get("properties", {})
+        return {key: renewed(schemas, fields.get(key), item, serial, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [renewed(schemas, schema.get("items"), item, serial + place, name) for place, item in enumerate(value)]
+    if isinstance(value, str):
+        return next((text for text in _texts(schema, name, value, serial) if _allows(schema, text)), value)
+    if type(value) in (int, float) and (not value or names.is_key(name)):
+        # With another resource's id, 1 is the best guess. It is replaced if the sweep can make one.
+        number = 1000 + serial if names.folded(name) in names.KEYS else value or 1
+        return number if schema.get("minimum", number) <= number <= schema.get("maximum", number) else value
+    return value
+
+
+def each_field_renewed(schemas: Schemas, node: Any, body: Any, serial: int) -> Iterator[Any]:
+    """Copies of an example with one field renewed, for when that must be unique and the others must stay."""
+    if isinstance(body, dict):
+        changed = [(key, new) for key, new in renewed(schemas, node, body, serial).items() if new != body[key]]
+        yield from (body | {key: new} for key, new in changed[:_MOST_FIELDS])
+
+
+def _texts(schema: Schema, name: str, value: str, serial: int) -> list[str]:
+    kind = schema.get("format", "")
+    if "email" in kind or "email" in names.words(name) or re.fullmatch(r"\w+@\w+\.\w+", value):
+        return [f"sweep{serial}@example.com"]
+    if kind.startswith("uuid"):
+        return [str(UUID(int=serial, version=4))]
+    if kind not in ("", "password", "slug"):
+        return []
+    letters = "".join(chr(ord("a") + int(digit)) for digit in str(serial))
+    plain = (f"sweep{serial}", f"sweep{letters}", f"SWEEP{letters.upper()}", str(serial))
+    least, most = schema.get("minLength", 0), schema.get("maxLength", 0)
+    return [text.rjust(least, text[0])[-most:] for text in plain]
+
+
+def _allows(schema: Schema, text: str) -> bool:
+    with log.suppress(re.error):  # a pattern in ECMAScript's own syntax
+        return bool(re.search(schema.get("pattern", ""), text))
+    return False

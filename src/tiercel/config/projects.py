@@ -11,7 +11,6 @@ from msgspec import structs
 
 from tiercel.config import paths, schema
 from tiercel.config.absence import why_absent
-from tiercel.config.checks import Check
 from tiercel.config.domains import levels_in, overlay
 from tiercel.config.model import CHECKS, LEVELS, MAX_PROJECTS, Domain, Project, Workspace
 from tiercel.config.validation import ConfigError, check_known, check_name, subkey
@@ -171,6 +170,5 @@ def with_checks(workspace: Workspace) -> Workspace:
             paths.folder(root, check.cwd, f"{key}.cwd")
         id, order = f"{CHECKS}:audit:{name}", _ORDERS["audit"]
         checks[id] = Project(id, CHECKS, "audit", order, root, (), env, timeout=check.timeout, check=check, skipped=why)
-        checks[id] = structs.replace(checks[id], delegate=Check(check.command, folder=check.cwd))  # TEMPORARY: delete
     domains = workspace.domains | {CHECKS: Domain(CHECKS, root, None, (), (), env)}
     return structs.replace(workspace, domains=domains, projects=checks | workspace.projects)

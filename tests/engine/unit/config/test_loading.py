@@ -107,7 +107,8 @@ def test_a_check_is_a_project_with_its_own_folder_that_runs_no_pytest(shop):
     workspace = load(shop.root)
 
     lint = workspace.projects["checks:audit:lint"]
-    assert (lint.check.cwd, lint.runs_pytest, lint.counts, workspace.code_domains) == ("src", False, False, ["shop"])
+    assert (lint.check.cwd, lint.delegate, lint.runs_pytest, lint.counts) == ("src", None, False, False)
+    assert workspace.code_domains == ["shop"]
 
 
 def test_the_workspace_is_found_from_below_past_a_package_of_its_own(shop):

@@ -155,3 +155,12 @@ def test_a_generator_that_is_closed_at_a_branch_inside_except_star(lab_on, versi
     lab.write("src/m.py", "def f():\n    try:\n        raise KeyError\n" + handler)
 
     lab.agree("import m\nstarted = m.f()\nnext(started)\nstarted.close()")
+
+
+def test_of_two_jumps_to_one_line_only_the_one_that_was_taken_counts(lab_on):
+    lab = lab_on("3.13")
+    lab.write("src/m.py", "def f(a, b):\n    if a:\n        if b:\n            return 1\n    return str(a)\n")
+
+    measured = lab.agree("import m\nm.f(0, 0)\nm.f(1, 1)")
+
+    assert measured["files"]["m.py"]["missing_branches"] == [[3, [5]]]

@@ -20,7 +20,7 @@ from tasks.mutations.tree import Copy
 # Sources under src/tiercel/, and the tests under tests/engine/<level>/ that answer for them.
 # agent/process/ is in no area: it decides which processes are killed, so a mutant of it could kill strangers.
 _AREAS = {
-    "planner": (["graph/**/*.py"], ["graph/*", "runner/test_selectors", "matrix/test_cells", "output/test_scope*"]),
+    "planner": (["graph/**/*.py"], ["graph/*", "matrix/test_cells", "output/test_scope*"]),
     "gates": (["coverage/gates/**/*.py", "coverage/formats/*.py", "audit/*.py", "ratio.py"], ["gates/*"]),
     "cache": (["cache/**/*.py", "store.py"], ["cache/*"]),
     "tracer": (["agent/tracer/**/*.py", "agent/cov_config.py"], ["tracer/*", "runner/test_no_cover"]),

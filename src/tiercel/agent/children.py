@@ -16,9 +16,8 @@ from zlib import crc32
 
 from . import audit, log, tracer
 from .compat import cpython
-from .observer.programs import SPAWNS, is_python
+from .observer.real_os import SPAWNS, is_python, stand_in
 from .observer.real_os import os as untouched
-from .observer.real_os import stand_in
 from .record import VARIABLE, Record, encode, mask
 
 TYPE_CHECKING = False

@@ -10,8 +10,7 @@ from pathlib import Path
 from tiercel.agent import log
 from tiercel.changes import history
 from tiercel.changes.impact import Affected, Impact
-from tiercel.config.checks import CHECKS
-from tiercel.config.model import Workspace
+from tiercel.config.model import CHECKS, Workspace
 from tiercel.config.schema import Gates
 from tiercel.errors import TiercelError
 from tiercel.graph.cells import in_cell

@@ -14,9 +14,8 @@ from tiercel.config.schema import Report
 from tiercel.ratio import Ratio
 from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
-from tiercel.site.model import Entry, Page, Part
+from tiercel.site.model import Entry, Page, Part, fill
 from tiercel.site.public import Public
-from tiercel.site.rendering import fill
 
 _BODY = re.compile(rb"<body\b[^>]*>", re.IGNORECASE)
 _GRADES = ((90, "#2e7d32"), (75, "#8a6d00"), (0, "#c0392b"))

@@ -21,11 +21,11 @@ from tiercel.agent.record import Record, clip
 from tiercel.errors import did_you_mean
 from tiercel.services.settings import SweepJob
 from tiercel.sweep.client import Client, fence
-from tiercel.sweep.document import load_routes
 from tiercel.sweep.http import RouteChecks
-from tiercel.sweep.output import Output
 from tiercel.sweep.relations import Relations
 from tiercel.sweep.resources import Resources
+from tiercel.sweep.responses import Output
+from tiercel.sweep.routes import load_routes
 from tiercel.sweep.verdicts import Check, Finding, Stuck, Untried
 
 _LONGEST_MESSAGE = 1_000
@@ -97,8 +97,7 @@ def _checks(client: Client, job: SweepJob) -> list[Check]:
     swept = relations.ordered([route for route in routes if route.address != sweep.reset])
     checks = [check for route in swept for check in RouteChecks(client, resources, route)]
     if job.events:
-        from tiercel.sweep.described import load_events
-        from tiercel.sweep.events import EventChecks
+        from tiercel.sweep.events import EventChecks, load_events
 
         described = load_events(Path(job.events))
         checks += [check for event in described.events for check in EventChecks(client, described, event)]

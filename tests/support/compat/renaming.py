@@ -116,7 +116,7 @@ def _rename_module(text, module):
         return match["start"] + re.sub(rf"\b{last} as", f"{last}{SUFFIX} as", names)
 
     text = re.sub(rf"(?P<start>from {re.escape(package)} import )(?P<names>\([^)]*\)|.*)", rename_in_list, text)
-    if "\ndefault_plugins = (" in text:  # pytest imports these by their last name
+    if "\ndefault_plugins = " in text:  # pytest imports these by their last name
         text = text.replace(f'\n    "{last}",', f'\n    "{last}{SUFFIX}",')
     return re.sub(rf"(?<![\w.]){re.escape(module)}\b", module + SUFFIX, text)
 

@@ -71,6 +71,7 @@ def _try(workspace, setup, with_cache, **variables):
     return trial
 
 
+@pytest.mark.recent
 def test_the_trial_passes_and_then_fails_for_each_edit(reference):
     first, second = reference(Setup())[2].results
 
@@ -85,6 +86,7 @@ def test_the_trial_measures_a_template_through_its_plugin(reference):
     assert reference(Setup(template_plugin=True))[2].results[-1]["files"]["src/shop/page.html"]["executed_lines"]
 
 
+@pytest.mark.recent
 def test_the_trial_reuses_a_result(reference):
     assert reference(Setup())[2].reused
 

@@ -22,7 +22,7 @@ from tasks.mutations.tree import Copy
 _AREAS = {
     "planner": (["graph/**/*.py"], ["graph/*", "matrix/test_cells", "output/test_scope*"]),
     "gates": (["coverage/gates/**/*.py", "coverage/formats/*.py", "audit/*.py", "ratio.py"], ["gates/*"]),
-    "cache": (["cache/**/*.py", "store.py"], ["cache/*"]),
+    "cache": (["cache/**/*.py", "store.py", "snapshot.py"], ["cache/*"]),
     "tracer": (["agent/tracer/**/*.py", "agent/cov_config.py"], ["tracer/*", "runner/test_no_cover"]),
     "observer": (["agent/observer/*.py"], ["cache/*", "observer/*"]),
     "plugin": (

@@ -14,6 +14,7 @@ from tiercel.agent import log
 
 _LAYOUT = "store-1"
 _MARK = b"Signature: 8a477f597d28d172789f06886806bc55\n# Tiercel's store. It is safe to delete.\n"
+_TOTAL = "total-size"
 _TOUCH_AFTER = 3600
 
 
@@ -27,6 +28,7 @@ class Store:
         self._folder = os.path.join(home, _LAYOUT)
         self._prefix = os.path.join(self._folder, "")
         self._made = False
+        self._bytes_added = 0
         self._any_tiercel = any_tiercel
 
     def get(self, *key: str) -> bytes | None:
@@ -60,6 +62,7 @@ class Store:
                 self._made = True
             with files.replacing(Path(self._folder, name)) as file:
                 file.writelines((_checksum(name, value), value))
+                self._bytes_added += file.tell()
 
     def delete(self, *key: str) -> None:
         """Removes a value. Raises `OSError` if it is there, and stays."""
@@ -67,19 +70,40 @@ class Store:
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(self._prefix + self._name(key))
 
-    def shrink(self, most: int) -> None:
-        """Removes the values that went unused the longest, until at most this many bytes are left."""
+    def keep_within(self, most: int) -> None:
+        """Shrinks the store if what this object added may have taken it past this many bytes.
+
+        Adding up a large store's files takes longer than a small run, so a file keeps the total. Runs at the same time
+        can lose each other's additions, so it is counted again each day.
+        """
+        if not self._bytes_added:
+            return
+        path, today, total = Path(self._folder, _TOTAL), time.strftime("%Y-%m-%d"), most + 1
+        with log.suppress(OSError, ValueError):
+            day, counted = path.read_bytes().decode().split()
+            total = int(counted) + self._bytes_added if day == today else total
+        self._bytes_added = 0
+        with log.suppress(OSError):
+            files.write(path, f"{today} {self.shrink(most) if total > most else total}\n".encode())
+
+    def shrink(self, most: int) -> int:
+        """Removes the values that went unused the longest, until at most `most` bytes are left. Returns the rest."""
         found = []
         with log.suppress(OSError):
             for entry in os.scandir(self._folder):
                 with log.suppress(OSError):
-                    if entry.name not in (".gitignore", "CACHEDIR.TAG"):
+                    if entry.name not in (".gitignore", "CACHEDIR.TAG", _TOTAL):
                         found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+        seen = left = 0
         for _, size, path in sorted(found, reverse=True):
-            if (most := most - size) < 0:
+            seen += size
+            if seen <= most:
+                left = seen
+            else:
                 log.debug("evicting %s: the cache is over its size, and this went unused the longest", path)
                 with log.suppress(OSError):
                     os.unlink(path)
+        return left
 
     def _name(self, key: tuple[str, ...]) -> str:
         by = "" if self._any_tiercel else files.own_code()

@@ -6,6 +6,7 @@ Each looks in the cache first. Collecting adds a task for each file that has to 
 from __future__ import annotations
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
@@ -36,6 +37,10 @@ from tiercel.tree import relative, walk, within
 SURVEY = COLLECTION  # RENAMED
 if TYPE_CHECKING:
     from tiercel.agent.protocol import Import, PytestJob, RunTests
+
+
+_RESTORING = threading.Lock()
+"""Lookups are many short system calls, so two threads would spend their time handing each other the GIL."""
 
 
 class RunProject(Kind, frozen=True):
@@ -75,8 +80,10 @@ class Collect(Kind, frozen=True):
             outcome = _outcome(listing)
         files = self._files_to_run(run, sessions, paths)
         run.emit(events.PiecesListed(sessions.batch, len(files)))
-        due = {path: place for place, path in enumerate(files, 1) if not sessions.restore(place, sessions.name(path))}
-        sessions.report_restored_coverage()
+        with _RESTORING:
+            places = enumerate(files, 1)
+            due = {path: place for place, path in places if not sessions.restore(place, sessions.name(path))}
+            sessions.report_restored_coverage()
         if due:
             job.add(self._tasks(run, job.task, sessions, due))
         return outcome

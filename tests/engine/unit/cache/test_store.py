@@ -88,3 +88,24 @@ def test_shrinking_keeps_what_was_used_last(store):
     store.shrink(2 * size)
 
     assert [store.has(key) for key in ("read", "unread", "new")] == [True, False, True]
+
+
+def test_what_several_runs_add_is_summed_until_it_passes_the_limit(tmp_path):
+    for run in range(5):
+        store = Store(tmp_path)
+        store.put("run", str(run), value=b"x" * 96)
+        store.keep_within(350)
+
+    assert sum(Store(tmp_path).has("run", str(run)) for run in range(5)) == 3
+
+
+def test_a_damaged_total_is_counted_again(tmp_path):
+    store = Store(tmp_path)
+    store.put("first", value=b"x" * 96)
+    store.keep_within(1000)
+    next(tmp_path.rglob("total-size")).write_bytes(b"\xff")
+    store.put("second", value=b"x" * 96)
+
+    store.keep_within(150)
+
+    assert store.has("first") + store.has("second") == 1

@@ -22,7 +22,7 @@ from tiercel.cache.line_map import LineMaps
 from tiercel.cache.validation import Validator
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options, names
-from tiercel.config.sections import cache_max_age, cache_max_size
+from tiercel.config.sections import cache_max_age
 from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
@@ -105,7 +105,6 @@ class Cache:
             builder = EntryBuilder(self._files(), self.store, snapshot, self._started, touched)
             for project in self._finished:
                 project._save(builder)
-            self.store.shrink(cache_max_size(self.workspace.table))
         self._digests.save()
 
     def coverage_ended(self) -> None:

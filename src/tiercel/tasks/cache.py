@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tiercel.config.sections import cache_max_size
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Outcome
 from tiercel.tasks.run import Kind, Run
@@ -15,6 +16,14 @@ class SaveCache(Kind, frozen=True):
             run.cache.save(run.snapshot)
             for reason in run.cache.unobserved:
                 run.note("reuse", f"reuse is off: {reason}")
+        return PASSED
+
+
+class LimitCache(Kind, frozen=True):
+    """Keeps the cache within its size, once the tests and the merge have added to it."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        run.store.keep_within(cache_max_size(run.workspace.table))
         return PASSED
 
 

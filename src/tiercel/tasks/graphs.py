@@ -9,7 +9,7 @@ from tiercel.coverage.measured_files import has_coverage
 from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Graph, Group, Outcome, Resources, Task
-from tiercel.tasks.cache import EndCoverage, SaveCache
+from tiercel.tasks.cache import EndCoverage, LimitCache, SaveCache
 from tiercel.tasks.completeness import FindUnclaimedTests, RequireTests
 from tiercel.tasks.coverage import ApplyGates, Merge, Publish, Report, StartMerge
 from tiercel.tasks.environment import LendEnvironment, ProvideEnvironment
@@ -107,6 +107,7 @@ def add_ending(graph: Graph, last: str) -> None:
     background = Resources(background=True)
     graph.add(Task("cache", SaveCache(), needs=[PREPARE], after=[CHECKED], resources=background, always=True))
     graph.add(Task(DONE, EndCoverage(), after=[CHECKED], always=True))
+    graph.add(Task("cache-size", LimitCache(), needs=["cache"], after=[DONE], always=True))
 
 
 def add_completeness(graph: Graph) -> None:

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from support.workspace import REPOSITORY
+
 
 def edges(workspace, *arguments):
     """The edges that `--graph` draws, as (from, kind, to)."""
@@ -95,3 +97,14 @@ def test_where_batches_run_at_once_the_project_that_took_longest_starts_first(wo
     started = re.findall(r"Running (\w+):unit", workspace.tiercel(*command).text)
 
     assert "cow" in started[:2]
+
+
+def test_the_manuals_kind_of_task_fails_a_run_as_it_says(workspace):
+    section = (REPOSITORY / "docs/architecture.md").read_text().partition("### A kind of task")[2]
+    kind, addition = re.findall(r"```python\n(.*?)```", section, re.DOTALL)[:2]
+    script = WITH_A_TASK.format(outcome="FAILED", task=addition.strip().removeprefix("graph.add(")[:-1])
+    workspace.add_test("shop:unit", "pass")
+
+    run = workspace.run(sys.executable, "-c", f"{kind}\nfrom tiercel.tasks.graphs import CHECKED, PREPARE\n{script}")
+
+    assert run.last_line == "failed passed ['The workspace has no README.md.']"

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tiercel import files
+from tiercel.agent import log
 from tiercel.config import pins
 from tiercel.config.model import Workspace
 from tiercel.config.packages import read_lock
@@ -18,13 +19,12 @@ from tiercel.release import pinning
 from tiercel.release.copier import Copier
 from tiercel.release.declarations import MANIFESTS
 from tiercel.release.dependencies import Dependencies
-from tiercel.release.deploys import reports_of
+from tiercel.release.deploys import Withheld, reports_of
 from tiercel.release.manifest import FORMAT, MANIFEST, Bundled, Manifest
 from tiercel.release.outputs import Outputs
 from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
 from tiercel.release.tracked import as_stored, filtered
-from tiercel.release.withheld import Withheld
 from tiercel.tree import relative
 
 _PYPROJECT = "pyproject.toml"
@@ -61,7 +61,7 @@ class Artifact:
         self.left_out = self.copier.copy_tree(workspace.root, (name for name in names if name not in leaking))
 
     def finish(self, reportless: Collection[str] = ()) -> None:
-        """`reportless` suites have just run and measured nothing, so any report of theirs is from another time."""
+        """Adds the reports, the pins and the manifest. `reportless` suites have just run and measured nothing."""
         table, copier = self._workspace.table, self.copier
         deploy = table.deploys[self.deploy]
         wanted = table.products[deploy.product].pins if deploy.product else ()
@@ -78,7 +78,7 @@ class Artifact:
             deploy=self.deploy,
             product=deploy.product,
             pins=wanted,
-            api_docs=next((one.api_docs for one in docs if one.canonical), None),
+            api_docs=next((section.api_docs for section in docs if section.canonical), None),
             reports=entries,
             files=dict(sorted(copier.digests.items())),
         )
@@ -112,7 +112,7 @@ class Artifact:
         return [_PYPROJECT]
 
     def _drop_packages(self) -> list[str]:
-        """A package that stays cannot require one that left: it would fail to install, or take a stranger's."""
+        """Removes the requirements on withheld packages, which would fail to install, or install a stranger's."""
         root, copier, edited = self._workspace.root, self.copier, []
         for name, gone in self._dependencies.to_drop().items():
             if copier.holds(name) and name not in self.filtered:
@@ -128,7 +128,7 @@ class Artifact:
         return edited
 
     def _relock(self, edited: set[str]) -> None:
-        """Also a lock that is older than a rename, and has a package at a place where the artifact has none."""
+        """Updates each uv.lock whose manifests were edited, or that has a package which the artifact lacks."""
         root, copier = self._workspace.root, self.copier
         homes = {
             root,
@@ -141,6 +141,7 @@ class Artifact:
             except (TiercelError, LookupError, TypeError, AttributeError):
                 if folder in homes:
                     raise
+                log.debug("%s is not a valid lock, so it ships as it is", name)
                 continue  # a template, or a test's broken sample
             inside = [member for member in members if not member.startswith("..")]
             lacking = [member for member in inside if not any(map(copier.holds, _manifests(member)))]
@@ -152,12 +153,13 @@ class Artifact:
                 self._withheld and (folder in homes or member in self._withheld) for member in lacking
             ):
                 copier.put(name, (root / name).read_bytes())  # a file, should it have been a link
+                log.debug("locking %s again for %s", name, self.deploy)
                 outcome = "The last artifact is as it was."
                 pinning.relock((copier.top / name).parent, f"In the artifact of {self.deploy}, {name}", outcome)
-                self._sweep()
+                self._adopt_changes()
 
-    def _sweep(self) -> None:
-        """Takes in what uv changed. To learn a package's metadata it may run a build backend, which leaves litter."""
+    def _adopt_changes(self) -> None:
+        """Records what uv changed, and removes what any build backend that it ran left behind."""
         top = self.copier.top
         for here, folders, names in os.walk(top, topdown=False):
             for path in (os.path.join(here, name) for name in (*names, *folders)):
@@ -170,7 +172,7 @@ class Artifact:
                     self.copier.digests[name] = files.digest(path)
 
     def _unignore(self) -> None:
-        """So that `git add` in the artifact takes the reports."""
+        """Edits the .gitignore files, so that `git add` in the artifact takes the reports."""
         copier = self.copier
         ours = [name for name in copier.digests if name.startswith("docs/coverage/")]
         for file, lines in _UNIGNORED.items():

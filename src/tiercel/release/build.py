@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import mkdtemp
+from typing import Any
 
 from msgspec import structs
 
 from tiercel import files, git
+from tiercel.agent import log
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.products import with_products
@@ -23,15 +26,16 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
 from tiercel.locks import Lock
 from tiercel.output.terminal import Terminal, for_people
-from tiercel.release import leaks, telling, trust
+from tiercel.release import messages, refusals
 from tiercel.release.artifact import Artifact
 from tiercel.release.deploys import deploys, products_of, reports_of
 from tiercel.release.manifest import MANIFEST
+from tiercel.release.publishing import releases
+from tiercel.release.publishing.commit import Publication
+from tiercel.release.publishing.targets import target_of
 from tiercel.release.tracked import tracked
+from tiercel.snapshot import Snapshot
 from tiercel.words import some
-
-if TYPE_CHECKING:
-    from tiercel.release.publishing.commit import Publication
 
 _STOPPED = "The build stopped, since {}. The last artifact is as it was."
 # An artifact's reports bear on these.
@@ -48,7 +52,7 @@ def build(
     overwrite: bool = False,
     dry_run: bool = False,
 ) -> None:
-    """With `options.coverage` the tests run first. Any error leaves the last artifacts and the targets alone."""
+    """Builds these deploys, after their tests if `options.coverage`. An error leaves artifacts and targets alone."""
     privacy = [private for private, asked in ((True, update_private), (False, publish)) if asked]
     signals, terminal = Signals(), Terminal(sys.stdout) if dry_run or not options.coverage else for_people()
     with explained(), signals.handled(), signals.raising(), ExitStack() as stack:
@@ -57,7 +61,8 @@ def build(
             job.complete_history()
         job.check(tests=options.coverage)
         if options.coverage:
-            (job.prove if privacy else job.test)(structs.replace(options, release=True), dry_run=dry_run)
+            test = job.test_all_that_ships if privacy else job.test_suites
+            test(structs.replace(options, release=True), dry_run=dry_run)
         artifacts = job.assemble()
         for artifact, prepared in zip(artifacts, job.prepare(artifacts), strict=True):
             job.show(artifact, prepared) if dry_run else job.put_in_place(artifact, prepared)
@@ -83,49 +88,45 @@ class _Build:
         self._source = (git.commit(workspace.root) if privacy else None) or ""
         self._tracked = tracked(workspace)
         self._scratch: Path | None = None
-        self._tested: dict[str, str] | None = None
+        self._tested: Snapshot | None = None
         self._records: dict[str, dict[str, Any] | None] = {}
         """For each suite that ran, its report's record."""
 
     def check(self, *, tests: bool) -> None:
-        """Whatever can be refused is refused before any test."""
+        """Refuses all that can be refused before any test."""
         workspace = self._workspace
-        trust.refuse_credentials(workspace)
+        refusals.refuse_credentials(workspace)
         for name in self._names:
-            trust.check_deploy(workspace, name, self._tracked)
-            leaks.refuse_leaks(workspace, name, self._tracked)
-            trust.check_replaceable(workspace, workspace.dist_dir / name, MANIFEST)
-            for doubt in trust.doubts(workspace, name):
+            refusals.check_deploy(workspace, name, self._tracked)
+            refusals.refuse_leaks(workspace, name, self._tracked)
+            refusals.check_replaceable(workspace, workspace.dist_dir / name, MANIFEST)
+            for doubt in refusals.doubts(workspace, name):
                 self._terminal.say("Warning", doubt, "yellow")
         prepare_state(workspace.state)
         if self._privacy:
-            trust.refuse_uncommitted(workspace)
+            refusals.refuse_uncommitted(workspace)
         if tests:
-            trust.refuse_untested(workspace)
+            refusals.refuse_untested(workspace)
         if tests and self._privacy:
             self._check_targets()
 
     def complete_history(self) -> None:
-        """Only the history tells whether a target's release is older, and whether a withheld product has moved."""
-        from tiercel.release.publishing import releases
-
+        """Unshallows the clone. Only the history tells whether a release is older, or a product has moved."""
         if git.is_shallow(root := self._workspace.root) and releases.fetch_history(root):
             self._terminal.say("Fetched", "the history that this shallow clone lacked")
 
     def _check_targets(self) -> None:
-        """Against artifacts that lack only the reports to come."""
-        from tiercel.release.publishing import overwriting
-
+        """Refuses early what publishing would overwrite, using artifacts that lack only their reports."""
         workspace, read = self._workspace, {name: self._publications(name) for name in self._names}
-        for name in (name for name in read if not (self._overwrite or all(one.is_first for one in read[name]))):
+        for name in (name for name in read if not (self._overwrite or all(each.is_first for each in read[name]))):
             artifact = Artifact(workspace, name, self._scratch_folder(), self._tracked)
             artifact.finish([report.suite for report in reports_of(workspace, name) if report.suite])
             for publication in read[name]:
                 publication.prepare(artifact.copier)
-        overwriting.refuse((one for each in read.values() for one in each), undecided=_AFTER_REPORTS)
+        messages.refuse_overwriting(chain.from_iterable(read.values()), undecided=_AFTER_REPORTS)
 
-    def test(self, options: Options, *, dry_run: bool) -> None:
-        """Without publishing, only the clients' suites run."""
+    def test_suites(self, options: Options, *, dry_run: bool) -> None:
+        """Runs the clients' suites, which is all that a build needs if it does not publish."""
         from tiercel.output.display import Display
         from tiercel.runner.run import run
 
@@ -134,7 +135,7 @@ class _Build:
                 self._terminal.say("Warning", f"no client of {name} names a suite, so it is built untested", "yellow")
         suites = self._suites()
         if not dry_run:
-            self._tested = trust.digests(self._workspace, self._tracked)
+            self._tested = Snapshot(self._workspace.root, self._tracked)
         for suite, selectors in suites:
             if dry_run:
                 self._terminal.say("Would test", f"{suite.label}; until then, the reports that there are stand in")
@@ -144,8 +145,8 @@ class _Build:
                 raise Interrupted(result.signal)
             self._accept(result, selectors)
 
-    def prove(self, options: Options, *, dry_run: bool) -> None:
-        """Before publishing: the checks, all that ships and the suites, in one run."""
+    def test_all_that_ships(self, options: Options, *, dry_run: bool) -> None:
+        """Before publishing, runs the checks, the tests of all that ships and the suites, in one run."""
         from tiercel.release.shipped import Shipped
         from tiercel.release.test_run import Proof
 
@@ -156,12 +157,12 @@ class _Build:
         if dry_run:
             proof.describe(self._terminal, options)
             return
-        self._tested = trust.digests(self._workspace, self._tracked)
+        self._tested = Snapshot(self._workspace.root, self._tracked)
         passed, results = proof.run(self._terminal, options)
         if not passed:
             raise BuildStopped(_STOPPED.format(f"a check, a test or a gate of {some(self._names)} failed"))
         for result in results[: len(shipped)]:
-            trust.refuse_ignored(result, self._tested)
+            refusals.refuse_ignored(result, self._tested.files)
         for result, (_, selectors) in zip(results[len(shipped) :], suites, strict=True):
             self._accept(result, selectors)
 
@@ -174,11 +175,11 @@ class _Build:
             raise BuildStopped(_STOPPED.format(f'no test of "{suite.label}" ran'))
         if result.coverage and result.coverage.key != suite.key:
             raise BuildStopped(_STOPPED.format(f'only part of "{suite.label}" ran; name whole projects in "suite"'))
-        trust.refuse_ignored(result, self._tested or {})
+        refusals.refuse_ignored(result, self._tested.files if self._tested else ())
         self._records |= dict.fromkeys(selectors, read_metadata(result.coverage.folder) if result.coverage else None)
 
     def _suites(self) -> list[tuple[Plan, list[str]]]:
-        """Each once, however it is spelt, with the products of all the deploys that name it."""
+        """Each suite once, with the selectors that name it, and the products of the deploys that do."""
         workspace = self._workspace
         named: dict[str, list[tuple[str, str]]] = {}
         for name in self._names:
@@ -201,8 +202,8 @@ class _Build:
                 (staged / name).mkdir()
                 artifacts.append(artifact := Artifact(workspace, name, staged / name, self._tracked))
                 if self._tested is not None:
-                    trust.refuse_left_out(workspace, artifact.left_out)
-                    trust.refuse_edited(workspace, self._tested, artifact.copier)
+                    refusals.refuse_left_out(workspace, artifact.left_out)
+                    refusals.refuse_changed(self._tested, artifact.copier)
                 artifact.finish([suite for suite, record in self._records.items() if record is None])
                 for found in artifact.reports:
                     if found.record != self._records.get(found.report.suite or "", found.record):
@@ -212,17 +213,15 @@ class _Build:
         return artifacts
 
     def _settle_new_dist(self) -> None:
-        """It ignores itself, or the next `git add` would take a copy of the tree."""
+        """Removes a new dist/ that stayed empty, or has git ignore it: it holds a copy of the tree."""
         dist = self._workspace.dist_dir
-        with suppress(OSError), Lock(outputs_lock(self._workspace)):
+        with log.suppress(OSError), Lock(outputs_lock(self._workspace)):
             (dist / ".gitignore").write_text("*\n") if any(dist.iterdir()) else dist.rmdir()
 
     def prepare(self, artifacts: list[Artifact]) -> list[list[Publication]]:
         """Each artifact's commits. Every target is checked before any is changed."""
         if not self._privacy:
             return [[] for _ in artifacts]
-        from tiercel.release.publishing import overwriting
-
         if git.commit(self._workspace.root) != self._source:
             raise BuildStopped(_STOPPED.format("HEAD moved meanwhile"))
         prepared = [self._publications(artifact.deploy) for artifact in artifacts]
@@ -231,16 +230,13 @@ class _Build:
                 publication.prepare(artifact.copier)
         every = [publication for publications in prepared for publication in publications]
         if not self._overwrite:
-            overwriting.refuse(every)
+            messages.refuse_overwriting(every)
         for publication in every[1:]:  # each is looked at once more as its turn comes
             publication.check_unmoved()
         return prepared
 
     def _publications(self, deploy: str) -> list[Publication]:
         """Reads each target as it is now."""
-        from tiercel.release.publishing.commit import Publication
-        from tiercel.release.publishing.targets import target_of
-
         workspace, found = self._workspace, []
         targets = (target_of(workspace, deploy, private=private) for private in self._privacy)
         for target in {target.address: target for target in targets}.values():
@@ -249,8 +245,6 @@ class _Build:
         return found
 
     def _scratch_folder(self) -> Path:
-        from tempfile import mkdtemp
-
         workspace = self._workspace
         if self._scratch is None:
             self._scratch = self._stack.enter_context(
@@ -259,26 +253,21 @@ class _Build:
         return Path(mkdtemp(dir=self._scratch))
 
     def put_in_place(self, artifact: Artifact, publications: list[Publication]) -> None:
-        """The targets first: a push is what is likeliest to fail."""
+        """Publishes, and then replaces the last artifact, since a push is likeliest to fail."""
         workspace, target = self._workspace, self._workspace.dist_dir / artifact.deploy
-        telling.contents(self._terminal, artifact, "Bundled")
+        messages.contents(self._terminal, artifact, "Bundled")
         for publication in publications:
             publication.deliver()
-            self._tell_losses(publication, "Overwrote")
-            telling.published(self._terminal, publication)
+            messages.losses(self._terminal, publication, "Overwrote")
+            messages.published(self._terminal, publication)
         with Lock(outputs_lock(workspace)):
-            trust.check_replaceable(workspace, target, MANIFEST)
+            refusals.check_replaceable(workspace, target, MANIFEST)
             files.swap_in(artifact.copier.top, target)
-        telling.built(self._terminal, artifact, target, "Built")
+        messages.built(self._terminal, artifact, target, "Built")
 
     def show(self, artifact: Artifact, publications: list[Publication]) -> None:
-        telling.contents(self._terminal, artifact, "Would take")
-        telling.built(self._terminal, artifact, self._workspace.dist_dir / artifact.deploy, "Would build")
+        messages.contents(self._terminal, artifact, "Would take")
+        messages.built(self._terminal, artifact, self._workspace.dist_dir / artifact.deploy, "Would build")
         for publication in publications:
-            self._tell_losses(publication, "Would undo")
-            telling.planned(self._terminal, publication)
-
-    def _tell_losses(self, publication: Publication, verb: str) -> None:
-        from tiercel.release.publishing import overwriting
-
-        overwriting.tell(self._terminal, publication, verb)
+            messages.losses(self._terminal, publication, "Would undo")
+            messages.planned(self._terminal, publication)

@@ -20,7 +20,7 @@ from tiercel.tree import above, relative, walk
 
 
 def reports(workspace: Workspace, selectors: Sequence[str]) -> list[Path]:
-    """For `all`, every report, and the files that other tools read."""
+    """The reports to remove. For `all`, that is every report, and the files that other tools read."""
     home, key = workspace.coverage_dir, plan(workspace, selectors).key
     candidates = sorted(home.glob("*")) if key == "all" else [home / key, home / f"{key}{PARTIAL}"]
     found = [folder for folder in candidates if is_marked(folder, RECORD)]

@@ -16,7 +16,7 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 
 class Copier:
-    """Links stay links, so that nothing comes in through one; and nothing is written through one."""
+    """Copies files into a folder. Links stay links, so that nothing is read or written through one."""
 
     def __init__(self, top: Path, last: Path | None) -> None:
         """`last` is the folder that this one will replace. With it, no file here may be changed in place."""
@@ -55,7 +55,7 @@ class Copier:
         return left_out | links
 
     def put(self, name: str, content: bytes, *, executable: bool = False) -> None:
-        """In place of whatever has that name."""
+        """Writes a file in place of whatever has that name."""
         if name in self.digests:
             self.remove(name)
         self._write(name, [content], 0o755 if executable else 0o644)
@@ -131,7 +131,7 @@ def _is_real(top: str, folder: str, known: dict[tuple[str, str], bool]) -> bool:
 
 
 def _leads_out(top: Path, name: str) -> bool:
-    """Also one that comes back in by naming the tree's own folder, which a copy would not have."""
+    """Whether a link leaves the tree, even to come back by the tree's own name, which a copy would not have."""
     way = os.path.normpath(os.path.join(os.path.dirname(name), os.readlink(top / name)))
     return (
         os.path.isabs(way) or way.split(os.sep)[0] == ".." or not Path(os.path.realpath(top / name)).is_relative_to(top)

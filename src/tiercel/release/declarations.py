@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from tiercel.changes.scan import parse
 from tiercel.config import pins, poetry, reading
 from tiercel.config.packages import Package, canonical, read_package
 from tiercel.config.reading import read_ini, section, text_of
@@ -42,9 +42,9 @@ def name_of(package: Package) -> str | None:
 
 
 def needs_of(package: Package) -> Iterator[Need]:
-    """All but those that it takes from a named index, which are not the tree's whatever they are called."""
+    """A package's requirements, except those from a named index, which are never the tree's."""
     folder, declared = package.folder, package.declared
-    sources = {canonical(name): _listed(one) for name, one in section(declared, "tool", "uv", "sources").items()}
+    sources = {canonical(name): _listed(source) for name, source in section(declared, "tool", "uv", "sources").items()}
     of_poetry = section(declared, "tool", "poetry")
     tables = [section(of_poetry, "dependencies"), *poetry.groups(of_poetry).values()]
     for table in tables:
@@ -54,21 +54,21 @@ def needs_of(package: Package) -> Iterator[Need]:
     lines += [(line, True) for listed in optional_lists(declared) for line in listed]
     # Beside [project] dependencies, Poetry's table only says where those come from.
     for name, entry in () if package.has_dependencies else tables[0].items():
-        lines.append((name, any(one.get("optional") for one in _listed(entry))))
+        lines.append((name, any(source.get("optional") for source in _listed(entry))))
     lines += [(name, True) for name in sources]
     for line, is_optional in lines:
         if required := requirement_name(line):
             found = sources.get(required, [])
-            texts = [*(one.get("path") for one in found), _local_path(str(line))]
+            texts = [*(source.get("path") for source in found), _local_path(str(line))]
             places = (Path(os.path.normpath(folder / text)) for text in texts if isinstance(text, str))
-            if not found or not all("index" in one or "source" in one for one in found):
+            if not found or not all("index" in source or "source" in source for source in found):
                 yield Need(required, is_optional, next(places, None))
     named = {requirement_name(line) for line, _ in lines}
     yield from (need for need in _listed_in(folder / REQUIREMENTS, folder, set()) if need.name not in named)
 
 
 def _listed_in(file: Path, folder: Path, seen: set[str]) -> Iterator[Need]:
-    """In a file of requirements, and in those that it includes. pip takes a path from `folder`, where it runs."""
+    """The requirements in a file and in those that it includes. pip takes a path from `folder`, where it runs."""
     seen.add(os.path.realpath(file))
     for line in reading.lines(text_of(file)):
         if included := _INCLUDED.fullmatch(line):
@@ -99,21 +99,15 @@ def optional_lists(document: dict[str, Any]) -> Iterator[list[Any]]:
         section(document, "tool", "pdm", "dev-dependencies"),
     )
     of_uv = section(document, "tool", "uv").get("dev-dependencies")
-    return (one for one in (of_uv, *(one for table in tables for one in table.values())) if isinstance(one, list))
+    return (
+        found for found in (of_uv, *(group for table in tables for group in table.values())) if isinstance(found, list)
+    )
 
 
 def requirement_name(line: object) -> str | None:
-    """A URL with a tool's own placeholders is no valid requirement, yet has a name."""
+    """The package that a line requires, even if its URL has a tool's own placeholders."""
     direct = _DIRECT.match(line) if isinstance(line, str) else None
     return canonical(direct[1]) if direct else pins.name_of(line)
-
-
-def parse(path: Path) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(path.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return None
 
 
 def _local_path(line: str) -> str | None:
@@ -153,4 +147,4 @@ def _strings(top: ast.AST) -> list[str]:
 
 
 def _listed(entry: object) -> list[dict[str, Any]]:
-    return [one if isinstance(one, dict) else {} for one in (entry if isinstance(entry, list) else [entry])]
+    return [item if isinstance(item, dict) else {} for item in (entry if isinstance(entry, list) else [entry])]

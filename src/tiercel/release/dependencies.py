@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
-from tiercel.changes.scan import mentions
+from tiercel.agent import log
+from tiercel.changes.scan import MODULE_SUFFIXES, running_imports
 from tiercel.config.model import Workspace
 from tiercel.config.packages import find_sources, read_package
 from tiercel.errors import TiercelError
 from tiercel.release import declarations
 from tiercel.release.declarations import MANIFESTS, REQUIREMENTS, Need
-from tiercel.release.withheld import Withheld
+from tiercel.release.deploys import Withheld
 from tiercel.tree import above, relative, within
 
-_MODULES = (".py", ".pyi", ".pyx", ".so", ".pyd")
 _TEST_FILE = re.compile(r"(?:conftest|setup|test_.*|.*_test)\.py")
 _TEST_FOLDERS = {"tests", "test"}
 
 
 class Dependencies:
-    """A package goes by its folder. That of the workspace's own is empty."""
+    """The packages in the tree, each known by its folder. That of the workspace's own package is ""."""
 
     def __init__(self, workspace: Workspace, withheld: Withheld, tracked: Collection[str]) -> None:
         self._root = root = workspace.root
@@ -45,7 +42,7 @@ class Dependencies:
         for name in sorted(found) if withheld else ():
             folder = posixpath.dirname(name)
             # A template, or a test's broken sample, only has the name of a manifest.
-            with suppress(TiercelError, TypeError, AttributeError):
+            with log.suppress(TiercelError, TypeError, AttributeError):
                 if folder not in self._needs:
                     package = read_package(root / folder)
                     self._needs[folder] = list(declarations.needs_of(package))
@@ -55,7 +52,7 @@ class Dependencies:
                     if name not in withheld:
                         self._shipped.add(folder)
         self._files: dict[str, list[str]] = defaultdict(list)
-        for name in (name for name in tracked if self._needs and name.endswith(_MODULES)):
+        for name in (name for name in tracked if self._needs and name.endswith(MODULE_SUFFIXES)):
             self._files[next((folder for folder in above(name) if folder in self._needs), "")].append(name)
         self._code = cache(self._find_code)
 
@@ -70,6 +67,7 @@ class Dependencies:
         return {name: gone for name, gone in found.items() if gone and name in self._tracked}
 
     def refuse_imported(self, deploy: str) -> None:
+        """Refuses a shipped package whose code imports a withheld package that it requires."""
         for folder in sorted(self._shipped):
             gone = [(need, place) for need, place in self._reached(folder) if self._lacks_code(place)]
             code = [name for name in self._code(folder) if name not in self._withheld] if gone else []
@@ -79,7 +77,7 @@ class Dependencies:
                 # An extra is optional, unless the package cannot even be imported without it.
                 files = [name for name in code if self._is_entry(name)] if need.is_optional else code
                 for name in files:
-                    for line, module in _imports(self._root / name, only_unguarded=need.is_optional):
+                    for line, module in running_imports(self._root / name, top_level_only=need.is_optional):
                         if not modules.isdisjoint((module, *above(module, "."))):
                             raise TiercelError(
                                 f"{deploy} would ship a package that cannot work: the one in {folder or '.'}/ requires "
@@ -88,6 +86,7 @@ class Dependencies:
                             )
 
     def refuse_unbuildable(self, deploy: str) -> None:
+        """Refuses a shipped package whose readme or licence is withheld."""
         root, withheld = self._root, self._withheld
         for folder in sorted(self._shipped):
             named = (relative(path, root) for path in declarations.files_to_build(read_package(root / folder)))
@@ -99,7 +98,7 @@ class Dependencies:
                 )
 
     def _reached(self, folder: str) -> Iterator[tuple[Need, str]]:
-        """What it requires of the tree, also by way of the shipped packages that it requires."""
+        """What a package requires from the tree, directly or through shipped packages, and where each is."""
         waiting, seen = [folder], {folder}
         while waiting:
             current = waiting.pop()
@@ -111,7 +110,7 @@ class Dependencies:
                         waiting.append(place)
 
     def _place(self, need: Need) -> str | None:
-        """Where in the tree it is. Of two packages with its name, one that ships is meant."""
+        """Where in the tree a requirement is. Of two packages with its name, one that ships is meant."""
         if need.place is not None and need.place.is_relative_to(self._root):
             place = "" if need.place == self._root else relative(need.place, self._root)
             if need.place.exists() or need.name not in self._named:
@@ -122,18 +121,18 @@ class Dependencies:
         return place is not None and (place not in self._shipped if place in self._needs else place in self._withheld)
 
     def _lacks_code(self, place: str) -> bool:
-        """A package's manifest may ship while its sources are a product's."""
+        """Whether a package is withheld, or all its sources are while its manifest ships."""
         code = self._code(place) if place in self._needs else []
         return self._has_left(place) or (bool(code) and all(name in self._withheld for name in code))
 
     def _provided(self, need: Need, place: str) -> set[str]:
-        """Of an archive, or a package that is not here, only the names tell."""
+        """The modules that a requirement provides. For an archive or an absent package, they are guessed."""
         code = self._code(place) if place in self._needs else []
         guesses = (need.name, need.name.rpartition("-")[2], posixpath.basename(place))
         return set(self._modules(place, code)) or {name.replace("-", "_") for name in guesses}
 
     def _find_code(self, folder: str) -> list[str]:
-        """Its modules, without its tests. Scripts and docs are not among them where its layout is known."""
+        """A package's modules, without its tests, and without scripts and docs if its layout is known."""
         root, package = self._root, read_package(self._root / folder)
         sources = {*self._sources, *find_sources(package)}
         files = [name for name in self._files[folder] if not self._is_test(name, folder)]
@@ -144,7 +143,7 @@ class Dependencies:
         return bool(_TEST_FILE.fullmatch(base) or _TEST_FOLDERS.intersection(folders))
 
     def _modules(self, folder: str, files: Iterable[str]) -> Iterator[str]:
-        """Each file by its name from every folder that could be on `sys.path`, as a namespace hides which is."""
+        """The files' module names from every folder that could be on `sys.path`, since a namespace hides which is."""
         outermost = posixpath.dirname(folder) if self._is_package(folder) else folder
         for name in files:
             directory, base = posixpath.split(name)
@@ -160,32 +159,3 @@ class Dependencies:
         """Whether any use of the package runs this file."""
         folder, base = posixpath.split(name)
         return base == "__init__.py" and not (folder and self._is_package(posixpath.dirname(folder)))
-
-
-def _imports(path: Path, *, only_unguarded: bool) -> Iterator[tuple[int, str]]:
-    """Each with its line. A file that this interpreter cannot parse is searched as text."""
-    if (tree := declarations.parse(path)) is None:
-        yield from mentions(path.read_bytes()) if path.is_file() and not only_unguarded else ()
-        return
-    for node in tree.body if only_unguarded else _running(tree):
-        if isinstance(node, ast.Import):
-            yield from ((node.lineno, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from ((node.lineno, f"{node.module}.{alias.name}") for alias in node.names)
-        elif isinstance(node, ast.Call) and _last_name(node.func) in ("import_module", "__import__"):
-            yield from ((node.lineno, str(first.value)) for first in node.args[:1] if isinstance(first, ast.Constant))
-
-
-def _last_name(node: ast.expr) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
-def _running(tree: ast.Module) -> Iterator[ast.AST]:
-    """Every node but those that only a type checker reaches."""
-    waiting: list[ast.AST] = [tree]
-    while waiting:
-        yield (node := waiting.pop())
-        if isinstance(node, ast.If) and _last_name(node.test) == "TYPE_CHECKING":
-            waiting += node.orelse
-        else:
-            waiting += reversed(list(ast.iter_child_nodes(node)))

@@ -1,12 +1,18 @@
-"""Deploys by name: the reports that their clients list, and the folders that they must not hold."""
+"""What the configuration says of a deploy: its reports, its product, and the paths that it withholds."""
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from tiercel.config.absence import owned
 from tiercel.config.model import Workspace
 from tiercel.config.schema import Report
 from tiercel.errors import TiercelError, did_you_mean
+from tiercel.tree import relative
+
+_ALWAYS_SHIPPED = ("pyproject.toml", "uv.lock")
 
 
 def check_declared(name: str, known: Iterable[str], kind: str) -> None:
@@ -31,3 +37,74 @@ def reports_of(workspace: Workspace, deploy: str) -> list[Report]:
 
 def products_of(workspace: Workspace, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, (workspace.table.deploys[name].product for name in names))))
+
+
+class _Rule(NamedTuple):
+    """One deploy's paths, each as a prefix."""
+
+    denied: tuple[str, ...]
+    allowed: tuple[str, ...]
+
+
+class Withheld:
+    """What none of these deploys ships: other products' paths, and whatever `ships` does not list.
+
+    `name in withheld` asks about a file, or about all of a folder. With no deploy, nothing is withheld.
+    """
+
+    def __init__(self, workspace: Workspace, deploys: Iterable[str]) -> None:
+        root, table = workspace.root, workspace.table
+        chosen = [table.deploys[name] for name in deploys]
+        tops = {relative(top, root): name for name, product in table.products.items() for top in owned(root, product)}
+        self._rules = []
+        for deploy in chosen:
+            listed = (".",) if deploy.ships is None else (*deploy.ships, *_ALWAYS_SHIPPED)
+            denied = tuple(_prefix(top) for top, owner in tops.items() if owner != deploy.product)
+            self._rules.append(_Rule(denied, tuple(_prefix(relative(root / text, root)) for text in listed)))
+        shipped = {deploy.product for deploy in chosen} if chosen else set(table.products)
+        self.owners = {_prefix(top): owner for top, owner in tops.items() if owner not in shipped}
+        """For each path of a withheld product, with a slash at its end, that product."""
+        self._anything = not self.ships_all_of(".")
+        self.lists_what_ships = bool(chosen) and all(deploy.ships is not None for deploy in chosen)
+
+    def __bool__(self) -> bool:
+        return self._anything
+
+    def __contains__(self, name: str) -> bool:
+        prefix = _prefix(name)
+        return self._anything and all(
+            prefix.startswith(denied) or not (prefix.startswith(allowed) or _any_below(prefix, allowed))
+            for denied, allowed in self._rules
+        )
+
+    def ships_all_of(self, folder: str) -> bool:
+        prefix = _prefix(folder)
+        return not self._rules or any(
+            prefix.startswith(allowed) and not prefix.startswith(denied) and not _any_below(prefix, denied)
+            for denied, allowed in self._rules
+        )
+
+    def lists_apart(self, name: str, other: str) -> bool:
+        """Whether an entry of `ships` holds `name` and not `other`."""
+        entries = (entry for rule in self._rules for entry in rule.allowed)
+        return any(_prefix(name).startswith(entry) and not _prefix(other).startswith(entry) for entry in entries)
+
+    def owner(self, name: str) -> str | None:
+        """The withheld product that owns this path."""
+        prefix = _prefix(name)
+        return next((owner for top, owner in self.owners.items() if prefix.startswith(top)), None)
+
+    def inside(self, folder: str) -> str | None:
+        """A withheld product that has files in this folder."""
+        prefix = _prefix(folder)
+        return next((owner for top, owner in self.owners.items() if top.startswith(prefix)), None)
+
+
+def _prefix(name: str) -> str:
+    """What the names of a path, and of all below it, start with once they end in a slash."""
+    name = posixpath.normpath(name)
+    return "" if name == "." else f"{name}/"
+
+
+def _any_below(prefix: str, others: tuple[str, ...]) -> bool:
+    return any(other.startswith(prefix) for other in others)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -26,7 +27,7 @@ class Bundled(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: int
+    format: Annotated[int, msgspec.Meta(ge=FORMAT)]
     generator: str
     deploy: str
     product: str | None = None

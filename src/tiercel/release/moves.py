@@ -1,20 +1,96 @@
-"""Learns from git's history whether a product's files have left the path that it owns."""
+"""Refuses a release if a withheld product is not at the paths that it owns, since it may be at one that ships."""
 
 from __future__ import annotations
 
 import os
 import posixpath
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tiercel import git
+from tiercel.agent import log
+from tiercel.config.absence import Pruned
+from tiercel.config.model import Workspace
 from tiercel.config.reading import lines, read_section, section
 from tiercel.errors import TiercelError
+from tiercel.release.deploys import Withheld
 from tiercel.tree import above
+
+_ALIKE = 0.75
+
+
+def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection[str], subject: str) -> None:
+    """Checks each withheld path. `names` are the files of the tree, and `subject` is what is being made."""
+    if not withheld.owners:
+        return
+    root, table = workspace.root, workspace.table
+    built = table.absence.artifact if isinstance(table, Pruned) else None
+    by_spelling = {_folded(top): top for top in withheld.owners}
+    spellings = tuple(by_spelling)
+
+    def refusal(top: str, problem: str, remedy: str) -> TiercelError:
+        return TiercelError(
+            f"{subject} could publish the product {withheld.owners[top]}: products.{withheld.owners[top]}.owns names "
+            f"{top.removesuffix('/')}, {problem}. {remedy}"
+        )
+
+    def ships_unnamed(name: str, owned: str) -> bool:
+        """Whether it would ship, though nothing says that it is meant to."""
+        return name not in withheld and not withheld.lists_apart(name, owned) and not (built and built.had(name))
+
+    for name in names:
+        if (folded := _folded(f"{name}/")).startswith(spellings) and name not in withheld:
+            top = next(top for spelling, top in by_spelling.items() if folded.startswith(spelling))
+            if not f"{name}/".startswith(top):
+                raise refusal(top, f"but {name} is spelt otherwise", "Correct `owns`, or rename one of the two.")
+    for top in withheld.owners:
+        path = top.removesuffix("/")
+        if os.path.islink(root / path) and (target := _link_target(root, path)) and target not in withheld:
+            raise refusal(top, f"which is only a link to {target}", "Add that file to `owns`.")
+        if not (built and not built.had(path)) and not _has_content(root, path, names):
+            if not withheld.lists_what_ships:
+                remedy = "Correct `owns`, or add the files to git. To do without them, list what the deploy `ships`."
+                raise refusal(top, "where git tracks nothing of it", remedy)
+            if like := next((place for place in _spelt_alike(path, names) if ships_unnamed(place, path)), None):
+                remedy = f"Correct `owns`. If {like} is meant to ship, list it by itself under the deploy's `ships`."
+                raise refusal(top, f"which is not here, while {like} is", remedy)
+        if move := _find_move(root, path, names, partial(ships_unnamed, owned=path)):
+            whose = "whose files" if move.folder == path else f"whose files in {move.folder}"
+            problem = f"{whose} have {'all' if move.is_whole else 'mostly'} moved, one of them to {move.example}"
+            remedy = "Correct `owns`. If they are meant to ship, list their new place under the deploy's `ships`."
+            raise refusal(top, problem, remedy)
+
+
+def _spelt_alike(path: str, names: Collection[str]) -> list[str]:
+    """The files and folders of which this path may be a misspelling."""
+    parts = path.split("/")
+    places = {tuple(name.split("/")[: len(parts)]) for name in names if name.count("/") >= len(parts) - 1}
+    return sorted(
+        "/".join(place)
+        for place in places - {tuple(parts)}
+        if all(SequenceMatcher(None, *pair).ratio() >= _ALIKE for pair in zip(parts, place, strict=True))
+    )
+
+
+def _folded(name: str) -> str:
+    """The same for names that differ only in case, or in how their accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _link_target(root: Path, name: str) -> str | None:
+    real = Path(os.path.realpath(root / name))
+    return real.relative_to(root).as_posix() if real.is_relative_to(root) else None
+
+
+def _has_content(root: Path, path: str, names: Collection[str]) -> bool:
+    own = (name for name in names if _is_in(name, path) and not _stays_behind(name, path))
+    return any(os.path.isfile(root / name) for name in own)
 
 
 class _File(NamedTuple):
@@ -22,7 +98,7 @@ class _File(NamedTuple):
     size: int
 
 
-class Move(NamedTuple):
+class _Move(NamedTuple):
     example: str
     """The new place of one of the files."""
     folder: str
@@ -30,7 +106,7 @@ class Move(NamedTuple):
     is_whole: bool
 
 
-def find_move(root: Path, path: str, names: Collection[str], ships: Callable[[str], bool]) -> Move | None:
+def _find_move(root: Path, path: str, names: Collection[str], ships: Callable[[str], bool]) -> _Move | None:
     """A move of all or most of the files at `path` to places that ship. A shallow clone may not know of it.
 
     `names` are the files of the tree as it is now.
@@ -53,12 +129,12 @@ def find_move(root: Path, path: str, names: Collection[str], ships: Callable[[st
             else:  # the public part was taken out first, and the product is what remained or came later
                 is_most = is_whole and len(left) >= len(here)
             if left and is_most:
-                return Move(next(moved[name] for name in had if name in moved), folder, is_whole)
+                return _Move(next(moved[name] for name in had if name in moved), folder, is_whole)
     return None
 
 
-def stays_behind(name: str, path: str) -> bool:
-    """`mv old/* new` leaves a folder's hidden files, such as its .gitignore."""
+def _stays_behind(name: str, path: str) -> bool:
+    """Whether `mv old/* new` would leave this file, as it does a .gitignore."""
     return name[len(path) + 1 :].startswith(".") and not posixpath.basename(path).startswith(".")
 
 
@@ -71,17 +147,17 @@ def _size(path: Path) -> int:
 
 
 def _before_removals(root: Path, path: str) -> list[str]:
-    """HEAD if files are missing since, then the parents of the last commit to remove any and of the largest."""
+    """The commits to compare: HEAD if files are missing, and those before the last and the largest removal."""
     removed = ("--name-only", "--no-renames", "--diff-filter=D")
     found = ["HEAD"] if git.ask(root, "diff", "HEAD", *removed, "--", path) else []
-    log = git.ask(root, "log", "--format=%x00%H", "--no-follow", "--no-show-signature", *removed, "--", path) or ""
-    if commits := [entry.splitlines() for entry in log.split("\0") if entry]:
+    history = git.ask(root, "log", "--format=%x00%H", "--no-follow", "--no-show-signature", *removed, "--", path) or ""
+    if commits := [entry.splitlines() for entry in history.split("\0") if entry]:
         found += [f"{commit[0]}^" for commit in (commits[0], max(commits, key=len))]
     return list(dict.fromkeys(found))
 
 
 def _files_at(root: Path, commit: str, path: str) -> dict[str, _File]:
-    """Without the empty ones, which tell nothing: git pairs any two."""
+    """The files at a path in a commit, except the empty ones: git takes any two of those for a rename."""
     listing = git.ask(root, "ls-tree", "-r", "-z", "--long", commit, "--", path) or ""
     rows = (
         (*fields.split()[2:], name) for fields, _, name in (row.partition("\t") for row in listing.split("\0")[:-1])
@@ -89,12 +165,12 @@ def _files_at(root: Path, commit: str, path: str) -> dict[str, _File]:
     return {
         name: _File(id, 1 if size == "-" else int(size))  # a submodule has no size
         for id, size, name in rows
-        if size != "0" and not stays_behind(name, path)
+        if size != "0" and not _stays_behind(name, path)
     }
 
 
 def _new_places(root: Path, before: str, gone: dict[str, _File], path: str) -> dict[str, str]:
-    """By git's renames; by content, for a copy that was made earlier; by name, for files that were rewritten too."""
+    """Where each file went: by git's renames, by content for an earlier copy, or by name after a rewrite."""
     options = ("--find-renames", "--diff-filter=AR", "--name-status", "-z", "--relative", "--no-ext-diff")
     words = iter((git.ask(root, "diff", *options, before, "--") or "").split("\0")[:-1])
     renamed, added = {}, []
@@ -125,7 +201,7 @@ def _namesakes(gone: Collection[str], path: str, added: Collection[str]) -> Iter
 def _named_at(root: Path, commit: str, path: str) -> list[str]:
     """If that commit's table gave the path to a product: the path, and the domains' sources in it."""
     table = {}
-    with suppress(TiercelError), TemporaryDirectory() as folder:
+    with log.suppress(TiercelError), TemporaryDirectory() as folder:
         copy = Path(folder, "pyproject.toml")
         copy.write_bytes(git.run(root, "cat-file", "blob", f"{commit}:./pyproject.toml").stdout)
         table = read_section(copy, "tool", "tiercel")

@@ -27,7 +27,7 @@ def show(workspace: Workspace, name: str) -> None:
 
 
 def install(workspace: Workspace, name: str) -> None:
-    """The manifest and the lock change together, or neither does."""
+    """Declares a product's pins. pyproject.toml and the lock change together, or neither does."""
     check_declared(name, workspace.table.products, "product")
     terminal, signals, pins = Terminal(sys.stdout), Signals(), workspace.table.products[name].pins
     if absent := with_products(workspace, [name]).products[name]:

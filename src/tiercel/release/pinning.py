@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from tiercel.release.declarations import optional_lists, requirement_name
 
 
 def with_pins(content: bytes, product: str, wanted: Sequence[str]) -> bytes:
-    """Among the dependencies, in place of other versions. A file that lists none gets a group named as the product."""
+    """Adds pins in place of other versions: to the dependencies, or else to a group with the product's name."""
 
     def change(document: Any) -> None:
         if "project" in document and "dependencies" not in document["project"].get("dynamic", ()):
@@ -36,7 +36,7 @@ def with_pins(content: bytes, product: str, wanted: Sequence[str]) -> bytes:
 
 
 def _gives_way(line: object, pin: str, wanted: Sequence[str]) -> bool:
-    """A pin for one platform leaves the lines for others alone."""
+    """Whether a pin replaces this line. A pin for one platform leaves the lines for others alone."""
     old, new = pins.parse_requirement(line), pins.parse_requirement(pin)
     same = old and new and canonical(old.name) == canonical(new.name) and new.marker in (None, old.marker)
     return bool(same) and line not in wanted
@@ -52,7 +52,7 @@ def _with_extras(pin: str, replaced: list[str]) -> str:
 
 
 def without_packages(content: bytes, names: Collection[str]) -> bytes:
-    """Wherever it requires them, or says where they come from."""
+    """Removes these packages wherever the file requires them, or says where they come from."""
 
     def change(document: Any) -> None:
         of_poetry = section(document, "tool", "poetry")
@@ -80,16 +80,13 @@ def _edited(content: bytes, change: Callable[[Any], None]) -> bytes:
     document = tomlkit.parse(text.replace("\r\n", "\n") if crlf else text)
     change(document)
     edited = tomlkit.dumps(document).replace("\n", "\r\n" if crlf else "\n").encode()
-    return codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8) + edited
+    return codecs.BOM_UTF8 + edited if content.startswith(codecs.BOM_UTF8) else edited
 
 
 def relock(folder: Path, name: str, outcome: str) -> None:
-    """uv keeps every version that the changes allow."""
+    """Runs `uv lock`, which keeps every version that the changes allow. `outcome` ends the error."""
     done = uv.run(["lock", "--no-python-downloads", "--no-progress"], folder)
     if done.returncode:
-        said = "".join(f"  {line}\n" for line in _telling(done.stderr))
+        lines = done.stderr.splitlines()[-25:]
+        said = "".join(f"  {line}\n" for line in lines if line.strip() and not line.startswith("Using "))
         raise TiercelError(f"{name} cannot be brought up to date. uv says:\n{said}{outcome}")
-
-
-def _telling(output: str) -> Iterator[str]:
-    return (line for line in output.splitlines()[-25:] if line.strip() and not line.startswith("Using "))

@@ -62,10 +62,10 @@ class Reports:
                 self._below[top or "."].append(name)
 
     def find(self, report: Report) -> Found:
-        """Where a run leaves it."""
+        """Looks for a report where a run leaves it."""
         workspace, command = self._workspace, self._command(report)
         if report.suite is None:
-            places = (Path(os.path.normpath(workspace.root / (report.path or "") / one)) for one in _IN_OTHER_TREES)
+            places = (Path(os.path.normpath(workspace.root / (report.path or "") / below)) for below in _IN_OTHER_TREES)
             folder = next((place for place in places if self._holds_report(place)), None)
             missing = f"{report.path} has no coverage/ with an index.html"
             return Found(report, folder, command, () if folder else (missing,))
@@ -87,7 +87,7 @@ class Reports:
         return self._judged(report, folder, record, (entry and entry.sources_digest) or record.get("sources_digest"))
 
     def digest(self, suite: str, among: Callable[[str], bool] = lambda _: True) -> str:
-        """Of the sources that the suite measures, as a run would record it."""
+        """The digest of the sources that a suite measures, as a run would record it."""
         workspace, domains = self._workspace, plan(self._workspace, [suite]).domains
         state = {
             name.encode(errors="backslashreplace").decode(): digest[:32]

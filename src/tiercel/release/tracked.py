@@ -19,6 +19,7 @@ def in_git(root: Path) -> list[str]:
 
 
 def tracked(workspace: Workspace) -> list[str]:
+    """The files that an artifact may hold."""
     if not (names := in_git(workspace.root)):
         raise TiercelError(
             f"An artifact holds the files that git tracks, and it tracks none in {workspace.root}. "
@@ -35,16 +36,20 @@ def tracked(workspace: Workspace) -> list[str]:
 
 
 def filtered(root: Path, names: Iterable[str]) -> set[str]:
-    """Those that git stores otherwise than they lie here. Under git-crypt, say, the working tree has the secret."""
-    feed = b"".join(os.fsencode(name) + b"\0" for name in names)
-    fields = os.fsdecode(_answer(root, "check-attr", "-z", "--stdin", "filter", feed=feed)).split("\0")
+    """The files that a git filter changes. Under git-crypt, say, the working tree has the secret."""
+    fields = os.fsdecode(_answer(root, "check-attr", "-z", "--stdin", "filter", feed=nul_terminated(names))).split("\0")
     plain = ("unspecified", "unset", "set", "lfs")
     return {name for name, driver in zip(fields[::3], fields[2::3], strict=False) if driver not in plain}
 
 
 def as_stored(path: Path) -> bytes:
-    """In the index of its own repository, which may be a submodule."""
+    """A file's content in the index of its own repository, which may be a submodule."""
     return _answer(path.parent, "cat-file", "blob", f":./{path.name}")
+
+
+def nul_terminated(names: Iterable[str]) -> bytes:
+    """Names as git reads them with `-z --stdin`."""
+    return b"".join(os.fsencode(name) + b"\0" for name in names)
 
 
 def _answer(folder: Path, *arguments: str, feed: bytes = b"") -> bytes:

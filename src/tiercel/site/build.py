@@ -27,7 +27,7 @@ from tiercel.output.terminal import Terminal
 from tiercel.process import variables
 from tiercel.processes import OWN_GROUP, kill_group
 from tiercel.release.deploys import check_declared
-from tiercel.release.trust import check_replaceable
+from tiercel.release.refusals import check_replaceable
 from tiercel.site.public import Public
 from tiercel.snapshot import Snapshot
 from tiercel.tree import relative, within

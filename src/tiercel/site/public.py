@@ -8,11 +8,10 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.config.model import Workspace
-from tiercel.release.deploys import products_of
+from tiercel.release.deploys import Withheld, products_of
+from tiercel.release.moves import refuse_misplaced
 from tiercel.release.outputs import Outputs
-from tiercel.release.renames import refuse_misplaced
 from tiercel.release.tracked import filtered, in_git
-from tiercel.release.withheld import Withheld
 from tiercel.tree import relative, walk
 
 

@@ -15,7 +15,7 @@ from tiercel.config.sections import docs_paths
 from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock
-from tiercel.release.trust import check_replaceable
+from tiercel.release.refusals import check_replaceable
 from tiercel.site import api, openapi
 from tiercel.site.model import Entry, Page, Part, fill, link, short_menus
 from tiercel.site.public import Public

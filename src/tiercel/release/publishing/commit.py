@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from tiercel import git
+from tiercel.agent import log
 from tiercel.errors import TiercelError
 from tiercel.release import manifest
 from tiercel.release.copier import Copier
 from tiercel.release.manifest import MANIFEST
 from tiercel.release.pages import timeless
-from tiercel.release.publishing import folders, releases
-from tiercel.release.publishing.command import GitFailed
-from tiercel.release.publishing.edits import Edits
-from tiercel.release.publishing.releases import SOURCE_REFS, Release
-from tiercel.release.publishing.scratch import Entry, Scratch
+from tiercel.release.publishing import releases, repository, targets
+from tiercel.release.publishing.releases import SOURCE_REFS, Edits, Release
+from tiercel.release.publishing.repository import Entry, GitFailed, Scratch
 from tiercel.release.publishing.targets import Target
+from tiercel.release.tracked import nul_terminated
 
 _UNDATED = "it holds an artifact, but no commit there says which source it came from, so it may be newer. Compare them"
 
 
 class Publication:
+    """One artifact on its way to one target: `read_target`, then `prepare`, then `deliver`."""
+
     def __init__(self, root: Path, source: str, deploy: str, target: Target, scratch: Path) -> None:
         """`source` is the workspace's commit."""
         self.target = target
@@ -57,7 +59,7 @@ class Publication:
         target, scratch = self.target, self._scratch
         with self._explained("read"):
             if target.kind == "checkout":
-                folders.check_clean(target)
+                targets.check_clean(target)
             if target.kind == "new":
                 scratch.git("init", "--quiet", "--bare", "--template=", str(scratch.folder))
             else:
@@ -98,7 +100,7 @@ class Publication:
         return found.files
 
     def _is_source(self, commit: str) -> bool:
-        """Its table tells of a fork, or an upstream, with commits that were never fetched here."""
+        """Whether the target is a source tree. A fork with unfetched commits is known by its configuration."""
         table = None if self._release else self._held.get("pyproject.toml")
         has_table = table is not None and b"[tool.tiercel" in self._scratch.blob(table.id)
         return has_table or bool(git.ask(self._root, "merge-base", "HEAD", commit))
@@ -109,26 +111,27 @@ class Publication:
         return {ref: id for id, _, ref in (row.partition("\t") for row in rows)}
 
     def prepare(self, copier: Copier) -> None:
-        """The artifact, and whatever else the target holds that no earlier artifact put there."""
+        """Commits the artifact, with whatever else the target holds that no earlier artifact put there."""
         scratch = self._scratch
         with self._explained("prepare the commit for"):
             (scratch.folder / "info").mkdir(exist_ok=True)
             (scratch.folder / "info" / "attributes").write_text("* -filter\n")  # LFS would leave its objects here
             scratch.git("read-tree", self._parent or "--empty")
-            leaving = _lines(name for name in self._held if name in self._ours)
-            scratch.git_in(copier.top, "update-index", "--force-remove", "-z", "--stdin", given=leaving)
-            adding = _lines(copier.digests)
-            scratch.git_in(copier.top, "update-index", "--add", "--replace", "-z", "--stdin", given=adding)
+            leaving = nul_terminated(name for name in self._held if name in self._ours)
+            scratch.git_in(copier.top, "update-index", "--force-remove", "-z", "--stdin", feed=leaving)
+            adding = nul_terminated(copier.digests)
+            scratch.git_in(copier.top, "update-index", "--add", "--replace", "-z", "--stdin", feed=adding)
             tree, before = scratch.text("write-tree"), self._parent or scratch.text("mktree")
             fields = os.fsdecode(scratch.git("diff-tree", "-r", "-z", "--name-status", before, tree)).split("\0")
             self.changes = dict(zip(fields[1::2], fields[::2], strict=False))
             if self._only_times_differ(copier):
+                log.debug("the reports differ only in their times, so there is nothing to publish")
                 self.changes = {}
             if self.changes:
                 self._find_losses(scratch.files(tree), copier.top)
                 self.commit = scratch.commit(tree, self._parent, releases.message(self.deploy, self._source))
             if self.target.kind == "checkout":
-                folders.check_room(self.target, self.changes)
+                targets.check_room(self.target, self.changes)
 
     def _find_losses(self, coming: Mapping[str, Entry], artifact: Path) -> None:
         release = self._release
@@ -140,12 +143,12 @@ class Publication:
         self.edited = edits.lost(self.changes, self._held, coming, artifact)
 
     def check_unmoved(self) -> None:
-        """What was found of the target holds only while it is as it was read."""
+        """Refuses a target that has changed since it was read."""
         target = self.target
         with self._explained("publish to"):
             if target.kind == "checkout":
-                folders.check_clean(target)
-                folders.check_room(target, self.changes)
+                targets.check_clean(target)
+                targets.check_room(target, self.changes)
             if target.kind == "new":
                 moved = target.folder.exists() and any(target.folder.iterdir())
             else:
@@ -156,7 +159,7 @@ class Publication:
             raise TiercelError(f"{target.shown} moved on while the artifact was prepared. Publish again.")
 
     def deliver(self) -> None:
-        """Never by force: if the target moves even after this last look, git refuses."""
+        """Sends the commit. It never forces, so git refuses if the target moves after the last check."""
         target, scratch = self.target, self._scratch
         self.check_unmoved()
         with self._explained("publish to"):
@@ -167,22 +170,23 @@ class Publication:
             if target.kind == "remote":
                 self._push(f"{self.commit}:{self.branch}")
             elif target.kind == "checkout":
-                folders.advance(target, scratch.folder, self.branch, self._parent, self.changes)
+                targets.advance(target, scratch.folder, self.branch, self._parent, self.changes)
             else:
-                folders.create(target, scratch.folder)
+                targets.create(target, scratch.folder)
 
     def _record_source(self) -> None:
-        """So that a commit between the last release's source and this one is known to be older."""
+        """Notes that this source gave the same artifact, so that earlier commits are known to be older."""
         release, source = self._release, self._source
-        if release is None or any(releases.is_ancestor(self._root, source, one) for one in release.sources):
+        if release is None or any(releases.is_ancestor(self._root, source, known) for known in release.sources):
             return
         if self.target.kind == "checkout":
-            folders.set_ref(self.target, SOURCE_REFS + source, release.commit)
+            repository.run(self.target.folder, "update-ref", SOURCE_REFS + source, release.commit)
             return
         try:
             self._push(f"{release.commit}:{SOURCE_REFS}{source}")
         except GitFailed:  # some hosts take only branches and tags
-            others = (one for one in release.sources if not releases.is_ancestor(self._root, one, source))
+            log.debug("%s refused the ref, so an empty commit records the source", self.target.shown)
+            others = (known for known in release.sources if not releases.is_ancestor(self._root, known, source))
             message = releases.message(self.deploy, source, *others)
             self._push(f"{self._scratch.commit(f'{self._parent}^{{tree}}', self._parent, message)}:{self.branch}")
 
@@ -190,7 +194,7 @@ class Publication:
         self._scratch.git("push", "--quiet", *options, "--", self.target.address, refspec)
 
     def _only_times_differ(self, copier: Copier) -> bool:
-        """Testing the same tree again makes reports that differ in nothing but the time of their run."""
+        """Whether the only changes are the times in reports, as after testing the same tree again."""
         reports = [name for name in self.changes if name != MANIFEST]
         if not reports or any(self.changes[n] != "M" or not n.startswith("docs/coverage/") for n in reports):
             return False
@@ -208,7 +212,3 @@ class Publication:
                 f"{what}. git says:\n{failure}Nothing was forced: it and the last artifact of {self.deploy} are as "
                 "they were. Mend the cause, and publish again."
             ) from None
-
-
-def _lines(names: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(name) + b"\0" for name in names)

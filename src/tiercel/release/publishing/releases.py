@@ -1,19 +1,21 @@
-"""A target's last release, the source commits that it stands for, and whether the one to publish follows them."""
+"""A target's last release, and what a new one could undo: a newer source commit, or others' edits since."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tiercel import git
-from tiercel.release.publishing.scratch import Scratch
+from tiercel.release.publishing.repository import Entry, GitFailed, Scratch, entries
 
 SOURCE_REFS = "refs/tiercel/sources/"
 """A release that changes no file makes no commit. It leaves a ref here, named as its source, on the last release."""
 _TRAILER = "^Source-Commit: ([0-9a-f]{40,64})$"
+_SUBMODULE = "160000"
 
 
 class Release(NamedTuple):
@@ -24,24 +26,26 @@ class Release(NamedTuple):
 
 
 def message(deploy: str, *sources: str) -> str:
-    return "\n".join([f"Publish {deploy} from {sources[0][:12]}", "", *(f"Source-Commit: {one}" for one in sources)])
+    return "\n".join(
+        [f"Publish {deploy} from {sources[0][:12]}", "", *(f"Source-Commit: {source}" for source in sources)]
+    )
 
 
 def last_release(scratch: Scratch, tip: str, refs: Mapping[str, str]) -> Release | None:
-    """Among the commits that the scratch repository has."""
+    """The last release among the commits that the scratch repository has."""
     search = ("--max-count=1", "--date-order", "--extended-regexp", f"--grep={_TRAILER}", "--format=%B")
     found = scratch.text("rev-list", *search, tip, "--")
     if not (named := re.findall(_TRAILER, found, re.MULTILINE)):
         return None
     commit = found.split(maxsplit=2)[1]
     later = (ref.removeprefix(SOURCE_REFS) for ref, id in refs.items() if id == commit)
-    return Release(commit, (*named, *(one for one in later if re.fullmatch("[0-9a-f]{40,64}", one))))
+    return Release(commit, (*named, *(name for name in later if re.fullmatch("[0-9a-f]{40,64}", name))))
 
 
 def why_not_after(root: Path, release: Release, head: str) -> str | None:
     """Why publishing `head` may undo this release, and what to do about it."""
-    for source in (one for one in release.sources if not is_ancestor(root, one, head)):
-        known, came = has_commit(root, source), f"its last release came from {source[:12]}"
+    for source in (commit for commit in release.sources if not is_ancestor(root, commit, head)):
+        known, came = _has_commit(root, source), f"its last release came from {source[:12]}"
         if known and is_ancestor(root, head, source):
             return f"{came}, which is newer than this commit, {head[:12]}. Publish from that commit or a later one"
         if known and _was_rewritten_into(root, source, head):
@@ -64,7 +68,7 @@ def fetch_history(root: Path) -> bool:
     return not git.is_shallow(root)
 
 
-def has_commit(root: Path, commit: str) -> bool:
+def _has_commit(root: Path, commit: str) -> bool:
     return git.ask(root, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
@@ -90,3 +94,88 @@ def _was_rewritten_into(root: Path, source: str, head: str) -> bool:
         or words("rev-list", "--count", "--cherry-pick", "--right-only", f"{head}...{source}", "--") == ["0"]
         or words("merge-tree", "--write-tree", head, source) == [tree]
     )
+
+
+class Edits:
+    """Finds what others did in a target. It compares git's objects, so converted line endings are no edit."""
+
+    def __init__(
+        self,
+        scratch: Scratch,
+        root: Path,
+        source: str | None,
+        released: Mapping[str, Entry],
+        digests: Mapping[str, str],
+    ) -> None:
+        """Takes the last release: its source commit, its files, and the digests in its manifest."""
+        self._scratch = scratch
+        self._root = root
+        self._source = source if source and _has_commit(root, source) else None
+        self._released = released
+        self._digests = digests
+
+    def lost(
+        self, names: Collection[str], held: Mapping[str, Entry], coming: Mapping[str, Entry], artifact: Path
+    ) -> dict[str, str]:
+        """Those of `names` in which replacing `held` by `coming` loses someone's work, and what that work was."""
+        amended, found = self._amended(names), {}
+        for name in names:
+            base, theirs, ours = self._released.get(name), held.get(name), coming.get(name)
+            if theirs is None:
+                if base or name in self._digests:
+                    found[name] = "deleted"
+            elif base is None:
+                if not self._was_in_source(name, theirs):
+                    found[name] = "added"
+            elif ours and ours.mode != theirs.mode and self._has_new_mode(name, base, theirs):
+                found[name] = "mode changed"
+            elif (name in amended or theirs.id != base.id) and not (
+                (ours and ours.id == theirs.id)
+                or self._was_in_source(name, theirs)
+                or (name not in amended and self._is_kept(name, base, theirs, ours, artifact))
+            ):
+                found[name] = "edited"
+        return found
+
+    def _amended(self, names: Collection[str]) -> set[str]:
+        """The files that the release's own commit holds otherwise than Tiercel wrote them."""
+        listed = {name: self._released[name] for name in names if name in self._released and name in self._digests}
+        blobs = {name: entry.id for name, entry in listed.items() if entry.mode != _SUBMODULE}
+        amended = listed.keys() - blobs.keys()
+        for name, content in zip(blobs, self._scratch.blobs(list(blobs.values())), strict=True):
+            forms = (content, content.replace(b"\n", b"\r\n"))
+            if all(hashlib.sha256(form).hexdigest() != self._digests[name] for form in forms):
+                original = self._source and git.run(self._root, "cat-file", "blob", f"{self._source}:./{name}").stdout
+                if not original or content not in (original, original.replace(b"\r\n", b"\n")):
+                    amended.add(name)
+        return amended
+
+    def _has_new_mode(self, name: str, base: Entry, theirs: Entry) -> bool:
+        """The manifest has no modes, so the source tells whether the release's own commit was amended."""
+        listing = git.run(self._root, "ls-tree", "-z", self._source, "--", name).stdout if self._source else b""
+        return theirs.mode != base.mode or theirs.mode != entries(listing).get(name, base).mode
+
+    def _was_in_source(self, name: str, theirs: Entry) -> bool:
+        """Whether the source has had this very file since the release, whatever became of it there later."""
+        since = f"{self._source}..HEAD" if self._source else "HEAD"
+        options = ("--format=", "--raw", "--no-abbrev", "--no-renames", "--no-follow", "--root", "--full-history")
+        rows = (git.ask(self._root, "log", *options, since, "--", name) or "").splitlines()
+        return any(tuple(row.split()[1:4:2]) == theirs for row in rows)
+
+    def _is_kept(self, name: str, base: Entry, theirs: Entry, ours: Entry | None, artifact: Path) -> bool:
+        """Whether git only normalised the file, or the new one has every change that was made to it."""
+        if any(entry.mode == _SUBMODULE for entry in (base, theirs, ours) if entry):
+            return False
+        scratch, before = self._scratch, self._scratch.blob(base.id)
+        normalised = scratch.git_in(artifact, "hash-object", "--stdin", f"--path={name}", feed=before)
+        if normalised.decode().strip() == theirs.id:
+            return True
+        if ours is None:
+            return False
+        versions = {"ours": scratch.blob(ours.id), "base": before, "theirs": scratch.blob(theirs.id)}
+        for file, content in versions.items():
+            (scratch.folder / file).write_bytes(content)
+        try:
+            return scratch.git("merge-file", "--stdout", "--quiet", *versions) == versions["ours"]
+        except GitFailed:  # they conflict, or are binary
+            return False

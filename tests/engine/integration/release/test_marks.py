@@ -9,7 +9,7 @@ from support.workspace import Workspace
 CHANGES = ("rename", "accept", "shard")
 RELEASES = ("build", "publish", "site")
 REMOVED = {
-    "the refusal of a product that moved": "import tiercel.release.renames as r; r.refuse_misplaced = lambda *_: None",
+    "the refusal of a product that moved": "import tiercel.release.moves as r; r.refuse_misplaced = lambda *_: None",
     "the search for outputs": "from tiercel.release.outputs import Outputs; Outputs._judge = lambda *_: False",
     "the markers of folders": "import tiercel.release.outputs as o; o.Outputs._is_output_folder = lambda *_: False",
     "the editing of pages": "import tiercel.release.pages as p; p._NAME_CELL = p.re.compile(b'$^x')",

@@ -1,4 +1,4 @@
-"""What must hold so that what ships is what was tested, and holds nothing of another product's."""
+"""What a build refuses, so that what ships is what was tested, works, and holds nothing that is withheld."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.changes.tool_files import is_tool_path
-from tiercel.config.absence import owned
+from tiercel.config.absence import owned, why_absent
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
-from tiercel.coverage.report_folder import check_replaceable as check_ours
+from tiercel.coverage import report_folder
 from tiercel.errors import BuildStopped, TiercelError
 from tiercel.graph.plan import plan
 from tiercel.graph.result import Result
 from tiercel.release.copier import Copier
-from tiercel.release.deploys import products_of, reports_of
-from tiercel.release.withheld import Withheld
+from tiercel.release.dependencies import Dependencies
+from tiercel.release.deploys import Withheld, products_of, reports_of
+from tiercel.release.moves import refuse_misplaced
 from tiercel.snapshot import Snapshot
 from tiercel.tree import relative, within
 from tiercel.words import some
@@ -26,6 +27,7 @@ _CREDENTIALS = re.compile(r"https?://[^/]*@|[\w+]+://[^/:]*:[^/]*@", re.IGNORECA
 
 
 def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> None:
+    """Refuses a deploy whose product is not in git, or that would bundle a report on withheld code."""
     root, own = workspace.root, products_of(workspace, [deploy])
     for top in (relative(top, root) for name in own for top in owned(root, workspace.table.products[name])):
         if not os.path.lexists(root / top) or not any(name == top or name.startswith(f"{top}/") for name in names):
@@ -55,8 +57,8 @@ def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> N
 
 
 def check_replaceable(workspace: Workspace, folder: Path, marker: str) -> None:
-    """An artifact or a site goes whole, and would take with it a repository that was made there to publish it."""
-    check_ours(workspace, folder, marker)
+    """Refuses to replace a folder that Tiercel did not make, or in which someone made a git repository."""
+    report_folder.check_replaceable(workspace, folder, marker)
     if os.path.lexists(folder / ".git"):
         raise TiercelError(
             f"{relative(folder, workspace.root)} has a .git, which would be lost when the folder is replaced. "
@@ -65,11 +67,15 @@ def check_replaceable(workspace: Workspace, folder: Path, marker: str) -> None:
 
 
 def doubts(workspace: Workspace, deploy: str) -> Iterator[str]:
-    """What the table allows, though it may not be meant."""
+    """Warnings of what the configuration allows, though it may not be meant."""
     root, withheld = workspace.root, Withheld(workspace, [deploy])
     domains = workspace.domains.values()
-    gone = {one.name for one in domains if one.sources and all(relative(top, root) in withheld for top in one.sources)}
-    for domain in (one for one in domains if one.sources and one.name not in gone):
+    gone = {
+        other.name
+        for other in domains
+        if other.sources and all(relative(top, root) in withheld for top in other.sources)
+    }
+    for domain in (other for other in domains if other.sources and other.name not in gone):
         yield from (f"{domain.name} uses {used}, which {deploy} does not ship" for used in domain.uses if used in gone)
 
 
@@ -83,7 +89,7 @@ def refuse_credentials(workspace: Workspace) -> None:
 
 
 def refuse_untested(workspace: Workspace) -> None:
-    """The tests would see an untracked file that the artifact would lack."""
+    """Refuses untracked code, which the tests would see and the artifact would lack."""
     code = code_folders(workspace)
     if untracked := [name for name in _untracked(workspace) if _is_code(workspace, name, code)]:
         raise TiercelError(
@@ -119,7 +125,7 @@ def refuse_uncommitted(workspace: Workspace) -> None:
 
 
 def refuse_ignored(result: Result, tracked: Collection[str]) -> None:
-    """git ignores these sources, yet they ran. A version file is the exception: a build backend writes it again."""
+    """Refuses sources that ran though git ignores them, except a version file, which a build backend writes."""
     ran = [name for name, counts in result.coverage.files.items() if counts[0].covered] if result.coverage else []
     if lacking := [name for name in ran if name not in tracked and Path(name).stem.strip("_") != "version"]:
         raise TiercelError(
@@ -134,31 +140,37 @@ def refuse_changed(tested: Snapshot, copier: Copier) -> None:
         raise BuildStopped(f"The build stopped, since {changed[0]} changed while the tests ran. Build again.")
 
 
-# TEMPORARY: use Snapshot(workspace.root, names), whose `files` has the names
-class Tested(dict[str, str]):
-    def __init__(self, workspace: Workspace, names: Collection[str]) -> None:
-        self.snapshot = Snapshot(workspace.root, names)
-        super().__init__(self.snapshot.files)
-
-
-digests = Tested  # TEMPORARY
-
-
-# TEMPORARY: use refuse_changed
-def refuse_edited(workspace: Workspace, tested: dict[str, str], copier: Copier) -> None:
-    assert isinstance(tested, Tested)
-    refuse_changed(tested.snapshot, copier)
-
-
 def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
     return within(workspace.root / name, code) or os.path.basename(name) in SETTINGS_FILES
 
 
 def _untracked(workspace: Workspace) -> Iterator[str]:
-    """But for what Tiercel, Python and the delegates' runners write."""
+    """The untracked files, except what Tiercel, Python and the delegates' runners write."""
     root, table = workspace.root, workspace.table
     others = (report.path for client in table.clients.values() for report in client.docs.coverage if report.path)
     outputs = {*workspace.outputs, *(Path(os.path.normpath(root / path / "coverage")) for path in others)}
     for name in git.files(root, "--others", "--exclude-standard") or ():
         if not is_tool_path(name) and not within(root / name, outputs):
             yield name
+
+
+def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
+    """Refuses a tree from which something withheld could ship, or in which a shipped package needs it."""
+    table = workspace.table
+    if (product := table.deploys[deploy].product) and (pins := table.products[product].pins):
+        from tiercel.environments.indexes.mirrors import check_lockable
+
+        check_lockable(workspace.root, pins)  # or `uv lock` could ask the public index for a private name
+    if not (withheld := Withheld(workspace, [deploy])):
+        return
+    refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
+    for text in table.deploys[deploy].ships or ():
+        top = f"{relative(workspace.root / text, workspace.root)}/"
+        if not why_absent(table, text) and not any(f"{name}/".startswith(top) for name in tracked):
+            raise TiercelError(
+                f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
+                "can hold. Add the files, or take it out of the list."
+            )
+    dependencies = Dependencies(workspace, withheld, tracked)
+    dependencies.refuse_imported(deploy)
+    dependencies.refuse_unbuildable(deploy)

@@ -203,7 +203,7 @@ class _Build:
                 artifacts.append(artifact := Artifact(workspace, name, staged / name, self._tracked))
                 if self._tested is not None:
                     refusals.refuse_left_out(workspace, artifact.left_out)
-                    refusals.refuse_changed(self._tested, artifact.copier)
+                    refusals.refuse_changed(workspace, self._tested, artifact.copier)
                 artifact.finish([suite for suite, record in self._records.items() if record is None])
                 for found in artifact.reports:
                     if found.record != self._records.get(found.report.suite or "", found.record):

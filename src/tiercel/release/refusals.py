@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tiercel import git
+from tiercel import files, git
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned, why_absent
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
@@ -39,8 +39,10 @@ def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> N
     for report in reports_of(workspace, deploy):
         places = [report.path or ""]
         if report.suite is not None:
-            projects = [batch.project for batch in plan(workspace, [report.suite]).batches]
-            places = [p.delegate.cwd if p.delegate else str(path) for p in projects for path in p.paths or [root]]
+            places = []
+            for project in (batch.project for batch in plan(workspace, [report.suite]).batches):
+                command = project.check or project.delegate
+                places += [command.cwd] if command else map(str, project.paths or [root])
         owners = [withheld.owner(relative(root / place, root)) for place in places]
         if owners and all(owners):
             raise TiercelError(
@@ -134,10 +136,11 @@ def refuse_ignored(result: Result, tracked: Collection[str]) -> None:
         )
 
 
-def refuse_changed(tested: Snapshot, copier: Copier) -> None:
-    """Stops the build if a file differs from what was tested. Call it after the files were copied."""
-    if changed := tested.changed(tested.files.keys() - copier.links):
-        raise BuildStopped(f"The build stopped, since {changed[0]} changed while the tests ran. Build again.")
+def refuse_changed(workspace: Workspace, tested: Snapshot, copier: Copier) -> None:
+    """Stops the build if what was copied differs from what was tested. A test may rewrite a file as it was."""
+    for name in (name for name in tested.files if name not in copier.links):
+        if not tested.had_digest(name, copier.digests.get(name) or files.digest(workspace.root / name)):
+            raise BuildStopped(f"The build stopped, since {name} changed while the tests ran. Build again.")
 
 
 def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:

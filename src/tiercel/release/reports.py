@@ -117,8 +117,7 @@ class Reports:
 
     def _command(self, report: Report) -> str | None:
         there = os.path.normpath(report.path or "")
-        runs = (
-            p.id for p in self._workspace.projects.values() if p.delegate and os.path.normpath(p.delegate.cwd) == there
-        )
+        commands = ((id, project.check or project.delegate) for id, project in self._workspace.projects.items())
+        runs = (id for id, command in commands if command and os.path.normpath(command.cwd) == there)
         selector = report.suite or next(runs, None)
         return shlex.join(["tiercel", "test", selector]) if selector else None

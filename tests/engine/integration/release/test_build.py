@@ -36,6 +36,17 @@ def shop(workspace, tmp_path):
     return workspace
 
 
+@pytest.mark.slow
+def test_a_tracked_file_that_a_test_writes_again_unchanged_does_not_stop_the_build(shop):
+    shop.add_test("shop:e2e", "Path('run.sh').write_bytes(Path('run.sh').read_bytes())")
+    shop.commit()
+    written = (shop.root / "run.sh").stat().st_mtime_ns
+
+    assert shop.run("build", "api", "--coverage").exit_code == 0
+    assert (shop.root / "run.sh").stat().st_mtime_ns > written
+    assert shop.read("dist/api/run.sh") == shop.read("run.sh")
+
+
 def test_a_build_tests_each_suite_once_and_ships_the_tracked_tree_with_its_reports(shop, tmp_path):
     shop.write("notes.txt", "untracked")
     shop.write("js/coverage/lcov-report/index.html", "theirs")

@@ -62,7 +62,7 @@ def task_build() -> Iterator[Task]:
     from tiercel.release.deploys import deploys
 
     workspace = _workspace()
-    known = list(workspace.table.deploys)
+    known = list(workspace.config.deploys)
     group = _group("build", known, task_build.__doc__)
     for name in dict.fromkeys([*known, *_asked("build")]):
         chosen = _or_exit(partial(deploys, workspace, [name]))

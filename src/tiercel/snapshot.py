@@ -260,8 +260,3 @@ def _drop_if_older(bytecode: str, moment_ns: int) -> None:
     with log.suppress(OSError):
         if os.stat(bytecode).st_mtime_ns < moment_ns:
             os.unlink(bytecode)
-
-
-# TEMPORARY: use the method of the run's Snapshot, which walks no tree
-def drop_stale_bytecode(workspace: Workspace) -> None:
-    Snapshot.take(workspace, python_only=True).drop_stale_bytecode(workspace)

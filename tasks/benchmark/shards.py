@@ -21,9 +21,8 @@ from tasks.benchmark.contenders import choose
 from tasks.benchmark.prepare import compile_tiercel, prepare
 from tasks.benchmark.suites import SUITES
 from tiercel.evidence.results import BatchResult
-from tiercel.graph.run_folder import MANIFEST, SEAL
-from tiercel.shards import durations, seal
-from tiercel.tasks.pytest import SURVEY
+from tiercel.graph.run_folder import COLLECTION, MANIFEST, SEAL
+from tiercel.shards import durations, runs
 
 SHARDS, SLACK = 4, 0.15
 _MOST = 64
@@ -59,7 +58,7 @@ def _equal(name: str, single: tuple[outcomes.Outcomes, points.Measured], tree: P
 
 def _piece_seconds(folder: Path) -> list[float]:
     batches = [msgspec.json.decode(path.read_bytes(), type=BatchResult) for path in folder.glob("results/*.json")]
-    return [ms / 1000 for batch in batches for name, ms in durations.measured(batch, {}).items() if name != SURVEY]
+    return [ms / 1000 for batch in batches for name, ms in durations.measured(batch, {}).items() if name != COLLECTION]
 
 
 def balance(bench: Bench, scratch: Path) -> bool:
@@ -121,7 +120,7 @@ def _dealt(whole: Path, to: Path, count: int, cases: int) -> None:
         path.write_text(json.dumps(result | {"pieces": [survey, own]}))
         (folder / MANIFEST).write_text(json.dumps(manifest))
         (folder / "blobs/batch-001/listed.json").write_text(json.dumps([piece["name"] for piece in pieces[:count]]))
-        seal.write(folder, msgspec.json.decode((folder / SEAL).read_bytes(), type=seal.Seal))
+        runs.write_seal(folder, msgspec.json.decode((folder / SEAL).read_bytes(), type=runs.Seal))
 
 
 def growth(scratch: Path) -> bool:

@@ -6,9 +6,9 @@ import pytest
 import uv
 
 from support.agent_coverage import agent_coverage  # noqa: F401 (a fixture)
-from support.collector.lab import THIS_VERSION, VERSIONS, Lab
 from support.midnight import wait_out_midnight
 from support.pythons import interpreter
+from support.tracer.lab import THIS_VERSION, VERSIONS, Lab
 from support.workspace import Workspace
 
 

@@ -12,7 +12,9 @@ def _short(name):
 
 def pieces(run):
     batches = (json.loads(path.read_text()) for path in sorted(run.folder.glob("results/*.json")))
-    return {_short(piece["name"]): piece for batch in batches for piece in batch["pieces"] if piece["name"] != COLLECTION}
+    return {
+        _short(piece["name"]): piece for batch in batches for piece in batch["pieces"] if piece["name"] != COLLECTION
+    }
 
 
 def ran(run):

@@ -21,7 +21,7 @@ _EXCEPT = "or list it in audit.exceptions."
 
 def mirrors(workspace: Workspace, tests: Mapping[str, list[Path]], sources: Sequence[str]) -> Iterator[Finding]:
     """The test files that mirror no source. `tests` are by project; `sources` are workspace-relative, and sorted."""
-    settings, root = workspace.table.audit, workspace.root
+    settings, root = workspace.config.audit, workspace.root
     excepted: dict[str, list[str]] = defaultdict(list)
     for pattern in settings.exceptions:
         for top in paths.expand(root, [pattern], "audit.exceptions"):

@@ -57,7 +57,7 @@ def bench(workspace: Workspace, names: Sequence[str], out: Path | None, override
 
 
 def _chosen(workspace: Workspace, names: Sequence[str]) -> dict[str, Benchmark]:
-    known = workspace.table.benchmarks
+    known = workspace.config.benchmarks
     if not known:
         raise TiercelError('The table has no benchmark. Add [tool.tiercel.benchmarks.NAME] with a "command".')
     for name in names:

@@ -190,7 +190,7 @@ class ProjectCache:
             log.debug("miss for %s of %s: %s", name, self._project.id, reason)
             return Miss(reason)
         if (validator := self._validator) is None:
-            age = cache_max_age(cache.workspace.table)
+            age = cache_max_age(cache.workspace.config)
             validator = self._validator = Validator(self._key, cache._files(), cache.store, cache._line_maps, age)
         found = validator.find(self._entries, name)
         if isinstance(found, Hit):

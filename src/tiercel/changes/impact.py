@@ -92,7 +92,7 @@ class Impact:
 
     def _find_served(self, domains: Collection[str]) -> Affected:
         """The projects that require a service which runs the code of one of these."""
-        services = {name for name, service in self._workspace.table.services.items() if service.domain in domains}
+        services = {name for name, service in self._workspace.config.services.items() if service.domain in domains}
         projects = self._workspace.projects.values() if services else ()
         return Affected(projects=frozenset(project.id for project in projects if services & set(project.requires)))
 
@@ -131,7 +131,7 @@ class Impact:
     @cached_property
     def _rules(self) -> list[tuple[Callable[[str], bool], Affected]]:
         rules = []
-        for rule in self._workspace.table.impact:
+        for rule in self._workspace.config.impact:
             chosen = select(self._workspace, rule.selects, self._workspace.root)
             whole = frozenset(map(str.strip, ",".join(rule.selects).split(","))) & chosen.domains
             rules.append((glob_matcher(rule.paths), Affected(whole, frozenset({*chosen.whole, *chosen.targets}))))

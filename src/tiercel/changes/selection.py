@@ -33,7 +33,7 @@ def choose(
     if ref is not None:
         names = history.changed_paths(workspace.root, _base(workspace, ref))
         found, why = affected(workspace, names, Store(workspace.store_dir))
-        if gated and _has_thresholds(workspace.table.gates):  # or a change that only removes tests would pass them
+        if gated and _has_thresholds(workspace.config.gates):  # or a change that only removes tests would pass them
             found |= Affected(frozenset(workspace.projects[id].domain for id in found.projects))
         chosen = _narrowed_selectors(workspace, chosen, cwd, found)
         verdict = "nothing is affected" if chosen == (NONE,) else " ".join(chosen)
@@ -73,7 +73,7 @@ def affected(workspace: Workspace, names: Collection[str], store: Store) -> tupl
     impact = Impact(workspace, store, [name for name in names if not os.path.lexists(workspace.root / name)])
     changed = [name for name in names if not impact.owners.is_output(name) or impact.owners.may_be_a_fixture(name)]
     found = impact.of(changed)
-    if workspace.table.checks and (found.domains or found.projects):
+    if workspace.config.checks and (found.domains or found.projects):
         found |= Affected(frozenset({CHECKS}))
     why = f"{len(changed):,} changed paths" if len(changed) > 1 else "".join(changed) or "no change"
     if found.everything and len(changed) > 1:

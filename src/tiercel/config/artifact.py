@@ -17,7 +17,6 @@ from tiercel.config.outputs import ARTIFACT_MANIFEST
 from tiercel.errors import TiercelError
 from tiercel.tree import above, is_never_code, is_virtualenv, relative
 
-MANIFEST = ARTIFACT_MANIFEST  # RENAMED
 MANIFEST_FORMAT = 2
 _PLAIN_LOG = ("--root", "--no-renames", "--no-follow", "--no-show-signature")
 """Whatever the user's git settings say."""

@@ -143,7 +143,7 @@ class Workspace(Struct, frozen=True, dict=True):
     """It never changes, so what follows from its fields alone is cached. What depends on the disk is not."""
 
     root: Path
-    table: schema.Config
+    config: schema.Config
     tests: Path | None
     exclude: tuple[Path, ...]
     domains: dict[str, Domain]
@@ -155,10 +155,6 @@ class Workspace(Struct, frozen=True, dict=True):
     products: dict[str, str] = {}
     """For each product, why it is not active; empty if it is."""
     sites_folder: str = "public"
-
-    @property
-    def config(self) -> schema.Config:  # TEMPORARY: the field `table` takes this name
-        return self.table
 
     @cached_property
     def code_domains(self) -> list[str]:

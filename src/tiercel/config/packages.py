@@ -11,9 +11,6 @@ from msgspec import Struct
 from tiercel.config import poetry
 from tiercel.config.reading import read_section, read_toml, section
 
-section = section  # RENAMED
-toml = read_section  # RENAMED
-
 _NOT_ABOUT_BUILDING = frozenset({
     "tiercel", "pytest", "coverage", "tox", "doit", "ruff", "mypy", "pyright", "black", "isort", "pylint",
     "importlinter",

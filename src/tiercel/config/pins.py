@@ -114,6 +114,3 @@ def _around(bound: str) -> Iterator[str]:
     for numbers in (release, *ends):
         text = f"{version.epoch}!{'.'.join(map(str, numbers))}"
         yield from (text, f"{text}.0.0.0.1")
-
-
-parsed = parse_requirement  # RENAMED

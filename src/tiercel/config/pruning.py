@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import structs
 
 from tiercel.config import paths, schema
-from tiercel.config.absence import Absence, Pruned, is_partial, why_absent
+from tiercel.config.absence import Absence, Pruned
 from tiercel.config.domains import can_name_domain, domain_name
 from tiercel.config.model import LEVELS
 from tiercel.config.packages import read_package
@@ -26,11 +26,6 @@ _LOCAL = re.compile(
     r"(?:(?:-[rce]|--requirement|--constraint|--editable)[=\s]*|(?=[^-\s@;]\S*/))([^:@;\[]+)(?:\[.*\])?"
 )
 """A requirement that is a file or a folder, or an option that names one."""
-
-Absent = Absent  # RENAMED
-Pruned = Pruned  # RENAMED
-why_absent = why_absent  # RENAMED
-is_partial = is_partial  # RENAMED
 
 
 def pruned(root: Path, config: schema.Config, absence: Absence) -> Pruned:

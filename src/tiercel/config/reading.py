@@ -10,11 +10,7 @@ from typing import Any
 import tomllib
 
 from tiercel.agent import log
-from tiercel.config.validation import convert, subkey
 from tiercel.errors import TiercelError
-
-subkey = subkey  # RENAMED
-convert = convert  # RENAMED
 
 # Several readers want the workspace's pyproject.toml. The key is its text, so no answer can be stale.
 _parse_toml = lru_cache(maxsize=256)(tomllib.loads)

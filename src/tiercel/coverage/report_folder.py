@@ -95,7 +95,7 @@ def read_metadata(folder: Path) -> dict[str, Any] | None:
 
 def setuptools_warning(workspace: Workspace) -> str | None:
     """A warning if `coverage/` will break the build: in a flat layout, setuptools takes it for a second package."""
-    is_configured = Path(workspace.table.coverage.dir).parts[0] == "coverage"
+    is_configured = Path(workspace.config.coverage.dir).parts[0] == "coverage"
     is_left_over = outputs.holds_report(workspace.root / "coverage")
     if not (is_configured or is_left_over) or not outputs.breaks_build(read_package(workspace.root)):
         return None

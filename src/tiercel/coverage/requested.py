@@ -148,7 +148,7 @@ class Reports:
         same = None if self._narrowed else _WRITTEN_ALREADY.get(request.format)
         if path.parent == home and path.name in outputs.SHARED and path.name != same:
             return "every run writes another report there"
-        baseline = workspace.table.gates.baseline
+        baseline = workspace.config.gates.baseline
         if path.suffix in (".py", ".toml") or (baseline and path == (workspace.root / baseline).resolve()):
             return "a report would take the place of code, settings or the baseline"
         if not request.folder and path.exists() and not path.is_file():

@@ -194,7 +194,7 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
         yield "Not reached", [plural(unstarted, "test file")], "yellow"
     advice = [batch for batch in batches if batch.status not in ("passed", "skipped") and result.advises(batch.project)]
     yield "Advisory", [f"{batch.project}: {batch.status}, which does not block" for batch in advice], "yellow"
-    configuration = result.plan.workspace.table
+    configuration = result.plan.workspace.config
     if isinstance(configuration, Pruned) and result.coverage:
         yield "Gate", [f"{name}: not applied: {why}" for name, why in configuration.unjudged.items()], "yellow"
     yield "Warned", list(_pytest_warnings(result)), "yellow"

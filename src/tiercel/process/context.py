@@ -61,9 +61,6 @@ class RunSettings(Struct):
     budget: Budget
 
 
-Asking = RunSettings  # RENAMED
-
-
 class Context(RunSettings):
     folder: RunFolder
     host: Host

@@ -35,7 +35,7 @@ def for_project(
         # Paths first: an option such as --cov would take one that followed it for its value.
         "arguments": [*paths, *arguments],
         "paths": list(paths),
-        "discovered": not (targets or project.implicit or project.name in workspace.table.projects),
+        "discovered": not (targets or project.implicit or project.name in workspace.config.projects),
         "added": [*split_addopts(addopts), *options.pytest_args],
         "typed": list(options.pytest_args),
         "ignore": list(map(str, (*project.ignore, *(_not_the_users(workspace) if bare else ())))),

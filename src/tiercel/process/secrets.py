@@ -31,7 +31,7 @@ _known: set[str] = set()
 
 
 def secret_names(workspace: Workspace) -> list[str]:
-    return sorted({name for service in workspace.table.services.values() for name in service.secrets})
+    return sorted({name for service in workspace.config.services.values() for name in service.secrets})
 
 
 def with_secrets_named(environ: dict[str, str], workspace: Workspace) -> dict[str, str]:

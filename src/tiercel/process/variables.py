@@ -156,11 +156,6 @@ class DeclaredVariables:
         return environ
 
 
-def declared(run: RunSettings, project: Project, environment: Environment) -> dict[str, str]:
-    # TEMPORARY: use `DeclaredVariables`
-    return DeclaredVariables(run.workspace, run.options, run.budget).of(project, environment)
-
-
 def runs_beside_others(run: RunSettings, project: Project) -> bool:
     """Whether other tests may run at the same time as one of this project's."""
     return run.budget.batches > 1 or (project.parallel and run.budget.workers > 1)

@@ -51,7 +51,7 @@ class Artifact:
         self._dependencies = Dependencies(workspace, self._withheld, tracked)
         self._outputs = Outputs(workspace, self._withheld, tracked)
         # uv and build backends write in place, so where they may run, no file is shared with the last artifact.
-        may_lock = (workspace.table.products or self._withheld) and _named(tracked, "uv.lock")
+        may_lock = (workspace.config.products or self._withheld) and _named(tracked, "uv.lock")
         self.copier = Copier(staged, None if may_lock else workspace.dist_dir / deploy)
         replaced = (f"{MANIFEST}/", *(f"{report.home}/" for report in reports_of(workspace, deploy)))
         names = [name for name in tracked if name not in self._withheld and not f"{name}/".startswith(replaced)]
@@ -62,7 +62,7 @@ class Artifact:
 
     def finish(self, reportless: Collection[str] = ()) -> None:
         """Adds the reports, the pins and the manifest. `reportless` suites have just run and measured nothing."""
-        table, copier = self._workspace.table, self.copier
+        table, copier = self._workspace.config, self.copier
         deploy = table.deploys[self.deploy]
         wanted = table.products[deploy.product].pins if deploy.product else ()
         self.filtered = filtered(self._workspace.root, copier.digests.keys() - copier.links)

@@ -25,18 +25,18 @@ def check_declared(name: str, known: Iterable[str], kind: str) -> None:
 def deploys(workspace: Workspace, words: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys(name.strip() for word in words for name in word.split(",") if name.strip()))
     for name in names or [""]:
-        check_declared(name, workspace.table.deploys, "deploy")
+        check_declared(name, workspace.config.deploys, "deploy")
     return names
 
 
 def reports_of(workspace: Workspace, deploy: str) -> list[Report]:
-    table = workspace.table
+    table = workspace.config
     named = (report for client in table.deploys[deploy].clients for report in table.clients[client].docs.coverage)
     return list({report.id: report for report in named}.values())
 
 
 def products_of(workspace: Workspace, names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, (workspace.table.deploys[name].product for name in names))))
+    return list(dict.fromkeys(filter(None, (workspace.config.deploys[name].product for name in names))))
 
 
 class _Rule(NamedTuple):
@@ -53,7 +53,7 @@ class Withheld:
     """
 
     def __init__(self, workspace: Workspace, deploys: Iterable[str]) -> None:
-        root, table = workspace.root, workspace.table
+        root, table = workspace.root, workspace.config
         chosen = [table.deploys[name] for name in deploys]
         tops = {relative(top, root): name for name, product in table.products.items() for top in owned(root, product)}
         self._rules = []

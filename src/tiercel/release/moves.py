@@ -29,7 +29,7 @@ def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection
     """Checks each withheld path. `names` are the files of the tree, and `subject` is what is being made."""
     if not withheld.owners:
         return
-    root, table = workspace.root, workspace.table
+    root, table = workspace.root, workspace.config
     built = table.absence.artifact if isinstance(table, Pruned) else None
     by_spelling = {_folded(top): top for top in withheld.owners}
     spellings = tuple(by_spelling)

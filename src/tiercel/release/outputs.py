@@ -13,9 +13,9 @@ from functools import cache, cached_property
 from tiercel.config.model import Workspace
 from tiercel.config.outputs import ALLURE_RESULT
 from tiercel.release import signatures
+from tiercel.release.deploys import Withheld
 from tiercel.release.manifest import MANIFEST
 from tiercel.release.signatures import Content
-from tiercel.release.withheld import Withheld
 from tiercel.tree import above, relative, within
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -34,7 +34,7 @@ class Outputs:
         self._root = workspace.root
         self._names = names
         self._tests = set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))
-        clients = workspace.table.clients.values()
+        clients = workspace.config.clients.values()
         self._bundles = {report.home for client in clients for report in client.docs.coverage}
         self._is_output = cache(self._is_output_folder)
 
@@ -64,7 +64,7 @@ class Outputs:
     def may_name(self, project: str) -> bool:
         """Whether a project or a domain may be named. One that is not configured has the name of its tests' folder."""
         workspace, name = self._workspace, project.partition(":")[0]
-        if name in workspace.table.domains or project.partition("@")[0] in workspace.table.projects:
+        if name in workspace.config.domains or project.partition("@")[0] in workspace.config.projects:
             return True
         domain = workspace.domains.get(name)
         folder = relative(domain.tests, self._root) if domain and domain.tests else "."
@@ -101,7 +101,7 @@ class Outputs:
 
     def _is_of_this_workspace(self, manifest: Content) -> bool:
         """Whether an artifact was built here. Another workspace's may be here as a dependency."""
-        table = self._workspace.table
+        table = self._workspace.config
         try:
             found = json.loads(manifest[:])
             is_named = found["deploy"] in table.deploys or found.get("product") in table.products

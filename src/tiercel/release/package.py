@@ -18,8 +18,8 @@ from tiercel.release.deploys import check_declared
 
 
 def show(workspace: Workspace, name: str) -> None:
-    check_declared(name, workspace.table.products, "product")
-    terminal, product, reason = Terminal(sys.stdout), workspace.table.products[name], workspace.products[name]
+    check_declared(name, workspace.config.products, "product")
+    terminal, product, reason = Terminal(sys.stdout), workspace.config.products[name], workspace.products[name]
     terminal.say("Product", name)
     terminal.say("Owns", ", ".join(product.owns) or "nothing")
     terminal.say("Pins", ", ".join(product.pins) or "none")
@@ -28,8 +28,8 @@ def show(workspace: Workspace, name: str) -> None:
 
 def install(workspace: Workspace, name: str) -> None:
     """Declares a product's pins. pyproject.toml and the lock change together, or neither does."""
-    check_declared(name, workspace.table.products, "product")
-    terminal, signals, pins = Terminal(sys.stdout), Signals(), workspace.table.products[name].pins
+    check_declared(name, workspace.config.products, "product")
+    terminal, signals, pins = Terminal(sys.stdout), Signals(), workspace.config.products[name].pins
     if absent := with_products(workspace, [name]).products[name]:
         raise TiercelError(f"Nothing was changed: {absent}.")
     check_lockable(workspace.root, pins)

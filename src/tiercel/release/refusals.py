@@ -29,7 +29,7 @@ _CREDENTIALS = re.compile(r"https?://[^/]*@|[\w+]+://[^/:]*:[^/]*@", re.IGNORECA
 def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> None:
     """Refuses a deploy whose product is not in git, or that would bundle a report on withheld code."""
     root, own = workspace.root, products_of(workspace, [deploy])
-    for top in (relative(top, root) for name in own for top in owned(root, workspace.table.products[name])):
+    for top in (relative(top, root) for name in own for top in owned(root, workspace.config.products[name])):
         if not os.path.lexists(root / top) or not any(name == top or name.startswith(f"{top}/") for name in names):
             raise TiercelError(
                 f"{deploy} cannot be built from this tree: its product owns {top}, where git tracks nothing. "
@@ -82,7 +82,7 @@ def doubts(workspace: Workspace, deploy: str) -> Iterator[str]:
 
 
 def refuse_credentials(workspace: Workspace) -> None:
-    for name, deploy in workspace.table.deploys.items():
+    for name, deploy in workspace.config.deploys.items():
         if any(_CREDENTIALS.match(target or "") for target in (deploy.publish, deploy.publish_private)):
             raise TiercelError(
                 f"pyproject.toml: a target of deploys.{name} has credentials in its URL, and every artifact holds "
@@ -149,7 +149,7 @@ def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
 
 def _untracked(workspace: Workspace) -> Iterator[str]:
     """The untracked files, except what Tiercel, Python and the delegates' runners write."""
-    root, table = workspace.root, workspace.table
+    root, table = workspace.root, workspace.config
     others = (report.path for client in table.clients.values() for report in client.docs.coverage if report.path)
     outputs = {*workspace.outputs, *(Path(os.path.normpath(root / path / "coverage")) for path in others)}
     for name in git.files(root, "--others", "--exclude-standard") or ():
@@ -159,7 +159,7 @@ def _untracked(workspace: Workspace) -> Iterator[str]:
 
 def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
     """Refuses a tree from which something withheld could ship, or in which a shipped package needs it."""
-    table = workspace.table
+    table = workspace.config
     if (product := table.deploys[deploy].product) and (pins := table.products[product].pins):
         from tiercel.environments.indexes.mirrors import check_lockable
 

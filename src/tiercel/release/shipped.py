@@ -18,7 +18,7 @@ from tiercel.coverage.gates.inputs import METRICS
 from tiercel.coverage.gates.scope import measured_sources
 from tiercel.errors import TiercelError
 from tiercel.graph.plan import Batch, Plan
-from tiercel.release.withheld import Withheld
+from tiercel.release.deploys import Withheld
 from tiercel.tree import above, relative, within
 
 
@@ -44,14 +44,14 @@ class Shipped:
             name: _narrowed(domain, sources[name], kept) for name, domain in workspace.domains.items() if name in kept
         }
         part = structs.replace(workspace, domains=domains, projects=projects)
-        part = structs.replace(part, table=structs.replace(workspace.table, gates=self._gates(part)))
+        part = structs.replace(part, config=structs.replace(workspace.config, gates=self._gates(part)))
         self.plan = plan_of(part, projects.values(), f"{deploy}.shipped", f"what {deploy} ships", domains)
         """Its workspace has only what ships, so that the gates see it as a whole one."""
         self.baseline: Baseline | None = None
         """The accepted counts of the files that ship."""
         self.baseline_tests: list[Project] = []
         """The projects whose tests gave those counts."""
-        if workspace.table.gates.baseline and part.sources:
+        if workspace.config.gates.baseline and part.sources:
             record = load(workspace)
             recorded = set(record.selection(workspace))
             self.baseline = self._share_of(record, part)
@@ -72,7 +72,7 @@ class Shipped:
 
     def gate_names(self) -> list[str]:
         """Those of the table that will judge it."""
-        gates = self.plan.workspace.table.gates
+        gates = self.plan.workspace.config.gates
         names = [noun for noun in METRICS if getattr(gates, noun) is not None]
         names += [subkey(kind, name) for kind in ("levels", "domains", "paths") for name in getattr(gates, kind)]
         return names + [
@@ -114,7 +114,7 @@ class Shipped:
 
     def _gates(self, part: Workspace) -> Gates:
         """Those that have something to judge in what ships. The baseline is judged apart."""
-        whole, gates = self._workspace, self._workspace.table.gates
+        whole, gates = self._workspace, self._workspace.config.gates
         if whole.sources and not part.sources:
             return Gates()
         levels = [{project.level for project in each.projects.values() if project.counts} for each in (whole, part)]

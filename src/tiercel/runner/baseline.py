@@ -97,13 +97,13 @@ def verify(workspace: Workspace, options: Options) -> int:
 
 
 def _path(workspace: Workspace) -> Path:
-    table = workspace.table
+    table = workspace.config
     if isinstance(table, Pruned) and (why := table.unjudged.get("baseline")):
         raise TiercelError(f"This tree can have no baseline: {why}.")
     name = table.gates.baseline
     if name is None:
         raise TiercelError(
-            f'The table names no baseline. Add baseline = "{workspace.table.coverage.dir}/baseline.json" '
+            f'The table names no baseline. Add baseline = "{workspace.config.coverage.dir}/baseline.json" '
             "under [tool.tiercel.gates], "
             "and commit that."
         )
@@ -120,9 +120,9 @@ def _path(workspace: Workspace) -> Path:
 
 def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
     """Under the table's other gates. The record that is being replaced or proved has no say."""
-    gates = structs.replace(workspace.table.gates, baseline=None, patch=None)
+    gates = structs.replace(workspace.config.gates, baseline=None, patch=None)
     planned = plan(
-        structs.replace(workspace, table=structs.replace(workspace.table, gates=gates)), selectors, Path.cwd()
+        structs.replace(workspace, config=structs.replace(workspace.config, gates=gates)), selectors, Path.cwd()
     )
     scope = Scope(planned)
     if scope.why_not() or not scope.whole:
@@ -137,7 +137,7 @@ def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
 
 def _why_partial(planned: Plan) -> str | None:
     """A record from a tree without some sources would never hold them to anything."""
-    table = planned.workspace.table
+    table = planned.workspace.config
     if not isinstance(table, Pruned):
         return None
     reasons = map(table.lacking_sources.get, planned.domains)

@@ -40,7 +40,7 @@ def audit(workspace: Workspace, *, strays: bool = True) -> list[Finding]:
         prepare_state(workspace.state)
         layout = Layout(workspace)
         found = [*layout.uncollected(strays=strays), *imports(workspace)]
-        if workspace.table.audit.mirror:
+        if workspace.config.audit.mirror:
             every = Inventory(Path(sys.executable), workspace.root, workspace.sources, not_sources(workspace))
             sources = sorted(source.name for source in Tree(workspace.root, [every]).scan().values())
             found += mirrors(workspace, layout.tests, sources)
@@ -64,7 +64,7 @@ def show_audit(workspace: Workspace, *, as_json: bool) -> int:
     if found:
         terminal.say("Failed", f"the audit has {plural(len(found), 'finding')}", "red")
     else:
-        mirrored = ", and each test file mirrors a source" * workspace.table.audit.mirror
+        mirrored = ", and each test file mirrors a source" * workspace.config.audit.mirror
         terminal.say("Passed", f"every test is collected, imports follow `uses`{mirrored}", "green")
     return int(bool(found))
 

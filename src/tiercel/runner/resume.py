@@ -56,7 +56,7 @@ def reusable_results(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple
     found, reasons = {}, set()
     for batch in plan.batches:
         if result := folder.settled_result(batch):
-            if why := _why_expired(result, manifest, cache_max_age(plan.workspace.table)):
+            if why := _why_expired(result, manifest, cache_max_age(plan.workspace.config)):
                 log.debug("running %s again: %s", result.project, why)
                 reasons.add(why)
                 folder.clear(batch.name)  # at once, since the manifest is about to name this Tiercel
@@ -88,7 +88,3 @@ def unchanged_snapshot(workspace: Workspace, folder: RunFolder, options: Options
     if changed := snapshot.differences(workspace, tested, {options.junit or ""}):
         raise TiercelError(f"The code changed since the last run ({some(changed)}). Run without --resume.")
     return snapshot
-
-
-continued = resumed_run  # RENAMED
-standing = reusable_results  # RENAMED

@@ -38,7 +38,7 @@ class Abandoned(Exception):
 class Service:
     def __init__(self, context: Context, name: str) -> None:
         self.name = name
-        self.table = context.workspace.table.services[name]
+        self.table = context.workspace.config.services[name]
         self.settings: Settings | None = None
         self.failure: Problem | None = None
         """Once it is set, every project that needs the service gets it."""

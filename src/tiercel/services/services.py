@@ -29,7 +29,7 @@ class Services:
     def __init__(self, plan: Plan, environments: Mapping[str, Environment]) -> None:
         """`environments` are by project, and need be complete only when the first service starts."""
         self._environments = environments
-        self._table = plan.workspace.table.services
+        self._table = plan.workspace.config.services
         self._folder = plan.workspace.state / "services"
         self._projects = [batch.project for batch in plan.batches if not batch.project.skipped]
         self._users = Counter(name for project in self._projects for name in project.requires)

@@ -43,7 +43,7 @@ class Checkout:
         self._unrelated = set(unrelated) - {root, *root.parents}
         self._python = code_folders(workspace)
         # Without one of its folders a product is inactive, and its tests are skipped.
-        products = {top for product in workspace.table.products.values() for top in owned(root, product)}
+        products = {top for product in workspace.config.products.values() for top in owned(root, product)}
         self._code = (self._python | products) - {root}
         self._selects = cache(selects)
         self._tracked = set(git.files(root, "--cached") or ())

@@ -96,7 +96,7 @@ def _load(
         raise TiercelError(f"The API docs cannot read {name}: {error}") from None
     if isinstance(found, griffe.Module):
         return found
-    if not is_partial(workspace.table):
+    if not is_partial(workspace.config):
         raise TiercelError(f'pyproject.toml: api-docs.modules names "{name}", which is no module among the sources.')
     warn(f"the API docs leave out {name}, which is not in this tree")
     return None

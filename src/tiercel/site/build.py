@@ -40,7 +40,7 @@ _LOOPBACK = "127.0.0.1"
 
 def document(workspace: Workspace, client: str, *, current: bool = False, port: int | None = None) -> None:
     """Builds a client's site. With a `port` (0 for any), it then serves the site until it is interrupted."""
-    check_declared(client, workspace.table.clients, "client")
+    check_declared(client, workspace.config.clients, "client")
     extras.require("site", _EXTRA, "Building a site")
     from tiercel.site.writing import MANIFEST, write_site
 
@@ -49,7 +49,7 @@ def document(workspace: Workspace, client: str, *, current: bool = False, port: 
     with explained(), signals.handled(), signals.raising():
         check_replaceable(workspace, folder, MANIFEST)
         prepare_state(workspace.state)
-        public, openapi = Public(workspace, client), workspace.table.clients[client].docs.openapi
+        public, openapi = Public(workspace, client), workspace.config.clients[client].docs.openapi
         with tempfile.TemporaryDirectory() as scratch:
             described = None
             if openapi and openapi.app and _is_withheld(workspace, openapi.app, public):

@@ -24,8 +24,8 @@ class Public:
     def __init__(self, workspace: Workspace, client: str) -> None:
         """Refuses a tree in which what is withheld cannot be told from the rest."""
         self._root = root = workspace.root
-        deploys = [name for name, deploy in workspace.table.deploys.items() if client in deploy.clients]
-        self.products = products_of(workspace, deploys) if deploys else list(workspace.table.products)
+        deploys = [name for name, deploy in workspace.config.deploys.items() if client in deploy.clients]
+        self.products = products_of(workspace, deploys) if deploys else list(workspace.config.products)
         self.withheld = Withheld(workspace, deploys)
         self._known: set[str] | None = None
         if tracked := in_git(root):

@@ -30,7 +30,7 @@ def write_site(
     workspace: Workspace, client: str, public: Public, app_document: Path | None, warn: Callable[[str], None]
 ) -> int:
     """Writes the site, and returns how many pages its menu reaches. `app_document` is what `openapi.app` gave."""
-    root, docs = workspace.root, workspace.table.clients[client].docs
+    root, docs = workspace.root, workspace.config.clients[client].docs
     title = docs.title or (docs.api_docs and docs.api_docs.name) or client
     shown = {key: root / text for key, text in docs_paths(docs) if key != "references" and public(text)}
     for key, text in docs_paths(docs):

@@ -23,7 +23,7 @@ class LimitCache(Kind, frozen=True):
     """Keeps the cache within its size, once the tests and the merge have added to it."""
 
     def run(self, run: Run, job: Job) -> Outcome:
-        run.store.keep_within(cache_max_size(run.workspace.table))
+        run.store.keep_within(cache_max_size(run.workspace.config))
         return PASSED
 
 

@@ -123,7 +123,7 @@ class Report:
         self._merge = merge.Merge(
             workspace.root,
             list(self._inventories.values()),
-            loaded_only=workspace.table.coverage.scope == "loaded",
+            loaded_only=workspace.config.coverage.scope == "loaded",
             scratch=run.folder.scratch,
             log=run.folder.log("merge"),
             cores=run.host.cores,
@@ -142,7 +142,7 @@ class Report:
 
     def add_from(self, python: Path, project: Project, data_files: Sequence[Path], keep: Keep | None = None) -> None:
         """The data of a level that has a threshold is also counted by itself, unless no other level runs."""
-        has_threshold = len(self._levels) > 1 and project.level in self.plan.workspace.table.gates.levels
+        has_threshold = len(self._levels) > 1 and project.level in self.plan.workspace.config.gates.levels
         if data_files:
             self._merge.add(python, data_files, keep, project.level if has_threshold else None)
 

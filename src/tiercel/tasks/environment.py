@@ -46,7 +46,7 @@ class LendEnvironment(Kind, frozen=True):
     service: str
 
     def run(self, run: Run, job: Job) -> Outcome:
-        domain = run.workspace.table.services[self.service].domain
+        domain = run.workspace.config.services[self.service].domain
         projects = (project for project in run.workspace.projects.values() if project.domain == domain)
         lender = min(
             (project for project in projects if project.runs_pytest),

@@ -78,7 +78,7 @@ def projects_graph(plan: Plan, options: Options) -> Graph:
     graph = environments_graph(plan, options)
     services = (name for batch in plan.batches if not batch.project.skipped for name in batch.project.requires)
     for name in dict.fromkeys(services):
-        if plan.workspace.table.services[name].domain:
+        if plan.workspace.config.services[name].domain:
             graph.add(Task(f"environment:service:{name}", LendEnvironment(name)))
     add_preparation(graph)
     barrier = READY

@@ -34,7 +34,6 @@ from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
 
-SURVEY = COLLECTION  # RENAMED
 if TYPE_CHECKING:
     from tiercel.agent.protocol import Import, PytestJob, RunTests
 
@@ -239,7 +238,7 @@ class Sessions:
         run, state, worker = self._run, self._state, self.worker(job, forks=forks)
         name = request["name"]
         file = name if request["kind"] == "run" and request["file"] else None
-        is_strict = run.workspace.table.coverage.children == "strict"
+        is_strict = run.workspace.config.coverage.children == "strict"
         measures = state.context.options.measures
         expected = Expectation(run.folder.id, run.folder.path, name, self._owns, file, measures, is_strict)
         folder = run.folder.blobs(self.batch.name) / f"piece-{place:04}"

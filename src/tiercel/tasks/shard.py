@@ -24,12 +24,10 @@ from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Outcome
 from tiercel.process import variables
 from tiercel.shards import checkout, runs
-from tiercel.shards.shard import EMPTY, Shard
+from tiercel.shards.shard import EMPTY
 from tiercel.tasks.coverage import add_finished_batches
 from tiercel.tasks.run import Keep, Kind, Run
 from tiercel.tree import relative, within
-
-Sharding = Shard  # RENAMED
 
 
 class StartPacking(Kind, frozen=True):

@@ -23,7 +23,6 @@ _MOST_PROPERTIES = 100
 _MOST_FAILURES = 20
 """Of one case, whose subtests can each fail."""
 _suite_properties: dict[tuple[str, str], None] = {}
-_LONGEST_MESSAGE = LONGEST_MESSAGE  # RENAMED
 
 
 class Cases:

@@ -79,9 +79,6 @@ def _child_config(keeper: KeeperConfig, session: SessionConfig) -> ChildConfig:
     }
 
 
-dump_stacks_on_signal = dump_stacks  # RENAMED
-
-
 class _Ending:
     """Ends pytest's process after its threads and exit handlers, without the slow teardown of its modules."""
 

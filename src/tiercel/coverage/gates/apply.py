@@ -33,7 +33,7 @@ class GateSet:
         """Made before any test runs, so that a gate that cannot work costs no run."""
         self._plan = plan
         self._options = options
-        self._configured = plan.workspace.table.gates
+        self._configured = plan.workspace.config.gates
         self._variables = GateVariables.read(os.environ, release=options.release)
         self._reports = reports_of(plan, options)
         self._changes: dict[str | None, Change] = {}
@@ -134,6 +134,3 @@ def reports_of(plan: Plan, options: Options) -> Reports | None:
 def takes_stdout(options: Options) -> bool:
     """Whether a report for another program goes to stdout, so that people must read stderr."""
     return any(":" not in asked and asked != "text" for asked in options.coverage_report)
-
-
-Gating = GateSet  # RENAMED

@@ -249,7 +249,7 @@ class FailUnder:
         found = set(PathSet(self._workspace.root, requirement.reach).among(self._unreported_loaded))
         if not named:
             found = {name for name in found if rules.includes(self._real(name))}
-        if self._workspace.table.coverage.scope != "loaded":  # else the report may lack a source too
+        if self._workspace.config.coverage.scope != "loaded":  # else the report may lack a source too
             named = tuple(self._requirements.beyond_sources(named, self._tests))
         found.update(
             name for source in named for name in self._unreported_modules(source, rules.survey.namespace_packages)

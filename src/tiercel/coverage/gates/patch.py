@@ -148,7 +148,7 @@ class _Rows:
             *(root / project.delegate.cwd for project in projects if project.delegate),
             *(home / docs for home in homes for docs in ("docs", "doc")),
             *workspace.exclude,
-            *paths.expand(root, workspace.table.gates.not_sources, "gates.not-sources"),
+            *paths.expand(root, workspace.config.gates.not_sources, "gates.not-sources"),
         }
         self._not_sources = PathSet(root, filter(None, others - homes))
 

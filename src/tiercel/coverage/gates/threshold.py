@@ -106,7 +106,7 @@ class ThresholdGates:
 
     def __init__(self, workspace: Workspace, scope: Scope, coverage: MergedCoverage | None) -> None:
         self._workspace = workspace
-        self._configured = workspace.table.gates
+        self._configured = workspace.config.gates
         self._scope = scope
         self._coverage = coverage
         self._files: Files = coverage.files if coverage else {}
@@ -135,7 +135,7 @@ class ThresholdGates:
             elif not sources.tops:
                 why_not = "the selected domains have no sources of their own"
             files = sources.of(files_by_level.get(level) or _uncovered(self._files))
-            if self._workspace.table.coverage.scope == "loaded":
+            if self._workspace.config.coverage.scope == "loaded":
                 files = {name: counts for name, counts in files.items() if counts.statements.covered}
             yield from self._judge_each(f"levels.{level}", thresholds, files, why_not, by_line=False)
 

@@ -32,7 +32,7 @@ class Target(Struct, frozen=True):
 
 
 def target_of(workspace: Workspace, deploy: str, *, private: bool) -> Target:
-    section, root = workspace.table.deploys[deploy], workspace.root
+    section, root = workspace.config.deploys[deploy], workspace.root
     written = section.publish_private if private else section.publish
     key = f"deploys.{deploy}.publish{'-private' if private else ''}"
     if written is None:

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from support.collector.programs import program
+from support.tracer.programs import program
 
 FIRST, END = map(int, os.environ.get("TIERCEL_TEST_SEEDS", "0:40").split(":"))
 BATCHES = [range(start, min(start + 100, END)) for start in range(FIRST, END, 100)]

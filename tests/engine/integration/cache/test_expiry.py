@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import tiercel
-from support.collector.lab import VERSIONS
 from support.midnight import DAY
 from support.reuse import edit, ran, reasons
+from support.tracer.lab import VERSIONS
 from tiercel.agent.compat.cpython import TESTED
 from tiercel.api import load
 from tiercel.cache.keys import Key, Runtime

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from support.collector.lab import VERSIONS
 from support.pythons import interpreter
 from support.reuse import edit, failed, reasons
+from support.tracer.lab import VERSIONS
 
 ORDINARY = '''
 import importlib, pickle, socket, sqlite3

@@ -2,11 +2,11 @@
 
 import pytest
 
-from support.collector.lab import VERSIONS
 from support.midnight import wait_out_midnight
 from support.pythons import interpreter
 from support.reuse import edit, failed, measured, ran, reasons
 from support.stale import IN_CODE, IN_FILES, database
+from support.tracer.lab import VERSIONS
 from support.workspace import Workspace
 
 

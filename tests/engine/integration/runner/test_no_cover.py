@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.collector.lab import THIS_VERSION, VERSIONS
+from support.tracer.lab import THIS_VERSION, VERSIONS
 
 SOURCE = """\
 def both(flag):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.collector.lab import HERE
+from support.tracer.lab import HERE
 
 MODULE = '''
     import sys, types, warnings

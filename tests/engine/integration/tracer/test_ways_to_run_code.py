@@ -2,7 +2,7 @@
 
 import shutil
 
-from support.collector.lab import HERE
+from support.tracer.lab import HERE
 
 MODULE = """
     import sys

@@ -2,7 +2,7 @@ import click
 
 from tasks.benchmark.tour import monorepo
 from tasks.benchmark.tour.stops import STOPS, YARDSTICKS
-from tiercel.commands.commands import tiercel
+from tiercel.commands.cli import tiercel
 from tiercel.graph.load import load
 
 

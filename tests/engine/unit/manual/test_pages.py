@@ -14,17 +14,17 @@ from markdown_it import MarkdownIt
 from support.manual import blocks, pages, sections
 from support.workspace import REPOSITORY
 from tiercel.agent import record
-from tiercel.agent.plugin import cases, warned
+from tiercel.agent.plugin import cases
 from tiercel.api import Options
-from tiercel.commands.commands import tiercel
-from tiercel.commands.sharding import MOST_SHARDS
+from tiercel.commands.cli import tiercel
 from tiercel.config import schema
 from tiercel.config.model import MAX_PROJECTS
-from tiercel.config.reading import convert
-from tiercel.config.schema.base import Section
+from tiercel.config.options import MOST_SHARDS
+from tiercel.config.schema import Section
+from tiercel.config.validation import convert
 from tiercel.evidence import allowance, junit
 from tiercel.graph.run_folder import HISTORY
-from tiercel.kubernetes import parcel
+from tiercel.kubernetes import outbox
 
 REFERENCE = sections("docs/commands.md")
 
@@ -124,7 +124,7 @@ def keys(kind, seen=()):
         yield from keys(inner, seen)
 
 
-@pytest.mark.parametrize("top", msgspec.structs.fields(schema.Table), ids=lambda field: field.encode_name)
+@pytest.mark.parametrize("top", msgspec.structs.fields(schema.Config), ids=lambda field: field.encode_name)
 def test_each_key_is_on_the_tables_page_or_on_one_that_its_row_links_to(top):
     own, wanted = read("docs/table.md"), {top.encode_name, *keys(top.type)}
     rows = re.findall(r"^\| (`.*?) \|(.*)", own, re.MULTILINE)
@@ -137,16 +137,16 @@ def test_each_key_is_on_the_tables_page_or_on_one_that_its_row_links_to(top):
 @pytest.mark.parametrize("page", [page for page in pages() if "```toml" in read(page)])
 def test_every_toml_example_is_a_valid_table(page):
     for block in blocks(page, "toml"):
-        assert convert(tomllib.loads(block)["tool"]["tiercel"], schema.Table) != schema.Table()
+        assert convert(tomllib.loads(block)["tool"]["tiercel"], schema.Config) != schema.Config()
 
 
 def test_the_limits_are_the_products():
     stated = re.findall(r"^\|.*?\| (\d[\d,]*)( [MG]iB)? \|", sections("docs/limits.md")["Sizes"], re.MULTILINE)
 
     assert [int(number.replace(",", "")) << {"": 0, " MiB": 20, " GiB": 30}[unit] for number, unit in stated] == [
-        *(MAX_PROJECTS, allowance.MAX_CASES, MOST_SHARDS, junit.MAX_BYTES, parcel.MOST_BYTES),
-        *(HISTORY, record._LONGEST_TEXT, cases._LONGEST_MESSAGE, allowance._DETAILED_FAILURES),
-        *(cases._MOST_PROPERTIES, warned.MOST_GROUPS),
+        *(MAX_PROJECTS, allowance.MAX_CASES, MOST_SHARDS, junit.MAX_BYTES, outbox.MOST_BYTES),
+        *(HISTORY, record._LONGEST_TEXT, cases.LONGEST_MESSAGE, allowance._DETAILED_FAILURES),
+        *(cases._MOST_PROPERTIES, cases.MOST_GROUPS),
     ]
 
 

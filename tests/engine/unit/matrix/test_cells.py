@@ -7,8 +7,8 @@ from itertools import combinations
 import pytest
 
 from support.workspace import REPOSITORY, Workspace
-from tiercel.changes.narrowing import narrowed
-from tiercel.changes.reach import Affected
+from tiercel.changes.impact import Affected
+from tiercel.changes.selection import narrowed
 from tiercel.config.products import with_products
 from tiercel.coverage.gates.scope import Scope
 from tiercel.errors import TiercelError

@@ -131,4 +131,4 @@ def test_a_table_loads_without_the_product_that_it_speaks_of(empty):
 
     assert [id for id, project in workspace.projects.items() if not project.skipped] == ["shop:unit"]
     assert {"game:e2e", "maps:integration:db", "old:unit", "shop:contract", "shop:e2e"} < workspace.projects.keys()
-    assert workspace.table.gates.baseline == "baseline.json"
+    assert workspace.config.gates.baseline == "baseline.json"

@@ -32,7 +32,7 @@ def take(coverage: MergedCoverage, commit: str, domains: tuple[str, ...] | None)
         domains=domains,
         statements=measured.statements,
         branches=measured.branches,
-        scope=workspace.table.coverage.scope,
+        scope=workspace.config.coverage.scope,
         sources=tuple(measured_sources(workspace, chosen).tops),
         exclusions=exclusion_patterns(coverage, chosen),
         omitted=_blobs(workspace, commit, measured.omitted),
@@ -81,7 +81,7 @@ def head(workspace: Workspace) -> str:
 def changed_since(workspace: Workspace, commit: str) -> list[str]:
     """The workspace's files that differ from a commit, except the baseline and what runs leave behind."""
     root = workspace.root
-    record = relative(root / str(workspace.table.gates.baseline), root)
+    record = relative(root / str(workspace.config.gates.baseline), root)
     outputs = PathSet(root, workspace.outputs)
     names = [name for name in changed_paths(root, commit) if name != record and not name.startswith("../")]
     untracked = set(git.files(root, "--others", "--exclude-standard") or ()) if names else set()
@@ -95,7 +95,7 @@ def history_problems(workspace: Workspace, record: Baseline) -> Iterator[str]:
     if git.ask(root, "merge-base", "--is-ancestor", record.commit, "HEAD") is None:
         if git.is_shallow(root):
             raise TiercelError(f"This clone is too shallow to hold the baseline's {short}. Run: git fetch --unshallow")
-        yield f"{workspace.table.gates.baseline} is of the commit {short}, which is not an ancestor of HEAD"
+        yield f"{workspace.config.gates.baseline} is of the commit {short}, which is not an ancestor of HEAD"
         return
     sources = own_sources(workspace, workspace.domains)
     homes = {root, *(domain.root for domain in workspace.domains.values())}

@@ -84,7 +84,7 @@ def decode(content: bytes, name: str) -> Baseline:
 
 def read(workspace: Workspace) -> Baseline:
     """Reads the baseline without checking its sums. A gate must use `load`."""
-    name = str(workspace.table.gates.baseline)
+    name = str(workspace.config.gates.baseline)
     try:
         baseline = decode((workspace.root / name).read_bytes(), name)
     except FileNotFoundError:
@@ -108,10 +108,6 @@ def load(workspace: Workspace) -> Baseline:
     for metric in METRICS:
         ratios: list[Ratio] = [getattr(file, metric) for file in baseline.files.values()]
         if total(ratios) != getattr(baseline, metric) or not all(0 <= ratio.covered <= ratio.total for ratio in ratios):
-            name = workspace.table.gates.baseline
+            name = workspace.config.gates.baseline
             raise TiercelError(f"The baseline {name} is malformed: its {metric} are not the sum of its files'. {_FIX}")
     return baseline
-
-
-Record = Baseline  # RENAMED
-File = BaselineFile  # RENAMED

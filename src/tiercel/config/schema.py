@@ -266,7 +266,3 @@ class Config(Section, frozen=True):
     products: dict[str, Product] = field(default_factory=dict)
     deploys: dict[str, Deploy] = field(default_factory=dict)
     clients: dict[str, Client] = field(default_factory=dict)
-
-
-Table = Config  # RENAMED
-Floors = Thresholds  # RENAMED

@@ -1,2 +1,0 @@
-# MOVED
-from .real_os import os as os

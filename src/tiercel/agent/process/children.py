@@ -1,3 +1,0 @@
-# MOVED
-from ..children import Measurement as Measurement
-from ..children import read_config as read_config

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.audit import Finding as Finding

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.audit.uncollected import Layout as Layout

@@ -1,3 +1,0 @@
-# MOVED
-from tiercel.changes.selection import affected as affected
-from tiercel.changes.selection import narrowed as narrowed

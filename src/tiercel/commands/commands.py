@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.commands.cli import tiercel as tiercel

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.commands.completion import selector_completions as selectors

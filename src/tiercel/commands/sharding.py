@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.options import MOST_SHARDS as MOST_SHARDS

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.model import CHECKS as CHECKS

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.footprints import choose_footprint as choose_footprint

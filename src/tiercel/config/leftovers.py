@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.paths import is_absent as is_absent

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.domains import moved_levels as moved_levels

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.config.schema import Section as Section

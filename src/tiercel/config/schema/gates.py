@@ -1,3 +1,0 @@
-# MOVED
-from tiercel.config.schema import Gates as Gates
-from tiercel.config.schema import Thresholds as Floors

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.coverage.gates.baseline.gate import excluded_code as excluded

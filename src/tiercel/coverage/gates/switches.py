@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.coverage.gates.threshold import GateVariables as Switches

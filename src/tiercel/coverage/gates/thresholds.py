@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.coverage.gates.fail_under import Requirements as Thresholds

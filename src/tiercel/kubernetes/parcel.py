@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.kubernetes.outbox import MOST_BYTES as MOST_BYTES

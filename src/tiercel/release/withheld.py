@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.release.deploys import Withheld as Withheld

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.shards.runs import JOINED as JOINED

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.site.model import fill as fill

@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.sweep.routes import load_routes as load_routes

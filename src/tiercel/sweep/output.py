@@ -1,2 +1,0 @@
-# MOVED
-from tiercel.sweep.responses import Output as Output

@@ -86,7 +86,7 @@ def _workspace(root: Path, raw: Any) -> Workspace:
     log.debug("the workspace is %s, with %d domains and %d projects", root, len(domains), len(projects))
     workspace = Workspace(
         root=root,
-        table=config,
+        config=config,
         tests=tests,
         exclude=exclude,
         domains=domains,

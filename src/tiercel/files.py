@@ -16,8 +16,6 @@ from typing import IO
 from tiercel.agent import log
 from tiercel.locks import Lock, is_held
 
-SETTLED_NS = 2 * 10**9
-"""Within this time of a write, a second one could leave a file's times as they were."""
 STAGING = ".tiercel-staging-"
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 

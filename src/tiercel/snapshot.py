@@ -14,7 +14,7 @@ import msgspec
 
 from tiercel import files, git
 from tiercel.agent import log
-from tiercel.agent.observer.look import is_installed, signature
+from tiercel.agent.observer.look import SETTLED_NS, is_installed, signature
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
 from tiercel.store import Store
@@ -72,7 +72,7 @@ def _read(path: str, current: str) -> Content:
         return Content(current, "")
     now = time.time_ns()
     content = Content(current, files.digest(path))
-    if content.digest and content.change_time < now - files.SETTLED_NS:
+    if content.digest and content.change_time < now - SETTLED_NS:
         _settled[path] = content
     return content
 
@@ -169,7 +169,7 @@ class Snapshot:
                         # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
                         stem = entry.name.rpartition(".cpython-")[0] or entry.name.partition(".")[0]
                         if entry.name.endswith(".pyc") and (source := sources.get(stem)):
-                            _drop_if_older(entry.path, source.change_time + files.SETTLED_NS)
+                            _drop_if_older(entry.path, source.change_time + SETTLED_NS)
 
     def include(self, paths: Iterable[str]) -> None:
         """Reads those of these files that it does not hold yet. Call it before any test starts."""

@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from tiercel.agent import log
-from tiercel.files import SETTLED_NS
+from tiercel.agent.observer.look import SETTLED_NS
 from tiercel.store import Store
 
 MODULE_SUFFIXES = (".py", ".pyi", ".pyx", ".so", ".pyd")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, field
 
@@ -14,7 +14,9 @@ from tiercel.evidence.allowance import Allowance
 from tiercel.graph.budget import Budget, Host
 from tiercel.graph.cancellation import Cancellation
 from tiercel.graph.run_folder import RunFolder
-from tiercel.process.keeper import Keeper
+
+if TYPE_CHECKING:
+    from tiercel.process.keeper import Keeper
 
 
 class IdleKeeper(NamedTuple):
@@ -53,15 +55,10 @@ class IdleKeepers:
             self.take(number, None)
 
 
-class RunSettings(Struct):
-    """What decides how tests would run, whether or not they do."""
-
+class Context(Struct):
     workspace: Workspace
     options: Options
     budget: Budget
-
-
-class Context(RunSettings):
     folder: RunFolder
     host: Host
     cancellation: Cancellation

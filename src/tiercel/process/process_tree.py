@@ -59,3 +59,17 @@ def kill(processes: Iterable[psutil.Process]) -> None:
     for process in processes:
         with log.suppress(psutil.Error):
             process.kill()
+
+
+def memory_of(tree: list[psutil.Process], *, exact: bool) -> int:
+    """The bytes that these processes hold. Only the `exact` figure counts each shared page once."""
+    total = 0
+    for process in tree:
+        with suppress(psutil.Error):
+            resident = process.memory_info().rss
+            if exact:
+                with suppress(psutil.AccessDenied):
+                    full = process.memory_full_info()
+                    resident = getattr(full, "pss", full.uss)
+            total += resident
+    return total

@@ -5,15 +5,15 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-
-import psutil
+from typing import TYPE_CHECKING
 
 from tiercel.agent import log
 from tiercel.evidence.ledger import Ledger, Stop
 from tiercel.graph.budget import size
 from tiercel.process.context import Context
-from tiercel.process.keeper import Keeper
+
+if TYPE_CHECKING:
+    from tiercel.process.keeper import Keeper
 
 POLL = 0.25
 TEARDOWN_GRACE = 10.0
@@ -131,6 +131,8 @@ class Supervisor:
         time.sleep(0.1)
 
     def _memory_excess(self) -> str | None:
+        from tiercel.process.process_tree import memory_of
+
         budget = self._context.budget
         tree = [process for keeper in list(self.keepers) for process in keeper.processes()]
         if not (budget.memory or budget.reserve or self._context.options.diagnose):
@@ -148,16 +150,3 @@ class Supervisor:
             reserve = f"the host had {size(free)} free, under its reserve of {size(budget.reserve)},"
             return f"The batch was stopped at {size(used)}, as {reserve}"
         return None
-
-
-def memory_of(tree: list[psutil.Process], *, exact: bool) -> int:
-    total = 0
-    for process in tree:
-        with suppress(psutil.Error):
-            resident = process.memory_info().rss
-            if exact:
-                with suppress(psutil.AccessDenied):
-                    full = process.memory_full_info()
-                    resident = getattr(full, "pss", full.uss)
-            total += resident
-    return total

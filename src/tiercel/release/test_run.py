@@ -33,7 +33,7 @@ from tiercel.output.terminal import Terminal
 from tiercel.release.shipped import Shipped, not_run, plan_of, why_skipped
 from tiercel.runner.run import run
 from tiercel.tasks.completeness import no_test_ran
-from tiercel.tasks.coverage import Report
+from tiercel.tasks.coverage import ReportBuilder
 from tiercel.tasks.graphs import CHECKED, DONE, PREPARE, READY, add_search_for_unclaimed_tests, projects_graph
 from tiercel.tasks.run import Keep, Kind, Run
 from tiercel.tasks.shard import find_coverage_settings, new_packer
@@ -171,7 +171,7 @@ class _SharedRun:
         self._options = options
         self.parts = parts
         self._earlier = earlier
-        self._first_report: Report | None = None
+        self._first_report: ReportBuilder | None = None
         self.ran: list[_Ran] = []
         self.results: list[Result] = []
         """One for each part that was judged."""
@@ -205,11 +205,11 @@ class _SharedRun:
         if self._first_report and project.id in self.parts[0].counted:
             self._first_report.add_from(self._environments[project.id].python, project, data_files, keep)
 
-    def _start_report(self, run: Run, part: _Part, ran: Sequence[_Ran]) -> Report:
+    def _start_report(self, run: Run, part: _Part, ran: Sequence[_Ran]) -> ReportBuilder:
         """A merge that has been given what has run so far."""
         self._environments = run.environments | {done.project.id: done.environment for done in ran if done.environment}
         ids = (batch.project.id for batch in part.plan.batches)
-        report = Report(part.plan)
+        report = ReportBuilder(part.plan)
         report.gates = part
         report.start(run, {id: self._environments[id] for id in ids if id in self._environments}, part.left_out)
         for project, environment, result in ran:
@@ -248,7 +248,7 @@ class _SharedRun:
             return own
         report = (part is self.parts[0] and self._first_report) or self._start_report(run, part, self.ran)
         if report.merge(own) and report.apply_gates(own):
-            report.publish(own)
+            report.install(own)
         counted = (batch for batch in own.batches if plan.workspace.projects[batch.project].counts)
         if own.passed and (partial := [batch.project for batch in counted if not batch.whole]):
             own.problems.append(Problem(f"Only part of {some(partial)} ran, so its gates cannot be judged."))

@@ -19,7 +19,7 @@ from tiercel.graph.run_folder import tail
 from tiercel.process import secrets, variables
 from tiercel.process.context import Context
 from tiercel.process.keeper import Keeper
-from tiercel.process.supervisor import memory_of
+from tiercel.process.process_tree import memory_of
 from tiercel.processes import ending
 from tiercel.services.keepers import Keepers
 from tiercel.services.readiness import why_closed, why_unready

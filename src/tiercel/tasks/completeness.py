@@ -23,7 +23,6 @@ from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
 from tiercel.process import pytest_settings
 from tiercel.process.supervisor import Supervisor
-from tiercel.process.worker import Worker
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import outermost, relative, walk, within
 
@@ -131,6 +130,8 @@ def _ask_pytest(run: Run, job: Job, nearest: Project, folder: Path, claimed: set
     cache = run.cache.for_project(project, environment, options=options)
     if isinstance(known := cache.lookup(name), Hit):
         return set(known.outcome.files)
+
+    from tiercel.process.worker import Worker
 
     pytest = pytest_settings.for_project(run.workspace, options, project, ())
     pytest["discovered"], pytest["added"], pytest["typed"] = False, [], []

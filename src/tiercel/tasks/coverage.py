@@ -34,7 +34,7 @@ from tiercel.tasks.run import Keep, Kind, Run
 class StartMerge(Kind, frozen=True):
     """Starts the merge, which analyses sources and reads each session's data while later ones run."""
 
-    report: Report
+    report: ReportBuilder
 
     def validate(self, run: Run) -> None:
         for key in (run.plan.key, run.plan.key + PARTIAL):
@@ -54,7 +54,7 @@ class StartMerge(Kind, frozen=True):
 class Merge(Kind, frozen=True):
     """Finishes the merge, and writes the report into a staged folder."""
 
-    report: Report
+    report: ReportBuilder
 
     def run(self, run: Run, job: Job) -> Outcome:
         run.result.merge = "running"
@@ -65,7 +65,7 @@ class Merge(Kind, frozen=True):
 class ApplyGates(Kind, frozen=True):
     """Judges the merged coverage. In a run without any, it says of each gate why that does not apply."""
 
-    report: Report
+    report: ReportBuilder
 
     def validate(self, run: Run) -> None:
         self.report.gates = GateSet(run.plan, run.options)
@@ -76,15 +76,15 @@ class ApplyGates(Kind, frozen=True):
         return PASSED if is_judged and not any(gate.blocks for gate in run.result.gates) else FAILED
 
 
-class Publish(Kind, frozen=True):
+class InstallReport(Kind, frozen=True):
     """Writes the reports that were asked for, and puts the staged folder in place, also if a gate was missed."""
 
-    report: Report
+    report: ReportBuilder
 
     def run(self, run: Run, job: Job) -> Outcome:
         if run.result.merge == "error":
             return BLOCKED
-        return PASSED if self.report.publish(run.result) else FAILED
+        return PASSED if self.report.install(run.result) else FAILED
 
 
 def add_finished_batches(run: Run) -> None:
@@ -95,7 +95,7 @@ def add_finished_batches(run: Run) -> None:
             run.coverage.add(state.project, data_files)
 
 
-class Report:
+class ReportBuilder:
     """One coverage report, from the start of its merge to its folder.
 
     Each step fills in a result, and says whether it worked. If one does not, the last report stays as it was.
@@ -179,7 +179,7 @@ class Report:
             result.problems += unreported(self.plan, result.batches, measured, found, self._test_modules, rules)
         return result.merge == "passed"
 
-    def publish(self, result: Result) -> bool:
+    def install(self, result: Result) -> bool:
         assert self.merged and result.coverage
         with self.cleanup, _failing_the_merge(result):
             self.gates.write_reports(result, self.merged, self._staged)

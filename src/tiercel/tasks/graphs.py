@@ -11,7 +11,7 @@ from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Graph, Group, Outcome, Resources, Task
 from tiercel.tasks.cache import EndCoverage, LimitCache, SaveCache
 from tiercel.tasks.completeness import FindUnclaimedTests, RequireTests
-from tiercel.tasks.coverage import ApplyGates, Merge, Publish, Report, StartMerge
+from tiercel.tasks.coverage import ApplyGates, InstallReport, Merge, ReportBuilder, StartMerge
 from tiercel.tasks.environment import LendEnvironment, ProvideEnvironment
 from tiercel.tasks.prepare import Prepare
 from tiercel.tasks.project import FinishProject, SkipProject, StartProject
@@ -29,7 +29,7 @@ READY = "ready"
 TESTED = "tested"
 """Every project has ended."""
 CHECKED = "checked"
-"""All is known that does not depend on coverage. The report, which records the verdict, comes after this."""
+"""Every task that needs no coverage has ended. The merge, and the report that records the verdict, follow."""
 DONE = "done"
 """The gates are applied and the report is in place, as far as that could be done."""
 
@@ -122,14 +122,14 @@ def add_search_for_unclaimed_tests(graph: Graph) -> None:
 
 def add_coverage(graph: Graph, plan: Plan, options: Options, *, start_needs: Collection[str] = (PREPARE,)) -> None:
     """The merge begins before the tests, so that it can work while they run."""
-    report = Report(plan)
+    report = ReportBuilder(plan)
     if not (options.measures and has_coverage(plan)):
         graph.add(Task("gates", ApplyGates(report), needs=[CHECKED]), before=[DONE])
         return
     graph.add(Task("start-merge", StartMerge(report), needs=start_needs), needed_by=[READY])
     graph.add(Task("merge", Merge(report), needs=[CHECKED]))
     graph.add(Task("gates", ApplyGates(report), needs=["merge"]))
-    graph.add(Task("report", Publish(report), needs=["merge"], after=["gates"]), before=[DONE])
+    graph.add(Task("report", InstallReport(report), needs=["merge"], after=["gates"]), before=[DONE])
 
 
 def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Task]:
@@ -150,14 +150,14 @@ def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Tas
         yield Task(steps[-1], ProvideService(name, project), needs=[last], resources=plain)
         last = steps[-1]
     needs = [last, f"environment:{id}"] if project.runs_pytest and not project.skipped else [last]
-    for name, spec in _work(batch, options):
+    for name, spec in _steps(batch, options):
         after, steps = steps[-1:], [*steps, f"{name}:{id}"]
         yield Task(steps[-1], spec, needs=needs, after=after, resources=worker)
     yield Task(id, FinishProject(project), needs=[start], after=steps, resources=plain, always=True)
 
 
-def _work(batch: Batch, options: Options) -> Iterator[tuple[str, Kind]]:
-    """What a project does between its start and its end, each with the first word of its task's id."""
+def _steps(batch: Batch, options: Options) -> Iterator[tuple[str, Kind]]:
+    """Yields a project's steps, in order: for each, the prefix of its task's id, and its kind."""
     project = batch.project
     if project.skipped:
         yield "skip", SkipProject(project, project.skipped)

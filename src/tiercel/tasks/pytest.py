@@ -29,13 +29,13 @@ from tiercel.graph.share import LISTED
 from tiercel.graph.task import FAILED, PASSED, Outcome, Task
 from tiercel.process import pytest_settings
 from tiercel.process.preload import preloads
-from tiercel.process.worker import Worker
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import Import, PytestJob, RunTests
+    from tiercel.process.worker import Worker
 
 
 _RESTORING = threading.Lock()

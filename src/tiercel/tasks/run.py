@@ -34,12 +34,12 @@ from tiercel.graph.task import Outcome
 from tiercel.output.recorder import Recorder
 from tiercel.process.context import Context
 from tiercel.process.supervisor import Supervisor
-from tiercel.process.worker import Worker
 from tiercel.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig
     from tiercel.coverage.gates.inputs import MergedCoverage
+    from tiercel.process.worker import Worker
     from tiercel.services.services import Services
     from tiercel.shards.shard import Shard
 
@@ -69,8 +69,9 @@ class CoverageSink(Protocol):
 
 
 class Run:
-    """The state that tasks hand to each other. The first five are there once the task `prepare` has passed."""
+    """The state that tasks hand to each other."""
 
+    # Set by the task `prepare`.
     folder: RunFolder
     result: Result
     recorder: Recorder
@@ -218,6 +219,8 @@ class ProjectRun:
         return self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
 
     def new_worker(self) -> Worker:
+        from tiercel.process.worker import Worker
+
         run, project = self._run, self.project
         run.before_process()
         served = run.services.variables(project.requires) if project.requires else {}

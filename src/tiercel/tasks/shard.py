@@ -6,7 +6,6 @@ import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from tiercel import git
@@ -31,7 +30,7 @@ from tiercel.tree import relative, within
 
 
 class StartPacking(Kind, frozen=True):
-    """Notes under what the shard runs, and starts to read its coverage as the sessions end."""
+    """Notes the shard's commit, Pythons and options, and starts to read its coverage as the sessions end."""
 
     packing: Packing
 
@@ -69,7 +68,8 @@ class Packing:
 
     def start(self, run: Run) -> None:
         assert run.shard
-        self._run, self._shard = run, run.shard
+        self._run, self._shard, self._is_packed = run, run.shard, False
+        run.on_finish.append(self._write_seal)
         run.emit(run.shard.note())
         self._packer = run.cleanup.enter_context(closing(new_packer(run)))
         if run.options.measures and has_coverage(run.plan):
@@ -90,17 +90,25 @@ class Packing:
             self._packer.add(project.id, self._run.environments[project.id].python, data_files, keep)
 
     def finish(self, result: Result) -> list[Problem]:
+        problems = []
         try:
             if self._run.options.measures:
                 self._pack(result)
             result.merge = "skipped"
         except EvidenceError as error:
-            self._seal.problems.append(Problem(str(error)))
+            problems.append(Problem(str(error)))
             result.merge = "error"
         if result.batches and all(batch.status == "passed" for batch in result.batches) and not result.counts.total:
             result.batches[0].warnings.append(EMPTY)
-        self._run.on_finish.append(partial(runs.write_seal, result.folder, self._seal))
-        return self._seal.problems
+        self._is_packed = True
+        return problems
+
+    def _write_seal(self) -> None:
+        """Whatever failed outside the batches is in the seal, so that it fails the merge too."""
+        result = self._run.result
+        if self._is_packed or (result.problems and not result.signal):
+            self._seal.problems = list(result.problems)
+            runs.write_seal(result.folder, self._seal)
 
     def _pack(self, result: Result) -> None:
         folder, packed = self._run.folder, self._packer.finish(self._run.host.cores)

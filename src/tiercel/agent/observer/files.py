@@ -9,7 +9,7 @@ import sys
 
 from .. import cov_config, log
 from ..compat import cpython, pytest_frames
-from .look import is_installed, signature
+from .look import SETTLED_NS, is_installed, signature
 from .real_os import os, stand_in
 from .seen import AGENT, Seen, asker, module_of
 
@@ -29,8 +29,6 @@ XDIST_PLUGIN = f"{AGENT}plugin.spread"
 """The module that a worker of pytest-xdist loads, if Tiercel started it."""
 _LINKS = "/proc/self/fd"
 _RECENT = 64
-_COARSEST_CLOCK_NS = 2 * 10**9
-"""The longest tick of any file system's clock."""
 _COPIES = ("copy", "copy2", "copytree", "copymode", "copystat")  # these carry a file's permissions over
 _SHOW_SIZES = ("stat", "lstat", "getsize", "access", "which", "_access_check", *_COPIES)
 # These name the place where a package was installed.
@@ -196,10 +194,7 @@ def _drop_if_stale(source: str, bytecode: str) -> None:
     Python trusts it while the source has the same size and whole second, which an edit can keep.
     """
     with log.suppress(OSError):
-        if (
-            bytecode.endswith(".pyc")
-            and os.stat(bytecode).st_mtime_ns < os.stat(source).st_ctime_ns + _COARSEST_CLOCK_NS
-        ):
+        if bytecode.endswith(".pyc") and os.stat(bytecode).st_mtime_ns < os.stat(source).st_ctime_ns + SETTLED_NS:
             os.unlink(bytecode)
 
 

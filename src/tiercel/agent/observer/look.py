@@ -16,6 +16,8 @@ CACHES = frozenset(
 _UNLISTED = CACHES | {".tiercel"}
 _STAGING = ".tiercel-staging-"
 """Begins the name of a folder in which a report is being made."""
+SETTLED_NS = 2 * 10**9
+"""Within this time of a write, a second one could leave a file's times as they were."""
 CONTENT = ("read", "load")
 """For these ways the observer notes only a `signature`, and the runner reads the file."""
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")

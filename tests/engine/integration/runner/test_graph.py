@@ -99,12 +99,42 @@ def test_where_batches_run_at_once_the_project_that_took_longest_starts_first(wo
     assert "cow" in started[:2]
 
 
-def test_the_manuals_kind_of_task_fails_a_run_as_it_says(workspace):
+def manuals_examples():
     section = (REPOSITORY / "docs/architecture.md").read_text().partition("### A kind of task")[2]
-    kind, addition = re.findall(r"```python\n(.*?)```", section, re.DOTALL)[:2]
+    return re.findall(r"```python\n(.*?)```", section, re.DOTALL)[:3]
+
+
+def test_the_manuals_kind_of_task_fails_a_run_as_it_says(workspace):
+    kind, addition, _ = manuals_examples()
     script = WITH_A_TASK.format(outcome="FAILED", task=addition.strip().removeprefix("graph.add(")[:-1])
     workspace.add_test("shop:unit", "pass")
 
     run = workspace.run(sys.executable, "-c", f"{kind}\nfrom tiercel.tasks.graphs import CHECKED, PREPARE\n{script}")
 
     assert run.last_line == "failed passed ['The workspace has no README.md.']"
+
+
+def test_the_manuals_step_makes_its_project_an_error(workspace):
+    imports, _, step = manuals_examples()
+    task = (
+        "Task('compile', Compile('shop:unit'), ['start:shop:unit'], resources=graph['collect:shop:unit'].resources), "
+        "before=['collect:shop:unit', 'shop:unit']"
+    )
+    workspace.add_test("shop:unit", "pass")
+    workspace.write("tests/shop/unit/helper.py", "def broken(:")
+
+    run = workspace.run(sys.executable, "-c", imports + step + WITH_A_TASK.format(outcome="FAILED", task=task))
+
+    assert run.last_line == "failed error ['The tests do not compile.']"
+
+
+@pytest.mark.parametrize("place", ["before=[graphs.CHECKED]", "needed_by=[graphs.READY]"])
+def test_a_task_that_failed_in_a_shard_fails_the_merge(workspace, place):
+    task = f"Task('mine', Fails(), [graphs.PREPARE]), {place}"
+    script = WITH_A_TASK.format(outcome="Outcome.of([Problem('The sky fell.')])", task=task)
+    workspace.add_test("shop:unit", "pass")
+    shard = workspace.run(sys.executable, "-c", script.replace("coverage=False", "coverage=False, shard=(1, 1)"))
+
+    merge = workspace.tiercel("merge", str(shard.folder))
+
+    assert merge.exit_code == 1 and "The sky fell." in merge.text

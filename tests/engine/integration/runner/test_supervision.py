@@ -208,7 +208,7 @@ def test_a_daemon_that_holds_stdout_neither_hangs_the_run_nor_outlives_its_batch
 
 
 def test_a_failed_write_is_a_clear_error_and_leaves_the_last_report(workspace):
-    workspace.write("src/shop/big.py", "x = 1\n" * 1500)
+    workspace.write("src/shop/big.py", "x = 1\n" * 4000)
     workspace.add_test("shop:unit", "pass")
     workspace.tiercel("test")
     report = workspace.contents("coverage/all")

@@ -93,9 +93,18 @@ class RegionReport(NamedTuple):
 
 class FileReport:
     def __init__(
-        self, name: str, lines: Lines, changed: set[int] | None = None, region_kinds: Iterable[tuple[str, str]] = ()
+        self,
+        name: str,
+        lines: Lines,
+        changed: set[int] | None = None,
+        region_kinds: Iterable[tuple[str, str]] = (),
+        length: int = 0,
     ) -> None:
-        """With `changed`, it holds only the statements on those lines. Each kind is a noun and its plural."""
+        """With `changed`, it holds only the statements on those lines.
+
+        Each of the `region_kinds` is a noun and its plural. Regions also need the file's `length`, in lines.
+        """
+        self._length = length
         self.name = name
         self.lines = lines
         self.region_kinds = dict(region_kinds)
@@ -134,7 +143,10 @@ class FileReport:
             groups = [region.lines for region in regions]
             inside = set().union(*groups)
             regions.append(Region(kind, "", next(line for line in count(1) if line not in inside), set()))
-            pairs = zip(regions, self.section.split(groups), strict=True)
+            sections = self.section.split(groups)
+            # coverage.py can exclude the line after the last, which is in no region.
+            sections[-1].excluded = [line for line in sections[-1].excluded if line <= self._length]
+            pairs = zip(regions, sections, strict=True)
             found[kind] = [RegionReport(region, section, section.counts()) for region, section in pairs]
         return found
 

@@ -170,6 +170,7 @@ def _file_reports(entry: Entry, facts: Facts) -> dict[str, FileReport]:
     branches = {(start, end) for start, end, _ in facts.branches}
     regions = [Region(kind, name, start, set(lines)) for kind, name, start, lines in facts.regions]
     first_lines = dict(facts.first_lines)
+    length = facts.markup.removesuffix("\n").count("\n") + 1
     files = {}
     for label, packed in entry.arcs.items():
         ran, traced = facts.ran.get(label) or _translate(list(unpack(packed)), facts, first_lines)
@@ -177,7 +178,7 @@ def _file_reports(entry: Entry, facts: Facts) -> dict[str, FileReport]:
         missed = {(start, end) for start, end in branches - taken if start not in no_branch and end not in excluded}
         executed = statements.intersection(ran)
         lines = Lines(statements, executed, excluded, no_branch, first_lines, branches, taken, missed, regions)
-        files[label] = FileReport(entry.name, lines, region_kinds=facts.region_kinds)
+        files[label] = FileReport(entry.name, lines, region_kinds=facts.region_kinds, length=length)
     return files
 
 

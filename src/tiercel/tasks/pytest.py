@@ -152,10 +152,7 @@ class RunFile(Kind, frozen=True):
     def run(self, run: Run, job: Job) -> Outcome:
         name = self.sessions.name(self.path)
         request: RunTests = {"kind": "run", "name": name, "file": self.path or None, "preload": self.imports}
-        session = self.sessions.run(job, self.place, request, forks=self.forks)
-        if session.result.stopped:  # at pytest's --maxfail
-            run.cancellation.end_group(self.sessions.batch.project.id)
-        return _outcome(session)
+        return _outcome(self.sessions.run(job, self.place, request, forks=self.forks))
 
 
 class Sessions:
@@ -247,6 +244,8 @@ class Sessions:
         state.report_cases(ledger.unreported)
         session = self._session(piece, ledger)
         self._add_result(place, session)
+        if piece.stopped and name != COLLECTION:  # at pytest's --maxfail
+            run.cancellation.end_group(self._project.id)
         if ledger.usage_error is not None and piece.status == "error":
             self._refuse(ledger.usage_error)
         if note := worker.driver_note:

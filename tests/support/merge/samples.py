@@ -122,6 +122,7 @@ SOURCES = {
     "src/whole.py": "def f(x):\n    if x:\n        return 1\n    return 0\n",
     "src/pkg/__init__.py": b"",
     "src/pkg/comment.py": b"# only this",
+    "src/stub.py": "class Stub:\n    def loads(\n        self,\n    ) -> int: ...\n",
     "src/name-space/never 10.py": "def f():\n    return 1\n",
     "src/name-space/never 9.py": "class Empty:\n    pass\n",
     "src/naïve/<script>'.py": "x = '</script>'\n",

@@ -18,7 +18,7 @@ from . import record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
     from types import TracebackType
 
     from .masking import Mask
@@ -65,6 +65,12 @@ def hide(secrets: Iterable[str]) -> None:
     """Masks these values in all later lines."""
     if enabled:
         _secrets.update(secrets)
+
+
+def hide_variables(variables: Mapping[str, str]) -> None:
+    """Masks each of these variables that is named like a secret, and is not a path."""
+    if enabled:
+        _secrets.update(_secret_values(variables))
 
 
 def invalid_setting() -> str | None:
@@ -145,8 +151,12 @@ def _host_only(url: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1)
 def _runners_mask(hidden: frozenset[str]) -> Mask:
-    """Masks what `hide` was given, and each variable that is named like a secret and is not a path."""
+    """Masks what `hide` was given, and the runner's own variables that are named like secrets."""
     from .masking import Mask
 
-    names = [name for name in os.environ if name != record.SECRETS and re.search(_SECRET_NAME, name)]
-    return Mask([*hidden, *(os.environ[name] for name in names if not os.path.exists(os.environ[name]))])
+    return Mask([*hidden, *_secret_values(os.environ)])
+
+
+def _secret_values(variables: Mapping[str, str]) -> list[str]:
+    names = [name for name in variables if name != record.SECRETS and re.search(_SECRET_NAME, name)]
+    return [variables[name] for name in names if not os.path.exists(variables[name])]

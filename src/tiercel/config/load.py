@@ -83,6 +83,8 @@ def _workspace(root: Path, raw: Any) -> Workspace:
         domains, projects = _as_one_package(package, config, tests, exclude)
     else:
         projects = find_projects(root, config, domains, Subtrees(exclude))
+    for project in projects:
+        log.hide_variables(project.env.set or {})
     log.debug("the workspace is %s, with %d domains and %d projects", root, len(domains), len(projects))
     workspace = Workspace(
         root=root,

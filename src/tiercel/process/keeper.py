@@ -85,6 +85,7 @@ class Keeper:
         self._temp.mkdir(exist_ok=True)
         self._terminal = _LentStreams() if session and not session["pytest"]["capture"] else None
         self._masked = MaskedOutput(environ) if SECRETS in environ else None
+        log.hide_variables(environ)
         self._relay = log.Relay(log.beside(str(self.inbox))) if log.enabled else None
         streams = self._terminal.descriptors if self._terminal else []
         if self._masked:

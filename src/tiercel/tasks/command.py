@@ -46,8 +46,8 @@ class RunCheck(Kind, frozen=True):
         if piece.exit_code:
             case.outcome, case.message = "failed", f"`{shlex.join(command)}` {ending(piece.exit_code)}."
             case.output = tail(run.folder.log(state.batch.name), _CHECK_OUTPUT_LINES)
-        run.allowance.expect(1)
-        piece.cases, piece.status = [run.allowance.admit(case)], "failed" if case.failed else "passed"
+        state.context.allowance.expect(1)
+        piece.cases, piece.status = [state.context.allowance.admit(case)], "failed" if case.failed else "passed"
         state.report_cases(piece.cases)
         return FAILED if case.failed else PASSED
 
@@ -74,7 +74,7 @@ class RunDelegate(Kind, frozen=True):
                 copy_junit(written, junit, environ)
         ended = f"`{self.delegate.command[0]}` {ending(piece.exit_code or 0)}"
         try:
-            piece.cases = read_junit(junit, cwd, root, run.allowance)
+            piece.cases = read_junit(junit, cwd, root, state.context.allowance)
         except EvidenceError as error:
             piece.problems.append(Problem(f"{error} {ended}."))
             return FAILED

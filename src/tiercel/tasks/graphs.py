@@ -83,9 +83,13 @@ def projects_graph(plan: Plan, options: Options) -> Graph:
     add_preparation(graph)
     barrier = READY
     for stage in plan.stages:
+        # A service's first project sees what its set-up made, so its projects keep their order, however long they take.
+        last_users: dict[str, str] = {}
         for batch in stage:
-            for task in _project_tasks(batch, options, barrier):
+            earlier = [last_users[name] for name in batch.project.requires if name in last_users]
+            for task in _project_tasks(batch, options, barrier, earlier):
                 graph.add(task)
+            last_users |= dict.fromkeys(batch.project.requires, batch.project.id)
         ended = [batch.project.id for batch in stage]
         graph.add(order := Task(f"order-{stage[0].project.order}", Milestone(), needs=[barrier], after=ended))
         barrier = order.id
@@ -132,7 +136,7 @@ def add_coverage(graph: Graph, plan: Plan, options: Options, *, start_needs: Col
     graph.add(Task("report", InstallReport(report), needs=["merge"], after=["gates"]), before=[DONE])
 
 
-def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Task]:
+def _project_tasks(batch: Batch, options: Options, barrier: str, earlier: list[str]) -> Iterator[Task]:
     """A chain from `start:<project>` to the task that has the project's own id, and passes if its batch does."""
     project, id = batch.project, batch.project.id
     services = () if project.skipped else project.requires
@@ -141,7 +145,7 @@ def _project_tasks(batch: Batch, options: Options, barrier: str) -> Iterator[Tas
     group = Group(id, project.parallel, frozenset(locks))
     plain, worker = Resources(group), Resources(group, worker=True)
     start = last = f"start:{id}"
-    yield Task(start, StartProject(project), needs=[barrier], resources=plain)
+    yield Task(start, StartProject(project), needs=[barrier], after=earlier, resources=plain)
     steps: list[str] = []
     for name in services:
         from tiercel.tasks.service import ProvideService

@@ -46,8 +46,8 @@ class SkipProject(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         state = run.projects[self.project.id]
-        run.allowance.expect(1)
-        case = run.allowance.admit(skipped_project_case(self.project, self.reason))
+        state.context.allowance.expect(1)
+        case = state.context.allowance.admit(skipped_project_case(self.project, self.reason))
         state.result.status = "failed" if case.failed else "skipped"
         state.pieces[0] = PieceResult(self.project.id, state.result.status, cases=[case])
         state.report_cases([case])

@@ -121,3 +121,14 @@ def test_the_lines_leave_nothing_of_a_live_view_behind(workspace):
         assert terminal.wait() == 0
         assert re.findall(r"╭ (\S+)", terminal.text) == ["shop:unit", "shop:e2e"]
         assert logged(terminal.text) and "Running" not in terminal.text
+
+
+def test_a_variable_that_the_configuration_sets_is_masked_by_its_name(workspace):
+    workspace.table(f'[tool.tiercel.projects."shop:unit".env]\nset = {{ DB_PASSWORD = "{SECRET}" }}')
+    workspace.add_file(
+        "shop:unit", "@pytest.mark.parametrize('word', [os.environ['DB_PASSWORD']])\ndef test_it(word): 1 / 0"
+    )
+
+    lines = logged(workspace.tiercel("test", "--retries", "1", "--no-coverage", env=DEBUG).stderr)
+
+    assert any("test_it[***]" in line for line in lines) and not any(SECRET in line for line in lines)

@@ -138,3 +138,28 @@ def test_a_task_that_failed_in_a_shard_fails_the_merge(workspace, place):
     merge = workspace.tiercel("merge", str(shard.folder))
 
     assert merge.exit_code == 1 and "The sky fell." in merge.text
+
+
+def test_projects_that_share_a_service_keep_their_order(workspace):
+    workspace.table("""
+        [tool.tiercel.services.db]
+        ready = "127.0.0.1:1"
+        [tool.tiercel.projects."ant:unit"]
+        requires = ["db"]
+        [tool.tiercel.projects."bee:unit"]
+        requires = ["db"]
+    """)
+    workspace.add_test("ant:unit", "pass")
+    workspace.add_test("bee:unit", "pass")
+
+    assert ("ant:unit", "after", "start:bee:unit") in edges(workspace)
+
+
+def test_an_advisory_cell_that_may_not_be_skipped_does_not_trip_fail_fast(two_levels):
+    two_levels.table("""
+        [tool.tiercel.projects."shop:unit"]
+        skips = "forbid"
+        env = { advisory = ["elsewhere"], variants = { elsewhere = { platforms = ["windows"] } } }
+    """)
+
+    assert two_levels.tiercel("test", "--fail-fast", "--no-coverage").exit_code == 0

@@ -50,7 +50,7 @@ def install_report(result: Result, coverage: Coverage, staged: Path, sources_dig
     """Replaces the last report with the one that the merge wrote to `staged`."""
     workspace = result.plan.workspace
     metadata = _metadata(result, coverage, sources_digest)
-    (staged / "html" / outputs.RECORD).write_text(json.dumps(metadata) + "\n")
+    (staged / "html" / outputs.RECORD).write_text(json.dumps(metadata, indent=1) + "\n")
     with Lock(outputs_lock(workspace)):
         check_replaceable(workspace, coverage.folder, outputs.RECORD)
         files.swap_in(staged / "html", coverage.folder)

@@ -58,16 +58,16 @@ def can_resolve_branches() -> bool:
     if installed_release() != REPLAYED_RELEASE:
         return False
     bytecode = _source("bytecode")
-    return (
-        b"def resolve(" in bytecode.partition(b"\nclass BranchArcResolver:")[2]
-        and b"\nclass ByteToLine:" in bytecode
-        and b"\ndef compute_multiline_map(" in _source("sysmon")
-    )
+    return b"def resolve(" in bytecode.partition(b"\nclass BranchArcResolver:")[
+        2
+    ] and b"\ndef compute_multiline_map(" in _source("sysmon")
 
 
 def line_map(code: CodeType) -> Any:
-    """The line of each byte offset."""
-    return find("coverage.bytecode", "ByteToLine")(code)
+    """The line of each byte offset. In 7.18.0 that is a plain dictionary."""
+    if byte_to_line := find("coverage.bytecode", "ByteToLine"):
+        return byte_to_line(code)
+    return {offset: line for start, end, line in code.co_lines() if line is not None for offset in range(start, end, 2)}
 
 
 def multiline_map(path: str) -> Any:

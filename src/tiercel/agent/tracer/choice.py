@@ -55,7 +55,7 @@ def _obstacle_to_native() -> str:
         return f"it was not tested on {python}"
     if sys.version_info >= (3, 14) and not coverage_tracing.can_resolve_branches():
         minor = spelt(coverage_tracing.REPLAYED_RELEASE)
-        return f"it needs the internals of coverage.py {minor}.1 here"
+        return f"it needs the internals of coverage.py {minor} here"
     return "" if sys.version_info >= (3, 12) else _obstacle_to_probes()
 
 

@@ -50,7 +50,7 @@ def test_the_public_api_alone_gives_the_same_numbers_in_threads_and_forks(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["BranchArcResolver", "resolve", "ByteToLine", "compute_multiline_map"])
+@pytest.mark.parametrize("name", ["BranchArcResolver", "resolve", "compute_multiline_map"])
 def test_python_3_14_takes_sysmon_if_the_merge_could_not_resolve_branches(lab_on, name):
     lab = lab_on("3.14")
     installed = Path(lab.execute("-c", "import coverage; print(coverage.__path__[0])").strip())

@@ -15,7 +15,8 @@ SLOW = [("3.10", "native"), ("3.12", "native"), ("3.13", "ctrace"), ("3.14", "sy
 @pytest.mark.parametrize(
     ("version", "driver"),
     [
-        *((version, "native") for version in ("3.11", "3.13", "3.14")),
+        *((version, "native") for version in ("3.11", "3.13")),
+        pytest.param("3.14", "native", marks=pytest.mark.recent),
         *(pytest.param(*case, marks=pytest.mark.slow) for case in SLOW),
     ],
 )

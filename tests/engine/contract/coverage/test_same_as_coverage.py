@@ -133,6 +133,7 @@ def test_a_plugin_measures_its_own_files(tmp_path):
     assert table.endswith(project.run("-m", "coverage", "report", f"--data-file={project.out / '.coverage'}"))
 
 
+@pytest.mark.recent
 @pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14"])
 def test_each_interpreter_counts_by_its_own_coverage_py(tmp_path, virtualenv, version):
     project = Project(tmp_path, virtualenv(version))

@@ -102,7 +102,7 @@ def test_another_release_of_coverage_keeps_its_own_sysmon_core(lab_on):
     lab.write("elsewhere/coverage/__init__.py", "")
     lab.write("elsewhere/coverage/version.py", '"""Doc."""\nversion_info = (7, 10, 0, "final", 0)')
 
-    assert lab.choose("auto")[:2] == ["sysmon", "it needs the internals of coverage.py 7.18.1 here"]
+    assert lab.choose("auto")[:2] == ["sysmon", "it needs the internals of coverage.py 7.18 here"]
 
 
 def test_a_coverage_that_is_too_old_is_refused_whatever_the_driver(home_lab):

@@ -4,7 +4,6 @@
 """
 
 import json
-import shutil
 import sys
 import tempfile
 import time
@@ -19,8 +18,8 @@ from tasks.benchmark.contenders import choose
 from tasks.benchmark.options import parse
 from tasks.benchmark.prepare import compile_tiercel, prepare
 from tasks.benchmark.suites import SUITES
-from tasks.chores import CHECKOUT
 from tasks.terminal import OnTerminal
+from tiercel.agent import BOOT
 from tiercel.bench.timing import in_turn
 
 SHARE, LAG = 0.03, 0.3
@@ -53,6 +52,14 @@ def _watched(command: Command, tree: Path, variables: dict[str, str]) -> float:
     return seconds
 
 
+_COUNTING = f"""\
+import runpy
+runpy.run_path({BOOT!r})["load"]()
+from _tiercel_agent.plugin.assertions import start_counting
+start_counting()
+"""
+
+
 def _cost(bench: Bench, rounds: int) -> bool:
     """Tiercel always counts, so that is timed under plain pytest, with and without the same patch."""
     test, tree, variables = [tool("tiercel"), "test", "--fresh"], bench.tree("parallel"), bench.variables
@@ -62,8 +69,7 @@ def _cost(bench: Bench, rounds: int) -> bool:
         partial(_seconds, [*test, "--view", "summary"], tree, variables),
     )
     with tempfile.TemporaryDirectory() as folder:
-        plugin = Path(shutil.copy(CHECKOUT / "src/tiercel/agent/plugin/assertions.py", Path(folder, "counting.py")))
-        plugin.write_text(f"{plugin.read_text()}\nstart_counting()\n")
+        Path(folder, "counting.py").write_text(_COUNTING)
         pytest: Command = [bench.peer_tool("pytest"), "-p", "no:pytest_cov", *bench.test_folders]
         plain = (bench.tree("peer"), variables | {"PYTHONPATH": folder})
         counted, uncounted = _interleaved(

@@ -109,3 +109,11 @@ def test_a_damaged_total_is_counted_again(tmp_path):
     store.keep_within(150)
 
     assert store.has("first") + store.has("second") == 1
+
+
+def test_a_run_that_added_nothing_does_not_add_up_the_store(tmp_path):
+    Store(tmp_path).put("old", value=b"x")
+
+    Store(tmp_path).keep_within(0)
+
+    assert Store(tmp_path).has("old")

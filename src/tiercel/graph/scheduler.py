@@ -23,6 +23,8 @@ _Rank = tuple[int, float, int, str]
 """A task's tier, the negated length of its path, its place in the graph, and its id. The lowest starts first."""
 _Work = Callable[[], "list[_Work]"]
 """Something for a thread to do. It returns the work that it has made ready."""
+_SIGNAL_SECONDS = 0.25
+"""How often the main thread wakes. Only it runs signal handlers, and the system may signal any other thread."""
 
 
 class Slot:
@@ -128,7 +130,8 @@ class Scheduler:
         while True:
             self._spawn(work)
             with self._changed:
-                self._changed.wait_for(lambda: self._foreground or self._may_return())
+                while not (self._foreground or self._may_return()):
+                    self._changed.wait(_SIGNAL_SECONDS)
                 if self._may_return():
                     break
                 task = self.graph[heapq.heappop(self._foreground)[-1]]

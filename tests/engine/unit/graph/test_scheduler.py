@@ -1,9 +1,11 @@
 import random
+import signal
 import threading
 import time
 
 import pytest
 
+from support.workspace import wait_until
 from tiercel.evidence.allowance import Allowance
 from tiercel.graph.budget import Budget
 from tiercel.graph.cancellation import Cancellation, Signals
@@ -227,3 +229,16 @@ def test_any_graph_ends_with_its_edges_and_its_budget_kept(schedule, seed):
     ended = statuses(scheduler)
 
     assert sorted(ran) == sorted(task.id for task in scheduler.graph if ended[task.id] != "blocked")
+
+
+def test_a_signal_that_lands_on_another_thread_is_noticed_while_a_task_runs(schedule):
+    signals = Signals()
+
+    def signals_itself(job):
+        time.sleep(0.1)  # until the main thread waits
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        wait_until(lambda: signals.count, 10)
+
+    task = Task("a", signals_itself, resources=Resources(background=True))
+    with signals.handled():
+        assert statuses(schedule([task], cancellation=Cancellation(signals, Allowance()))) == {"a": "passed"}

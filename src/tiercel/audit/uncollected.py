@@ -92,9 +92,7 @@ class Layout:
         if any(project.implicit for project in projects):
             return
         claimed = {*workspace.exclude, *(path for project in projects for path in project.paths)}
-        claimed |= {workspace.root / project.delegate.cwd for project in projects if project.delegate} - {
-            workspace.root
-        }
+        claimed |= {project.folder for project in projects if project.folder} - {workspace.root}
         folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
         folders.update(moved_levels(workspace, workspace.domains))
         skip = set(map(str, claimed))

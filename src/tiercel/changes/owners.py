@@ -41,8 +41,8 @@ class Owners:
                 self._claim(path, "tests", project.domain)
             for path in project.ignore:
                 self._ignored[self.name(path)].add(project.id)
-            if project.delegate and not project.check and self.name(workspace.root / project.delegate.cwd):
-                self._claim(workspace.root / project.delegate.cwd, "root", project.domain)
+            if project.folder and self.name(project.folder):
+                self._claim(project.folder, "root", project.domain)
         for domain in workspace.domains.values():
             if domain.tests and domain.tests != workspace.tests:
                 self._claim(domain.tests, "tests", domain.name)

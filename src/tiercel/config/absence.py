@@ -8,6 +8,8 @@ from glob import has_magic
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from tiercel.config import paths, schema
 from tiercel.config.outputs import ARTIFACT_MANIFEST
 from tiercel.config.validation import ConfigError, subkey
@@ -22,18 +24,36 @@ def owned(root: Path, product: schema.Product) -> list[Path]:
     return [Path(os.path.normpath(root / text)) for text in product.owns]
 
 
-class Absence:
-    """What this tree rightly lacks. Raises `ConfigError` for a product or a delegate that is wrongly missing."""
+class Absent(Struct, frozen=True):
+    """Says that this tree rightly lacks a project."""
 
-    def __init__(self, root: Path, config: schema.Config) -> None:
-        self._root = root
-        self._manifest_note = ""
-        self._withheld: set[str] = set()
-        self.artifact = self._artifact(config) if os.path.lexists(root / ARTIFACT_MANIFEST) else None
-        self.missing: dict[str, str] = {}
-        """The folders and files that are rightly absent, each with the reason that a skip gives."""
-        self.products: dict[str, str] = {}
-        """The products that are rightly absent, each with the reason."""
+    cwd: str
+    """Where its tests would be."""
+    why: str
+    left_out: bool
+    """Whether the tree is an artifact whose deploy left the project out."""
+
+
+class Absence(Struct):
+    """What this tree rightly lacks, each with the reason that a skip gives. `pruning` fills in the last three."""
+
+    root: Path
+    artifact: Artifact | None = None
+    _manifest_note: str = ""
+    _withheld: set[str] = set()
+    missing: dict[str, str] = {}
+    """Folders and files."""
+    products: dict[str, str] = {}
+    projects: dict[str, Absent] = {}
+    gates: dict[str, str] = {}
+    """Those that were taken out, by their keys."""
+    sources: dict[str, str] = {}
+    """The domains of whose sources some may be absent."""
+
+    def find(self, config: schema.Config) -> None:
+        """Looks at the tree. Raises `ConfigError` for a product or a delegate that is wrongly missing."""
+        if os.path.lexists(self.root / ARTIFACT_MANIFEST):
+            self._add_artifact(config)
         for name, product in config.products.items():
             self._add_product(name, product)
         delegates = [(id, project.delegate) for id, project in config.projects.items() if project.delegate]
@@ -49,21 +69,21 @@ class Absence:
         """Why this path or glob names nothing here, if it rightly does."""
         if not self.partial:
             return None
-        name = relative(self._root / text, self._root)
+        name = relative(self.root / text, self.root)
         if top := self._missing_top(name):
             return self.missing[top]
         why = None if self.artifact and self.artifact.had(name) else self.reaches(text)
-        return None if not why or not all(map(self._missing_top, paths.find_glob(self._root, name))) else why
+        return None if not why or not all(map(self._missing_top, paths.find_glob(self.root, name))) else why
 
     def reaches(self, text: str) -> str | None:
         """Why this path or glob may name less here than in the whole tree."""
-        name = relative(self._root / text, self._root)
+        name = relative(self.root / text, self.root)
         parts = Path(name).parts
         parts = parts[: parts.index("**")] if "**" in parts else parts
         for top, why in self.missing.items():
             if all(map(fnmatchcase, top.split("/"), parts)) or self._missing_top(name) == top:
                 # A folder above it vanishes with it from an artifact. Elsewhere that folder may have been renamed.
-                is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self._root / name)
+                is_above = not has_magic(name) and top.startswith(f"{name}/") and not os.path.exists(self.root / name)
                 if self.artifact or not is_above:
                     return why
         return self._unshipped(name)
@@ -71,10 +91,6 @@ class Absence:
     def is_left_out(self, why: str) -> bool:
         """Whether the reason is that the deploy left something out of this artifact."""
         return bool(self.artifact) and (why == self._not_shipped or why in map(self.missing.get, self._withheld))
-
-    def stand_in(self, folder: str, why: str) -> schema.Absent:
-        """What takes the place of the runner of a project whose tests would be in `folder`."""
-        return schema.Absent(("absent",), folder, why=why, left_out=self.is_left_out(why))
 
     @property
     def _not_shipped(self) -> str:
@@ -89,23 +105,20 @@ class Absence:
     def _missing_top(self, name: str) -> str | None:
         return next((top for top in (name, *above(name)) if top in self.missing), None)
 
-    def _artifact(self, config: schema.Config) -> Artifact | None:
+    def _add_artifact(self, config: schema.Config) -> None:
         from tiercel.config.artifact import Artifact, NoArtifact
 
-        root = self._root
         try:
-            built = Artifact(root, config)
+            built = Artifact(self.root, config)
             others = (product for name, product in config.products.items() if name != built.deploy.product)
-            withheld = [relative(top, root) for product in others for top in owned(root, product)]
+            withheld = [relative(top, self.root) for product in others for top in owned(self.root, product)]
             built.confirm(withheld)
+            self.artifact, self._withheld = built, set(withheld)
         except NoArtifact as error:
             self._manifest_note = f"\n{ARTIFACT_MANIFEST} excuses nothing: {error}."
-            return None
-        self._withheld = set(withheld)
-        return built
 
     def _add_product(self, name: str, product: schema.Product) -> None:
-        root, key = self._root, f"{subkey('products', name)}.owns"
+        root, key = self.root, f"{subkey('products', name)}.owns"
         tops = [relative(top, root) for top in owned(root, product)]
         gone = [top for top in tops if paths.is_absent(root / top)]
         if self.artifact and name == self.artifact.deploy.product:
@@ -126,7 +139,7 @@ class Absence:
         self.missing |= dict.fromkeys(gone, self.products[name])
 
     def _add_delegate(self, delegate: schema.Delegate, key: str) -> None:
-        root = self._root
+        root = self.root
         folder = paths.inside(root, delegate.cwd, key)
         if self.explains(delegate.cwd):
             return
@@ -139,29 +152,9 @@ class Absence:
 
     def _error(self, key: str, text: str, advice: str) -> ConfigError:
         try:
-            path = paths.existing(self._root, text, key)
+            path = paths.existing(self.root, text, key)
         except ConfigError as error:
             error.args = (f"{error} {advice}{self._manifest_note}",)
             return error
-        state = paths.leftovers(self._root, path) or "is empty, or holds only hidden files"
+        state = paths.leftovers(self.root, path) or "is empty, or holds only hidden files"
         return ConfigError(key, f'names "{text}", which {state}. {advice}{self._manifest_note}')
-
-
-class Pruned(schema.Config, frozen=True, kw_only=True):
-    """The configuration of a tree that rightly lacks some paths, without those paths. `pruning` makes it."""
-
-    absence: Absence
-    unjudged: dict[str, str]
-    """The gates that were taken out, by their keys, each with the reason."""
-    lacking_sources: dict[str, str]
-    """The domains of whose sources some may be absent, each with the reason."""
-
-
-def why_absent(config: schema.Config, text: str) -> str | None:
-    """Why the tree of this loaded configuration rightly has nothing at this path or glob, if that is so."""
-    return config.absence.explains(text) if isinstance(config, Pruned) else None
-
-
-def is_partial(config: schema.Config) -> bool:
-    """Whether part of the tree of this loaded configuration may be missing."""
-    return isinstance(config, Pruned) and config.absence.partial

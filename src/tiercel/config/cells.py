@@ -122,7 +122,7 @@ def _checked(root: Path, key: str, env: schema.Env) -> Iterator[tuple[str, schem
 
 def _cells(root: Path, project: Project, section: schema.Project | None) -> Iterator[Project]:
     base = overlay(root, project.env, _shorthand(section), "") if section else project.env
-    if project.delegate:  # it has no Python of Tiercel's, whatever it inherits
+    if not project.runs_pytest:  # it has no Python of Tiercel's, whatever it inherits
         base = structs.replace(base, python=None, variants=None)
     if not _has_cells(base):
         yield _with_advisory_and_platform(structs.replace(project, env=base))

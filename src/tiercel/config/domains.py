@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.config import paths, schema
+from tiercel.config.absence import Absence
 from tiercel.config.model import LEVELS, Domain, Workspace
 from tiercel.config.validation import (
     ConfigError,
@@ -53,14 +54,14 @@ def levels_in(folder: Path) -> Iterator[str]:
     return (level for level in LEVELS if os.path.isdir(f"{folder}{os.sep}{level}"))
 
 
-def find_domains(root: Path, config: schema.Config, tests: Path | None, exclude: Subtrees) -> dict[str, Domain]:
-    sections = dict(config.domains)
+def find_domains(config: schema.Config, absence: Absence, tests: Path | None, exclude: Subtrees) -> dict[str, Domain]:
+    root, sections = absence.root, dict(config.domains)
     if tests:
         for name in filter(can_name_domain, sorted(set(os.listdir(tests)) - sections.keys())):
             if any(levels_in(tests / name)) and tests / name not in exclude:
                 sections[name] = schema.Domain()
     for id, section in config.projects.items():
-        if section.paths or section.delegate or section.sweep:
+        if section.paths or section.delegate or section.sweep or id in absence.projects:
             sections.setdefault(id.partition(":")[0], schema.Domain())
 
     env = overlay(root, _NO_ENV, config.env, "env")
@@ -103,8 +104,7 @@ def moved_levels(workspace: Workspace, domains: Iterable[str]) -> Iterator[Path]
 
     These are the folders that are named as a level, in the domain's own root or else in a folder named as the domain.
     """
-    projects = workspace.projects.values()
-    tested = {project.domain for project in projects if not project.delegate or project.absent}
+    tested = {project.domain for project in workspace.projects.values() if not project.delegate}
     untested = [workspace.domains[name] for name in domains if name not in tested]
     for root in {domain.root for domain in untested if domain.sources or domain.uses or domain.root != workspace.root}:
         if within(root, workspace.exclude):

@@ -74,21 +74,30 @@ def _workspace(root: Path, raw: Any) -> Workspace:
         folder, why = outputs.reports_folder(package, has_config=raw is not None)
         log.debug("reports go to %s/: %s", folder, why or "the default")
         config = replace(config, coverage=replace(config.coverage, dir=folder))
-    config = _without_absent_paths(root, config)
+    sections.check_products(root, config)
+    absence = Absence(root)
+    absence.find(config)
+    if absence.missing or absence.artifact:
+        from tiercel.config.pruning import Pruner
+
+        log.debug("this %s rightly lacks %s", "artifact" if absence.artifact else "tree", absence.missing)
+        config = Pruner(config, absence).prune()
+    sections.refuse_leftovers(config, absence)
     tests = paths.tests_folder(root) if config.tests is None else paths.folder(root, config.tests, "tests")
     exclude = paths.expand(root, config.exclude, "exclude")
-    domains = find_domains(root, config, tests, Subtrees(exclude))
+    domains = find_domains(config, absence, tests, Subtrees(exclude))
     # A package with no configuration may have `tests/api/unit/` by chance; it is still one ordinary package.
     if not domains or is_empty:
         domains, projects = _as_one_package(package, config, tests, exclude)
     else:
-        projects = find_projects(root, config, domains, Subtrees(exclude))
+        projects = find_projects(config, absence, domains, Subtrees(exclude))
     for project in projects:
         log.hide_variables(project.env.set or {})
     log.debug("the workspace is %s, with %d domains and %d projects", root, len(domains), len(projects))
     workspace = Workspace(
         root=root,
         config=config,
+        absence=absence,
         tests=tests,
         exclude=exclude,
         domains=domains,
@@ -99,18 +108,6 @@ def _workspace(root: Path, raw: Any) -> Workspace:
     )
     sections.check_sections(workspace)
     return with_checks(with_cells(with_products(with_services(workspace))))
-
-
-def _without_absent_paths(root: Path, config: schema.Config) -> schema.Config:
-    sections.check_products(root, config)
-    absence = Absence(root, config)
-    if absence.missing or absence.artifact:
-        from tiercel.config.pruning import pruned
-
-        log.debug("this %s rightly lacks %s", "artifact" if absence.artifact else "tree", absence.missing)
-        config = pruned(root, config, absence)
-    sections.refuse_leftovers(root, config)
-    return config
 
 
 def _as_one_package(

@@ -12,6 +12,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tiercel.config import schema
+from tiercel.config.absence import Absence, Absent
 from tiercel.config.outputs import Outputs
 
 LEVELS = ("audit", "unit", "contract", "integration", "e2e")
@@ -89,6 +90,9 @@ class Project(Struct, frozen=True):
     timeout: float | None = None
     delegate: schema.Delegate | None = None
     check: schema.Check | None = None
+    absent: Absent | None = None
+    folder: Path | None = None
+    """For a delegate or an absent project, which has no `paths`: where its tests are, or would be."""
     implicit: bool = False
     """Whether it stands for a workspace with no domains, and so runs what plain `pytest` collects."""
     cache: bool = False
@@ -110,12 +114,12 @@ class Project(Struct, frozen=True):
     @property
     def runs_pytest(self) -> bool:
         """Whether it has Python tests, and so a virtualenv. Delegates and checks run a command instead."""
-        return not (self.delegate or self.check)
+        return not (self.delegate or self.check or self.absent)
 
     @property
-    def absent(self) -> schema.Absent | None:
-        """Where it would be and why it is not, if this tree rightly lacks it."""
-        return self.delegate if isinstance(self.delegate, schema.Absent) else None
+    def places(self) -> tuple[Path, ...]:
+        """Where its tests are, whatever runs them."""
+        return (self.folder,) if self.folder else self.paths
 
     @property
     def counts(self) -> bool:
@@ -144,6 +148,8 @@ class Workspace(Struct, frozen=True, dict=True):
 
     root: Path
     config: schema.Config
+    """Without the paths that this tree rightly lacks."""
+    absence: Absence
     tests: Path | None
     exclude: tuple[Path, ...]
     domains: dict[str, Domain]
@@ -237,8 +243,8 @@ def code_folders(workspace: Workspace) -> set[Path]:
     The workspace itself is among them only if it is a source or holds a project's tests.
     """
     root, projects = workspace.root, workspace.projects.values()
-    used = {project.delegate.cwd for project in projects if project.delegate}
-    used |= {text for project in projects for text in project.env.pythonpath or ()}
-    code = {Path(os.path.normpath(root / text)) for text in used} - {root}
+    used = {text for project in projects for text in project.env.pythonpath or ()}
+    code = {Path(os.path.normpath(root / text)) for text in used}
+    code = (code | {project.folder for project in projects if project.folder}) - {root}
     code |= {*workspace.sources, *(path for project in projects for path in project.paths)}
     return code | set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))

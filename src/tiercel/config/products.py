@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 from msgspec import structs
 
 from tiercel.config import pins, schema
-from tiercel.config.absence import Pruned, owned
+from tiercel.config.absence import Absent, owned
 from tiercel.config.model import Project, Workspace
 from tiercel.config.validation import subkey
 from tiercel.tree import Subtrees, relative
@@ -26,13 +24,14 @@ def with_products(workspace: Workspace, activated: Collection[str] = ()) -> Work
         return workspace
     projects, reasons = workspace.projects | dict(_absent_areas(workspace)), {}
     declared = pins.Declarations(root)
-    absent = config.absence.products if isinstance(config, Pruned) else {}
     ids = _ids_by_product(workspace, projects.values())
     at_root = {id for id, project in projects.items() if project.root == root}
     for name, product in config.products.items():
         own = [projects[id] for id in ids[name] if not projects[id].absent]
         lacking = declared.lacking(product.pins, own, f"{subkey('products', name)}.pins")
-        reasons[name] = absent.get(name) or _why_undeclared(name, () if name in activated else lacking)
+        reasons[name] = workspace.absence.products.get(name) or _why_undeclared(
+            name, () if name in activated else lacking
+        )
         for project in own:
             if project.skipped in (None, workspace.products.get(name)):
                 projects[project.id] = structs.replace(project, skipped=reasons[name] or None)
@@ -74,8 +73,7 @@ def _ids_by_product(workspace: Workspace, projects: Collection[Project]) -> defa
     owners = {top: name for name, product in workspace.config.products.items() for top in owned(root, product)}
     tops = Subtrees(owners)
     for project in projects:
-        places = [Path(os.path.normpath(root / project.delegate.cwd))] if project.delegate else project.paths
-        found = {next((owners[top] for top in tops.tops_around(place)), "") for place in places}
+        found = {next((owners[top] for top in tops.tops_around(place)), "") for place in project.places}
         if len(found) == 1:
             ids[found.pop()].append(project.id)
     return ids
@@ -83,16 +81,16 @@ def _ids_by_product(workspace: Workspace, projects: Collection[Project]) -> defa
 
 def _absent_areas(workspace: Workspace) -> Iterator[tuple[str, Project]]:
     """A package without domains has no projects to prune, so the tests of its absent products become areas here."""
-    root, config = workspace.root, workspace.config
+    root, absence = workspace.root, workspace.absence
     whole = next((project for project in workspace.projects.values() if project.implicit), None)
-    if whole is None or not isinstance(config, Pruned):
+    if whole is None:
         return
-    for name, why in config.absence.products.items():
-        for top in owned(root, config.products[name]):
+    for name, why in absence.products.items():
+        for top in owned(root, workspace.config.products[name]):
             if top.is_relative_to(workspace.tests or root / "tests"):
                 area = Project(f"{whole.name}:{name}", whole.domain, whole.level, whole.order, root, (), schema.Env())
-                absent = config.absence.stand_in(relative(top, root), why)
-                yield area.id, structs.replace(area, delegate=absent, skipped=why)
+                absent = Absent(relative(top, root), why, absence.is_left_out(why))
+                yield area.id, structs.replace(area, absent=absent, folder=top, skipped=why)
 
 
 def _why_undeclared(name: str, lacking: Collection[str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.config import paths, schema
-from tiercel.config.absence import why_absent
+from tiercel.config.absence import Absence
 from tiercel.config.domains import levels_in, overlay
 from tiercel.config.model import CHECKS, LEVELS, MAX_PROJECTS, Domain, Project, Workspace
 from tiercel.config.validation import ConfigError, check_known, check_name, subkey
@@ -23,7 +23,9 @@ _PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args", "cac
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
 
-def find_projects(root: Path, config: schema.Config, domains: dict[str, Domain], exclude: Subtrees) -> list[Project]:
+def find_projects(
+    config: schema.Config, absence: Absence, domains: dict[str, Domain], exclude: Subtrees
+) -> list[Project]:
     sections = dict(config.projects)
     for domain in domains.values():
         if domain.tests:
@@ -34,7 +36,7 @@ def find_projects(root: Path, config: schema.Config, domains: dict[str, Domain],
         raise ConfigError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")
 
     areas: Counter[str] = Counter()
-    found = [_project(root, id, section, domains, areas, id in config.projects) for id, section in sections.items()]
+    found = [_project(absence, id, section, domains, areas, id in config.projects) for id, section in sections.items()]
     found = _without_excluded_and_areas(found, exclude)
     found = [project for project in found if project.id in config.projects or not _holds_only_areas(project)]
     last = max(_ORDERS["e2e"], *(project.order for project in found), 0) + 1
@@ -44,10 +46,10 @@ def find_projects(root: Path, config: schema.Config, domains: dict[str, Domain],
 
 
 def _project(
-    root: Path, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str], is_configured: bool
+    absence: Absence, id: str, section: schema.Project, domains: dict[str, Domain], areas: Counter[str], is_listed: bool
 ) -> Project:
     """`areas` counts those of each level so far: each area runs after the one before it."""
-    key = subkey("projects", id)
+    root, key, absent = absence.root, subkey("projects", id), absence.projects.get(id)
     if id.count(":") not in (1, 2):
         raise ConfigError(key, 'must be named "domain:level" or "domain:level:area".')
     name, level, *area = id.split(":")
@@ -59,20 +61,23 @@ def _project(
         order = min(_FIRST_AREA + areas[f"{name}:{level}"], _LAST_AREA)
         areas[f"{name}:{level}"] += 1
 
-    if section.delegate:
-        _check_delegate(root, section, section.delegate, key)
-        own: tuple[Path, ...] = ()
+    own: tuple[Path, ...] = ()
+    folder = None
+    if elsewhere := absent or section.delegate:
+        folder = paths.inside(root, elsewhere.cwd, f"{key}.delegate.cwd")
+        _refuse_keys_of_pytest(section, key)
         order = 0  # after all others, once their orders are known
     elif section.paths:
         own = paths.expand(root, section.paths, f"{key}.paths")
     else:
-        folder = (domain.tests or root / "tests" / name).joinpath(level, *area)
-        own = () if section.sweep and not folder.exists() else (paths.folder(root, relative(folder, root), key),)
-        if is_configured:
-            paths.refuse_leftovers(root, relative(folder, root), key)
+        usual = relative(os.path.join(domain.tests or root / "tests" / name, level, *area), root)
+        if not section.sweep or (root / usual).exists():
+            own = (paths.folder(root, usual, key),)
+        if is_listed:
+            paths.refuse_leftovers(root, usual, key)
     parallel = level in ("unit", "contract") if section.parallel is None else section.parallel
     has_services = bool(section.requires or section.sweep)
-    cacheable = level in ("unit", "contract") and not (section.delegate or has_services)
+    cacheable = level in ("unit", "contract") and not (elsewhere or has_services)
     return Project(
         id=id,
         domain=name,
@@ -87,19 +92,20 @@ def _project(
         pytest_args=section.pytest_args,
         timeout=section.timeout,
         delegate=section.delegate,
+        absent=absent,
+        folder=folder,
         cache=cacheable if section.cache is None else section.cache,
         inputs=section.inputs,
         skips=section.skips,
         xfail=section.xfail,
-        skipped=section.delegate.why if isinstance(section.delegate, schema.Absent) else None,
+        skipped=absent.why if absent else None,
         requires=section.requires,
         loopback=section.network == "loopback",
         sweep=section.sweep,
     )
 
 
-def _check_delegate(root: Path, section: schema.Project, delegate: schema.Delegate, key: str) -> None:
-    paths.inside(root, delegate.cwd, f"{key}.delegate.cwd")
+def _refuse_keys_of_pytest(section: schema.Project, key: str) -> None:
     for name in _PYTEST_ONLY:
         if getattr(section, name) not in (None, ()):
             raise ConfigError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
@@ -166,7 +172,7 @@ def with_checks(workspace: Workspace) -> Workspace:
     checks, env = {}, schema.Env()
     for name, check in config.checks.items():
         check_name(name, key := subkey(CHECKS, name))
-        if not (why := why_absent(config, check.cwd)):
+        if not (why := workspace.absence.explains(check.cwd)):
             paths.folder(root, check.cwd, f"{key}.cwd")
         id, order = f"{CHECKS}:audit:{name}", _ORDERS["audit"]
         checks[id] = Project(id, CHECKS, "audit", order, root, (), env, timeout=check.timeout, check=check, skipped=why)

@@ -8,17 +8,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
 from tiercel.config import paths, schema
-from tiercel.config.absence import Absence, Pruned
+from tiercel.config.absence import Absence, Absent
 from tiercel.config.domains import can_name_domain, domain_name
 from tiercel.config.model import LEVELS
 from tiercel.config.packages import read_package
-from tiercel.config.schema import Absent, Client, Gates, Impact, Service
+from tiercel.config.schema import Client, Gates, Impact, Service
 from tiercel.config.validation import subkey
 from tiercel.tree import relative
 
@@ -28,13 +26,11 @@ _LOCAL = re.compile(
 """A requirement that is a file or a folder, or an option that names one."""
 
 
-def pruned(root: Path, config: schema.Config, absence: Absence) -> Pruned:
-    return _Pruner(root, config, absence).prune()
+class Pruner:
+    """`prune` gives the configuration that is left, and notes in `absence` what it took out."""
 
-
-class _Pruner:
-    def __init__(self, root: Path, config: schema.Config, absence: Absence) -> None:
-        self._root = root
+    def __init__(self, config: schema.Config, absence: Absence) -> None:
+        self._root = root = absence.root
         self._config = config
         self._absence = absence
         self._why = absence.explains
@@ -47,13 +43,12 @@ class _Pruner:
         for name in (id.partition(":")[0] for id in self._named):
             if name not in self._domains and can_name_domain(name) and self._gone(name):
                 self._domains[name] = schema.Domain()
-        self._lacking_sources = {
+        absence.sources = {
             name: why for name, domain in self._domains.items() for why in map(absence.reaches, domain.sources) if why
         }
         self._lost_services: dict[str, str] = {}
-        self._unjudged: dict[str, str] = {}
 
-    def prune(self) -> Pruned:
+    def prune(self) -> schema.Config:
         config = self._config
         sections = dict(config.projects)
         for id in self._named:
@@ -63,23 +58,21 @@ class _Pruner:
             if self._gone(name):
                 sections[f"{name}:unit"] = schema.Project()
         self._find_lost_services(sections)
-        services = {name: service for name, service in config.services.items() if name not in self._lost_services}
         projects = {id: self._project(id, section) for id, section in sections.items()}
-        projects |= {id: part for id, part in self._absent_parts(projects) if id not in projects}
-        changes: dict[str, Any] = {
-            "tests": None if config.tests and self._why(config.tests) else config.tests,
-            "exclude": self._kept(config.exclude),
-            "env": self._env(config.env),
-            "domains": {name: self._domain(domain) for name, domain in self._domains.items()},
-            "projects": projects,
-            "impact": tuple(filter(None, (self._rule(rule, projects) for rule in config.impact))),
-            "clients": {name: self._client(client, projects) for name, client in config.clients.items()},
-            "gates": self._gates(projects),
-            "audit": structs.replace(config.audit, exceptions=self._kept(config.audit.exceptions)),
-            "services": services,
-        }
-        changes |= {"absence": self._absence, "unjudged": self._unjudged, "lacking_sources": self._lacking_sources}
-        return Pruned(**structs.asdict(config) | changes)
+        projects |= dict(self._absent_parts(projects))
+        return structs.replace(
+            config,
+            tests=None if config.tests and self._why(config.tests) else config.tests,
+            exclude=self._kept(config.exclude),
+            env=self._env(config.env),
+            domains={name: self._domain(domain) for name, domain in self._domains.items()},
+            projects=projects,
+            impact=tuple(filter(None, map(self._rule, config.impact))),
+            clients={name: self._client(client) for name, client in config.clients.items()},
+            gates=self._gates(projects),
+            audit=structs.replace(config.audit, exceptions=self._kept(config.audit.exceptions)),
+            services={name: service for name, service in config.services.items() if name not in self._lost_services},
+        )
 
     def _tests_of(self, folder: str) -> str:
         found = paths.tests_folder(self._root / folder)
@@ -128,13 +121,14 @@ class _Pruner:
     def _absent_parts(self, projects: dict[str, schema.Project]) -> Iterator[tuple[str, schema.Project]]:
         """Where an absent product owned part of a project that is here, that part becomes an area named after it."""
         absence = self._absence
-        standing = [os.path.normpath(project.delegate.cwd) for project in projects.values() if project.delegate]
+        others = {id: project.delegate for id, project in projects.items() if project.delegate} | absence.projects
+        standing = [os.path.normpath(other.cwd) for other in others.values()]
         for product, why in absence.products.items():
             for top in (top for top in absence.missing if absence.missing[top] == why and top not in standing):
                 id = self._listed_by(top) or self._found_by(top)
-                if id and not (whole := projects.get(id, schema.Project())).delegate:
-                    part = schema.Project(skips=whole.skips, delegate=absence.stand_in(top, why))
-                    yield ":".join([*id.split(":")[:2], product]), part
+                if id and id not in others and (part := ":".join([*id.split(":")[:2], product])) not in projects:
+                    absence.projects[part] = Absent(top, why, absence.is_left_out(why))
+                    yield part, schema.Project(skips=projects.get(id, schema.Project()).skips)
 
     def _referred_to(self) -> Iterator[str]:
         """The domains and projects that other keys of the configuration name."""
@@ -187,22 +181,27 @@ class _Pruner:
             waiting = {name: service for name, service in waiting.items() if name not in lost}
 
     def _project(self, id: str, section: schema.Project) -> schema.Project:
-        needed = (*section.requires, *([section.sweep.service] if section.sweep else ()))
-        if gone := self._lacking(id, section):
-            absent = self._absence.stand_in(*gone)
-            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
-        kept = structs.replace(
+        if absent := self._absent(id, section):
+            self._absence.projects[id] = absent
+            return schema.Project(group_order=section.group_order, skips=section.skips)
+        return structs.replace(
             section,
             paths=section.paths and self._kept(section.paths),
             inputs=self._kept(section.inputs),
             env=self._env(section.env),
         )
+
+    def _absent(self, id: str, section: schema.Project) -> Absent | None:
+        """A project is absent if its tests are, or a service that it needs."""
+        if gone := self._lacking(id, section):
+            folder, why = gone
+            return Absent(folder, why, self._absence.is_left_out(why))
+        needed = (*section.requires, *([section.sweep.service] if section.sweep else ()))
         if lost := next((name for name in needed if name in self._lost_services), None):
-            why = self._lost_services[lost]
-            folder = section.delegate.cwd if section.delegate else (kept.paths or [self._folder(id)])[0]
-            absent = structs.replace(self._absence.stand_in(folder, why), why=f"it needs the service {lost}, and {why}")
-            return schema.Project(group_order=section.group_order, skips=section.skips, delegate=absent)
-        return kept
+            why, kept = self._lost_services[lost], self._kept(section.paths or ())
+            folder = section.delegate.cwd if section.delegate else kept[0] if kept else self._folder(id)
+            return Absent(folder, f"it needs the service {lost}, and {why}", self._absence.is_left_out(why))
+        return None
 
     def _domain(self, domain: schema.Domain) -> schema.Domain:
         return structs.replace(
@@ -226,46 +225,45 @@ class _Pruner:
             variants=env.variants and {name: self._env(variant) for name, variant in env.variants.items()},
         )
 
-    def _rule(self, rule: Impact, projects: dict[str, schema.Project]) -> Impact | None:
-        kept = self._kept(rule.paths)
-        selects = tuple(self._selector(selector, projects) for selector in rule.selects)
+    def _rule(self, rule: Impact) -> Impact | None:
+        kept, selects = self._kept(rule.paths), tuple(map(self._selector, rule.selects))
         return structs.replace(rule, paths=kept, selects=selects) if kept else None
 
-    def _client(self, client: Client, projects: dict[str, schema.Project]) -> Client:
+    def _client(self, client: Client) -> Client:
         reports = (
-            structs.replace(report, suite=report.suite and self._selector(report.suite, projects))
+            structs.replace(report, suite=report.suite and self._selector(report.suite))
             for report in client.docs.coverage
         )
         return structs.replace(client, docs=structs.replace(client.docs, coverage=tuple(reports)))
 
-    def _selector(self, selector: str, projects: dict[str, schema.Project]) -> str:
+    def _selector(self, selector: str) -> str:
         """An absent path selects nothing, and an absent project has no cells."""
 
         def kept(word: str) -> str:
             id = word.strip().partition("@")[0]
-            if id in projects and isinstance(projects[id].delegate, Absent):
+            if id in self._absence.projects:
                 return id
             return "none" if "/" in id and self._why(id.partition("::")[0]) else word
 
         return kept(selector) if "::" in selector else ",".join(map(kept, selector.split(",")))
 
     def _gates(self, projects: dict[str, schema.Project]) -> Gates:
-        gates = self._config.gates
+        gates, unjudged = self._config.gates, self._absence.gates
         domains = {name: self._why_unmeasured(name, set()) for name in gates.domains}
         patterns = {pattern: self._why(pattern) for pattern in gates.paths}
         levels = {level: self._why_untested(level, projects) if level in LEVELS else None for level in gates.levels}
         for kind, reasons in (("levels", levels), ("domains", domains), ("paths", patterns)):
-            self._unjudged |= {subkey(kind, name): why for name, why in reasons.items() if why}
+            unjudged |= {subkey(kind, name): why for name, why in reasons.items() if why}
         if why := gates.baseline and self._why_no_baseline(gates.baseline):
-            self._unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
+            unjudged |= dict.fromkeys(["baseline", "patch"] if gates.patch == "baseline" else ["baseline"], why)
         return structs.replace(
             gates,
             levels={level: thresholds for level, thresholds in gates.levels.items() if not levels[level]},
             domains={name: thresholds for name, thresholds in gates.domains.items() if not domains[name]},
             paths={pattern: thresholds for pattern, thresholds in gates.paths.items() if not patterns[pattern]},
             not_sources=self._kept(gates.not_sources),
-            baseline=None if "baseline" in self._unjudged else gates.baseline,
-            patch=None if "patch" in self._unjudged else gates.patch,
+            baseline=None if "baseline" in unjudged else gates.baseline,
+            patch=None if "patch" in unjudged else gates.patch,
         )
 
     def _why_no_baseline(self, file: str) -> str | None:
@@ -273,12 +271,12 @@ class _Pruner:
         artifact = self._absence.artifact
         if artifact and not artifact.had(file) and not os.path.exists(self._root / file):
             return f"the artifact of {artifact.name} was built without {file}"
-        left_out = filter(self._absence.is_left_out, self._lacking_sources.values())
+        left_out = filter(self._absence.is_left_out, self._absence.sources.values())
         return self._why(file) or next(left_out, None)
 
     def _why_untested(self, level: str, projects: dict[str, schema.Project]) -> str | None:
         """Why this level has no tests, if they may all be among what is absent."""
-        here = [id for id, project in projects.items() if not isinstance(project.delegate, Absent)]
+        here = projects.keys() - self._absence.projects.keys()
         folders = [self._root / self._folder(f"{name}:{level}") for name in self._domains]
         folders += (self._root / self._tests).glob(f"*/{level}")
         if any(level in id.split(":")[1:2] for id in here) or not all(map(paths.is_absent, folders)):

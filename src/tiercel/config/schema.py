@@ -52,17 +52,6 @@ class Delegate(Section, frozen=True):
     optional: bool = False
 
 
-class Absent(Delegate, frozen=True, kw_only=True):
-    """Takes the place of a project's runner in a tree that rightly lacks the project. No user writes one.
-
-    `cwd` is where its tests would be.
-    """
-
-    why: str
-    left_out: bool
-    """Whether the tree is an artifact whose deploy left the project out."""
-
-
 class Project(Section, frozen=True):
     group_order: Count | None = None
     paths: Annotated[Strings, Meta(min_length=1)] | None = None

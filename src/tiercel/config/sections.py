@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from tiercel.config import paths, schema
-from tiercel.config.absence import owned, why_absent
+from tiercel.config.absence import Absence, owned
 from tiercel.config.footprints import size_in_bytes
 from tiercel.config.model import LEVELS, Workspace
 from tiercel.config.validation import ConfigError, check_known, check_name, check_variables, subkey
@@ -26,7 +26,7 @@ def check_sections(workspace: Workspace) -> None:
         check_known(config.footprint, workspace.footprints, "footprint", "a footprint")
     if paths.inside(root, config.coverage.dir, "coverage.dir") == root:
         raise ConfigError("coverage.dir", "must be a folder below the workspace, not the workspace itself.")
-    _check_releases(root, config)
+    _check_releases(config, workspace.absence)
     _check_gates(workspace)
     _check_audit(config.audit)
     _check_cache(root, config)
@@ -104,17 +104,17 @@ def _check_benchmarks(root: Path, config: schema.Config) -> None:
             raise ConfigError(subkey(f"{key}.opponents", name), "has the name of its benchmark. Give it another.")
 
 
-def _check_releases(root: Path, config: schema.Config) -> None:
+def _check_releases(config: schema.Config, absence: Absence) -> None:
     for name, client in config.clients.items():
         check_name(name, subkey("clients", name))
-        _check_docs(root, client.docs, f"clients.{name}.docs", config)
+        _check_docs(client.docs, absence, f"clients.{name}.docs")
     targets: dict[str, str] = {}
     for name, deploy in config.deploys.items():
         check_name(name, subkey("deploys", name))
         if deploy.product is not None:
             check_known(deploy.product, config.products, f"deploys.{name}.product", "a product")
         _check_clients(config, deploy, f"deploys.{name}.clients")
-        _check_ships(root, config, deploy, f"deploys.{name}.ships")
+        _check_ships(config, absence, deploy, f"deploys.{name}.ships")
         for key, target in (("publish", deploy.publish), ("publish-private", deploy.publish_private)):
             if target is not None and not target.strip():
                 raise ConfigError(f"deploys.{name}.{key}", "is empty. Name a git remote or a folder.")
@@ -150,7 +150,8 @@ def _plain_path(root: Path, text: str, key: str) -> Path:
     return path
 
 
-def _check_ships(root: Path, config: schema.Config, deploy: schema.Deploy, key: str) -> None:
+def _check_ships(config: schema.Config, absence: Absence, deploy: schema.Deploy, key: str) -> None:
+    root = absence.root
     if deploy.ships == ():
         raise ConfigError(key, "is empty. Name the folders and files that the artifact holds, or take it out.")
     others = {name: product for name, product in config.products.items() if name != deploy.product}
@@ -160,7 +161,7 @@ def _check_ships(root: Path, config: schema.Config, deploy: schema.Deploy, key: 
         if tops := withheld.tops_around(_plain_path(root, text, key)):
             problem = f'names "{text}", which belongs to the product "{owners[tops[0]]}". This deploy withholds that.'
             raise ConfigError(key, problem)
-        if not why_absent(config, text):
+        if not absence.explains(text):
             paths.existing(root, text, key)
             paths.refuse_leftovers(root, text, key)
 
@@ -177,13 +178,13 @@ def _check_clients(config: schema.Config, deploy: schema.Deploy, key: str) -> No
         raise ConfigError(key, f"name more than one canonical client: {', '.join(canonical)}. Keep one.")
 
 
-def _check_docs(root: Path, docs: schema.Docs, key: str, config: schema.Config) -> None:
+def _check_docs(docs: schema.Docs, absence: Absence, key: str) -> None:
     for index, report in enumerate(docs.coverage):
         check_name(report.id, f"{key}.coverage[{index}].id")
         if (report.suite is None) == (report.path is None):
             raise ConfigError(f"{key}.coverage[{index}]", 'needs either "suite" or "path".')
         if report.path is not None:
-            paths.inside(root, report.path, f"{key}.coverage[{index}].path")
+            paths.inside(absence.root, report.path, f"{key}.coverage[{index}].path")
     for part, names in (("coverage", [report.id for report in docs.coverage]), ("views", list(docs.views))):
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ConfigError(f"{key}.{part}", f'has "{twice}" twice. Keep one.')
@@ -194,8 +195,8 @@ def _check_docs(root: Path, docs: schema.Docs, key: str, config: schema.Config) 
     if docs.openapi and docs.openapi.app is not None and not re.fullmatch(f"{_MODULE}:{_MODULE}", docs.openapi.app):
         raise ConfigError(f"{key}.openapi.app", 'must be "module:name", such as "shop.server:app".')
     for part, text in docs_paths(docs):
-        check = paths.inside if why_absent(config, text) else paths.folder if part == "references" else paths.existing
-        check(root, text, f"{key}.{part}")
+        check = paths.inside if absence.explains(text) else paths.folder if part == "references" else paths.existing
+        check(absence.root, text, f"{key}.{part}")
 
 
 def docs_paths(docs: schema.Docs) -> Iterator[tuple[str, str]]:
@@ -207,7 +208,7 @@ def docs_paths(docs: schema.Docs) -> Iterator[tuple[str, str]]:
         yield "openapi.file", docs.openapi.file
 
 
-def refuse_leftovers(root: Path, config: schema.Config) -> None:
+def refuse_leftovers(config: schema.Config, absence: Absence) -> None:
     """No folder that the configuration names may be only the caches that a rename left behind."""
     named = [(f"{subkey('checks', name)}.cwd", check.cwd) for name, check in config.checks.items()]
     named += [
@@ -219,5 +220,5 @@ def refuse_leftovers(root: Path, config: schema.Config) -> None:
     for id, project in config.projects.items():
         named += [(f"{subkey('projects', id)}.paths", text) for text in project.paths or ()]
     for key, text in named:
-        if not why_absent(config, text):
-            paths.refuse_leftovers(root, text, key)
+        if not absence.explains(text):
+            paths.refuse_leftovers(absence.root, text, key)

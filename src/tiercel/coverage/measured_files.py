@@ -32,7 +32,7 @@ def has_coverage(plan: Plan) -> bool:
     projects = [batch.project for batch in plan.batches if batch.project.counts and not batch.project.skipped]
     if any(project.runs_pytest for project in projects):
         return True
-    folders = (plan.workspace.root / project.delegate.cwd for project in projects if project.delegate)
+    folders = (project.folder for project in projects if project.folder)
     return any(map(os.path.isdir, folders)) and plan.whole and bool(plan.workspace.measured(plan.domains))
 
 

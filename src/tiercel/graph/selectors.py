@@ -43,9 +43,7 @@ def scope(workspace: Workspace, cwd: Path) -> str:
         return "all"
     domains = workspace.domains.values()
     places = [(path, domain.name) for domain in domains for path in (*domain.sources, domain.tests) if path]
-    for project in workspace.projects.values():
-        own = [workspace.root / project.delegate.cwd] if project.delegate else project.paths
-        places += [(path, project.domain) for path in own]
+    places += [(path, project.domain) for project in workspace.projects.values() for path in project.places]
     around = [(len(path.parts), name) for path, name in places if path != workspace.root and within(cwd, [path])]
     deepest = max(around, default=(0, ""))[0]
     return ",".join(dict.fromkeys(name for depth, name in around if depth == deepest)) or "all"

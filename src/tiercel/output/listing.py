@@ -69,8 +69,8 @@ def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:
     project, root = batch.project, plan.workspace.root
     if project.check:
         return "skipped" if project.skipped else "check", plain(shlex.join(project.check.command))
-    if project.delegate:
-        return "skipped" if project.skipped else "delegated", plain(project.delegate.cwd)
+    if elsewhere := project.delegate or project.absent:
+        return "skipped" if project.skipped else "delegated", plain(elsewhere.cwd)
     pieces = "each file" if project.isolation == "file" else "one, spread" if project.parallel else "one"
     where = batch.targets_in(root) or [relative(path, root) for path in project.paths]
     if project.sweep and not batch.targets:

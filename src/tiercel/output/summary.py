@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiercel.config.absence import Pruned
 from tiercel.evidence.results import SETTLED, BatchResult, Case, grouped
 from tiercel.graph.budget import size
 from tiercel.graph.result import Failure, Result
@@ -194,9 +193,9 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
         yield "Not reached", [plural(unstarted, "test file")], "yellow"
     advice = [batch for batch in batches if batch.status not in ("passed", "skipped") and result.advises(batch.project)]
     yield "Advisory", [f"{batch.project}: {batch.status}, which does not block" for batch in advice], "yellow"
-    configuration = result.plan.workspace.config
-    if isinstance(configuration, Pruned) and result.coverage:
-        yield "Gate", [f"{name}: not applied: {why}" for name, why in configuration.unjudged.items()], "yellow"
+    if result.coverage:
+        unjudged = result.plan.workspace.absence.gates
+        yield "Gate", [f"{name}: not applied: {why}" for name, why in unjudged.items()], "yellow"
     yield "Warned", list(_pytest_warnings(result)), "yellow"
     yield "Warning", [warning for batch in batches for warning in batch.warnings], "yellow"
     texts = (failure.message + failure.detail for failure in failures[:25])

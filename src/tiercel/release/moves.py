@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from tiercel import git
 from tiercel.agent import log
-from tiercel.config.absence import Pruned
 from tiercel.config.model import Workspace
 from tiercel.config.reading import lines, read_section, section
 from tiercel.errors import TiercelError
@@ -29,8 +28,7 @@ def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection
     """Checks each withheld path. `names` are the files of the tree, and `subject` is what is being made."""
     if not withheld.owners:
         return
-    root, table = workspace.root, workspace.config
-    built = table.absence.artifact if isinstance(table, Pruned) else None
+    root, built = workspace.root, workspace.absence.artifact
     by_spelling = {_folded(top): top for top in withheld.owners}
     spellings = tuple(by_spelling)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiercel import files, git
 from tiercel.changes.tool_files import is_tool_path
-from tiercel.config.absence import owned, why_absent
+from tiercel.config.absence import owned
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
 from tiercel.coverage import report_folder
 from tiercel.errors import BuildStopped, TiercelError
@@ -41,8 +41,7 @@ def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> N
         if report.suite is not None:
             places = []
             for project in (batch.project for batch in plan(workspace, [report.suite]).batches):
-                command = project.check or project.delegate
-                places += [command.cwd] if command else map(str, project.paths or [root])
+                places += [project.check.cwd] if project.check else map(str, project.places or [root])
         owners = [withheld.owner(relative(root / place, root)) for place in places]
         if owners and all(owners):
             raise TiercelError(
@@ -169,7 +168,7 @@ def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) ->
     refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
     for text in table.deploys[deploy].ships or ():
         top = f"{relative(workspace.root / text, workspace.root)}/"
-        if not why_absent(table, text) and not any(f"{name}/".startswith(top) for name in tracked):
+        if not workspace.absence.explains(text) and not any(f"{name}/".startswith(top) for name in tracked):
             raise TiercelError(
                 f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
                 "can hold. Add the files, or take it out of the list."

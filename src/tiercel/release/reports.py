@@ -117,7 +117,8 @@ class Reports:
 
     def _command(self, report: Report) -> str | None:
         there = os.path.normpath(report.path or "")
-        commands = ((id, project.check or project.delegate) for id, project in self._workspace.projects.items())
+        projects = self._workspace.projects.values()
+        commands = ((project.id, project.check or project.delegate or project.absent) for project in projects)
         runs = (id for id, command in commands if command and os.path.normpath(command.cwd) == there)
         selector = report.suite or next(runs, None)
         return shlex.join(["tiercel", "test", selector]) if selector else None

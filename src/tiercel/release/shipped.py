@@ -83,8 +83,7 @@ class Shipped:
         return relative(path, self._root) not in self._withheld
 
     def _places(self, project: Project) -> tuple[Path, ...]:
-        command = project.check or project.delegate
-        return (Path(os.path.normpath(self._root / command.cwd)),) if command else project.paths
+        return (Path(os.path.normpath(self._root / project.check.cwd)),) if project.check else project.places
 
     def _is_present(self, project: Project) -> bool:
         return not all(map(is_absent, self._places(project)))
@@ -98,7 +97,7 @@ class Shipped:
         if any(sources[used.name] for used in measured):
             return common
         # These may test anything.
-        unplaced = (project for project in common if project.check or not (measured or project.delegate))
+        unplaced = (project for project in common if project.check or not (measured or project.folder))
         return [*unplaced, *(project for project in common if any(map(self._ships, self._places(project))))]
 
     def _without_products(self, project: Project) -> Project | None:

@@ -11,7 +11,6 @@ from msgspec import structs
 
 from tiercel import files, git
 from tiercel.agent import log
-from tiercel.config.absence import Pruned
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD, SHARED
@@ -97,10 +96,9 @@ def verify(workspace: Workspace, options: Options) -> int:
 
 
 def _path(workspace: Workspace) -> Path:
-    table = workspace.config
-    if isinstance(table, Pruned) and (why := table.unjudged.get("baseline")):
+    if why := workspace.absence.gates.get("baseline"):
         raise TiercelError(f"This tree can have no baseline: {why}.")
-    name = table.gates.baseline
+    name = workspace.config.gates.baseline
     if name is None:
         raise TiercelError(
             f'The table names no baseline. Add baseline = "{workspace.config.coverage.dir}/baseline.json" '
@@ -137,11 +135,9 @@ def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
 
 def _why_partial(planned: Plan) -> str | None:
     """A record from a tree without some sources would never hold them to anything."""
-    table = planned.workspace.config
-    if not isinstance(table, Pruned):
-        return None
-    reasons = map(table.lacking_sources.get, planned.domains)
-    return next((why for why in reasons if why in table.absence.products.values()), None)
+    absence = planned.workspace.absence
+    reasons = map(absence.sources.get, planned.domains)
+    return next((why for why in reasons if why in absence.products.values()), None)
 
 
 class _Measurement:

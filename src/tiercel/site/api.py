@@ -14,7 +14,6 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from tiercel.agent import log
-from tiercel.config.absence import is_partial
 from tiercel.config.model import Workspace
 from tiercel.config.schema import ApiDocs
 from tiercel.errors import TiercelError
@@ -96,7 +95,7 @@ def _load(
         raise TiercelError(f"The API docs cannot read {name}: {error}") from None
     if isinstance(found, griffe.Module):
         return found
-    if not is_partial(workspace.config):
+    if not workspace.absence.partial:
         raise TiercelError(f'pyproject.toml: api-docs.modules names "{name}", which is no module among the sources.')
     warn(f"the API docs leave out {name}, which is not in this tree")
     return None

@@ -47,7 +47,7 @@ class FindUnclaimedTests(Kind, frozen=True):
         projects = list(workspace.projects.values())
         if any(project.implicit for project in projects):
             return Outcome.of([])
-        delegated = {workspace.root / project.delegate.cwd for project in projects if project.delegate}
+        delegated = {project.folder for project in projects if project.folder}
         claimed = {*workspace.exclude, *(path for project in projects for path in project.paths)}
         claimed |= (delegated - {workspace.root}) | {workspace.coverage_dir, workspace.dist_dir}
         suspects = _suspects(run.plan, run.result.batches, claimed)

@@ -7,7 +7,6 @@ from collections import Counter
 
 from tiercel.agent.policy import objection
 from tiercel.config.model import Project
-from tiercel.config.schema import Absent
 from tiercel.evidence.ledger import NO_TESTS
 from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem, worst
 from tiercel.graph import events
@@ -84,7 +83,7 @@ class FinishProject(Kind, frozen=True):
 
 def skipped_project_case(project: Project, reason: str) -> Case:
     """Skipped, or failed if the project's `skips` does not allow that. An artifact may lack what was left out of it."""
-    is_left_out = isinstance(project.delegate, Absent) and project.delegate.left_out
+    is_left_out = project.absent and project.absent.left_out
     fault = None if is_left_out else objection("skipped", reason, project.skips, project.xfail)
     id, message = f"{project.id}::{_WHOLE_PROJECT}", fault or f"{project.id} was skipped: {reason}"
     return Case(id, "failed" if fault else "skipped", message=message, collected=False, source="")

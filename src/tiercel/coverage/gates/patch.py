@@ -144,8 +144,7 @@ class _Rows:
         others = {
             workspace.tests,
             *(domain.tests for domain in domains),
-            *(path for project in projects for path in project.paths),
-            *(root / project.delegate.cwd for project in projects if project.delegate),
+            *(path for project in projects for path in project.places),
             *(home / docs for home in homes for docs in ("docs", "doc")),
             *workspace.exclude,
             *paths.expand(root, workspace.config.gates.not_sources, "gates.not-sources"),

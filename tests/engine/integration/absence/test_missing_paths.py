@@ -139,7 +139,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
     assert running[0].env.requirements == ("six; os_name == 'a/b'", "x @ https://x.invalid/game")
     assert workspace.projects["shop:e2e"].skipped.startswith("it needs the service proxy, and the product game")
     assert {"checks:audit:lint", "shop:contract", "game:unit"} < workspace.projects.keys()
-    assert workspace.config.unjudged.keys() == {"domains.both", "levels.integration"}
+    assert workspace.absence.gates.keys() == {"domains.both", "levels.integration"}
 
 
 @pytest.mark.slow

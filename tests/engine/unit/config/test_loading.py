@@ -111,6 +111,15 @@ def test_a_check_is_a_project_with_its_own_folder_that_runs_no_pytest(shop):
     assert workspace.code_domains == ["shop"]
 
 
+def test_an_absent_project_is_no_delegate_and_says_where_its_tests_would_be(shop):
+    shop.table('[tool.tiercel.products.bank]\nowns = ["tests/bank/unit"]\noptional = true')
+
+    bank = load(shop.root).projects["bank:unit"]
+
+    assert (bank.delegate, bank.runs_pytest, bank.places) == (None, False, (shop.root / "tests/bank/unit",))
+    assert bank.skipped == bank.absent.why == "the product bank is not in this tree, which has no tests/bank/unit"
+
+
 def test_the_workspace_is_found_from_below_past_a_package_of_its_own(shop):
     shop.write("packages/inner/pyproject.toml", '[project]\nname = "inner"')
 

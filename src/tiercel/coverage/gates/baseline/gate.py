@@ -13,7 +13,6 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.agent import log
-from tiercel.config.absence import why_absent
 from tiercel.coverage.gates.baseline.record import Baseline
 from tiercel.coverage.gates.gaps import where_to_start
 from tiercel.coverage.gates.inputs import METRICS, MergedCoverage
@@ -33,7 +32,7 @@ _ACCEPT = ("if meant", "commit it, run `tiercel baseline accept`, and commit the
 def baseline_gate(baseline: Baseline, scope: Scope, coverage: MergedCoverage) -> Gate:
     """Judges the ratios if all of the baseline's domains ran, and looks for breaches in any that did."""
     domains = baseline.selection(coverage.workspace)
-    present = baseline.of_files(lambda name: not why_absent(coverage.workspace.config, name))
+    present = baseline.of_files(lambda name: not coverage.workspace.absence.explains(name))
     why_not = scope.why_not(domains)
     if not why_not and baseline.files and not present.files:
         why_not = "none of its files is in this tree"
@@ -82,7 +81,7 @@ def breaches(baseline: Baseline, coverage: MergedCoverage, domains: list[str]) -
     if workspace.config.coverage.scope == "loaded" and baseline.scope != "loaded":
         yield 'pyproject.toml: coverage.scope is now "loaded", so a file that no test loads is not counted'
     for source in baseline.sources:
-        if source not in watched and (workspace.root / source).exists() and not why_absent(workspace.config, source):
+        if source not in watched and (workspace.root / source).exists() and not workspace.absence.explains(source):
             yield f"{source} is no longer among the sources"
     accounted = {*sources.of(coverage.files), *omitted}
     lost = [name for name in baseline.files if name not in accounted and (name in sources or name not in watched)]

@@ -14,7 +14,7 @@ from json import loads
 from os import getpid, urandom
 from zlib import crc32
 
-from . import audit, log, tracer
+from . import audit, log, observer, tracer
 from .compat import cpython
 from .observer.real_os import SPAWNS, is_python, stand_in
 from .observer.real_os import os as untouched
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .observer.seen import Seen
-    from .protocol import ChildConfig, ObserverConfig, ProcessEvent
+    from .protocol import ChildConfig, ProcessEvent
 
 NUDGE: int = getattr(signal, "SIGURG", 0)
 """Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
@@ -58,14 +58,6 @@ def dump_stacks(config: ChildConfig) -> None:
         faulthandler.register(number, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), all_threads=True)
 
 
-def start_observer(config: ObserverConfig | None) -> Seen | None:
-    if config is None:
-        return None
-    from .observer import start
-
-    return start(config)
-
-
 def _forget_secrets(seen: Seen) -> None:
     """A library may ask whether a key is the name of a file, a variable or a module. No record is to hold that name."""
     if mask:
@@ -84,6 +76,8 @@ class Measurement:
     """This process's tracer and observer, where it has them, which saves what they saw however the process ends."""
 
     current: Measurement | None = None
+    own_fork = False
+    """Set while the agent itself forks, which makes no child to account for."""
 
     def __init__(self, inbox: str, config: ChildConfig, seen: Seen | None) -> None:
         self._seen = seen
@@ -95,8 +89,6 @@ class Measurement:
         self._pid = getpid()
         self._masks: dict[int, set[Any]] = {}
         self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
-        self.own_fork = False
-        """Set while the agent itself forks, which makes no child to account for."""
         Measurement.current = self
 
     def pause(self) -> None:
@@ -268,7 +260,8 @@ def join() -> None:
         Record(inbox).write(_unreached(command, "it is another version of Python"))
         return
     try:
-        measurement = Measurement(inbox, config, start_observer(config["observer"]))
+        seen = observer.start(config["observer"]) if config["observer"] else None
+        measurement = Measurement(inbox, config, seen)
     except Exception as error:
         Record(inbox).write(_unreached(command, f"it cannot be measured: {error}"))
         return

@@ -6,6 +6,7 @@ coverage.py reads and checks every value. It cannot say which options a file set
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 TYPE_CHECKING = False
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from coverage import Coverage
 
 Layers = tuple[tuple[str, str], ...]
-"""As in `protocol`, which this module does not import because every Python child of a test loads it."""
+"""Where coverage.py's settings are: each folder from a root up to the workspace, with the file named for it or ""."""
 
 _OWN_FILES = (".coveragerc", ".coveragerc.toml")
 FILES = (*_OWN_FILES, "setup.cfg", "tox.ini", "pyproject.toml")
@@ -29,7 +30,8 @@ _TOGETHER = (
     ("report:partial_branches", "report:partial_also", "report:partial_branches_always"),
     ("run:source", "run:source_pkgs", "run:source_dirs", "run:include"),
 )
-_TRACING_OPTIONS = (b"concurrency", b"core", b"dynamic_context", b"plugins", b"timid")
+_TRACING_OPTION = rb"""(?<![\w-])(concurrency|core|dynamic_context|plugins|timid)["' \t]*[=:]"""
+"""Finds the key, in INI or TOML, of a setting that can change how code is measured."""
 
 
 def named_by_variable() -> str | None:
@@ -59,17 +61,7 @@ def may_affect_tracing(layers: Layers) -> bool:
             continue
         except OSError:
             return True
-        if (path.endswith(_OWN_FILES) or b"coverage" in text) and any(_has_key(text, key) for key in _TRACING_OPTIONS):
-            return True
-    return False
-
-
-def _has_key(text: bytes, key: bytes) -> bool:
-    """Whether INI or TOML text has this whole word before `=` or `:`."""
-    parts = text.split(key)
-    for before, after in zip(parts, parts[1:], strict=False):  # noqa: RUF007
-        inside_a_word = before[-1:].isalnum() or before[-1:] in (b"_", b"-")
-        if not inside_a_word and after.lstrip(b"\"' \t").startswith((b"=", b":")):
+        if (path.endswith(_OWN_FILES) or b"coverage" in text) and re.search(_TRACING_OPTION, text):
             return True
     return False
 

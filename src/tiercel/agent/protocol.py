@@ -9,10 +9,9 @@ which spares each child the import of `typing`.
 
 from typing import Literal, TypedDict
 
-# The keeper's configuration
+from .cov_config import Layers
 
-Layers = tuple[tuple[str, str], ...]
-"""Where coverage.py's settings are: each folder from a root up to the workspace, with the file named for it or ""."""
+# The keeper's configuration
 
 
 class SharedProject(TypedDict):

@@ -57,10 +57,8 @@ def can_resolve_branches() -> bool:
     """Whether `line_map`, `multiline_map` and `branch_resolver` will work when the data is read."""
     if installed_release() != REPLAYED_RELEASE:
         return False
-    bytecode = _source("bytecode")
-    return b"def resolve(" in bytecode.partition(b"\nclass BranchArcResolver:")[
-        2
-    ] and b"\ndef compute_multiline_map(" in _source("sysmon")
+    resolver = _source("bytecode").partition(b"\nclass BranchArcResolver:")[2]
+    return b"def resolve(" in resolver and b"\ndef compute_multiline_map(" in _source("sysmon")
 
 
 def line_map(code: CodeType) -> Any:

@@ -6,12 +6,9 @@ It does not import pytest: the observer starts before it, and in children that n
 from __future__ import annotations
 
 import sys
+from types import FrameType
 
 from . import find, has
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import FrameType
 
 PRIVATE_NAMES = (
     "_pytest",

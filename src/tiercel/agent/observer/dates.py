@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from .seen import Seen
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 DAY = 86400
 
 
@@ -26,7 +22,7 @@ def watch(seen: Seen) -> None:
         last -= max(0, localtime(last).tm_gmtoff - local.tm_gmtoff)
         seen.days.add((first, last))
 
-    def variable_changing(event: str, arguments: tuple[Any, ...]) -> None:
+    def variable_changing(event: str, arguments: tuple[object, ...]) -> None:
         if arguments[0] in (b"TZ", "TZ"):
             look()  # at the zone that is being left
 

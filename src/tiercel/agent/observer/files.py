@@ -10,7 +10,7 @@ import sys
 from .. import cov_config, log
 from ..compat import cpython, pytest_frames
 from .look import SETTLED_NS, is_installed, signature
-from .real_os import os, stand_in
+from .real_os import inode, os, stand_in
 from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False
@@ -84,9 +84,9 @@ class _Files:
     def _imported(self, frame: FrameType) -> bool:
         """Notes a module whose bytecode or source is being opened, if that is what this is."""
         loading = frame.f_back
-        if not (
-            loading and module_of(loading) in cpython.IMPORTLIB and (found := cpython.module_being_loaded(loading))
-        ):
+        if not loading or module_of(loading) not in cpython.IMPORTLIB:
+            return False
+        if not (found := cpython.module_being_loaded(loading)):
             return False
         loader, source, bytecode = found
         if path := self._seen.place(source):
@@ -140,9 +140,8 @@ class _Files:
     def changed(self, event: str, arguments: tuple[Any, ...]) -> None:
         seen = self._seen
         for at, folder in _CHANGES[event]:
-            given = (
-                self._descriptors.path(arguments[at]) if isinstance(arguments[at], int) else os.fsdecode(arguments[at])
-            )
+            given = arguments[at]
+            given = self._descriptors.path(given) if isinstance(given, int) else os.fsdecode(given)
             if folder is not None and arguments[folder] not in (None, -1) and not os.path.isabs(given):
                 given = os.path.join(self._descriptors.path(arguments[folder]), given)
             if event == "os.symlink":
@@ -232,17 +231,9 @@ class _Descriptors:
         """Raises if it is unknown, so that the result is not cached."""
         if self._has_links:
             return os.readlink(f"{_LINKS}/{descriptor}")
-        wanted = _inode(descriptor)
+        wanted = inode(descriptor)
         for path in (self._found.get(wanted or (0, 0), ""), *reversed(self._recent)):
-            if wanted and _inode(path) == wanted:
+            if wanted and inode(path) == wanted:
                 found = self._found[wanted] = os.path.realpath(path)
                 return found
         raise LookupError(descriptor)
-
-
-def _inode(file: str | int) -> tuple[int, int] | None:
-    try:
-        info = os.stat(file)
-    except (OSError, ValueError):
-        return None
-    return info.st_dev, info.st_ino

@@ -10,7 +10,7 @@ import sys
 
 from ..compat import cpython
 
-__all__ = ["SPAWNS", "is_python", "os", "stand_in", "stat"]
+__all__ = ["SPAWNS", "inode", "is_python", "os", "stand_in", "stat"]
 
 SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
 """The audit events that start a program. Their arguments are the program, the command line, and last the variables."""
@@ -79,6 +79,15 @@ class _StandIn:
         from pkgutil import resolve_name
 
         return resolve_name, (f"os.{self.__name__}",)
+
+
+def inode(file: str | int) -> tuple[int, int] | None:
+    """What tells the file at a path or behind a descriptor from all others. None if there is no such file."""
+    try:
+        info = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    return info.st_dev, info.st_ino
 
 
 def is_python(program: object) -> bool:

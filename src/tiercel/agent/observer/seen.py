@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from _thread import get_ident
-from io import FileIO
+from io import BufferedWriter, FileIO
 from sys import _getframe
 from zlib import crc32
 
@@ -156,10 +156,8 @@ def _is_the_tests(error: Exception) -> bool:
 def write_report(path: str, message: Report | Written) -> None:
     """Writes a checksum of four bytes, and then the message."""
     body = encode(message)
-    content = memoryview(crc32(body).to_bytes(4, "big") + body)
-    with FileIO(path, "w") as file:
-        while content:
-            content = content[file.write(content) :]
+    with BufferedWriter(FileIO(path, "w")) as file:
+        file.write(crc32(body).to_bytes(4, "big") + body)
 
 
 def module_of(frame: FrameType | None) -> str:

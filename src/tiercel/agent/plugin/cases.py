@@ -160,20 +160,16 @@ class Warnings:
 
     def __init__(self, cases: Cases) -> None:
         self._cases = cases
-        self._groups: dict[tuple[str, str, str, int], WarningGroup] = {}
-
-    @property
-    def groups(self) -> list[WarningGroup]:
-        return list(self._groups.values())
+        self.groups: dict[tuple[str, str, str, int], WarningGroup] = {}
 
     def pytest_warning_recorded(self, warning_message: WarningMessage, nodeid: str) -> None:
         text = clip(str(warning_message.message), _LONGEST_WARNING)
         key = (warning_message.category.__name__, text, warning_message.filename, warning_message.lineno)
-        if key not in self._groups and len(self._groups) >= MOST_GROUPS:
+        if key not in self.groups and len(self.groups) >= MOST_GROUPS:
             key, nodeid = ("", "other warnings; see the log", "", 0), ""
-        if key not in self._groups:
+        if key not in self.groups:
             category, message, file, line = key
-            self._groups[key] = {
+            self.groups[key] = {
                 "category": category,
                 "message": message,
                 "file": self._shorten(file),
@@ -181,7 +177,7 @@ class Warnings:
                 "case": self._cases.known_id(nodeid),
                 "count": 0,
             }
-        self._groups[key]["count"] += 1
+        self.groups[key]["count"] += 1
 
     def _shorten(self, file: str) -> str:
         """Makes a path relative to site-packages or to the workspace, if it is in either."""

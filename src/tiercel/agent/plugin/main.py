@@ -42,24 +42,20 @@ class SessionPlugin:
         self._terminal = terminal.NoDebugger() if settings["capture"] else terminal.ReportToLog()
         self._parser: pytest.Parser
         self._given: options.GivenOptions
-        self._job: PytestJob | None = None
         self._asked: AskedOptions = {}
         self._refusal: Refused | None = None
         self._rcfile: str | None = None
         self._began = 0.0
         self._workers = self._assertions = 0
         self._stopped = self._quit = False
+        self.has_begun = False
         self.descriptor: int | None = None
         """That of the record, which stays open from `begin` on."""
         assertions.start_counting()
 
-    @property
-    def has_begun(self) -> bool:
-        return self._job is not None
-
     def begin(self, job: PytestJob, config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
         """Called just before collection, or with no `config` if pytest did not get that far."""
-        self._job, self._began = job, monotonic()
+        self.has_begun, self._began = True, monotonic()
         self._collection.kind = job["kind"]
         self.descriptor = self._record.keep_open()
         self._record.write(
@@ -121,7 +117,7 @@ class SessionPlugin:
                 "halted": self._fail_fast.halted,
                 "quit": self._quit,
                 "assertions": self._assertions,
-                "warnings": self._warnings.groups,
+                "warnings": list(self._warnings.groups.values()),
                 "properties": cases.suite_properties(),
             }
         )

@@ -85,22 +85,20 @@ class _Products:
     def require(self, *names: str) -> None:
         """Skips the calling module, test or fixture unless each of these products is active."""
         __tracebackhide__ = True
-        self._check(names)
-        for reason in filter(None, map(self._reasons.get, names)):
+        for reason in self._reasons_to_skip(names):
             pytest.skip(reason, allow_module_level=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
         for marker in list(item.iter_markers("product")):
-            names = (*marker.args, *marker.kwargs.values())
-            self._check(names)
-            for reason in filter(None, map(self._reasons.get, names)):
+            for reason in self._reasons_to_skip((*marker.args, *marker.kwargs.values())):
                 item.add_marker(pytest.mark.skip(reason=reason))
 
-    def _check(self, names: tuple[object, ...]) -> None:
+    def _reasons_to_skip(self, names: tuple[str, ...]) -> list[str]:
         __tracebackhide__ = True
         for name in names or ("",):
             if not isinstance(name, str) or name not in self._reasons:
                 known = ", ".join(self._reasons) or "none"
                 pytest.fail(f'"{name}" is not a product in Tiercel\'s table. Products: {known}.', pytrace=False)
+        return [self._reasons[name] for name in names if self._reasons[name]]

@@ -11,12 +11,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Generator
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
-from .. import log
+from .. import channel, log
 from ..children import Measurement
 from ..compat import pytest_internals
 from ..cov_config import named_by_variable
@@ -123,22 +124,17 @@ class _OptionReader:
         raise _Answered(asked(config, parser.parse_known_args(arguments), self._workspace, named_by_variable()))
 
 
-def read_options(workspace: str, root: str, arguments: list[str], variables: dict[str, str]) -> object:
+def _read_options(workspace: str, request: dict[str, Any]) -> object:
     """None if pytest refuses its settings. It will do so again for the tests, and say why."""
-    os.chdir(root)
-    os.environ.update(variables)
+    os.chdir(request["root"])
+    os.environ.update(request["variables"])
     with log.suppress(Exception), redirect_stdout(sys.stderr):
         try:
-            pytest.main(arguments, plugins=[_OptionReader(workspace)])
+            pytest.main(request["arguments"], plugins=[_OptionReader(workspace)])
         except _Answered as answered:
             return answered.args[0]
     return None
 
 
 def main(arguments: list[str]) -> int:
-    from ..channel import serve
-
-    def answer(request: dict[str, Any]) -> object:
-        return read_options(arguments[0], request["root"], request["arguments"], request["variables"])
-
-    return serve(answer)
+    return channel.serve(partial(_read_options, arguments[0]))

@@ -21,6 +21,8 @@ from typing import Any
 import pytest
 
 from .. import audit, log
+from ..children import Measurement
+from ..observer.real_os import inode
 
 _WRITES = {"os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate", "open"}
 _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
@@ -39,7 +41,7 @@ class Watch:
         self._own = own
         self._temp = tempfile.gettempdir()
         self._reason: str | None = None
-        self._harmless = {_identity(os.devnull), _identity("/dev/urandom"), *map(_identity, _descriptors())}
+        self._harmless = {inode(os.devnull), inode("/dev/urandom"), *map(inode, _descriptors())}
         self._random = random.getstate()
         self._getpid = os.getpid
         os.getpid = self._note_getpid
@@ -47,7 +49,7 @@ class Watch:
 
     def allow_standard_streams(self) -> None:
         """Called while pytest captures them, into files that it empties after each use."""
-        self._harmless |= {_identity(descriptor) for descriptor in (0, 1, 2)}
+        self._harmless |= set(map(inode, (0, 1, 2)))
 
     def stop(self) -> None:
         if os.getpid == self._note_getpid:
@@ -73,7 +75,7 @@ class Watch:
 
     def kept_open(self, own: int | None = None) -> str | None:
         """A file or socket that was opened since the watch began, other than the descriptor `own`."""
-        kept = [fd for fd in _descriptors() if fd != own and _identity(fd) not in self._harmless | {None}]
+        kept = [fd for fd in _descriptors() if fd != own and inode(fd) not in self._harmless | {None}]
         for descriptor in kept:
             with log.suppress(FileNotFoundError):  # a test's thread has closed it since
                 return readlink(f"/proc/self/fd/{descriptor}")
@@ -92,7 +94,9 @@ class Watch:
         gc.freeze()  # or the child's collector would walk, and so copy, all of this process's memory
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            Measurement.own_fork = True
             pid = os.fork()
+            Measurement.own_fork = False
         self._reason = None
         if pid == 0:
             # Each test file gets fresh randomness, as a new process would, unless the warm-up chose a seed.
@@ -134,7 +138,7 @@ class Watch:
             self._reason = None if arguments[0] == ":memory:" else "it made a connection"
         elif not isinstance(arguments[0], int):
             path = os.fsdecode(arguments[0])
-            only_looks = not arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else False
+            only_looks = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
             if only_looks or (event == "os.mkdir" and os.path.isdir(path)):
                 return
             if not (path.startswith((self._temp, self._own, os.devnull)) or "__pycache__" in path or ".pyc" in path):
@@ -143,13 +147,6 @@ class Watch:
 
 def _descriptors() -> list[int]:
     return [int(name) for name in listdir("/proc/self/fd")]
-
-
-def _identity(file: str | int) -> tuple[int, int] | None:
-    with suppress(OSError):
-        stat = os.stat(file)
-        return stat.st_dev, stat.st_ino
-    return None
 
 
 def _native_threads() -> int:

@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from os import _exit
 from typing import TYPE_CHECKING
 
-from .. import log, tracer
+from .. import log, observer, tracer
 from ..channel import Channel
-from ..children import Measurement, dump_stacks, start_observer, write_config
+from ..children import Measurement, dump_stacks, write_config
 from ..oldest import PYTEST, PYTHON, spelt
 from ..record import VARIABLE
 
@@ -32,10 +32,10 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
     if sys.version_info < PYTHON:
         raise Unusable(f"{sys.executable} is older than Python {spelt(PYTHON)}.")
     tracing, observing = session["tracer"], session["observer"]
+    seen = None
     if observing:
         observing["temp"] = keeper["temp"]
-    seen = start_observer(observing)
-    if seen:
+        seen = observer.start(observing)
         seen.stock = bool(tracing)  # choosing a driver may load coverage.py
     for needed in ("pytest", "coverage") if tracing else ("pytest",):
         if getattr(find_spec(needed), "origin", None) is None:

@@ -115,13 +115,7 @@ class Warm:
         return len(sys.modules) != before
 
     def _objection(self, config: pytest.Config | None) -> str | None:
-        if config is None or self._watch is None:
-            return ""
-        self._own_fork(True)
-        try:
-            return self._watch.objection(config)
-        finally:
-            self._own_fork(False)
+        return self._watch.objection(config) if config and self._watch else ""
 
     def _fork(self, watch: Watch) -> bool:
         """False in the child. True here, once the child has ended and the keeper has been told."""
@@ -131,9 +125,7 @@ class Warm:
         # Ctrl+C reaches the whole group, and is for the child alone.
         _hold_interrupts(True)
         interrupted = signal.SIGINT in signal.sigpending()
-        self._own_fork(True)
         pid = -1 if interrupted else watch.fork()
-        self._own_fork(False)
         if pid == 0:
             self._forked = True
             self._channel.close()
@@ -150,10 +142,6 @@ class Warm:
                 os.write(self._log, os.pread(descriptor, _SPILLED, max(0, size - _SPILLED)))
                 os.ftruncate(descriptor, 0)
                 os.lseek(descriptor, 0, os.SEEK_SET)
-
-    def _own_fork(self, own: bool) -> None:
-        if self._measurement:
-            self._measurement.own_fork = own
 
     def _stop_watching(self) -> None:
         if self._watch:

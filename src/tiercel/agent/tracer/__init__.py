@@ -13,7 +13,8 @@ __all__ = ["Inexact", "Tracer", "choose", "start"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol import Layers, TracerConfig
+    from ..cov_config import Layers
+    from ..protocol import TracerConfig
 
 
 def choose(requested: str, root: str, layers: Layers = ()) -> tuple[str, str]:

@@ -11,7 +11,7 @@ import sys
 # Bound at import: tests replace the attributes of `os` and `builtins`, and `save` may run before they
 # are put back.
 from _thread import get_ident
-from io import FileIO
+from io import BufferedWriter, FileIO
 from os import getpid, replace
 from zlib import crc32
 
@@ -55,12 +55,10 @@ class Damaged(Exception):
 
 def write_file(path: str, kind: str, body: Any) -> None:
     payload = _dumps((kind, body))
-    content = memoryview(_MAGIC + _checksum(payload) + payload)
     # A signal handler may save while the save that it interrupted still has its own draft open.
     draft = f"{path}.{getpid()}-{get_ident()}-{next(_writes)}.tmp"
-    with FileIO(draft, "w") as file:
-        while content:
-            content = content[file.write(content) :]
+    with BufferedWriter(FileIO(draft, "w")) as file:
+        file.write(_MAGIC + _checksum(payload) + payload)
     replace(draft, path)
 
 

@@ -21,8 +21,6 @@ _LIGHT_THREADS = {"eventlet", "gevent", "greenlet"}
 
 
 def choose(requested: str, layers: cov_config.Layers) -> tuple[str, str]:
-    if requested not in ("auto", "native", "ctrace", "sysmon"):
-        raise Inexact(f'"{requested}" is not a coverage driver: use auto, native, ctrace or sysmon.')
     if (release := coverage_tracing.installed_release()) and (problem := too_old(release)):
         raise Inexact(problem)
     needs_tracing = _setting_that_needs_tracing(layers) if cov_config.may_affect_tracing(layers) else ""

@@ -70,17 +70,13 @@ def without_probes(value: Any) -> Any:
     """`value` with each probed code object in it changed back."""
     if type(value) is CodeType:
         for constant in value.co_consts:
-            if isinstance(constant, Switchboard | dict) and (original := _original(constant)):
+            if isinstance(constant, Switchboard | dict) and (original := getattr(constant, "marshalled_original", b"")):
                 return value.replace(**_woven_fields(loads(original)))
     elif type(value) in (tuple, list, set, frozenset):
         return type(value)(map(without_probes, value))
     elif type(value) is dict:
         return {key: without_probes(item) for key, item in value.items()}
     return value
-
-
-def _original(constant: object) -> bytes:
-    return getattr(constant, "marshalled_original", b"")
 
 
 def _woven_fields(code: CodeType) -> dict[str, Any]:
@@ -125,11 +121,8 @@ def is_altered(code: CodeType) -> bool:
     switchboard = _switchboards.get(id(code.co_linetable))
     if switchboard is None or switchboard.probed is code:
         return False
-    probed, constants, names = (
-        switchboard.probed,
-        len(switchboard.original.co_consts),
-        len(switchboard.original.co_names),
-    )
+    probed, original = switchboard.probed, switchboard.original
+    constants, names = len(original.co_consts), len(original.co_names)
     return not (
         (code.co_filename, code.co_firstlineno) == (probed.co_filename, probed.co_firstlineno)
         and code.co_code == probed.co_code

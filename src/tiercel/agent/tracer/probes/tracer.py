@@ -7,6 +7,7 @@ import gc
 import marshal
 import os
 import sys
+from functools import partial
 from types import CodeType, FunctionType
 
 from ...compat import cpython
@@ -98,11 +99,7 @@ class ProbeTracer(Tracer):
             if type(function) is not FunctionType or has_probes(code := function.__code__):
                 continue
             if name := resolve(code.co_filename, function.__globals__.get("__file__")):
-                self._probe(code, name, _setter(function))
-
-
-def _setter(function: FunctionType) -> Callable[[CodeType], None]:
-    return lambda probed: setattr(function, "__code__", probed)
+                self._probe(code, name, partial(setattr, function, "__code__"))
 
 
 class _Unprobing:

@@ -213,11 +213,16 @@ class Measurement:
             self._note(_unreached(" ".join(words), reason))
 
     def _unreachable(self, program: str, words: list[str], environ: Any) -> str | None:
-        flags = ""
-        for word in words:
+        flags, rest = "", iter(words)
+        for word in rest:
             if not word.startswith("-") or word[:2] in ("-c", "-m"):
                 break
-            flags += word if word[1:2] not in ("-", "W", "X") else "V" * (word == "--version")
+            if word == "--version":
+                flags += "V"
+            elif word in ("-W", "-X") or not word.startswith(("--", "-W", "-X")):
+                flags += word
+                if word.endswith(("W", "X")):
+                    next(rest, None)  # the option's value, which is not the script
         if "V" in flags:
             return None
         if VARIABLE not in environ and VARIABLE.encode() not in list(environ):

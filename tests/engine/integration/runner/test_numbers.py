@@ -66,6 +66,7 @@ def test_children_are_covered_in_the_active_interpreter_and_by_coverages_own_tra
         ),
         ("subprocess.run([sys.executable, '-c', 'pass'], env={})", "its environment lacks TIERCEL_PROBE"),
         ("subprocess.run([sys.executable, '-S', '-c', 'pass'])", "turn off start-up code"),
+        ("subprocess.run([sys.executable, '-W', 'error', '-X', 'dev', '-S', '-c', 'pass'])", "turn off start-up code"),
     ],
 )
 def test_a_child_that_leaves_no_data_is_named_and_is_an_error_if_strict(workspace, body, words):

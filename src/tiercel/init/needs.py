@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from tiercel.agent import oldest
 from tiercel.config import poetry, tox
 from tiercel.config.packages import Package, canonical, hatch_environments, read_lock
-from tiercel.config.pins import name_of, parse_requirement
+from tiercel.config.pins import clash, name_of, parse_requirement
 from tiercel.config.reading import lines, section, text_of
 from tiercel.environments.indexes import pip
 from tiercel.environments.indexes.declared import without_credentials
@@ -190,15 +190,11 @@ def _without_password(line: str) -> str:
 
 
 def _too_old(line: str) -> bool:
-    from packaging.version import Version
-
+    """Whether it asks for one of Tiercel's tools, and allows no version that will do."""
     requirement = parse_requirement(line)
     if not requirement or canonical(requirement.name) not in _OLDEST:
         return False
     if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
         return False
-    oldest_usable = Version(_OLDEST[canonical(requirement.name)])
-    named = [Version(clause.version.removesuffix(".*")) for clause in requirement.specifier if clause.operator != "==="]
-    above = (bound for bound in named if bound > oldest_usable)
-    trials = (oldest_usable, Version(f"{oldest_usable}.99"), *above, Version("999"))
-    return not any(version in requirement.specifier for version in trials)
+    name = canonical(requirement.name)
+    return clash([line], [f"{name}>={_OLDEST[name]}"])

@@ -144,6 +144,7 @@ SETUP = "EXTRAS = dict(docs=[])\nEXTRAS['testing'] = ['mock']\nsetuptools.setup(
             LEGACY | {"test-requirements.txt": "pytest==4.6; python_version < '3'\ncoverage~=7.6.1"},
             {"requirements": ["-r test-requirements.txt"]},
         ),
+        (LEGACY | {"test-requirements.txt": "pytest>8,<9"}, {"requirements": ["-r test-requirements.txt"]}),
         (
             PACKAGE | {"uv.lock": "[[package]]\nname = 'coverage'\nversion = '7.2.7'\nsource = { registry = 'x' }"},
             {"requirements": ["coverage>=7.6"]},

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ from tiercel.config import schema
 from tiercel.config.absence import Absence, Absent
 from tiercel.config.outputs import Outputs
 
+T = TypeVar("T")
 LEVELS = ("audit", "unit", "contract", "integration", "e2e")
 CHECKS = "checks"
 """The selector of all checks, and the domain of each."""
@@ -211,14 +212,9 @@ class Workspace(Struct, frozen=True, dict=True):
 
     def measured(self, names: Iterable[str]) -> list[Domain]:
         """The domains whose sources a selection measures, in order. A domain without any measures those it uses."""
-        seen: set[str] = set()
-        waiting = list(names)
-        while waiting:
-            domain = self.domains[waiting.pop()]
-            if domain.name not in seen and not domain.sources:
-                waiting += domain.uses
-            seen.add(domain.name)
-        return [self.domains[name] for name in sorted(seen, key=self._places.__getitem__) if self.domains[name].sources]
+        domains = self.domains
+        reached = reachable(names, lambda name: () if domains[name].sources else domains[name].uses)
+        return [domains[name] for name in sorted(reached, key=self._places.__getitem__) if domains[name].sources]
 
     @cached_property
     def projects_by_name(self) -> dict[str, list[Project]]:
@@ -235,6 +231,16 @@ class Workspace(Struct, frozen=True, dict=True):
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.domains)}
+
+
+def reachable(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> list[T]:
+    """The starts and all that they lead to, each once, the nearest first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for node in found:
+        found += (new := [other for other in dict.fromkeys(successors(node)) if other not in seen])
+        seen.update(new)
+    return found
 
 
 def code_folders(workspace: Workspace) -> set[Path]:

@@ -65,16 +65,16 @@ def hatch_environments(package: Package) -> dict[str, Any]:
 
 def read_package(folder: Path) -> Package:
     document = read_section(folder / "pyproject.toml")
-    project = section(document, "project")
-    name = project.get("name") or section(document, "tool", "poetry").get("name")
+    project, poetry_table = section(document, "project"), section(document, "tool", "poetry")
+    name = project.get("name") or poetry_table.get("name")
     name = name if isinstance(name, str) else None
     dynamic = project.get("dynamic", ()) if project else ("version", "dependencies", "optional-dependencies")
     buildable = section(document, "tool", "uv").get("package")
     if buildable is None:
         laid_out = name is not None and ((folder / "src").is_dir() or _module_named(folder, name) is not None)
         buildable = "build-system" in document or (folder / "setup.py").is_file() or laid_out
-        buildable = buildable and section(document, "tool", "poetry").get("package-mode", True)
-    of_poetry = {canonical(key): group for key, group in poetry.groups(section(document, "tool", "poetry")).items()}
+        buildable = buildable and poetry_table.get("package-mode", True)
+    of_poetry = {canonical(key): group for key, group in poetry.groups(poetry_table).items()}
     groups = {*map(canonical, section(document, "dependency-groups")), *of_poetry}
     extras = frozenset(map(canonical, section(project, "optional-dependencies")))
     tools = {key: value for key, value in section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING}
@@ -144,5 +144,5 @@ def read_lock(path: Path) -> LockFile:
 
 def workspace_globs(folder: Path) -> tuple[list[str], list[str]]:
     """The `members` and `exclude` patterns of the uv workspace whose root is `folder`."""
-    declared = section(read_package(folder).declared, "tool", "uv", "workspace")
+    declared = read_section(folder / "pyproject.toml", "tool", "uv", "workspace")
     return declared.get("members", []), declared.get("exclude", [])

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiercel.config.model import Project
-from tiercel.config.packages import canonical, read_package
+from tiercel.config.packages import canonical
+from tiercel.config.reading import read_section
 from tiercel.config.validation import ConfigError
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class Declarations:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._manifest = cache(lambda folder: read_package(folder).declared)
+        self._manifest = cache(lambda folder: read_section(folder / "pyproject.toml"))
 
     def lacking(self, pins: Sequence[str], projects: Collection[Project], key: str) -> list[str]:
         """The pins that neither the workspace's package nor those of the product's projects declare."""

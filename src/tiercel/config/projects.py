@@ -37,8 +37,9 @@ def find_projects(
 
     areas: Counter[str] = Counter()
     found = [_project(absence, id, section, domains, areas, id in config.projects) for id, section in sections.items()]
-    found = _without_excluded_and_areas(found, exclude)
-    found = [project for project in found if project.id in config.projects or not _holds_only_areas(project)]
+    if areas or config.exclude:
+        found = _without_excluded_and_areas(found, exclude)
+        found = [project for project in found if project.id in config.projects or not _holds_only_areas(project)]
     last = max(_ORDERS["e2e"], *(project.order for project in found), 0) + 1
     found = [project if project.order else structs.replace(project, order=last) for project in found]
     rank = {name: index for index, name in enumerate(domains)}

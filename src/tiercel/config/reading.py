@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,13 @@ def section(document: dict[str, Any], *keys: str) -> dict[str, Any]:
         found = document.get(key)
         document = found if isinstance(found, dict) else {}
     return document
+
+
+def subtables(table: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each key with its table, or with each table in its list, as in `[tool.uv.sources]`."""
+    for name, value in table.items():
+        listed = value if isinstance(value, list) else [value]
+        yield from ((name, entry) for entry in listed if isinstance(entry, dict))
 
 
 def read_section(path: Path, *keys: str) -> dict[str, Any]:

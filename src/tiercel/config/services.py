@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from tiercel.config import paths
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import Project, Workspace, reachable
 from tiercel.config.schema import Login, Service, Sweep
 from tiercel.config.validation import ConfigError, check_known, check_name, dependency_order, subkey
 
@@ -55,9 +55,8 @@ def given_secrets(workspace: Workspace) -> Mask:
 
 
 def _with_all_services(project: Project, services: Mapping[str, Service], order: list[str]) -> Project:
-    needed = {*project.requires, *([project.sweep.service] if project.sweep else ())}
-    for name in reversed(order):
-        needed.update(services[name].requires if name in needed else ())
+    own = (*project.requires, *([project.sweep.service] if project.sweep else ()))
+    needed = set(reachable(own, lambda name: services[name].requires))
     requires = tuple(name for name in order if name in needed)
     setters: dict[str, str] = {}
     for name in requires:

@@ -127,8 +127,6 @@ def _wanted(kind: Any) -> str:
 def _bounds(meta: msgspec.Meta) -> str:
     if meta.min_length:
         return " that is not empty"
-    if meta.pattern:
-        return f" that matches {meta.pattern}"
     if meta.ge is not None and meta.le is not None:
         return f" from {meta.ge:,.0f} to {meta.le:,.0f}"
     limits = (("of at least", meta.ge), ("above", meta.gt), ("and up to", meta.le))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiercel.config.packages import Package, canonical
 from tiercel.config.pins import name_of, parse_requirement, requirement_lists
-from tiercel.config.reading import section
+from tiercel.config.reading import section, subtables
 from tiercel.environments import requirements
 from tiercel.environments.recipe import Recipe
 
@@ -38,7 +38,7 @@ def local_dependencies(
 ) -> list[Path]:
     """The folders of the other local packages that the environment may need, by what the manifests say."""
     own = root / (recipe.package or recipe.home)
-    listed = [line for given in map(" ".join, recipe.requirements) for line in _with_included(given, root)]
+    listed = recipe.lines(root)
     found = dict.fromkeys(
         [own.resolve(), *_local(listed, [root / requirements.option(line)[1] for line in listed], siblings)]
     )
@@ -82,15 +82,13 @@ def from_checkout(siblings: Mapping[str, Package], packages: Iterable[Package]) 
 
 
 def _sources(package: Package) -> Iterator[tuple[str, dict[str, Any]]]:
-    for name, declared in section(package.declared, "tool", "uv", "sources").items():
-        listed = declared if isinstance(declared, list) else [declared]
-        yield from ((name, source) for source in listed if isinstance(source, dict))
+    return subtables(section(package.declared, "tool", "uv", "sources"))
 
 
 def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
     """The packages of a lock whose version the configuration rules out, also through its requirements files."""
     asked: dict[str, list[Requirement]] = {}
-    for requirement in _requirements(recipe, root):
+    for requirement in filter(None, map(parse_requirement, recipe.lines(root))):
         asked.setdefault(canonical(requirement.name), []).append(requirement)
     names = {name for name in map(name_of, recipe.pins) if name}  # a constraint would still bind an override
     for pin in pins:
@@ -99,12 +97,3 @@ def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
         if any(wanted.url or not wanted.specifier.contains(version, prereleases=True) for wanted in own):
             names.add(name)
     return names
-
-
-def _requirements(recipe: Recipe, root: Path) -> Iterator[Requirement]:
-    for line in map(" ".join, recipe.requirements):
-        yield from filter(None, map(parse_requirement, _with_included(line, root)))
-
-
-def _with_included(line: str, root: Path) -> list[str]:
-    return [line, *(inner for lines in requirements.included(line, root).values() for inner in lines)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
 from tiercel import agent, files
@@ -21,7 +20,7 @@ from tiercel.environments.indexes.precedence import Search, search
 from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import Inputs, Local, from_folders, from_index, site_of
 from tiercel.environments.interpreters import python_of
-from tiercel.environments.recipe import TOOLS, Recipe
+from tiercel.environments.recipe import TOOLS, Recipe, sources_of
 from tiercel.errors import TiercelError
 from tiercel.tree import relative
 
@@ -38,18 +37,20 @@ class Installer:
         self._recipe = recipe
         self._folder = folder
         self._project = project
-        self._pip = ["pip", "install", "--python", str(python_of(folder))]
+        self._package = inputs.package(self._root / (recipe.package or "."))
+        self._extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
+        self._editable = f"--editable=./{recipe.package}/{self._extras}"
         self._variables = _flat_layout_variables(workspace, inputs.package(self._root))
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         variables = self._variables | inputs.indexes.pip.network_variables()
         self._client = Client(self._search(), self._root, python_of(folder), variables)
-        own = inputs.package(self._root / recipe.package).name if recipe.package else None
+        own = self._package.name if recipe.package else None
         self._indexes = Session(self._client, folder, {*self._siblings, canonical(own or "")}, inputs.mirrors)
 
     def _search(self) -> Search:
         recipe, finder = self._recipe, self._inputs.indexes
-        on_the_web = (url for line in recipe.requirements for url in requirements.remote(" ".join(line), self._root))
+        on_the_web = requirements.remote(recipe.lines(self._root))
         remote = [line for url in on_the_web for line in remote_options(os.path.expandvars(url))]
         local = constraints.local_dependencies(recipe, self._root, self._siblings, self._inputs.package)
         of_local = [declared for folder in local for declared in finder.of_package(folder)]
@@ -71,7 +72,7 @@ class Installer:
         if recipe.has_wheel:
             self._install_wheel(wanted)
         else:
-            self._install(wanted)
+            self._check(self._indexes.install(wanted))
 
         found = list(from_folders(self._folder, self._root))
         digests = {name: value for local in found for name, value in self._inputs.installed(local).items()}
@@ -82,7 +83,8 @@ class Installer:
             varies = self._inputs.native(folder).sources or self._inputs.package(folder).dynamic_version
             if not is_named and (varies or not local.editable):
                 editable = ["--editable"] if local.editable else []
-                self._uv([*self._pip, "--no-deps", "--reinstall-package", local.name, *editable, str(folder)])
+                again = ["--no-deps", "--reinstall-package", local.name, *editable, str(folder)]
+                self._check(self._indexes.run(["pip", "install", *self._client.python, *again]))
             if local.editable:
                 digests |= self._inputs.layout_once_built(folder)
         # Python reads these files in the order of their names, and this one must come after a wheel's consumer.
@@ -90,27 +92,20 @@ class Installer:
         return found, digests
 
     def _install_wheel(self, others: list[str]) -> None:
-        recipe, out = self._recipe, self._folder / "dist"
-        package = self._inputs.package(self._root / (recipe.package or "."))
+        recipe, package, out = self._recipe, self._package, self._folder / "dist"
         checkout = {self._root / name: digest for name, digest in self._inputs.shipped(recipe).items()}
         if package.uses_setuptools:
             wheel.forget_manifests(package.folder)
         # By way of an sdist, for setuptools would also ship what earlier builds left in build/.
         way = [] if package.uses_setuptools else ["--wheel"]
-        self._uv(["build", *way, "--python", str(python_of(self._folder)), "--out-dir", str(out), str(package.folder)])
+        self._check(
+            self._indexes.run(["build", *way, *self._client.python, "--out-dir", str(out), str(package.folder)])
+        )
         (built,) = out.glob("*.whl")
-        self._install([f"./{relative(built, self._root)}{self._extras}", *others])
+        self._check(self._indexes.install([f"./{relative(built, self._root)}{self._extras}", *others]))
         wheel.map_to_checkout(
             built, site_of(self._folder), checkout, [self._root / source for source in recipe.wheel or ()]
         )
-
-    @property
-    def _extras(self) -> str:
-        return f"[{','.join(self._recipe.extras)}]" if self._recipe.extras else ""
-
-    @property
-    def _editable(self) -> str:
-        return f"--editable=./{self._recipe.package}/{self._extras}"
 
     def _pinned(self) -> list[str]:
         if not self._recipe.pins:
@@ -140,11 +135,10 @@ class Installer:
         return arguments
 
     def _from_package(self) -> list[str]:
-        recipe = self._recipe
+        recipe, package = self._recipe, self._package
         arguments = [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups]
         if recipe.package is None:
             return arguments
-        package = self._inputs.package(self._root / recipe.package)
         if recipe.install:
             arguments += [self._editable]
             arguments += ["--reinstall-package", package.name] if package.name else []
@@ -156,16 +150,12 @@ class Installer:
 
     def _sync(self) -> list[str]:
         """Installs what the lock says. Returns arguments for the groups of the workspace's own pyproject.toml."""
-        recipe = self._recipe
-        package = self._inputs.package(self._root / (recipe.package or "."))
-        owners = {at: [f"--group={name}" for other, name in recipe.groups if other == at] for at, _ in recipe.groups}
-        options = [
-            *owners.pop(recipe.package or ".", ()),
-            *(f"--extra={extra}" for extra in recipe.extras if package.extras),
-        ]
+        recipe, package, own = self._recipe, self._package, self._recipe.package or "."
+        options = [f"--group={name}" for at, name in recipe.groups if at == own]
+        options += (f"--extra={extra}" for extra in recipe.extras if package.extras)
         if not recipe.install and package.name:
             options += ["--no-install-package", package.name]
-        project = ["--project", str(package.folder), "--python", str(python_of(self._folder))]
+        project = ["--project", str(package.folder), *self._client.python]
         variables = {"UV_PROJECT_ENVIRONMENT": str(self._folder)}
         # A lock is fresh or stale by uv's own settings. Other tools' indexes serve only to build and to log in.
         checked = uv.run(["lock", "--check", *project], self._root, self._variables | variables)
@@ -177,13 +167,7 @@ class Installer:
         self._check(checked)
         sync = ["sync", "--frozen", "--inexact", "--no-default-groups", *project, *options]
         self._check(self._indexes.run(sync, variables, (self._root / (recipe.lock or "")).parent))
-        return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at in owners]
-
-    def _install(self, arguments: Sequence[str]) -> None:
-        self._check(self._indexes.install(arguments))
-
-    def _uv(self, arguments: Sequence[str]) -> None:
-        self._check(self._indexes.run(arguments))
+        return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at != own]
 
     def _check(self, done: subprocess.CompletedProcess[str]) -> None:
         if done.returncode:
@@ -206,8 +190,8 @@ def _flat_layout_variables(workspace: Workspace, package: Package) -> dict[str, 
     root = workspace.root
     if not package.discovers_packages:
         return {}
-    own = (source for domain in workspace.domains.values() if domain.root == root for source in domain.sources)
-    tops = sorted({path.relative_to(root).parts[0] for path in (*find_sources(package), *own) if root in path.parents})
+    sources = (*find_sources(package), *sources_of(workspace, package))
+    tops = sorted({path.relative_to(root).parts[0] for path in sources if root in path.parents})
     if not tops:
         return {}
     modules = [name.removesuffix(".py") for name in tops if name.endswith(".py")]

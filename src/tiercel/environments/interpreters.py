@@ -60,10 +60,6 @@ def version(python: Path) -> tuple[int, ...]:
     return (int(found[1]), int(found[2])) if found else ()
 
 
-def _is_path(request: str) -> bool:
-    return "/" in request or os.sep in request
-
-
 def find(request: str | None, root: Path, project: str) -> Path:
     """The interpreter for a version or a path. With none, it is the one that Tiercel runs on."""
     from tiercel.environments import uv
@@ -72,7 +68,8 @@ def find(request: str | None, root: Path, project: str) -> Path:
         return Path(sys.executable).resolve()
     done = uv.run(["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request], root)
     if done.returncode:
-        advice = "Check the path" if _is_path(request) else f"Put it on PATH or run `uv python install {request}`"
+        is_path = "/" in request or os.sep in request
+        advice = "Check the path" if is_path else f"Put it on PATH or run `uv python install {request}`"
         advice += ", or change env.python in pyproject.toml"
         raise TiercelError(f'{project} needs Python "{request}", which was not found. {advice}.')
     return (root / done.stdout.strip()).resolve()

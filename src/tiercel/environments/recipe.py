@@ -18,7 +18,7 @@ from tiercel.config.model import Project, Workspace
 from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.reading import section
 from tiercel.environments.indexes.declared import without_credentials
-from tiercel.environments.requirements import TEST_NAMES, TEST_REQUIREMENTS, find_files
+from tiercel.environments.requirements import TEST_NAMES, TEST_REQUIREMENTS, find_files, with_included
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.tree import relative
 
@@ -50,6 +50,10 @@ class Recipe(msgspec.Struct, frozen=True):
     @property
     def has_wheel(self) -> bool:
         return self.wheel is not msgspec.UNSET
+
+    def lines(self, root: Path) -> list[str]:
+        """Its requirements, with the lines of the files that they name."""
+        return [line for arguments in self.requirements for line in with_included(" ".join(arguments), root)]
 
     def without_credentials(self) -> bytes:
         """The recipe as JSON, with no password in any URL."""
@@ -97,6 +101,7 @@ def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Packag
             owned.append((relative(owner.folder, root), group))
 
     lock = ruling_lock(package.folder, root)
+    sources = {relative(source, root) for source in sources_of(workspace, package)} if wheel else ()
     supplies = (
         install or package.has_dependencies or extras or owned or lock or (package.folder / "poetry.lock").is_file()
     )
@@ -110,15 +115,14 @@ def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Packag
         build_inputs=env.build_inputs or (),
         lock=relative(lock, root) if lock else None,
         pins=tuple(sorted(project.pins)),
-        wheel=_sources_of(workspace, package) if wheel else msgspec.UNSET,
+        wheel=tuple(sorted(sources)) if wheel else msgspec.UNSET,
     )
 
 
-def _sources_of(workspace: Workspace, package: Package) -> tuple[str, ...]:
-    own = (
-        source for domain in workspace.domains.values() if domain.root == package.folder for source in domain.sources
-    )
-    return tuple(sorted({relative(source, workspace.root) for source in own if package.folder in source.parents}))
+def sources_of(workspace: Workspace, package: Package) -> list[Path]:
+    """The sources below a package's folder, of the domains whose root that is."""
+    domains = (domain for domain in workspace.domains.values() if domain.root == package.folder)
+    return [source for domain in domains for source in domain.sources if package.folder in source.parents]
 
 
 def _of_poetry(dependencies: dict[str, Any], package: Package, root: Path) -> list[tuple[str, ...]]:

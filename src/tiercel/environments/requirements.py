@@ -55,9 +55,13 @@ def included(line: str, folder: Path, flags: tuple[str, ...] = ("-r", "-c")) -> 
     return found
 
 
-def remote(line: str, folder: Path) -> list[str]:
-    """The URLs of the files on the web that the line names, also through other files."""
-    lines = [line, *(inner for listed in included(line, folder).values() for inner in listed)]
+def with_included(line: str, folder: Path) -> list[str]:
+    """The line, and those of the files that it names."""
+    return [line, *(inner for listed in included(line, folder).values() for inner in listed)]
+
+
+def remote(lines: Iterable[str]) -> list[str]:
+    """The URLs of the files on the web that these lines name."""
     return [name for flag, name in map(option, lines) if flag in ("-r", "-c") and re.match("https?://", name)]
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from tiercel.config.domains import can_name_domain, domain_name
+from tiercel.config.model import reachable
 from tiercel.config.packages import Package, canonical, find_sources, read_package, workspace_globs
 from tiercel.config.pins import name_of
 from tiercel.config.pytest_files import pytest_settings
@@ -34,14 +36,13 @@ class Survey:
         self.config: Table = {"env": {}, "domains": {}, "projects": {}}
         self.findings: list[tuple[str, str]] = []
         """What was found, each after a label."""
+        self._packages = {package.folder: package for package in (*self.members, self.package)}
         self._names: dict[Path, str] = {}
-        for package in (*self.members, self.package):
-            name = domain_name(package.name or package.folder.name)
-            self._names[package.folder] = name if name not in self._names.values() else f"{name}-{len(self._names)}"
-        self._depends_on = _dependencies([*self.members, self.package])
-        self._unnamed = {
-            package.folder for package in (*self.members, self.package) if not read_package(package.folder).name
-        }
+        for folder, package in self._packages.items():
+            name = domain_name(package.name or folder.name)
+            self._names[folder] = name if name not in self._names.values() else f"{name}-{len(self._names)}"
+        self._depends_on = _dependencies(self._packages.values())
+        self._unnamed = {folder for folder in self._packages if not read_package(folder).name}
         self._settings = pytest_settings(root) or {}
         for member in self.members:
             self._add_member(member)
@@ -99,16 +100,14 @@ class Survey:
             if owner not in self.config["domains"]:
                 domain = self._domain(owner, paths)
                 if not paths:
-                    domain["uses"] = [*(other for other in owned if owned[other]), *map(self._name, self.members)]
+                    members = (self._names[member.folder] for member in self.members)
+                    domain["uses"] = [*(other for other in owned if owned[other]), *members]
                 if self.members:
                     domain["env"] = env
         if not self.members:
             self.config["env"] = env
 
-    def _name(self, package: Package) -> str:
-        return self._names[package.folder]
-
-    def _domain(self, name: str, sources: list[Path] | tuple[Path, ...], **more: str) -> Table:
+    def _domain(self, name: str, sources: Iterable[Path], **more: str) -> Table:
         listed = [relative(path, self._root) for path in sources]
         self.findings.append(("Domain", f"{name}, with {f'sources in {some(listed)}' if listed else 'no sources'}"))
         self.config["domains"][name] = domain = {**more, "sources": listed}
@@ -152,40 +151,32 @@ class Survey:
 
     def _unnamed_siblings(self, package: Package) -> list[Package]:
         """The members that it depends on, also through others, whose names a run cannot read in pyproject.toml."""
-        found, seen = [package], {package.folder}
-        for sibling in found:
-            found += (other for other in self._depends_on[sibling.folder] if other.folder not in seen)
-            seen.update(other.folder for other in self._depends_on[sibling.folder])
-        return [sibling for sibling in found[1:] if sibling.folder in self._unnamed]
+        _, *siblings = reachable([package.folder], self._depends_on.__getitem__)
+        return [self._packages[folder] for folder in siblings if folder in self._unnamed]
 
     def _add_uses(self) -> None:
         domains = self.config["domains"]
-        for package in (*self.members, self.package):
-            name = self._name(package)
-            for used in map(self._name, self._depends_on[package.folder]) if name in domains else ():
+
+        def uses(name: str) -> list[str]:
+            return list(domains.get(name, {}).get("uses", ()))
+
+        for folder, name in self._names.items():
+            for used in map(self._names.__getitem__, self._depends_on[folder]) if name in domains else ():
                 # The configuration allows no cycle.
-                if used in domains and used not in domains[name].get("uses", ()) and not self._reaches(used, name):
+                if used in domains and used not in uses(name) and name not in reachable([used], uses):
                     domains[name].setdefault("uses", []).append(used)
 
-    def _reaches(self, start: str, goal: str) -> bool:
-        waiting, seen = [start], {start}
-        while waiting:
-            used = set(self.config["domains"].get(waiting.pop(), {}).get("uses", ())) - seen
-            waiting += used
-            seen |= used
-        return goal in seen
 
-
-def _dependencies(packages: list[Package]) -> dict[Path, list[Package]]:
-    """For the folder of each, the others that it names."""
-    named = {canonical(package.name): package for package in packages if package.name}
+def _dependencies(packages: Collection[Package]) -> dict[Path, list[Path]]:
+    """For the folder of each, the folders of the others that it names."""
+    folders = {canonical(package.name): package.folder for package in packages if package.name}
     found = {}
     for package in packages:
         listed = lines(section(package.declared, "project").get("dependencies"))
         listed += lines(setup_arguments(package.folder).get("install_requires"))
         listed += section(package.declared, "tool", "poetry", "dependencies")
-        names = sorted(named.keys() & map(name_of, listed))
-        found[package.folder] = [named[name] for name in names if name and named[name] is not package]
+        names = sorted(folders.keys() & map(name_of, listed))
+        found[package.folder] = [folders[name] for name in names if name and folders[name] != package.folder]
     return found
 
 
@@ -195,10 +186,8 @@ def member_folders(root: Path) -> list[Path]:
     manifests = ("pyproject.toml", "setup.py")
     if patterns:
         left_out = {path for pattern in exclude for path in root.glob(pattern)}
-        found = {
-            path.resolve() for pattern in patterns if Path(pattern).parts for path in root.glob(pattern)
-        } - left_out
-        return sorted(path for path in found if root in path.parents and (path / "pyproject.toml").is_file())
+        found = {path.resolve() for pattern in patterns if Path(pattern).parts for path in root.glob(pattern)}
+        return sorted(path for path in found - left_out if root in path.parents and (path / "pyproject.toml").is_file())
     if read_package(root).buildable:
         return []
     packages = []

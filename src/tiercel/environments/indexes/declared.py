@@ -43,6 +43,10 @@ class Index(Struct, frozen=True):
         return self.password or self.username, *self.secrets
 
     @property
+    def host(self) -> str:
+        return self.url.partition("://")[2].partition("/")[0]
+
+    @property
     def is_folder(self) -> bool:
         return bool(self.url) and "://" not in self.url
 
@@ -145,10 +149,6 @@ def parse_index(text: str, folder: Path, name: str = "", **settings: Any) -> Ind
 def without_credentials(text: str) -> str:
     """The text with the user's name and password taken out of every URL in it. The URLs still work."""
     return USERINFO.sub("", text)
-
-
-def host_of(index: Index) -> str:
-    return index.url.partition("://")[2].partition("/")[0]
 
 
 def is_true(text: object) -> bool:

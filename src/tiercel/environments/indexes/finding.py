@@ -20,6 +20,7 @@ from tiercel.tree import relative
 from tiercel.words import some
 
 _USUAL_FILES = ("requirements.txt", "requirements.in", *requirements.TEST_REQUIREMENTS, *requirements.DEV_REQUIREMENTS)
+_PDM_FILES = ("pdm.lock", "pdm.toml")
 _TOX_FILES = ("tox.ini", "tox.toml", "setup.cfg")
 
 Level = list[Declaration]
@@ -78,8 +79,8 @@ class Finder:
     def _of_user(self) -> tuple[Level, Level, Level]:
         return (
             [self.pip.of_variables()],
-            [self.pip.of_user(), uv.from_file(uv.user_file())],
-            [self.pip.of_system(), uv.from_file(uv.system_file())],
+            [self.pip.of_files(system=False), uv.from_file(uv.user_file())],
+            [self.pip.of_files(system=True), uv.from_file(uv.system_file())],
         )
 
     @cached_property
@@ -96,13 +97,13 @@ class Finder:
             from tiercel.environments.indexes import poetry
 
             own.append(poetry.from_package(package, place))
-        if "pdm" in tools or any((folder / name).is_file() for name in ("pdm.lock", "pdm.toml")):
+        # Other tools' projects use PDM's build backend, whose settings share its table.
+        if section(tools, "pdm").keys() - {"build", "version"} or any((folder / name).is_file() for name in _PDM_FILES):
             from tiercel.environments.indexes import pdm
 
-            if pdm.manages(package):
-                declared, users = pdm.from_package(package, place)
-                own.append(declared)
-                stored.append(users)
+            declared, users = pdm.from_package(package, place)
+            own.append(declared)
+            stored.append(users)
         if "tox" in text_of(folder / "pyproject.toml") or any((folder / name).is_file() for name in _TOX_FILES):
             own += self._of_tox(folder, place)
         return _Folder(_not_empty([*own, *self._of_hatch(package, place)]), _not_empty(stored))

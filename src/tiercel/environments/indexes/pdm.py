@@ -21,7 +21,6 @@ from tiercel.environments.indexes.declared import (
     Index,
     Route,
     config_home,
-    host_of,
     in_order,
     is_true,
     parse_index,
@@ -31,12 +30,6 @@ from tiercel.errors import TiercelError
 
 _Sources = dict[str, dict[str, Any]]
 _OF_PYPI = ("url", "username", "password", "verify_ssl")
-
-
-def manages(package: Package) -> bool:
-    """Other tools' projects use PDM's build backend, whose settings share its table."""
-    own = section(package.declared, "tool", "pdm").keys() - {"build", "version"}
-    return bool(own) or any((package.folder / name).is_file() for name in ("pdm.lock", "pdm.toml"))
 
 
 def from_package(package: Package, origin: str) -> tuple[Declaration, Declaration]:
@@ -56,17 +49,12 @@ def from_package(package: Package, origin: str) -> tuple[Declaration, Declaratio
         own = {name: stored.get(name, {}) | kept.get(name, {}) | listed.get(name, {}) for name in listed | kept}
         own = {name: source for name, source in own.items() if name in listed or "url" in kept[name]}
         others = {name: source | kept.get(name, {}) for name, source in stored.items() if name not in own}
-        if is_true(os.environ.get("PDM_IGNORE_STORED_INDEX", (settings | local).get("ignore_stored_index"))):
+        if ignores := is_true(os.environ.get("PDM_IGNORE_STORED_INDEX", (settings | local).get("ignore_stored_index"))):
             own, others = {name: own[name] for name in listed}, {}
-            closed = "pypi" not in own
-        else:
-            closed = False
         keeps_order = bool(section(table, "resolution").get("respect-source-order"))
         return (
-            _declared(own, folder, origin, keeps_order=keeps_order, closed=closed),
-            _declared(
-                others, folder, f"PDM's settings ({path} or PDM_PYPI_URL)", keeps_order=keeps_order, closed=False
-            ),
+            _declared(own, folder, origin, keeps_order=keeps_order, closed=ignores),
+            _declared(others, folder, f"PDM's settings ({path} or PDM_PYPI_URL)", keeps_order=keeps_order),
         )
     except (KeyError, TypeError, AttributeError):
         raise TiercelError(
@@ -87,7 +75,7 @@ def _stored(settings: dict[str, Any]) -> _Sources:
     return ({"pypi": own} if own else {}) | named
 
 
-def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool, closed: bool) -> Declaration:
+def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool, closed: bool = False) -> Declaration:
     """Unless told to keep the order, PDM takes the newest version anywhere. Here "pypi" is then asked last."""
     indexes = {name: _index(name, source, folder, origin) for name, source in sources.items()}
     searched = [name for name, source in sources.items() if "*" not in source.get("exclude_packages", ())]
@@ -101,7 +89,7 @@ def _declared(sources: _Sources, folder: Path, origin: str, *, keeps_order: bool
         in_order("PDM", origin, order, searched.index("pypi") if "pypi" in searched else None),
         explicit=tuple(index for name, index in indexes.items() if name not in searched and index is not DEFAULT),
         routes=tuple(_routes(sources, indexes, searched)),
-        insecure_hosts=tuple(filter(None, (host_of(indexes[name]) for name in insecure))),
+        insecure_hosts=tuple(filter(None, (indexes[name].host for name in insecure))),
     )
 
 

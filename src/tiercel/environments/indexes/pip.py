@@ -32,6 +32,7 @@ _ALIASES = {
     "default-index": "index-url", "index": "extra-index-url",  # uv's spellings
 }  # fmt: skip
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_FILE_NAME = "pip.ini" if sys.platform == "win32" else "pip.conf"
 _NETWORK = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT", "proxy": "ALL_PROXY"}
 
 Option = tuple[str, str, Path]
@@ -57,11 +58,11 @@ class Configuration:
     def of_variables(self) -> Declaration:
         return self._declared([""], "pip's variables")
 
-    def of_user(self) -> Declaration:
-        return self._of_files(system=False)
-
-    def of_system(self) -> Declaration:
-        return self._of_files(system=True)
+    def of_files(self, *, system: bool) -> Declaration:
+        """From the system's files, or from the user's."""
+        naming = (path for name, (_, path) in self._settings.items() if path and is_setting(name))
+        paths = [path for path in dict.fromkeys(naming) if (Path(path) in self._system) == system]
+        return self._declared(paths, " and ".join(paths))
 
     def network_variables(self) -> dict[str, str]:
         """How pip reaches its indexes, as the variables that uv reads."""
@@ -69,11 +70,6 @@ class Configuration:
         if self._settings.get("keyring-provider", [""])[0] in ("subprocess", "import"):
             found["UV_KEYRING_PROVIDER"] = "subprocess"
         return {name: os.path.expanduser(value) for name, value in found.items() if name not in os.environ}
-
-    def _of_files(self, *, system: bool) -> Declaration:
-        naming = (path for name, (_, path) in self._settings.items() if path and is_setting(name))
-        paths = [path for path in dict.fromkeys(naming) if (Path(path) in self._system) == system]
-        return self._declared(paths, " and ".join(paths))
 
     def _declared(self, places: list[str], origin: str) -> Declaration:
         own = {name: value for name, (value, place) in self._settings.items() if place in places}
@@ -165,7 +161,7 @@ def _name(key: str) -> str:
 def _system_files() -> list[Path]:
     if sys.platform == "darwin":
         return [Path("/Library/Application Support/pip/pip.conf")]
-    files = [folder / "pip" / _file_name() for folder in system_config_folders()]
+    files = [folder / "pip" / _FILE_NAME for folder in system_config_folders()]
     return files if sys.platform == "win32" else [*files, Path("/etc/pip.conf")]
 
 
@@ -179,11 +175,7 @@ def _in_order(system: list[Path]) -> list[Path]:
         own = support if (support := home / "Library/Application Support/pip").is_dir() else home / ".config/pip"
     user = [] if os.path.exists(named) else [home / ("pip" if sys.platform == "win32" else ".pip"), own]
     site = Path(os.environ.get("VIRTUAL_ENV") or sys.prefix)
-    return [*system, *(folder / _file_name() for folder in (*user, site)), *([Path(named)] if named else [])]
-
-
-def _file_name() -> str:
-    return "pip.ini" if sys.platform == "win32" else "pip.conf"
+    return [*system, *(folder / _FILE_NAME for folder in (*user, site)), *([Path(named)] if named else [])]
 
 
 def _read(path: Path) -> dict[str, list[tuple[str, str]]]:

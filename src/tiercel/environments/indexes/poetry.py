@@ -13,14 +13,13 @@ from msgspec import structs
 
 from tiercel.config import poetry
 from tiercel.config.packages import Package, canonical
-from tiercel.config.reading import read_section, section
+from tiercel.config.reading import read_section, section, subtables
 from tiercel.environments.indexes.declared import (
     DEFAULT,
     Declaration,
     Index,
     Route,
     config_home,
-    host_of,
     in_order,
     parse_index,
 )
@@ -41,7 +40,7 @@ def from_package(package: Package, origin: str) -> Declaration:
             legacy = next((key for key in ("default", "secondary") if source.get(key)), "primary")
             ranked[source.get("priority", legacy).lower()].append(index)
             if str(_setting(package.folder, "certificates", name, "cert")).lower() == "false":
-                insecure.append(host_of(index))
+                insecure.append(index.host)
     except (KeyError, TypeError, AttributeError):
         raise TiercelError(f"{origin} cannot be followed. Each needs a name, a url and a known priority.") from None
 
@@ -69,13 +68,11 @@ def _index(source: dict[str, Any], folder: Path) -> Index:
 
 def _routes(table: dict[str, Any], named: dict[str, Index], origin: str) -> Iterator[Route]:
     for dependencies in (section(table, "dependencies"), *poetry.groups(table).values()):
-        for name, declared in dependencies.items():
-            for entry in declared if isinstance(declared, list) else [declared]:
-                if not (isinstance(entry, dict) and "source" in entry):
-                    continue
+        for name, entry in subtables(dependencies):
+            if "source" in entry:
                 if (source := str(entry["source"])).lower() not in named:
                     raise TiercelError(f'{name} is to come from "{source}", which is not among {origin}.')
-                marker = poetry.marker(entry) if isinstance(declared, list) else ""
+                marker = poetry.marker(entry) if isinstance(dependencies[name], list) else ""
                 yield Route(canonical(name), named[source.lower()], marker)
 
 

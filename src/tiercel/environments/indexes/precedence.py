@@ -173,9 +173,5 @@ def _check_folders(asked: Iterable[Index], declarations: Iterable[Declaration]) 
     """uv would take a folder that is not there for an empty index, and go on to the next."""
     for index in asked:
         if index.is_folder and not os.path.exists(index.url):
-            origin = next(declared.origin for declared in declarations if index.url in _urls(declared))
+            origin = next(declared.origin for declared in declarations if index.address in _known([declared]))
             raise TiercelError(f"The index {index.shown}, from {origin}, cannot be followed: there is no such folder.")
-
-
-def _urls(declared: Declaration) -> set[str]:
-    return {index.url for index in (*declared.indexes, *declared.links)}

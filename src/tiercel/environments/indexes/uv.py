@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from tiercel.config.packages import Package, canonical
-from tiercel.config.reading import lines, read_section, read_toml, section
+from tiercel.config.reading import lines, read_section, read_toml, section, subtables
 from tiercel.environments.indexes.declared import (
     Declaration,
     Index,
@@ -54,17 +54,14 @@ def nearest_file(folder: Path) -> File | None:
     return next(filter(None, map(file_in, (folder, *folder.parents))), None)
 
 
-def named_file() -> File | None:
-    named = os.environ.get("UV_CONFIG_FILE")
-    return File(path := Path(named).expanduser().absolute(), read_toml(path)) if named else None
-
-
 def looks_for_files() -> bool:
     return not (os.environ.get("UV_CONFIG_FILE") or is_true(os.environ.get("UV_NO_CONFIG")))
 
 
 def user_file() -> File | None:
-    return _first([config_home()]) if looks_for_files() else named_file()
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        return File(path := Path(named).expanduser().absolute(), read_toml(path))
+    return _first([config_home()]) if looks_for_files() else None
 
 
 def system_file() -> File | None:
@@ -130,25 +127,21 @@ def from_package(package: Package, origin: str) -> Declaration:
     """With the packages that its `[tool.uv.sources]` pin to an index."""
     file = file_in(package.folder, package) if looks_for_files() else None
     declared = from_file(file, f"{origin}{file.path.name}" if file else "")
-    table = section(package.declared, "tool", "uv")
-    sources = section(table, "sources")
+    sources = subtables(section(package.declared, "tool", "uv", "sources"))
+    # A source for one extra or group is left to uv, which knows whether that is installed.
+    pins = [(name, source) for name, source in sources if "index" in source and not source.keys() & {"extra", "group"}]
     named: dict[str, Index] = {}
-    for folder in reversed((package.folder, *package.folder.parents)) if any(_pins(sources)) else ():
+    for folder in reversed((package.folder, *package.folder.parents)) if pins else ():
         # A member of a uv workspace may name an index of the workspace's.
         manifest = File(folder / "pyproject.toml", read_section(folder / "pyproject.toml", "tool", "uv"))
         if folder == package.folder or "workspace" in manifest.settings:
             named |= {index.name: index for index in from_file(manifest).indexes}
-    pins = ((name, named.get(str(source["index"])), source.get("marker", "")) for name, source in _pins(sources))
-    routes = tuple(Route(name, where, marker) for name, where, marker in pins if where)
+    routes = tuple(
+        Route(canonical(name), index, source.get("marker", ""))
+        for name, source in pins
+        if (index := named.get(str(source["index"])))
+    )
     return structs.replace(declared, routes=routes, explicit=(*declared.explicit, *(route.index for route in routes)))
-
-
-def _pins(sources: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A source for one extra or group is left to uv, which knows whether that is installed."""
-    for name, declared in sources.items():
-        for source in declared if isinstance(declared, list) else [declared]:
-            if isinstance(source, dict) and "index" in source and not source.keys() & {"extra", "group"}:
-                yield canonical(name), source
 
 
 def _strings(table: dict[str, Any], key: str) -> list[str]:

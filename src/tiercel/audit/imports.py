@@ -11,7 +11,7 @@ from tiercel.store import Store
 
 
 def imports(workspace: Workspace) -> Iterator[Finding]:
-    """Finds them. A domain may import only the domains that it names itself, and not what those use in turn."""
+    """A domain may import only the domains that it names itself, and not what those use in turn."""
     for crossing in crossings(workspace, Store(workspace.store_dir)):
         if crossing.used not in workspace.domains[crossing.domain].uses:
             if crossing.domain in reachable([crossing.used], lambda name: workspace.domains[name].uses):

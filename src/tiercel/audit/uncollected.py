@@ -45,10 +45,10 @@ class Layout:
         for project in workspace.projects.values():
             self._sort_files(project)
 
-    def uncollected(self, *, strays: bool) -> Iterator[Finding]:
-        """The tests that never run. `strays` adds the test files that are in no project, which a run finds too."""
+    def uncollected(self, *, unclaimed: bool) -> Iterator[Finding]:
+        """The tests that never run. `unclaimed` adds the test files that are in no project, which a run finds too."""
         root = self._workspace.root
-        for path in self._unclaimed() if strays else ():
+        for path in self._unclaimed() if unclaimed else ():
             fix = f'Move it into <domain>/<level>/, name it in a project\'s "paths", {_EXCLUDE}'
             yield Finding("uncollected", relative(path, root), 0, f"is a test file, but belongs to no project. {fix}")
         suspects = {path: found for path in self._passed_over if (found := _TEST.search(source_text(path)))}

@@ -142,7 +142,7 @@ class Environments:
     def _why_new(self, wanted: Recipe, project: Project) -> str:
         if project.id not in self._earlier_recipes:
             return "first use"
-        before, now = map(msgspec.structs.asdict, (self._earlier_recipes[project.id], _without_credentials(wanted)))
+        before, now = map(msgspec.structs.asdict, (self._earlier_recipes[project.id], wanted.without_credentials()))
         changed = [key.replace("_", "-") for key in now if now[key] != before[key]]
         return f"its {', '.join(changed)} changed" if changed else "another version of Tiercel built it"
 
@@ -160,9 +160,8 @@ class Environments:
         folder = next(self._home / name for name in names if not _in_use(self._home / name))
         root = self._workspace.root
         interpreter = interpreters.find(wanted.python, root, project.id)
-        log.debug(
-            "building %s for %s on %s (%s): %s", folder, project.id, interpreter, reason, _without_credentials(wanted)
-        )
+        bare = wanted.without_credentials()
+        log.debug("building %s for %s on %s (%s): %s", folder, project.id, interpreter, reason, bare)
         installer = Installer(self._workspace, self._inputs, wanted, folder, project.id)
         self._tell(f"environment of {project.id} ({reason})")
         self._prune()
@@ -176,7 +175,7 @@ class Environments:
             before.built.update(self._inputs.read_native(root / local.folder).built)
             files.write(record, msgspec.json.encode(before))
         identity = self._interpreter(folder, wanted)
-        stamp = Stamp(_without_credentials(wanted), project.id, identity, declared | installed, found, self._homes)
+        stamp = Stamp(bare, project.id, identity, declared | installed, found, self._homes)
         files.write(folder / _STAMP, msgspec.json.encode(stamp))
         return Environment(interpreters.python_of(folder), folder)
 
@@ -208,10 +207,6 @@ class Environments:
             if folder.is_dir() and folder.name not in needed and not _in_use(folder):
                 log.debug("removing %s, which no project uses", folder)
                 _remove(folder)
-
-
-def _without_credentials(wanted: Recipe) -> Recipe:
-    return msgspec.json.decode(wanted.without_credentials(), type=Recipe)
 
 
 def _in_use(folder: Path) -> bool:

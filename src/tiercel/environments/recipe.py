@@ -55,14 +55,14 @@ class Recipe(msgspec.Struct, frozen=True):
         """Its requirements, with the lines of the files that they name."""
         return [line for arguments in self.requirements for line in with_included(" ".join(arguments), root)]
 
-    def without_credentials(self) -> bytes:
-        """The recipe as JSON, with no password in any URL."""
-        return without_credentials(msgspec.json.encode(self).decode()).encode()
+    def without_credentials(self) -> Recipe:
+        """The same, with no password in any URL."""
+        return msgspec.json.decode(without_credentials(msgspec.json.encode(self).decode()), type=Recipe)
 
     @property
     def fingerprint(self) -> str:
         """The name of its environment's folder."""
-        return hashlib.sha256(self.without_credentials()).hexdigest()[:12]
+        return hashlib.sha256(msgspec.json.encode(self.without_credentials())).hexdigest()[:12]
 
 
 def recipe_key(project: Project) -> Hashable:

@@ -23,6 +23,8 @@ FRONT_ENDS = {
 
 
 class Proposal:
+    """The edits and findings for the folder that `start` is adopted with."""
+
     def __init__(self, start: Path) -> None:
         self.root = _root(start.resolve())
         self.is_new = "tiercel" not in read_section(self.root / "pyproject.toml", "tool")

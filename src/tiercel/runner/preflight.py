@@ -34,12 +34,12 @@ from tiercel.words import plural
 SCHEMA = 1
 
 
-def audit(workspace: Workspace, *, strays: bool = True) -> list[Finding]:
+def audit(workspace: Workspace, *, unclaimed: bool = True) -> list[Finding]:
     """It starts no test, and imports none of the workspace's code."""
     with explained():
         prepare_state(workspace.state)
         layout = Layout(workspace)
-        found = [*layout.uncollected(strays=strays), *imports(workspace)]
+        found = [*layout.uncollected(unclaimed=unclaimed), *imports(workspace)]
         if workspace.config.audit.mirror:
             every = Inventory(Path(sys.executable), workspace.root, workspace.sources, not_sources(workspace))
             sources = sorted(source.name for source in Tree(workspace.root, [every]).scan().values())
@@ -71,7 +71,7 @@ def show_audit(workspace: Workspace, *, as_json: bool) -> int:
 
 class Audit(Kind, frozen=True):
     def run(self, run: Run, job: Job) -> Outcome:
-        findings = audit(run.workspace, strays=False)  # the run asks pytest itself for those
+        findings = audit(run.workspace, unclaimed=False)  # the run asks pytest itself for those
         return Outcome.of(Problem(f"Audit: {finding}", finding.file) for finding in findings)
 
 

@@ -27,6 +27,8 @@ _OF_SOLVING = ("constraint-dependencies", "override-dependencies", "resolution")
 
 
 class Client:
+    """Runs uv for one environment, under its `search`."""
+
     def __init__(self, search: Search, root: Path, python: Path, variables: Mapping[str, str]) -> None:
         self.search = search
         self.root = root

@@ -16,7 +16,7 @@ from tiercel.config.reading import section, text_of
 from tiercel.environments import requirements
 from tiercel.environments.indexes import pip, uv
 from tiercel.environments.indexes.declared import Declaration
-from tiercel.tree import relative
+from tiercel.tree import folders_up_to, relative
 from tiercel.words import some
 
 _USUAL_FILES = ("requirements.txt", "requirements.in", *requirements.TEST_REQUIREMENTS, *requirements.DEV_REQUIREMENTS)
@@ -62,7 +62,7 @@ class Finder:
         lines = [shlex.join(arguments) for arguments in required if arguments[0].startswith("-")]
         configured = self._of_lines(lines, [], self._root, "env.requirements")
         files = self._of_lines(remote, lines, self._root, "")
-        above = [parent for parent in home.parents if parent.is_relative_to(self._root)]
+        above = folders_up_to(home, self._root)[1:]
         project = [[configured], [files, *self._folder(home).own], *self._usual_files(home)]
         project += (level for parent in above for level in (self._folder(parent).own, *self._usual_files(parent)))
         project.append(self._above_workspace)

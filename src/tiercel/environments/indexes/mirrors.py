@@ -89,7 +89,7 @@ class Mirrors:
         return config | bounds | {"find-links": [*(index.url for index in self._search.links), *pages]}
 
     def learn(self, output: str, order: list[Index], settled: Collection[str]) -> bool:
-        """Looks into the packages that uv names, but for the `settled` ones. Returns whether it should try again."""
+        """Looks into the packages that uv names, except the `settled` ones. Returns whether it should try again."""
         unsolved = set(_UNSOLVED.findall(output))
         names = sorted(
             {*_CONSIDERED.findall(output), *unsolved}.difference(settled, _FROM_A_URL.findall(output), self._sources)

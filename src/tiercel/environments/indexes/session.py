@@ -22,6 +22,8 @@ _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
 class Session:
+    """Runs uv until it succeeds or fails for good, and keeps what each try teaches about routes and mirrors."""
+
     def __init__(self, client: Client, prefix: Path, local: Collection[str], remembered: Remembered) -> None:
         self._client = client
         self._search = client.search

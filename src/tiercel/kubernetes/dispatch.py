@@ -13,16 +13,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiercel.agent import log
-from tiercel.config import outputs
 from tiercel.config.footprints import choose_footprint
 from tiercel.config.options import Options
-from tiercel.coverage import report_folder
-from tiercel.coverage.gates.apply import GateSet, reports_of, takes_stdout
+from tiercel.coverage.gates.apply import GateSet, takes_stdout
 from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, TiercelError, explained
 from tiercel.evidence.results import Problem
 from tiercel.graph.cancellation import Signals
-from tiercel.graph.key import PARTIAL
 from tiercel.graph.plan import Plan
 from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
@@ -39,6 +36,7 @@ from tiercel.output.terminal import Terminal, for_people, wants_json
 from tiercel.runner.merge_shards import join
 from tiercel.shards import durations
 from tiercel.shards.jobs import listing
+from tiercel.tasks.coverage import check_report_folders, remove_stale_reports
 from tiercel.words import plural, sentence
 
 _KEPT_SECONDS = 86_400
@@ -88,11 +86,8 @@ class Dispatch:
         wanted = options.allure or options.allure_dir
         allure = Allure(Result(plan, options, plan.workspace.state, [])).folder if wanted else None
         if options.measures and has_coverage(plan):
-            for key in (plan.key, plan.key + PARTIAL):
-                report_folder.check_replaceable(plan.workspace, plan.workspace.coverage_dir / key, outputs.RECORD)
-            report_folder.remove_shared_files(plan.workspace)
-            if reports := reports_of(plan, options):
-                reports.remove_stale()
+            check_report_folders(plan)
+            remove_stale_reports(plan, options)
         return allure
 
     def _result(self, kubectl: Kubectl) -> Result:

@@ -14,8 +14,6 @@ from tiercel import files
 from tiercel.changes.impact import Affected, Impact
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
-from tiercel.coverage import report_folder
-from tiercel.coverage.gates.apply import reports_of
 from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, explained
 from tiercel.evidence.results import Problem
@@ -33,6 +31,7 @@ from tiercel.shards.checkout import Checkout
 from tiercel.shards.merge import JoinedProject, MergeInput
 from tiercel.shards.runs import JOINED
 from tiercel.shards.split import by_file, likely_files
+from tiercel.tasks.coverage import remove_stale_reports
 from tiercel.tasks.environment import ProvideEnvironment
 from tiercel.tasks.graphs import (
     CHECKED,
@@ -129,7 +128,7 @@ class LoadShards(Kind, frozen=True):
         if shards.flaws:
             run.result.merge = "error"
             if run.options.measures and has_coverage(plan):
-                _remove_stale_reports(run)
+                remove_stale_reports(plan, run.options)
         return Outcome.of(map(Problem, shards.flaws))
 
 
@@ -185,9 +184,3 @@ def _add_result(run: Run, batch: Batch, joined: JoinedProject, *, has_coverage: 
         run.folder.write_result(batch, result)
     run.emit(events.CasesFinished(batch, list(result.cases)))
     run.emit(events.BatchFinished(batch, result))
-
-
-def _remove_stale_reports(run: Run) -> None:
-    report_folder.remove_shared_files(run.workspace)
-    if reports := reports_of(run.plan, run.options):
-        reports.remove_stale()

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tiercel import files, snapshot
 from tiercel.config.model import Project
+from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD
 from tiercel.coverage import merge, report_folder
 from tiercel.coverage.gates.apply import GateSet, reports_of
@@ -37,8 +38,7 @@ class StartMerge(Kind, frozen=True):
     report: ReportBuilder
 
     def validate(self, run: Run) -> None:
-        for key in (run.plan.key, run.plan.key + PARTIAL):
-            report_folder.check_replaceable(run.workspace, run.workspace.coverage_dir / key, RECORD)
+        check_report_folders(run.plan)
 
     def run(self, run: Run, job: Job) -> Outcome:
         if warning := report_folder.setuptools_warning(run.workspace):
@@ -47,7 +47,7 @@ class StartMerge(Kind, frozen=True):
         run.use_coverage_settings(self.report.settings)
         run.coverage = self.report
         add_finished_batches(run)
-        report_folder.remove_shared_files(run.workspace)
+        remove_stale_reports(run.plan, run.options)
         return PASSED
 
 
@@ -85,6 +85,19 @@ class InstallReport(Kind, frozen=True):
         if run.result.merge == "error":
             return BLOCKED
         return PASSED if self.report.install(run.result) else FAILED
+
+
+def check_report_folders(plan: Plan) -> None:
+    """Raises unless the plan's report, whole or partial, can be put in its place."""
+    for key in (plan.key, plan.key + PARTIAL):
+        report_folder.check_replaceable(plan.workspace, plan.workspace.coverage_dir / key, RECORD)
+
+
+def remove_stale_reports(plan: Plan, options: Options) -> None:
+    """Removes the files that an earlier run left for other tools, and those at the paths of `--coverage-report`."""
+    report_folder.remove_shared_files(plan.workspace)
+    if reports := reports_of(plan, options):
+        reports.remove_stale()
 
 
 def add_finished_batches(run: Run) -> None:
@@ -134,8 +147,6 @@ class ReportBuilder:
         self._merge.start(rules_first=bool(settings.options))
         survey = self._merge.surveyed
         self.settings = with_also_measured(settings, workspace, self._inventories, self._unmeasured, survey)
-        if reports := reports_of(self.plan, run.options):
-            reports.remove_stale()
 
     def add(self, project: Project, data_files: Sequence[Path], keep: Keep | None = None) -> None:
         self.add_from(self._environments[project.id].python, project, data_files, keep)

@@ -29,11 +29,9 @@ def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> int:
       tiercel why
       tiercel why shop:unit -v
     """
-    import msgspec
-
     from tiercel.graph.load import load
     from tiercel.graph.plan import plan
-    from tiercel.output import json_output
+    from tiercel.output.json_output import print_json
     from tiercel.output.terminal import Terminal
     from tiercel.output.why import show_reasons
     from tiercel.runner.why import explain
@@ -41,7 +39,7 @@ def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> int:
     options = flags.options_from(chosen, pytest_args=tuple(line.pytest_args))
     projects = list(explain(plan(load(), flags.selectors_from(chosen), Path.cwd()), options))
     if as_json:
-        Terminal(sys.stdout).write([json_output.json_line({"schema": 1, "projects": msgspec.to_builtins(projects)})])
+        print_json({"schema": 1, "projects": projects})
     else:
         show_reasons(Terminal(sys.stdout), projects, every=every)
     return 0

@@ -29,9 +29,8 @@ from tiercel.kubernetes.destination import Destination
 from tiercel.kubernetes.jobs import SINGLE_POD, Job
 from tiercel.kubernetes.kubectl import Kubectl
 from tiercel.kubernetes.pods import Console, PodResult
-from tiercel.output import json_output
+from tiercel.output import github, json_output
 from tiercel.output.allure import Allure
-from tiercel.output.github import GitHub
 from tiercel.output.terminal import Terminal, for_people, wants_json
 from tiercel.runner.merge_shards import join
 from tiercel.shards import durations
@@ -122,8 +121,7 @@ class Dispatch:
         with ExitStack() as stack:
             stack.enter_context(signals.handled())
             if os.environ.get("GITHUB_ACTIONS") == "true":
-                (github := GitHub(self._terminal)).begin()
-                stack.callback(github.end)
+                stack.enter_context(github.commands_stopped(self._terminal))
             self._terminal.say("Sending", f"{plan.label}: {plural(len(plan.batches), 'project')}")
             if destination.job:
                 job = stack.enter_context(Job(kubectl, self._job(), into, self._console, destination.pending_seconds))
@@ -159,7 +157,7 @@ class Dispatch:
             failed = json_output.empty_document(self._plan.workspace)
             failed.result = "failed"
             failed.failures = [json_output.Failure(None, 0, None, None, problem.message, 0.0) for problem in problems]
-            Terminal(sys.stdout).write([json_output.json_line(failed)])
+            json_output.print_json(failed)
         return EvidenceError(text)
 
 

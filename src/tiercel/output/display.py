@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options
@@ -18,16 +17,12 @@ from tiercel.graph import events
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.result import Result
 from tiercel.output import json_output, junit, terminal
-from tiercel.output.summary import last_line, show_summary
-from tiercel.output.terminal import Terminal
+from tiercel.output.summary import Summary, last_line
 from tiercel.output.views import View, ViewName
-
-if TYPE_CHECKING:
-    from tiercel.output.github import GitHub
 
 
 class Display:
-    """A listener. With `as_json` or an agent's marker, stdout gets the one line and people read stderr."""
+    """The listener that shows a run. With `as_json` or an agent's marker, people read stderr: stdout is for JSON."""
 
     def __init__(self, options: Options, *, as_json: bool = False, view: ViewName | None = None) -> None:
         if view == "heatmap" and options.fail_fast:
@@ -39,41 +34,38 @@ class Display:
         self._terminal = terminal.for_people(as_json or prints_report)
         self._view_name = view or (None if sys.stdout.isatty() else "list")
         self._stdout = ExitStack()
-        self._github: GitHub | None = None
+        self._on_github = os.environ.get("GITHUB_ACTIONS") == "true"
+        self._commands_stopped = ExitStack()
 
     @contextmanager
     def showing(self, signals: Signals) -> Iterator[None]:
         self._view = View(self._terminal, self._view_name, self._options, lambda: signals.count > 0)
-        try:
-            with self._stdout, closing(self._view):
-                if self._reserves_stdout:
-                    self._stdout.enter_context(terminal.stdout_reserved())
-                yield
-        finally:
-            if self._github:
-                self._github.end()
+        with self._commands_stopped, self._stdout, closing(self._view):
+            if self._reserves_stdout:
+                self._stdout.enter_context(terminal.stdout_reserved())
+            yield
 
     def __call__(self, event: events.Event) -> None:
-        if isinstance(event, events.RunPrepared):
-            self._view.resume(event.batches)
-            return
         self._view(event)
-        if isinstance(event, events.RunStarted) and os.environ.get("GITHUB_ACTIONS") == "true":
-            from tiercel.output.github import GitHub
+        if isinstance(event, events.RunStarted) and self._on_github:
+            from tiercel.output import github
 
-            self._github = GitHub(self._terminal)
-            self._github.begin()
+            self._commands_stopped.enter_context(github.commands_stopped(self._terminal))
 
     def finish(self, result: Result) -> None:
         self._view.close(result)
         self._stdout.close()
         terminal.for_people(self._as_json).write(report.removesuffix("\n") for report in result.printed if report)
-        show_summary(self._terminal, result)
-        if self._github:
-            self._github.publish(result)
+        self._terminal.write(Summary(self._terminal, result).lines())
+        if self._on_github:
+            from tiercel.output import github
+
+            github.write_job_summary(self._terminal, result)
+            self._commands_stopped.close()
+            self._terminal.write(github.annotation_commands(result))
         self._terminal.write([last_line(result)])
         if self._as_json:
-            Terminal(sys.stdout).write([json_output.json_line(json_output.result_document(result))])
+            json_output.print_json(json_output.result_document(result))
 
 
 def show_nothing(workspace: Workspace, options: Options, *, as_json: bool = False) -> None:
@@ -84,4 +76,4 @@ def show_nothing(workspace: Workspace, options: Options, *, as_json: bool = Fals
     why = "No failure is left from earlier runs" if options.failed else "Nothing is selected"
     terminal.for_people(as_json).write([f"{why}, so nothing was run."])
     if terminal.wants_json(as_json):
-        Terminal(sys.stdout).write([json_output.json_line(json_output.empty_document(workspace))])
+        json_output.print_json(json_output.empty_document(workspace))

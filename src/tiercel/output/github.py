@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 
@@ -23,31 +24,28 @@ _LEFT_OUT = b"\n\nThe rest is left out, to keep within GitHub's limit. The log h
 _MAX_ROWS = 200
 
 
-class GitHub:
-    """Publishes a result. From `begin` to `end` it turns workflow commands off, so that no test can print one."""
+@contextmanager
+def commands_stopped(terminal: Terminal) -> Iterator[None]:
+    """Turns workflow commands off meanwhile, so that no test can print one."""
+    token = os.urandom(16).hex()
+    terminal.write([f"::stop-commands::{token}"])
+    try:
+        yield
+    finally:
+        terminal.write([f"::{token}::"])
 
-    def __init__(self, terminal: Terminal) -> None:
-        self._terminal = terminal
-        self._token: str | None = None
 
-    def begin(self) -> None:
-        self._token = os.urandom(16).hex()
-        self._terminal.write([f"::stop-commands::{self._token}"])
+def write_job_summary(terminal: Terminal, result: Result) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            _append(Path(path), _job_summary(result))
+        except OSError as error:
+            terminal.say("Warning", f"the job summary {path} cannot be written: {error.strerror}", "yellow")
 
-    def end(self) -> None:
-        if token := self._token:
-            self._token = None
-            self._terminal.write([f"::{token}::"])
 
-    def publish(self, result: Result) -> None:
-        failures = [*result.failures, *result.missed_gates]
-        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-            try:
-                _append(Path(path), _job_summary(result, failures))
-            except OSError as error:
-                self._terminal.say("Warning", f"the job summary {path} cannot be written: {error.strerror}", "yellow")
-        self.end()
-        self._terminal.write(_annotation(result, failure) for failure in failures[:_MAX_ANNOTATIONS])
+def annotation_commands(result: Result) -> list[str]:
+    """The workflow commands that mark the first failures in the code."""
+    return [_annotation(result, failure) for failure in (*result.failures, *result.missed_gates)[:_MAX_ANNOTATIONS]]
 
 
 def _annotation(result: Result, failure: Failure) -> str:
@@ -89,7 +87,7 @@ def _append(path: Path, parts: Iterator[str]) -> None:
             room -= file.write(content)
 
 
-def _job_summary(result: Result, failures: list[Failure]) -> Iterator[str]:
+def _job_summary(result: Result) -> Iterator[str]:
     """The job summary, in parts. Each is complete Markdown, so that the summary may end after any."""
     counts = result.counts
     yield f"## Tiercel: {escaped(result.plan.label)} {result.verdict}"
@@ -109,7 +107,7 @@ def _job_summary(result: Result, failures: list[Failure]) -> Iterator[str]:
         yield f"The log has {len(result.batches) - _MAX_ROWS} more projects."
     if flaky := [case.id for batch in result.batches for case in batch.cases if case.flaky]:
         yield "\n".join(["### Flaky", *(f"- {escaped(id)}" for id in flaky[:_MAX_ROWS])])
-    for failure in failures:
+    for failure in (*result.failures, *result.missed_gates):
         body = "\n\n".join(filter(None, (_description(failure), failure.output, rerun_command(result, failure))))
         yield f"<details><summary>{_html(_title(failure))}</summary><pre>{_html(body)}</pre></details>"
 

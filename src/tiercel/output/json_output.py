@@ -6,6 +6,7 @@ The schema of the result is made from the structs here, so their names and docst
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ from tiercel.config.model import Workspace
 from tiercel.config.schema import Config
 from tiercel.evidence.results import BatchResult, Counts, Status
 from tiercel.graph.result import Result
-from tiercel.output.terminal import coding_agent
+from tiercel.output.terminal import Terminal, coding_agent
 from tiercel.tree import relative
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -108,7 +109,7 @@ def result_document(result: Result) -> Document:
         suites=Suites(total, passed, failed, total - passed - failed),
         cases=counts,
         assertions=result.assertions,
-        batches=[_batch(batch, advisory=result.advises(batch.project)) for batch in result.batches],
+        batches=[batch_row(batch, advisory=result.advises(batch.project)) for batch in result.batches],
         coverage=None,
         gates=[Gate(gate.name, gate.passed) for gate in result.gates if gate.passed is not None],
     )
@@ -134,17 +135,13 @@ def empty_document(workspace: Workspace) -> Document:
     return Document(1, "passed", coding_agent(), None, 0.0, Suites(total, 0, 0, total), Counts(), 0, [], None, [])
 
 
-def json_line(value: Document | Mapping[str, object]) -> str:
-    """JSON in ASCII, so that no reader finds a line break in it, and without GitHub Actions' command prefix `##[`."""
-    return json.dumps(msgspec.to_builtins(value)).replace("##[", "##\\u005b")
+def print_json(value: Document | Mapping[str, object]) -> None:
+    """Prints it in ASCII, so that no reader finds a line break in it, and without GitHub Actions' prefix `##[`."""
+    Terminal(sys.stdout).write([json.dumps(msgspec.to_builtins(value)).replace("##[", "##\\u005b")])
 
 
-def batch_row(batch: BatchResult) -> dict[str, Any]:
+def batch_row(batch: BatchResult, *, advisory: bool = False) -> Batch:
     """A batch as the result shows it. The run's manifest has the same fields."""
-    return dict(msgspec.to_builtins(_batch(batch)))
-
-
-def _batch(batch: BatchResult, *, advisory: bool = False) -> Batch:
     cached = sum([case.cached for piece in batch.pieces for case in piece.cases])
     duration = _milliseconds(batch.seconds)
     return Batch(

@@ -18,8 +18,10 @@ from tiercel.words import some
 def show_plan(
     stream: TextIO, plan: Plan, *, as_json: bool, cases: Mapping[str, list[tuple[int, str]]] | None = None
 ) -> None:
-    """`cases` holds each project's cases, as numbers and ids."""
-    terminal, index = Terminal(stream), _indexes(plan)
+    """Lists the plan's projects. `cases` holds each one's cases, as numbers and ids."""
+    terminal = Terminal(stream)
+    # Counted among all projects, so that an index means the same under any selector.
+    index = {id: place for place, id in enumerate(plan.workspace.projects, 1)}
     if as_json:
         entries = []
         for batch in plan.batches:
@@ -58,11 +60,6 @@ def draw_graph(stream: TextIO, graph: Graph) -> None:
         for id in task.predecessors:
             lines.append(f"    {nodes[id]} {'-->' if id in task.needs else '-.->'} {nodes[task.id]}")
     Terminal(stream).write(lines)
-
-
-def _indexes(plan: Plan) -> dict[str, int]:
-    """Places in the whole table, so that each means the same project under any selector."""
-    return {id: place for place, id in enumerate(plan.workspace.projects, 1)}
 
 
 def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:

@@ -121,6 +121,10 @@ class Progress:
 
     def note(self, event: events.Event) -> None:
         match event:
+            case events.RunPrepared(results):
+                for result in results:
+                    if result.status != "pending":  # it is kept from the run that is resumed, and has no events
+                        self.projects[result.project].finish(result)
             case events.BatchStarted(batch, result):
                 self.projects[batch.project.id].result = result
             case events.PiecesListed(batch, count):

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import to_builtins
+
 from tiercel.agent import log
 from tiercel.files import is_stream, open_output
 from tiercel.graph import events
@@ -109,7 +111,7 @@ class Recorder:
         row = {
             "batch": place + 1,
             "order": batch.order,
-            **batch_row(batch),
+            **to_builtins(batch_row(batch)),
             "started": batch.started,
             "ended": batch.ended,
         }

@@ -42,16 +42,12 @@ _MISSING_PACKAGE_HINT = (
 )
 
 
-def show_summary(terminal: Terminal, result: Result) -> None:
-    terminal.write(_Summary(terminal, result).lines())
-
-
 def last_line(result: Result) -> str:
     counts = result.counts
     return f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped"
 
 
-class _Summary:
+class Summary:
     def __init__(self, terminal: Terminal, result: Result) -> None:
         self._terminal = terminal
         self._result = result

@@ -65,13 +65,6 @@ class View:
                 self._progress.note(event)
             self._live.write(self._lines(event))
 
-    def resume(self, batches: list[BatchResult]) -> None:
-        """Counts the batches whose results are kept from an earlier run, since these send no events."""
-        with self._live.lock:
-            for batch in batches:
-                if self._progress and batch.status != "pending":
-                    self._progress.projects[batch.project].finish(batch)
-
     def close(self, result: Result | None = None) -> None:
         """Erases the live region. With a result, it leaves the final heatmap in its place."""
         self._live.close()

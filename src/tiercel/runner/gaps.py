@@ -22,7 +22,7 @@ from tiercel.coverage.gates.scope import PathSet
 from tiercel.coverage.measured import Lines, Region
 from tiercel.coverage.report import source_text
 from tiercel.errors import TiercelError, explained
-from tiercel.output import json_output
+from tiercel.output.json_output import print_json
 from tiercel.output.terminal import Terminal, plain
 from tiercel.snapshot import Snapshot, sources_digest
 from tiercel.words import plural, sentence
@@ -49,9 +49,7 @@ def show_gaps(workspace: Workspace, paths: Sequence[str], base: str | None, limi
     shown, terminal = found[: limit or None], Terminal(sys.stdout)
     if as_json:
         gaps = [_entry(why, gap) for why, gap in shown]
-        terminal.write(
-            [json_output.json_line({"schema": SCHEMA, "key": report["key"], "total": len(found), "gaps": gaps})]
-        )
+        print_json({"schema": SCHEMA, "key": report["key"], "total": len(found), "gaps": gaps})
         return 0
     terminal.say("Report", os.path.relpath(workspace.coverage_dir / report["key"]) + _caveat(report))
     for index, (why, gap) in enumerate(shown):

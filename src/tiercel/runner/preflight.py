@@ -23,8 +23,8 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import prepare_state
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Graph, Outcome, Task
-from tiercel.output import json_output
 from tiercel.output.display import Display
+from tiercel.output.json_output import print_json
 from tiercel.output.terminal import Terminal
 from tiercel.runner.run import run
 from tiercel.tasks.graphs import PREPARE, test_graph
@@ -50,14 +50,8 @@ def audit(workspace: Workspace, *, unclaimed: bool = True) -> list[Finding]:
 def show_audit(workspace: Workspace, *, as_json: bool) -> int:
     found, terminal = audit(workspace), Terminal(sys.stdout)
     if as_json:
-        result = "failed" if found else "passed"
-        terminal.write(
-            [
-                json_output.json_line(
-                    {"schema": SCHEMA, "result": result, "findings": [finding._asdict() for finding in found]}
-                )
-            ]
-        )
+        findings = [finding._asdict() for finding in found]
+        print_json({"schema": SCHEMA, "result": "failed" if found else "passed", "findings": findings})
         return int(bool(found))
     for finding in found:
         terminal.say(finding.rule, str(finding), "red")

@@ -30,7 +30,7 @@ from tiercel.shards import durations
 from tiercel.shards.checkout import Checkout
 from tiercel.shards.merge import JoinedProject, MergeInput
 from tiercel.shards.runs import JOINED
-from tiercel.shards.split import by_file, likely_files
+from tiercel.shards.shard import by_file, likely_files
 from tiercel.tasks.coverage import remove_stale_reports
 from tiercel.tasks.environment import ProvideEnvironment
 from tiercel.tasks.graphs import (

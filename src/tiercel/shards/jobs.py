@@ -6,7 +6,6 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -18,27 +17,8 @@ from tiercel.shards.runs import StoredRun
 from tiercel.words import sentence, some
 
 Job = list[StoredRun]
-
-
-class _Settings(NamedTuple):
-    """What the shards of a job have in common, each as a message shows it."""
-
-    selection: str
-    projects: str
-    options: str
-    replica: str
-    shards: str
-    durations: str
-
-
-_OTHER = _Settings(
-    "another selection",
-    "other projects",
-    "other options",
-    "another name",
-    "another number of shards",
-    "other durations",
-)
+_Settings = tuple[tuple[str, str], ...]
+"""For each setting, what a message calls another value of it, and how it shows this one."""
 
 
 def listing(names: Sequence[str]) -> str:
@@ -63,9 +43,8 @@ def sort_into_jobs(runs: Sequence[StoredRun], lost: Collection[tuple[int, int]])
         usual, count = jobs[incomplete[0]], jobs[incomplete[0]][0].count
         seen = {*lost, *((run.index, run.count) for settings in incomplete for run in jobs[settings])}
         for settings in incomplete[1:]:
-            what, theirs, ours = next(
-                row for row in zip(_OTHER, settings, incomplete[0], strict=True) if row[1] != row[2]
-            )
+            pairs = zip(settings, incomplete[0], strict=True)
+            what, theirs, ours = next((what, theirs, ours) for (what, theirs), (_, ours) in pairs if theirs != ours)
             flaws += [
                 f"{sentence(run)} was made with {what} than {usual[0]}: {theirs}, not {ours}."
                 for run in jobs.pop(settings)
@@ -77,9 +56,9 @@ def sort_into_jobs(runs: Sequence[StoredRun], lost: Collection[tuple[int, int]])
 
 
 def _disagreements(jobs: list[Job]) -> Iterator[str]:
-    first: dict[tuple[str, ...], StoredRun] = {}
+    first: dict[_Settings, StoredRun] = {}
     for run, *_ in jobs:
-        if (same := first.setdefault(_settings(run)[:4], run)) is not run:
+        if (same := first.setdefault(_test_settings(run), run)) is not run:
             yield f"{sentence(run)} is a duplicate: the job of {same} ran the same tests."
     measured = {job[0].manifest.options.measures: job[0] for job in jobs}
     if len(measured) > 1:
@@ -87,18 +66,23 @@ def _disagreements(jobs: list[Job]) -> Iterator[str]:
 
 
 def _settings(run: StoredRun) -> _Settings:
+    """All that the shards of a job have in common."""
+    durations = (run.seal and run.seal.durations) or "none"
+    return *_test_settings(run), ("another number of shards", str(run.count)), ("other durations", durations)
+
+
+def _test_settings(run: StoredRun) -> _Settings:
+    """The settings that decide which tests a job runs, and how."""
     manifest, options, seal = run.manifest, run.manifest.options, run.seal
     words = [f"PYTEST_ADDOPTS:{seal.addopts}"] if seal and seal.addopts else []
     options = structs.replace(options, coverage=options.measures)
     words += options.arguments(options.given(shards="same"))
     selection = f'"{shlex.join(_selectors(run, ""))}"'
-    return _Settings(
-        selection=selection if manifest.folder == "." else f"{selection} in {manifest.folder}",
-        projects=",".join(run.projects) or "none",
-        options=shlex.join(words).replace(f"{run.origin}/", "") or "none",
-        replica=run.replica,
-        shards=str(run.count),
-        durations=(seal and seal.durations) or "none",
+    return (
+        ("another selection", selection if manifest.folder == "." else f"{selection} in {manifest.folder}"),
+        ("other projects", ",".join(run.projects) or "none"),
+        ("other options", shlex.join(words).replace(f"{run.origin}/", "") or "none"),
+        ("another name", run.replica),
     )
 
 

@@ -21,7 +21,7 @@ from tiercel.shards import combine
 from tiercel.shards.checkout import Checkout, python_version
 from tiercel.shards.jobs import Job, joint_plan, listing, plan_of, sort_into_jobs
 from tiercel.shards.runs import ProjectEvidence, StoredRun, UnusableRun, find_runs
-from tiercel.shards.split import only
+from tiercel.shards.shard import only
 from tiercel.tree import within
 from tiercel.words import sentence
 

@@ -5,7 +5,7 @@ import pytest
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import BatchResult, PieceResult
 from tiercel.shards import durations
-from tiercel.shards.split import balanced
+from tiercel.shards.shard import balanced, shares
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -21,9 +21,9 @@ def test_every_file_has_exactly_one_shard_whatever_its_order(seed):
 
     assert balanced({id: dict(reversed(own.items())) for id, own in reversed(pieces.items())}, count) == split
     for id, own in pieces.items():
-        shares = [split.share(id, shard) for shard in range(1, count + 1) if shard in split.owners[id].values()]
+        holders = [held[id] for shard in range(1, count + 1) if id in (held := shares(split, shard))]
         for name in [*own, "unforeseen.py", "other\udcff.py"]:
-            assert sum(share.holds(name) for share in shares) == 1
+            assert sum(share.holds(name) for share in holders) == 1
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -31,7 +31,7 @@ def test_a_long_tailed_suite_is_split_near_the_best_that_its_files_allow(seed):
     chance = random.Random(seed)
     own = {f"f{file}": int(chance.lognormvariate(5, 1.8)) for file in range(250)}
 
-    owners = balanced({"p": own}, 4).owners["p"]
+    owners = balanced({"p": own}, 4)["p"]
 
     longest = max(sum(own[name] for name in own if owners[name] == shard) for shard in range(1, 5))
     assert longest <= 1.05 * max(sum(own.values()) / 4, *own.values())

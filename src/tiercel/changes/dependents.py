@@ -47,8 +47,8 @@ class Dependents:
         return {name for kind, name in seen if kind == "domain"}
 
     def _node(self, name: str) -> Node:
-        domains = self._owners.of(name).domains
-        return ("domain", domains[0]) if domains else ("file", name)
+        domain = self._owners.of(name).domain
+        return ("domain", domain) if domain else ("file", name)
 
     def _add_conftests(self, files: set[str]) -> None:
         for project in self._owners.workspace.projects.values():

@@ -36,7 +36,6 @@ class Crossing(Struct, frozen=True):
     file: str
     line: int
     module: str
-    in_tests: bool
 
 
 class Modules:
@@ -68,14 +67,10 @@ class Modules:
                 self._index[module.removesuffix("/__init__")].append((name, certain))
         self._resolve = cache(self._find)
 
-    def owner(self, name: str) -> str | None:
-        domains = self._owners.of(name).domains
-        return domains[0] if domains else None
-
     def imports(self) -> Iterator[Import]:
         code = (name for name in self.files if name.endswith((".py", ".pyx")))
         for file, mentions in scan(self._owners.workspace.root, code, self._store).items():
-            owner = self.owner(file)
+            owner = self._owners.of(file).domain
             for line, module in mentions:
                 for name in self._absolute(file, module) if module.startswith(".") else (module.replace(".", "/"),):
                     for target, certain in self._resolve(name, owner):
@@ -102,7 +97,7 @@ class Modules:
         found: list[tuple[str, bool]] = []
         for name in (module, *above(module)):
             named = self._index.get(name, [])
-            own = [(file, certain) for file, certain in named if importer and self.owner(file) == importer]
+            own = [(file, certain) for file, certain in named if importer and self._owners.of(file).domain == importer]
             if not any(certain for _, certain in own):
                 found += [(file, certain) for file, certain in named if certain or not own]
             found += own
@@ -117,11 +112,8 @@ def crossings(workspace: Workspace, store: Store) -> list[Crossing]:
     found: dict[tuple[str, int, str], Crossing] = {}
     for mention in modules.imports():
         file, line = mention.file, mention.line
-        domain, used = modules.owner(file), modules.owner(mention.target)
-        if mention.certain and domain and used and domain != used and line in statements(file):
-            kind = owners.of(file).kind
-            if kind != "root":
-                found.setdefault(
-                    (file, line, used), Crossing(domain, used, file, line, mention.module, kind == "tests")
-                )
+        domain, used = owners.of(file).domain, owners.of(mention.target).domain
+        crosses = mention.certain and domain != used and owners.of(file).kind != "root"
+        if domain and used and crosses and line in statements(file):
+            found.setdefault((file, line, used), Crossing(domain, used, file, line, mention.module))
     return [found[key] for key in sorted(found)]

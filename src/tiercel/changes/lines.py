@@ -25,11 +25,7 @@ _DIFF = (
     "--find-renames", "-l0", "--diff-algorithm=myers", "--indent-heuristic", "--no-prefix", "--no-color",
     "--no-ext-diff", "--no-textconv", "old", "new",
 )  # fmt: skip
-_MARK = re.compile(rb"^diff --git \w+/(\d+) \w+/(\d+)$|^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
-
-
-def _is_python(name: str) -> bool:
-    return name.endswith((".py", ".pyw"))
+_MARK = re.compile(rb"^diff --git \w+/\d+ \w+/(\d+)$|^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 class Edit(Struct):
@@ -39,10 +35,9 @@ class Edit(Struct):
     """Those that are new or rewritten."""
     cuts: set[int] = set()
     """Those after which lines were only removed; 0 for the top."""
-    renamed_from: str | None = None
 
 
-def edits(root: Path, since: str, wanted: Callable[[str], bool] = _is_python) -> dict[str, Edit]:
+def edits(root: Path, since: str, wanted: Callable[[str], bool]) -> dict[str, Edit]:
     """How each wanted file that is there now differs from the commit `since`, those in submodules too.
 
     Names are as `changed_paths` gives them. Line endings and a BOM are no change.
@@ -67,10 +62,9 @@ def edits(root: Path, since: str, wanted: Callable[[str], bool] = _is_python) ->
                 found[name] = Edit()
         marks = _MARK.findall(_compare(Path(folder)))
     edit = Edit()
-    for old_number, new_number, start, count in marks:
-        if new_number:
-            edit = found.get(names[int(new_number)], Edit())
-            edit.renamed_from = None if old_number == new_number else names[int(old_number)]
+    for file_number, start, count in marks:
+        if file_number:
+            edit = found.get(names[int(file_number)], Edit())
         elif count == b"0":
             edit.cuts.add(int(start))
         else:
@@ -79,14 +73,12 @@ def edits(root: Path, since: str, wanted: Callable[[str], bool] = _is_python) ->
 
 
 def _in_submodule(root: Path, since: str, name: str, wanted: Callable[[str], bool]) -> dict[str, Edit]:
-    """Against the commit that it was at. If it is new, or does not hold that commit, every line is new."""
+    """A submodule's edits since the commit that it was at. If it is new, or lacks that commit, every line is new."""
     inner = root / name
     pinned = (git.ask(root, "rev-parse", "--verify", "--quiet", f"{since}:./{name}") or "").strip()
     if not pinned or git.ask(inner, "cat-file", "-e", pinned) is None:
         pinned = empty_tree(inner)
     found = edits(inner, pinned, lambda path: wanted(f"{name}/{path}"))
-    for edit in found.values():
-        edit.renamed_from = edit.renamed_from and f"{name}/{edit.renamed_from}"
     return {f"{name}/{path}": edit for path, edit in found.items()}
 
 

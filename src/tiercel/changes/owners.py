@@ -22,6 +22,10 @@ class Ownership(Struct, frozen=True):
     kind: str = ""
     """What the innermost claim on it is: "sources", "tests" or "root"."""
 
+    @property
+    def domain(self) -> str | None:
+        return self.domains[0] if self.domains else None
+
 
 class Owners:
     """Tells who owns a path, and whether it is an output."""

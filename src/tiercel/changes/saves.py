@@ -47,13 +47,13 @@ class Saves:
             self._differs(name)
             self._streaks.pop(name, None)
             self.outputs.discard(name)
-        ignored = self._ignored(names)
+        ignored = git.ignored(self.owners.workspace.root, names)
         return {name for name in names if name not in ignored or self._is_code(name)}
 
     def during_run(self, events: Iterable[tuple[Change, str]]) -> set[str]:
         """What changes in run after run is output. So is what git ignores, and a new file away from the code."""
         touched = self._touched(events)
-        ignored, before, saved = self._ignored(touched), self._streaks, set()
+        ignored, before, saved = git.ignored(self.owners.workspace.root, touched), self._streaks, set()
         self._streaks, self._echoing = Counter(), set(ignored)
         for name, added in touched.items():
             folder, is_python = name.rpartition("/")[0], name.endswith(".py")
@@ -105,9 +105,6 @@ class Saves:
     def _is_tracked(self, name: str) -> bool:
         """Many editors save by putting a new file in the old one's place."""
         return name == "pyproject.toml" or bool(git.files(self.owners.workspace.root, "--cached", "--", name))
-
-    def _ignored(self, names: Iterable[str]) -> set[str]:
-        return git.ignored(self.owners.workspace.root, names)
 
 
 def _is_our_stream(path: str) -> bool:

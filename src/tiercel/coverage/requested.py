@@ -29,10 +29,6 @@ from tiercel.tree import relative, repository
 _WRITTEN_ALREADY = {"lcov": "lcov.info", "json": "coverage-final.json"}
 
 
-class Merged(Protocol):
-    measured: Measured
-
-
 class Change(Protocol):
     """The lines that changed since a git ref, as `gates.patch` finds them."""
 
@@ -71,9 +67,9 @@ class Reports:
             if request.path and not request.folder:
                 request.path.unlink(missing_ok=True)
 
-    def write(self, merged: Merged, staged: Path, change: Change | None) -> list[str]:
+    def write(self, measured: Measured, staged: Path, change: Change | None) -> list[str]:
         """Writes the reports that have a path, and returns the others. `staged` holds the merge's own."""
-        report = cache(lambda: self._report(merged.measured, change))
+        report = cache(lambda: self._report(measured, change))
 
         def render(format: str) -> bytes:
             if format in _WRITTEN_ALREADY and not change:

@@ -166,12 +166,6 @@ class _Question(NamedTuple):
 _Answer: Any = Asked | None
 
 
-class _Unanswered(NamedTuple):
-    project: str
-    key: str
-    question: _Question
-
-
 class _PytestQuery:
     """Asks pytest for pytest-cov's options, with at most one process for each interpreter. Answers are cached."""
 
@@ -189,7 +183,8 @@ class _PytestQuery:
         self._interpreter = cache(lambda python: keys.interpreter(python, self._environ)[0])
         self.may_set_threshold = cache(self._may_set_threshold)
         self._answers: dict[str, Asked] = {}
-        self._unanswered: defaultdict[Path, list[_Unanswered]] = defaultdict(list)
+        self._unanswered: defaultdict[Path, list[tuple[str, str, _Question]]] = defaultdict(list)
+        """By interpreter: each project, the key of its answer in the cache, and its question."""
 
     def ask_about(self, project: Project, targets: Sequence[str]) -> None:
         own = project.env.set or {}
@@ -236,7 +231,7 @@ class _PytestQuery:
             if stored := self._store.get("cov-config", key):
                 self._answers[project] = msgspec.json.decode(stored, type=Asked)
             else:
-                self._unanswered[environment.python].append(_Unanswered(project, key, question))
+                self._unanswered[environment.python].append((project, key, question))
 
     def _files_for(self, question: _Question) -> list[str]:
         """The files from which pytest may take arguments."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,21 +37,19 @@ class GateSet:
         self._configured = plan.workspace.config.gates
         self._variables = GateVariables.read(os.environ, release=options.release)
         self._reports = reports_of(plan, options)
-        self._changes: dict[str | None, Change] = {}
-        self._patch = None if options.base is None else self._change(options.base)
-        self._diff = None if options.coverage_diff is None else self._change(options.coverage_diff or options.base)
+        self._patch: Change | None = None
+        self._diff: Change | None = None
+        if options.base is not None or options.coverage_diff is not None:
+            from tiercel.coverage.gates import patch
+
+            since = cache(partial(patch.Change, plan.workspace))  # the two are mostly of one ref
+            self._patch = None if options.base is None else since(options.base)
+            self._diff = None if options.coverage_diff is None else since(options.coverage_diff or options.base)
         self._baseline: Baseline | None = None
         if self._configured.baseline and options.measures and (Scope(plan).whole or self._patch):
             from tiercel.coverage.gates.baseline.record import load
 
             self._baseline = load(plan.workspace)
-
-    def _change(self, ref: str | None) -> Change:
-        from tiercel.coverage.gates.patch import Change
-
-        if ref not in self._changes:
-            self._changes[ref] = Change(self._plan.workspace, ref)
-        return self._changes[ref]
 
     def unmeasured(self, result: Result) -> None:
         """Judges a run that has no coverage."""
@@ -66,7 +65,7 @@ class GateSet:
         tests: Collection[Path],
         settings: CovSettings | None,
     ) -> None:
-        """`tests` are the test files and folders that lie among the sources."""
+        """Fills in the result's gates. `tests` are the test files and folders that lie among the sources."""
         scope = Scope(self._plan, {batch.project for batch in result.batches if batch.whole})
         thresholds = ThresholdGates(self._plan.workspace, scope, merged)
         gates = list(thresholds.top_level(self._variables))
@@ -78,7 +77,7 @@ class GateSet:
 
     def write_reports(self, result: Result, merged: MergedCoverage, staged: Path) -> None:
         if self._reports:
-            result.printed = self._reports.write(merged, staged, self._diff)
+            result.printed = self._reports.write(merged.measured, staged, self._diff)
 
     def _fail_under(
         self, result: Result, merged: MergedCoverage, scope: Scope, settings: CovSettings, tests: Collection[Path]
@@ -104,7 +103,7 @@ class GateSet:
                 threshold: Fraction | None = self._baseline.threshold("statements")
             else:
                 threshold = exact(asked)
-            yield patch_gate(self._plan.workspace, scope, self._patch, threshold, merged, tests)
+            yield patch_gate(self._patch, threshold, scope, merged, tests)
         elif asked is not None:
             yield Gate("patch", None, f"not applied: {UNMEASURED if self._patch else 'no --base REF was given'}")
 

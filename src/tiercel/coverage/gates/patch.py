@@ -41,10 +41,10 @@ class Change:
     def __init__(self, workspace: Workspace, ref: str | None) -> None:
         if ref == "":
             raise TiercelError("--base is empty. Give it a branch, a tag or a commit, such as origin/main.")
-        self.root = workspace.root
+        self.workspace, self.root = workspace, workspace.root
         self.ref = ref or "HEAD"
         self.commit = base(self.root, ref)
-        sources = own_sources(workspace, workspace.domains)
+        self.sources = sources = own_sources(workspace, workspace.domains)
         self._texts = cache(self._settings_texts)
         self.edits = edits(
             self.root, self.commit, lambda name: name in sources or name.endswith(_PYTHON) or _has_settings(name)
@@ -94,15 +94,10 @@ class _Row(NamedTuple):
 
 
 def patch_gate(
-    workspace: Workspace,
-    scope: Scope,
-    change: Change,
-    threshold: Fraction | None,
-    coverage: MergedCoverage | None,
-    tests: Collection[Path],
+    change: Change, threshold: Fraction | None, scope: Scope, coverage: MergedCoverage | None, tests: Collection[Path]
 ) -> Gate:
     """Judges the changed statements, or without a threshold only reports them. `tests` are those among the sources."""
-    rows = sorted(_Rows(workspace, scope, change, coverage, tests))
+    rows = sorted(_Rows(change, scope, coverage, tests))
     ratio = total(row.ratio for row in rows)
     noun = "changed statements"
     if not ratio.total:
@@ -122,20 +117,12 @@ def patch_gate(
 class _Rows:
     """Yields a row for each changed file that may hold code to test."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        scope: Scope,
-        change: Change,
-        coverage: MergedCoverage | None,
-        tests: Collection[Path],
-    ) -> None:
-        self._workspace = workspace
+    def __init__(self, change: Change, scope: Scope, coverage: MergedCoverage | None, tests: Collection[Path]) -> None:
+        workspace = change.workspace
         self._change = change
         self._coverage = coverage
         root, domains = workspace.root, workspace.domains.values()
         self._measured = measured_sources(workspace, scope.domains if coverage else ())
-        self._sources = own_sources(workspace, workspace.domains)
         self._domain_of = {relative(top, root): domain.name for domain in domains for top in domain.sources}
         self._tests = PathSet(root, tests)
         homes = {root, *(domain.root for domain in domains)}
@@ -159,7 +146,7 @@ class _Rows:
                 yield _counted_row(self._coverage, self._change, name, known[name])
             elif not self._may_be_code(name):
                 continue
-            elif name in self._sources:
+            elif name in self._change.sources:
                 yield self._uncounted_row(name) if changed else _Row(name, "N/A, no line was added")
             elif changed and name not in self._not_sources and posixpath.basename(name) not in _TOOLING:
                 text = "in no domain's sources. Add it to one, or to gates.not-sources"
@@ -168,7 +155,7 @@ class _Rows:
     def _may_be_code(self, name: str) -> bool:
         if not name.endswith(_PYTHON) or name in self._tests or any(part[0] == "." for part in name.split("/")):
             return False
-        path, root = self._workspace.root / name, self._workspace.root
+        path, root = self._change.root / name, self._change.root
         return not (path.is_symlink() and self._coverage and relative(path.resolve(), root) in self._coverage.files)
 
     def _uncounted_row(self, name: str) -> _Row:

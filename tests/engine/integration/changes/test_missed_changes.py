@@ -30,6 +30,10 @@ SETTINGS = {
 }
 
 
+def python_edits(root):
+    return edits(root, base(root), lambda name: name.endswith(".py"))
+
+
 @pytest.fixture
 def repo(empty):
     return monorepo(empty)
@@ -100,7 +104,7 @@ def test_a_submodule_selects_when_bumped_or_dirty_and_gives_its_lines(repo, tmp_
     assert selected(repo) == "mail"
     Workspace(repo.root / "src/mail/vendor").commit()
     assert selected(repo) == "mail"
-    assert edits(repo.root, base(repo.root)) == {"src/mail/vendor/tool.py": Edit({4})}
+    assert python_edits(repo.root) == {"src/mail/vendor/tool.py": Edit({4})}
 
 
 def test_a_ref_adds_this_branchs_commits_and_none_of_its_own(repo):
@@ -177,9 +181,9 @@ def test_gits_settings_change_nothing_in_a_workspace_below_the_top(empty, monkey
     os.utime(root / "src/shop/__init__.py", (1, 1))
 
     assert selected(repo, cwd="back end") == "mail"
-    assert edits(root, base(root)) == {
+    assert python_edits(root) == {
         "src/mail/long.py": Edit({3, 19}, cuts={8}),
-        "src/mail/né.py": Edit({22}, renamed_from="src/mail/old name.py"),
+        "src/mail/né.py": Edit({22}),  # it was "old name.py"
         "src/mail/new.py": Edit({1, 2}),
     }
 

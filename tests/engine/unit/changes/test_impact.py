@@ -258,8 +258,8 @@ def test_crossings_are_real_statements_only(repo):
     workspace = load(repo.root)
 
     assert crossings(workspace, Store(workspace.store_dir)) == [
-        Crossing("billing", "money", "src/billing/invoice.py", 1, "money.name", in_tests=False),
-        Crossing("mail", "shop", "tests/mail/unit/test_mail.py", 6, "shop.name", in_tests=True),
+        Crossing("billing", "money", "src/billing/invoice.py", 1, "money.name"),
+        Crossing("mail", "shop", "tests/mail/unit/test_mail.py", 6, "shop.name"),
     ]
 
 

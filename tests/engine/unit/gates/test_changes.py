@@ -88,7 +88,7 @@ def patch(workspace, threshold=Fraction(50), selector="all", **options):
     coverage = merged(workspace, **options)
     table = coverage.workspace
     tests = [table.root / "src/a/checks"]
-    return patch_gate(table, Scope(plan(table, [selector])), Change(table, None), threshold, coverage, tests)
+    return patch_gate(Change(table, None), threshold, Scope(plan(table, [selector])), coverage, tests)
 
 
 NOT_CODE = ["notes.txt", ".ci/x.py", "docs/conf.py", "setup.py", "tools/new.py", "tests/helper.py", "b/tests/helper.py"]

@@ -75,7 +75,7 @@ def _unknown(root: Path, ref: str, shallow: bool) -> TiercelError:
 
 
 def _fetch(root: Path, ref: str, shallow: bool) -> str:
-    """A clone of one branch fetches no other unless it is named, with where it goes."""
+    """The command that fetches `ref`. A clone of one branch needs the other named, with where it goes."""
     words = ["git", "fetch", *(["--unshallow"] if shallow else [])]
     remote, _, branch = ref.partition("~")[0].partition("^")[0].partition("/")
     if branch and remote in os.fsdecode(answer(root, "remote")).split():

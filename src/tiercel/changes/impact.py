@@ -84,7 +84,7 @@ class Impact:
         return found | self._served_by(found.domains)
 
     def _configured_by(self, name: str) -> Affected:
-        """A domain inherits coverage.py's settings from each folder down to its root."""
+        """The domains that read this file of coverage.py's settings: those whose root is in or below its folder."""
         if name.rpartition("/")[2] not in cov_config.FILES:
             return Affected()
         folder, domains = (self._workspace.root / name).parent, self._workspace.domains.values()

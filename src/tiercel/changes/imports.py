@@ -86,7 +86,7 @@ class Modules:
                 yield module, top in self._likely and not shadowed
 
     def _absolute(self, file: str, module: str) -> Iterator[str]:
-        """By each of the file's names, since a namespace package can lie in several folders."""
+        """Resolves a relative import by each of the file's names, since a namespace package can span folders."""
         rest = module.lstrip(".")
         for own, _ in self._names(file):
             if package := own.split("/")[: len(rest) - len(module)]:

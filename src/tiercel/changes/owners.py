@@ -89,7 +89,7 @@ class Owners:
         return {str(self.workspace.root / name) for name in self._of_runs | self._of_builds}
 
     def may_be_a_fixture(self, name: str) -> bool:
-        """Tests can keep samples of what tools write, such as an `.egg-info` folder."""
+        """Whether it may be a sample that tests keep of what a tool writes, such as an `.egg-info` folder."""
         return is_tool_path(name) and self.of(name).kind == "tests" and "__pycache__" not in name
 
     def _is_committed_build(self, name: str) -> bool:

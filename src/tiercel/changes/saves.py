@@ -41,7 +41,7 @@ class Saves:
         self._echo_ends = time.monotonic() + _ECHO_SECONDS
 
     def while_idle(self, events: Iterable[tuple[Change, str]]) -> set[str]:
-        """With no run going, any write is a save. A file that git ignores counts among sources and tests."""
+        """The saves while no run is going: every write, but of files that git ignores only sources and tests."""
         names = self._touched(events).keys() - (self._echoing if time.monotonic() < self._echo_ends else ())
         for name in names:
             self._differs(name)
@@ -51,7 +51,7 @@ class Saves:
         return {name for name in names if name not in ignored or self._is_code(name)}
 
     def during_run(self, events: Iterable[tuple[Change, str]]) -> set[str]:
-        """What changes in run after run is output. So is what git ignores, and a new file away from the code."""
+        """The saves during a run: not what changes in run after run, what git ignores or new files outside the code."""
         touched = self._touched(events)
         ignored, before, saved = git.ignored(self.owners.workspace.root, touched), self._streaks, set()
         self._streaks, self._echoing = Counter(), set(ignored)
@@ -103,7 +103,7 @@ class Saves:
         return self.owners.of(name).kind in ("sources", "tests")
 
     def _is_tracked(self, name: str) -> bool:
-        """Many editors save by putting a new file in the old one's place."""
+        """Whether a file that seems new is known. Many editors save by putting a new file in the old one's place."""
         return name == "pyproject.toml" or bool(git.files(self.owners.workspace.root, "--cached", "--", name))
 
 

@@ -114,7 +114,7 @@ def running_imports(path: Path, *, top_level_only: bool = False) -> Iterator[Men
 
 
 def parse(path: Path) -> ast.Module | None:
-    """None if this interpreter cannot parse the file."""
+    """A file's syntax tree. None if this interpreter cannot parse it."""
     with log.suppress(OSError, SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         return ast.parse(path.read_bytes())
     return None

@@ -69,7 +69,7 @@ class Display:
 
 
 def show_nothing(workspace: Workspace, options: Options, *, as_json: bool = False) -> None:
-    """In place of a run, for a selection that rightly holds nothing."""
+    """Shows and stores an empty result, in place of a run, for a selection that rightly holds nothing."""
     if options.junit:  # or CI would publish an earlier run's, or fail for the lack of one
         with explained(), open_output(Path(options.junit)) as file:
             file.write(junit.EMPTY)

@@ -42,7 +42,7 @@ _MOST_LISTED = 30
 
 
 def accept(workspace: Workspace, selectors: Sequence[str], options: Options) -> int:
-    """Without selectors it is of the domains of the record that it replaces, else of all."""
+    """Records a fresh run of the selected domains; by default of those of the last baseline, or else of all."""
     path, terminal = _path(workspace), for_people()
     commit = proof.head(workspace)
     try:
@@ -102,8 +102,7 @@ def _path(workspace: Workspace) -> Path:
     if name is None:
         raise TiercelError(
             f'The table names no baseline. Add baseline = "{workspace.config.coverage.dir}/baseline.json" '
-            "under [tool.tiercel.gates], "
-            "and commit that."
+            "under [tool.tiercel.gates], and commit that."
         )
     path, home = workspace.root / name, workspace.coverage_dir
     in_report = (path.parent / RECORD).exists() or path.is_relative_to(home / "all")
@@ -117,7 +116,7 @@ def _path(workspace: Workspace) -> Path:
 
 
 def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
-    """Under the table's other gates. The record that is being replaced or proved has no say."""
+    """The plan to measure, under the other gates only: the baseline that is being replaced or proved has no say."""
     gates = structs.replace(workspace.config.gates, baseline=None, patch=None)
     planned = plan(
         structs.replace(workspace, config=structs.replace(workspace.config, gates=gates)), selectors, Path.cwd()
@@ -134,7 +133,7 @@ def _plan(workspace: Workspace, selectors: Sequence[str]) -> Plan:
 
 
 def _why_partial(planned: Plan) -> str | None:
-    """A record from a tree without some sources would never hold them to anything."""
+    """Why this tree lacks some of the plan's sources, if it does. A baseline would never hold those to anything."""
     absence = planned.workspace.absence
     reasons = map(absence.sources.get, planned.domains)
     return next((why for why in reasons if why in absence.products.values()), None)
@@ -184,6 +183,7 @@ class TakeBaseline(Kind, frozen=True):
 
 
 def _unfit(result: Result, head: str, before: Snapshot) -> str | None:
+    """Why no baseline can be taken from this run, if none can."""
     workspace, coverage = result.plan.workspace, result.coverage
     pieces = [piece for batch in result.batches for piece in batch.pieces]
     if not result.passed:

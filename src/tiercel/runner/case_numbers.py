@@ -88,7 +88,7 @@ def _unfiltered(options: Options) -> Options:
 
 
 def _case_ids(planned: Plan, options: Options) -> dict[str, list[str]]:
-    """By project, in the order in which a whole run of it reports them."""
+    """Collects each project's case ids, in the order in which a whole run of it reports them."""
     projects = [batch.project for batch in planned.batches if batch.project.runs_pytest and not batch.project.skipped]
     if not projects:
         return {}

@@ -85,7 +85,7 @@ def join(
 
 
 def _environment_tasks(shards: MergeInput) -> Iterator[Task]:
-    """They only analyse sources, so one serves all the projects of a domain that run on its Python."""
+    """The merge's environments. They only analyse sources, so one serves a domain's projects on the same Python."""
     alike: dict[tuple[str, object], list[Project]] = defaultdict(list)
     for project in (batch.project for batch in shards.plan.batches):
         if project.runs_pytest and not (project.skipped or project.advisory):

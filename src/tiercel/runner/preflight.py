@@ -35,7 +35,7 @@ SCHEMA = 1
 
 
 def audit(workspace: Workspace, *, unclaimed: bool = True) -> list[Finding]:
-    """It starts no test, and imports none of the workspace's code."""
+    """Applies the audit's rules. It starts no test, and imports none of the workspace's code."""
     with explained():
         prepare_state(workspace.state)
         layout = Layout(workspace)

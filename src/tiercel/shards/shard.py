@@ -88,10 +88,10 @@ def balanced(milliseconds: dict[str, dict[str, int]], count: int) -> Split:
     return split
 
 
-def weights(plan: Plan, timed: Durations) -> dict[str, dict[str, int]]:
+def weights(plan: Plan, timings: Durations) -> dict[str, dict[str, int]]:
     """The expected milliseconds of each file. One with no record is weighed by its size, at the rate of the others."""
     workspace = plan.workspace
-    recorded = {batch.project.id: timed.milliseconds.get(batch.project.id, {}) for batch in plan.batches}
+    recorded = {batch.project.id: timings.milliseconds.get(batch.project.id, {}) for batch in plan.batches}
     sizes = {batch.project.id: _sizes(workspace, batch, recorded[batch.project.id]) for batch in plan.batches}
     known = [(own[name], sizes[id][name]) for id, own in recorded.items() for name in own if sizes[id].get(name)]
     spent, size = map(sum, zip(*known, strict=True)) if known else (_MS_A_KILOBYTE, 1000)

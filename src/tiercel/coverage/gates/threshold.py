@@ -88,7 +88,7 @@ def judge_ratio(name: str, threshold: Fraction, ratio: Ratio, noun: str, *, call
 
 
 def _decimal_places(threshold: Fraction) -> int | None:
-    """None if its digits never end."""
+    """How many decimal places it has. None if its digits never end."""
     return next((places for places in range(30) if 10**places % threshold.denominator == 0), None)
 
 
@@ -126,7 +126,7 @@ class ThresholdGates:
         return self._judge("fail_under", threshold, metrics, files, self._scope.why_not())
 
     def levels(self, files_by_level: Mapping[str, Files]) -> Iterator[Gate]:
-        """Only a level's own tests count, so that its figure is the same in a wider run as in its own."""
+        """The levels' gates. Only a level's own tests count, so its figure is the same in a wider run as in its own."""
         scope = self._scope
         for level, thresholds in self._configured.levels.items():
             sources, why_not = own_sources(self._workspace, scope.domains), ""
@@ -145,7 +145,7 @@ class ThresholdGates:
             yield from self._judge_each(subkey("domains", name), thresholds, files, self._scope.why_not([name]))
 
     def paths(self) -> Iterator[Gate]:
-        """Each pattern is judged on its files in the domains that ran whole."""
+        """The gates on paths. Each pattern is judged on its files in the domains that ran whole."""
         for pattern, thresholds in self._configured.paths.items():
             files = self._whole_sources.of(self._files_in(self._matches(pattern)))
             why_not = "" if files or self._scope.everything else "no domain that holds such a file ran whole"

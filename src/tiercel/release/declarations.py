@@ -14,18 +14,19 @@ from tiercel.changes.scan import parse
 from tiercel.config import pins, poetry, reading
 from tiercel.config.packages import Package, canonical, read_package
 from tiercel.config.reading import read_ini, section, text_of
+from tiercel.environments import requirements
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 REQUIREMENTS = "requirements.txt"
 # What PDM and Hatch write for the package's own folder.
 _HERE = re.compile(r"file:/*\$\{PROJECT_ROOT\}|\{root:\w+\}")
 _DIRECT = re.compile(r"(?:-e\s+)?([\w.-]+)\s*(?:\[[^\]]*\])?\s*@\s*(\S+)")
-
-_INCLUDED = re.compile(r"(?:-r|--requirement)[=\s]*(\S+)")
 _FOLDER = re.compile(r"(?:(?:-e|--editable)[=\s]*)?(?:file:)?((?:\.\.?|[\w.-]+/[^\s\[;#]*))(?![^\s\[;#])")
 
 
 class Need(NamedTuple):
+    """One requirement of a package."""
+
     name: str
     is_optional: bool
     """True for an extra or a group."""
@@ -64,20 +65,17 @@ def needs_of(package: Package) -> Iterator[Need]:
             if not found or not all("index" in source or "source" in source for source in found):
                 yield Need(required, is_optional, next(places, None))
     named = {requirement_name(line) for line, _ in lines}
-    yield from (need for need in _listed_in(folder / REQUIREMENTS, folder, set()) if need.name not in named)
+    yield from (need for need in _in_requirements_file(folder) if need.name not in named)
 
 
-def _listed_in(file: Path, folder: Path, seen: set[str]) -> Iterator[Need]:
-    """The requirements in a file and in those that it includes. pip takes a path from `folder`, where it runs."""
-    seen.add(os.path.realpath(file))
-    for line in reading.lines(text_of(file)):
-        if included := _INCLUDED.fullmatch(line):
-            if os.path.realpath(other := file.parent / included[1]) not in seen:
-                yield from _listed_in(other, folder, seen)
-        elif local := _FOLDER.match(line):
+def _in_requirements_file(folder: Path) -> Iterator[Need]:
+    """What requirements.txt and the files that it includes list. pip takes a path from `folder`, where it runs."""
+    files = requirements.included(f"-r {REQUIREMENTS}", folder, ("-r",))
+    for line in (line for lines in files.values() for line in lines if requirements.option(line)[0] != "-r"):
+        if local := _FOLDER.match(line):
             place = Path(os.path.normpath(folder / local[1]))
             yield Need(name_of(read_package(place)) or canonical(place.name), False, place)
-        elif name := requirement_name(line.partition(" --")[0].removesuffix("\\").strip()):
+        elif name := requirement_name(line.partition(" --")[0].strip()):
             text = _local_path(line)
             yield Need(name, False, Path(os.path.normpath(folder / text)) if text else None)
 

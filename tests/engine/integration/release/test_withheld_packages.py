@@ -6,7 +6,7 @@ from uv import find_uv_bin
 from support.release.trees import manifest
 
 OFFLINE = {"UV_OFFLINE": "1"}
-TABLE = """
+CONFIG = """
 [tool.tiercel.domains.shop]
 root = "packages/shop"
 sources = ["packages/shop/src"]
@@ -18,7 +18,7 @@ PROJECT = '[project]\nname = "{}"\nversion = "1"\nrequires-python = ">=3.11"\n'
 SHOP = PROJECT.format("acme-shop")
 POETRY = '[tool.poetry]\nname = "acme-shop"\n[tool.poetry.dependencies]\npython = "^3.11"\n'
 BY_NAME = SHOP + 'dependencies = ["Acme_Vault>=1"]\n'
-EDITABLE = {
+EDICONFIG = {
     "name": BY_NAME,
     "uv path": BY_NAME + '[tool.uv.sources]\nacme-vault = { path = "../vault" }',
     "uv workspace": BY_NAME + "[tool.uv.sources]\nacme-vault = [{ workspace = true }]",
@@ -48,7 +48,7 @@ OTHERS = {
 
 @pytest.fixture
 def packages(empty):
-    empty.write("pyproject.toml", TABLE)
+    empty.write("pyproject.toml", CONFIG)
     empty.write("packages/vault/pyproject.toml", PROJECT.format("acme-vault"))
     empty.write("packages/vault/src/acme/safe/__init__.py", "KEY = 1")
     empty.write("packages/shop/tests/unit/test_shop.py", "import acme.safe")
@@ -62,9 +62,9 @@ def build(workspace, code, files):
     return workspace.run("build", "open", env=OFFLINE)
 
 
-@pytest.mark.parametrize("way", EDITABLE)
+@pytest.mark.parametrize("way", EDICONFIG)
 def test_a_requirement_is_refused_if_the_code_imports_it_and_dropped_if_only_the_tests_do(packages, way):
-    refused = build(packages, "from acme import safe", {"pyproject.toml": EDITABLE[way]})
+    refused = build(packages, "from acme import safe", {"pyproject.toml": EDICONFIG[way]})
     assert refused.is_refusal("requires acme-vault", "packages/shop/src/acme/shop/__init__.py:1 imports acme.safe")
 
     built = build(packages, "import acme.shop", {"poetry.lock": "acme-vault"})
@@ -76,6 +76,12 @@ def test_a_requirement_is_refused_if_the_code_imports_it_and_dropped_if_only_the
 @pytest.mark.parametrize("way", OTHERS)
 def test_a_requirement_outside_the_project_table_counts_too(packages, way):
     assert build(packages, "def pay():\n    __import__('acme.safe')", OTHERS[way]).is_refusal("requires acme-vault")
+
+
+def test_a_requirements_file_in_utf_16_is_read_as_pip_reads_it(packages):
+    packages.write("packages/shop/requirements.txt").write_text("acme-vault\n", encoding="utf-16")
+
+    assert build(packages, "import acme.safe", {}).is_refusal("requires acme-vault")
 
 
 def test_an_extra_a_mention_and_a_package_from_a_named_index_are_no_obstacle(packages):
@@ -92,10 +98,10 @@ def test_an_extra_a_mention_and_a_package_from_a_named_index_are_no_obstacle(pac
 
 
 def test_a_package_is_withheld_if_ships_leaves_it_out_or_a_product_owns_its_sources(packages):
-    packages.write("pyproject.toml", TABLE.replace("packages/vault", "packages/vault/src"))
+    packages.write("pyproject.toml", CONFIG.replace("packages/vault", "packages/vault/src"))
     assert build(packages, "import acme.safe", {"pyproject.toml": BY_NAME}).is_refusal("requires acme-vault")
 
-    packages.write("pyproject.toml", TABLE.replace('"packages/vault"', "") + 'ships = ["packages/shop"]')
+    packages.write("pyproject.toml", CONFIG.replace('"packages/vault"', "") + 'ships = ["packages/shop"]')
     assert packages.run("build", "open").is_refusal("requires acme-vault")
 
 

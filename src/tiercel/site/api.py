@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import griffe
+from griffe import ParameterKind
 from markupsafe import Markup
 from msgspec import Struct
 
@@ -23,6 +24,7 @@ from tiercel.site.public import Public
 
 INDEX = "api/index.html"
 _WIDTH = 76
+_STARS = {ParameterKind.var_positional: "*", ParameterKind.var_keyword: "**"}
 # What docstrings commonly have of reStructuredText: roles, targets, literal blocks and doctests.
 _FROM_REST: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r":[\w:]+:`~?", "`"),
@@ -144,29 +146,28 @@ def _signature(name: str, member: griffe.Object) -> str:
 
 
 def _call(head: str, function: griffe.Function, tail: str) -> str:
-    kinds, words = griffe.ParameterKind, list[str]()
-    bound = function.parent is not None and function.parent.is_class and "staticmethod" not in function.labels
-    parameters = list(function.parameters)[1 if bound else 0 :]
-    for at, parameter in enumerate(parameters):
-        if parameter.kind is kinds.keyword_only and not any(word.startswith("*") for word in words):
-            words.append("*")
-        stars = "*" if parameter.kind is kinds.var_positional else "**" if parameter.kind is kinds.var_keyword else ""
-        default = (
-            ""
-            if stars or parameter.default is None
-            else f" = {parameter.default}"
-            if parameter.annotation
-            else f"={parameter.default}"
-        )
-        words.append(stars + parameter.name + (f": {parameter.annotation}" if parameter.annotation else "") + default)
-        if parameter.kind is kinds.positional_only and all(
-            later.kind is not parameter.kind for later in parameters[at + 1 :]
-        ):
-            words.append("/")
+    """A function's parameters between `head` and `tail`, without `self`: on one line, or else each on its own."""
+    parameters = list(function.parameters)
+    is_bound = function.parent is not None and function.parent.is_class and "staticmethod" not in function.labels
+    if is_bound and parameters and parameters[0].kind not in _STARS:
+        del parameters[0]
+    words, kinds = list(map(_parameter, parameters)), [parameter.kind for parameter in parameters]
+    if ParameterKind.keyword_only in kinds and ParameterKind.var_positional not in kinds:
+        words.insert(kinds.index(ParameterKind.keyword_only), "*")
+    if positional := kinds.count(ParameterKind.positional_only):
+        words.insert(positional, "/")
     line = f"{head}({', '.join(words)}){tail}"
     if len(line) <= _WIDTH or not words:
         return line
     return "".join([f"{head}(\n", *(f"    {word},\n" for word in words), f"){tail}"])
+
+
+def _parameter(parameter: griffe.Parameter) -> str:
+    text = parameter.name + (f": {parameter.annotation}" if parameter.annotation else "")
+    if parameter.kind in _STARS:
+        return _STARS[parameter.kind] + text
+    sign = " = " if parameter.annotation else "="
+    return text if parameter.default is None else f"{text}{sign}{parameter.default}"
 
 
 def _doc(member: griffe.Object, level: int) -> list[tuple[str, Any]]:

@@ -1,3 +1,6 @@
+"""`tiercel client`: building a docs site, and serving it."""
+
+import html
 import json
 import re
 import signal
@@ -54,7 +57,7 @@ def site_extra():
 
 
 @pytest.mark.slow
-def test_a_site_says_what_its_reports_are_worth_and_shows_only_what_its_deploy_ships(workspace):
+def test_a_site_warns_of_missing_or_stale_reports_and_shows_only_what_its_deploy_ships(workspace):
     with_a_product(workspace)
     workspace.write(".git/info/exclude", "private.md")
     workspace.write(".gitattributes", "encrypted.md filter=crypt")
@@ -121,26 +124,53 @@ def test_a_fastapi_application_shows_its_tagged_routes_and_nothing_of_the_others
     assert "staff" not in workspace.read("public/portal/docs/openapi.json").lower()
 
 
-def test_yaml_is_read_as_openapi_asks_and_a_large_sites_pages_list_their_neighbours(workspace):
+def test_an_openapi_file_is_read_as_yaml_1_2(workspace):
     workspace.write("api.yaml", "openapi: 3.1.0\nx-values: [no, on, 12:30, 2024-01-02T03:04:05Z, 1e3, 7, true, ~]")
+    workspace.table('[tool.tiercel.clients.portal.docs]\nopenapi.file = "api.yaml"')
+
+    assert workspace.tiercel("client", "portal").exit_code == 0
+
+    values = ["no", "on", "12:30", "2024-01-02T03:04:05Z", 1000, 7, True, None]
+    assert json.loads(workspace.read("public/portal/docs/openapi.json"))["x-values"] == values
+
+
+def test_in_a_large_site_only_the_home_page_has_the_whole_menu(workspace):
     for number in range(120):
         workspace.write(f"docs/shop/guides/page-{number:03}.md", "Text.")
-    workspace.table('[tool.tiercel.clients.portal.docs]\nreferences = ["docs"]\nopenapi.file = "api.yaml"')
+    workspace.table('[tool.tiercel.clients.portal.docs]\nreferences = ["docs"]')
 
     assert workspace.tiercel("client", "portal").exit_code == 0
 
     site = workspace.contents("public/portal/docs")
-    values = ["no", "on", "12:30", "2024-01-02T03:04:05Z", 1000, 7, True, None]
-    assert json.loads(site["openapi.json"])["x-values"] == values
     listed = {name: len(set(re.findall(rb"page-\d+\.html", content))) for name, content in site.items()}
     assert (listed["index.html"], listed["shop/guides/page-050.html"]) == (120, 40)
 
 
-def test_a_folder_that_is_not_tiercels_stays_and_a_missing_extra_is_named(workspace):
+def test_the_api_docs_show_each_signature_as_written_but_without_self(workspace):
+    shown = {
+        "def plain(self, a, b: int = 1) -> str": "def plain(a, b: int = 1) -> str",
+        "def marked(self, a, /, b=2, *, c)": "def marked(a, /, b=2, *, c)",
+        "def positional(self, /, a)": "def positional(a)",
+        "def starred(self, *rest: int, c, **more)": "def starred(*rest: int, c, **more)",
+        "def unnamed(*args)": "def unnamed(*args)",
+    }
+    workspace.write("src/shop/cart.py", "class Cart:\n" + "".join(f"    {line}: ...\n" for line in shown))
+    workspace.table('[tool.tiercel.clients.portal.docs]\napi-docs.modules = ["shop"]')
+
+    assert workspace.tiercel("client", "portal").exit_code == 0
+
+    text = html.unescape(re.sub("<[^>]*>", "", workspace.read("public/portal/docs/api/shop.cart.html")))
+    assert re.findall("^def .*", text, re.MULTILINE) == list(shown.values())
+
+
+def test_a_folder_that_tiercel_did_not_make_is_not_replaced(workspace):
     workspace.table("[tool.tiercel.clients.portal]")
     workspace.write("public/portal/docs/manifest.json", "{}")
     assert workspace.tiercel("client", "portal").is_refusal("public/portal/docs", "did not make it")
 
+
+def test_a_missing_extra_is_named_with_the_command_that_installs_it(workspace):
+    workspace.table("[tool.tiercel.clients.portal]")
     without = "import sys; sys.modules['griffe'] = None; from tiercel.commands import main; main()"
     lacking = workspace.run("python", "-c", without, "client", "portal")
     assert lacking.is_refusal("pip install 'griffe>=") and "tiercel" not in lacking.stderr
@@ -156,9 +186,8 @@ def test_serve_answers_on_loopback_until_it_is_interrupted(workspace):
         connection.request("GET", path, headers=headers)
         return connection.getresponse().status
 
-    listening = [
-        one.laddr.ip for one in psutil.Process(started.process.pid).net_connections() if one.status == "LISTEN"
-    ]
+    sockets = psutil.Process(started.process.pid).net_connections()
+    listening = [socket.laddr.ip for socket in sockets if socket.status == "LISTEN"]
     answers = status("/"), status("/../../../pyproject.toml"), status("/", Host="example.invalid")
     started.process.send_signal(signal.SIGINT)
 

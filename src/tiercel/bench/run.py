@@ -59,7 +59,7 @@ def bench(workspace: Workspace, names: Sequence[str], out: Path | None, override
 def _chosen(workspace: Workspace, names: Sequence[str]) -> dict[str, Benchmark]:
     known = workspace.config.benchmarks
     if not known:
-        raise TiercelError('The table has no benchmark. Add [tool.tiercel.benchmarks.NAME] with a "command".')
+        raise TiercelError('The configuration has no benchmark. Add [tool.tiercel.benchmarks.NAME] with a "command".')
     for name in names:
         if name not in known:
             raise TiercelError(f'"{name}" is not a benchmark.{did_you_mean(name, known)} Known: {", ".join(known)}.')

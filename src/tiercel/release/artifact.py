@@ -30,7 +30,7 @@ from tiercel.tree import relative
 _PYPROJECT = "pyproject.toml"
 _OTHER_TOOLS_LOCKS = ("poetry.lock", "pdm.lock")
 # For each ignore file on the way to the reports, the lines that let them through.
-_UNIGNORED = {
+IGNORE_FILES = {
     ".gitignore": (f"!/{MANIFEST}", "!/docs/", "!/docs/coverage/", "!/docs/coverage/**"),
     "docs/.gitignore": ("!/coverage/", "!/coverage/**"),
     "docs/coverage/.gitignore": ("!*",),
@@ -62,16 +62,16 @@ class Artifact:
 
     def finish(self, reportless: Collection[str] = ()) -> None:
         """Adds the reports, the pins and the manifest. `reportless` suites have just run and measured nothing."""
-        table, copier = self._workspace.config, self.copier
-        deploy = table.deploys[self.deploy]
-        wanted = table.products[deploy.product].pins if deploy.product else ()
+        config, copier = self._workspace.config, self.copier
+        deploy = config.deploys[self.deploy]
+        wanted = config.products[deploy.product].pins if deploy.product else ()
         self.filtered = filtered(self._workspace.root, copier.digests.keys() - copier.links)
         entries = self._bundle(reportless)
         for name in self.filtered:
             copier.put(name, as_stored(self._workspace.root / name), executable=os.access(copier.top / name, os.X_OK))
         self._relock({*self._drop_packages(), *self._pin(deploy.product or "", wanted)})
         self._unignore()
-        docs = (table.clients[client].docs for client in deploy.clients)
+        docs = (config.clients[client].docs for client in deploy.clients)
         manifest = Manifest(
             format=FORMAT,
             generator="tiercel",
@@ -106,7 +106,7 @@ class Artifact:
 
     def _pin(self, product: str, wanted: tuple[str, ...]) -> list[str]:
         top = self.copier.top
-        if not wanted or not pins.Declarations(top).not_installed_with(top, wanted):
+        if not pins.Declarations(top).not_installed_with(top, wanted):
             return []
         self.copier.put(_PYPROJECT, pinning.with_pins((top / _PYPROJECT).read_bytes(), product, wanted))
         return [_PYPROJECT]
@@ -175,7 +175,7 @@ class Artifact:
         """Edits the .gitignore files, so that `git add` in the artifact takes the reports."""
         copier = self.copier
         ours = [name for name in copier.digests if name.startswith("docs/coverage/")]
-        for file, lines in _UNIGNORED.items():
+        for file, lines in IGNORE_FILES.items():
             if ours and copier.holds(file):
                 from pathspec import GitIgnoreSpec
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tiercel.config.absence import owned
-from tiercel.config.model import Workspace
+from tiercel.config.model import Project, Workspace
 from tiercel.config.schema import Report
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.tree import relative
@@ -30,13 +32,27 @@ def deploys(workspace: Workspace, words: Sequence[str]) -> list[str]:
 
 
 def reports_of(workspace: Workspace, deploy: str) -> list[Report]:
-    table = workspace.config
-    named = (report for client in table.deploys[deploy].clients for report in table.clients[client].docs.coverage)
+    config = workspace.config
+    named = (report for client in config.deploys[deploy].clients for report in config.clients[client].docs.coverage)
     return list({report.id: report for report in named}.values())
+
+
+def suites_of(workspace: Workspace, deploy: str) -> list[str]:
+    return [report.suite for report in reports_of(workspace, deploy) if report.suite]
 
 
 def products_of(workspace: Workspace, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, (workspace.config.deploys[name].product for name in names))))
+
+
+def places_of(project: Project, root: Path) -> tuple[Path, ...]:
+    """Where a project's tests are, or the folder in which a check runs."""
+    return (Path(os.path.normpath(root / project.check.cwd)),) if project.check else project.places
+
+
+def is_in(name: str, folder: str) -> bool:
+    """Whether a relative path is this folder, or lies below it."""
+    return f"{name}/".startswith(f"{folder}/")
 
 
 class _Rule(NamedTuple):
@@ -53,15 +69,15 @@ class Withheld:
     """
 
     def __init__(self, workspace: Workspace, deploys: Iterable[str]) -> None:
-        root, table = workspace.root, workspace.config
-        chosen = [table.deploys[name] for name in deploys]
-        tops = {relative(top, root): name for name, product in table.products.items() for top in owned(root, product)}
+        root, config = workspace.root, workspace.config
+        chosen = [config.deploys[name] for name in deploys]
+        tops = {relative(top, root): name for name, product in config.products.items() for top in owned(root, product)}
         self._rules = []
         for deploy in chosen:
             listed = (".",) if deploy.ships is None else (*deploy.ships, *_ALWAYS_SHIPPED)
             denied = tuple(_prefix(top) for top, owner in tops.items() if owner != deploy.product)
             self._rules.append(_Rule(denied, tuple(_prefix(relative(root / text, root)) for text in listed)))
-        shipped = {deploy.product for deploy in chosen} if chosen else set(table.products)
+        shipped = {deploy.product for deploy in chosen} if chosen else set(config.products)
         self.owners = {_prefix(top): owner for top, owner in tops.items() if owner not in shipped}
         """For each path of a withheld product, with a slash at its end, that product."""
         self._anything = not self.ships_all_of(".")

@@ -18,7 +18,7 @@ from tiercel.agent import log
 from tiercel.config.model import Workspace
 from tiercel.config.reading import lines, read_section, section
 from tiercel.errors import TiercelError
-from tiercel.release.deploys import Withheld
+from tiercel.release.deploys import Withheld, is_in
 from tiercel.tree import above
 
 _ALIKE = 0.75
@@ -87,7 +87,7 @@ def _link_target(root: Path, name: str) -> str | None:
 
 
 def _has_content(root: Path, path: str, names: Collection[str]) -> bool:
-    own = (name for name in names if _is_in(name, path) and not _stays_behind(name, path))
+    own = (name for name in names if is_in(name, path) and not _stays_behind(name, path))
     return any(os.path.isfile(root / name) for name in own)
 
 
@@ -117,10 +117,10 @@ def _find_move(root: Path, path: str, names: Collection[str], ships: Callable[[s
             continue
         folders = _named_at(root, before, path)
         for folder in folders or [path]:
-            had = {name: file.size for name, file in old.items() if _is_in(name, folder)}
+            had = {name: file.size for name, file in old.items() if is_in(name, folder)}
             left = [had[name] for name in had if name in moved]
             stayed = [had[name] for name in had if name not in moved]
-            here = [size for name in names if _is_in(name, folder) and (size := _size(root / name))]
+            here = [size for name in names if is_in(name, folder) and (size := _size(root / name))]
             is_whole = had.keys() <= gone.keys()
             if folders:
                 is_most = any(measure(left) > min(measure(stayed), measure(here)) for measure in (len, sum))
@@ -134,10 +134,6 @@ def _find_move(root: Path, path: str, names: Collection[str], ships: Callable[[s
 def _stays_behind(name: str, path: str) -> bool:
     """Whether `mv old/* new` would leave this file, as it does a .gitignore."""
     return name[len(path) + 1 :].startswith(".") and not posixpath.basename(path).startswith(".")
-
-
-def _is_in(name: str, folder: str) -> bool:
-    return f"{name}/".startswith(f"{folder}/")
 
 
 def _size(path: Path) -> int:
@@ -179,7 +175,7 @@ def _new_places(root: Path, before: str, gone: dict[str, _File], path: str) -> d
             was = next(words)
             renamed[was] = next(words)
     staged = (row.partition("\t") for row in git.files(root, "--stage") or ())
-    by_content = {fields.split()[1]: name for fields, _, name in staged if not _is_in(name, path)}
+    by_content = {fields.split()[1]: name for fields, _, name in staged if not is_in(name, path)}
     copied = {name: by_content[file.id] for name, file in gone.items() if file.id in by_content}
     found = dict(_namesakes(gone, path, added)) | copied | renamed
     return {was: new for was, new in found.items() if was in gone and os.path.lexists(root / new)}
@@ -197,7 +193,7 @@ def _namesakes(gone: Collection[str], path: str, added: Collection[str]) -> Iter
 
 
 def _named_at(root: Path, commit: str, path: str) -> list[str]:
-    """If that commit's table gave the path to a product: the path, and the domains' sources in it."""
+    """If that commit's configuration gave the path to a product: the path, and the domains' sources in it."""
     table = {}
     with log.suppress(TiercelError), TemporaryDirectory() as folder:
         copy = Path(folder, "pyproject.toml")
@@ -208,6 +204,6 @@ def _named_at(root: Path, commit: str, path: str) -> list[str]:
         entries = (section(table, kind, name).get(key) for name in section(table, kind))
         return [posixpath.normpath(text) for entry in entries for text in lines(entry)]
 
-    if not any(_is_in(path, top) or _is_in(top, path) for top in listed("products", "owns")):
+    if not any(is_in(path, top) or is_in(top, path) for top in listed("products", "owns")):
         return []
     return [path, *(source for source in listed("domains", "sources") if source.startswith(f"{path}/"))]

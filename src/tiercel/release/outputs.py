@@ -101,10 +101,10 @@ class Outputs:
 
     def _is_of_this_workspace(self, manifest: Content) -> bool:
         """Whether an artifact was built here. Another workspace's may be here as a dependency."""
-        table = self._workspace.config
+        config = self._workspace.config
         try:
             found = json.loads(manifest[:])
-            is_named = found["deploy"] in table.deploys or found.get("product") in table.products
+            is_named = found["deploy"] in config.deploys or found.get("product") in config.products
             return is_named or any(self.withheld.owner(name) for name in found["files"])
         except _MALFORMED:
             return True

@@ -17,7 +17,7 @@ from tiercel.graph.plan import plan
 from tiercel.graph.result import Result
 from tiercel.release.copier import Copier
 from tiercel.release.dependencies import Dependencies
-from tiercel.release.deploys import Withheld, products_of, reports_of
+from tiercel.release.deploys import Withheld, is_in, places_of, reports_of
 from tiercel.release.moves import refuse_misplaced
 from tiercel.snapshot import Snapshot
 from tiercel.tree import relative, within
@@ -26,23 +26,47 @@ from tiercel.words import some
 _CREDENTIALS = re.compile(r"https?://[^/]*@|[\w+]+://[^/:]*:[^/]*@", re.IGNORECASE)  # ssh://git@host has none
 
 
-def check_deploy(workspace: Workspace, deploy: str, names: Collection[str]) -> None:
-    """Refuses a deploy whose product is not in git, or that would bundle a report on withheld code."""
-    root, own = workspace.root, products_of(workspace, [deploy])
-    for top in (relative(top, root) for name in own for top in owned(root, workspace.config.products[name])):
-        if not os.path.lexists(root / top) or not any(name == top or name.startswith(f"{top}/") for name in names):
+def check_deploy(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
+    """Refuses a deploy that lacks its product, could ship something withheld, or has a package that needs it."""
+    root, config = workspace.root, workspace.config
+    product, withheld = config.deploys[deploy].product, Withheld(workspace, [deploy])
+    for top in [relative(top, root) for top in owned(root, config.products[product])] if product else ():
+        if not os.path.lexists(root / top) or not _tracks(tracked, top):
             raise TiercelError(
                 f"{deploy} cannot be built from this tree: its product owns {top}, where git tracks nothing. "
-                f"Add the files, or mend products.{own[0]}.owns."
+                f"Add the files, or fix products.{product}.owns."
             )
-    withheld = Withheld(workspace, [deploy])
+    _refuse_reports_of_withheld(workspace, deploy, withheld)
+    if product and (pins := config.products[product].pins):
+        from tiercel.environments.indexes.mirrors import check_lockable
+
+        check_lockable(root, pins)  # or `uv lock` could ask the public index for a private name
+    if not withheld:
+        return
+    refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
+    for text in config.deploys[deploy].ships or ():
+        if not workspace.absence.explains(text) and not _tracks(tracked, relative(root / text, root)):
+            raise TiercelError(
+                f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
+                "can hold. Add the files, or take it out of the list."
+            )
+    dependencies = Dependencies(workspace, withheld, tracked)
+    dependencies.refuse_imported(deploy)
+    dependencies.refuse_unbuildable(deploy)
+
+
+def _tracks(tracked: Collection[str], path: str) -> bool:
+    return any(is_in(name, path) for name in tracked)
+
+
+def _refuse_reports_of_withheld(workspace: Workspace, deploy: str, withheld: Withheld) -> None:
+    root = workspace.root
     for report in reports_of(workspace, deploy):
-        places = [report.path or ""]
+        places = [root / (report.path or "")]
         if report.suite is not None:
-            places = []
-            for project in (batch.project for batch in plan(workspace, [report.suite]).batches):
-                places += [project.check.cwd] if project.check else map(str, project.places or [root])
-        owners = [withheld.owner(relative(root / place, root)) for place in places]
+            projects = (batch.project for batch in plan(workspace, [report.suite]).batches)
+            places = [place for project in projects for place in places_of(project, root) or [root]]
+        owners = [withheld.owner(relative(place, root)) for place in places]
         if owners and all(owners):
             raise TiercelError(
                 f'{deploy} cannot bundle the report "{report.id}", which is of the product {owners[0]}. '
@@ -70,13 +94,9 @@ def check_replaceable(workspace: Workspace, folder: Path, marker: str) -> None:
 def doubts(workspace: Workspace, deploy: str) -> Iterator[str]:
     """Warnings of what the configuration allows, though it may not be meant."""
     root, withheld = workspace.root, Withheld(workspace, [deploy])
-    domains = workspace.domains.values()
-    gone = {
-        other.name
-        for other in domains
-        if other.sources and all(relative(top, root) in withheld for top in other.sources)
-    }
-    for domain in (other for other in domains if other.sources and other.name not in gone):
+    sources = {name: domain.sources for name, domain in workspace.domains.items() if domain.sources}
+    gone = {name for name in sources if all(relative(top, root) in withheld for top in sources[name])}
+    for domain in (workspace.domains[name] for name in sources if name not in gone):
         yield from (f"{domain.name} uses {used}, which {deploy} does not ship" for used in domain.uses if used in gone)
 
 
@@ -148,31 +168,9 @@ def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
 
 def _untracked(workspace: Workspace) -> Iterator[str]:
     """The untracked files, except what Tiercel, Python and the delegates' runners write."""
-    root, table = workspace.root, workspace.config
-    others = (report.path for client in table.clients.values() for report in client.docs.coverage if report.path)
+    root, config = workspace.root, workspace.config
+    others = (report.path for client in config.clients.values() for report in client.docs.coverage if report.path)
     outputs = {*workspace.outputs, *(Path(os.path.normpath(root / path / "coverage")) for path in others)}
     for name in git.files(root, "--others", "--exclude-standard") or ():
         if not is_tool_path(name) and not within(root / name, outputs):
             yield name
-
-
-def refuse_leaks(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
-    """Refuses a tree from which something withheld could ship, or in which a shipped package needs it."""
-    table = workspace.config
-    if (product := table.deploys[deploy].product) and (pins := table.products[product].pins):
-        from tiercel.environments.indexes.mirrors import check_lockable
-
-        check_lockable(workspace.root, pins)  # or `uv lock` could ask the public index for a private name
-    if not (withheld := Withheld(workspace, [deploy])):
-        return
-    refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
-    for text in table.deploys[deploy].ships or ():
-        top = f"{relative(workspace.root / text, workspace.root)}/"
-        if not workspace.absence.explains(text) and not any(f"{name}/".startswith(top) for name in tracked):
-            raise TiercelError(
-                f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
-                "can hold. Add the files, or take it out of the list."
-            )
-    dependencies = Dependencies(workspace, withheld, tracked)
-    dependencies.refuse_imported(deploy)
-    dependencies.refuse_unbuildable(deploy)

@@ -26,6 +26,8 @@ _LOWER_BOUND = "a process left no data, so more may have run than it shows"
 
 
 class Found(Struct, frozen=True):
+    """A report as it was found. It has no folder if it is missing, or may not be shown."""
+
     report: Report
     folder: Path | None
     command: str | None
@@ -56,7 +58,7 @@ class Reports:
         self._known = known
         self._outputs = set(map(str, workspace.outputs))
         self._below = defaultdict(list)
-        """Those that are Python, under each path that leads to them."""
+        """The known Python files, under each path that leads to them."""
         for name in (name for name in known if name.endswith(".py")):
             for top in (name, *above(name)):
                 self._below[top or "."].append(name)

@@ -18,11 +18,13 @@ from tiercel.coverage.gates.inputs import METRICS
 from tiercel.coverage.gates.scope import measured_sources
 from tiercel.errors import TiercelError
 from tiercel.graph.plan import Batch, Plan
-from tiercel.release.deploys import Withheld
+from tiercel.release.deploys import Withheld, places_of
 from tiercel.tree import above, relative, within
 
 
 class Shipped:
+    """What one deploy ships, as a plan that can be run and gated."""
+
     def __init__(self, workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
         self.deploy = deploy
         self._workspace = workspace
@@ -71,7 +73,7 @@ class Shipped:
                 )
 
     def gate_names(self) -> list[str]:
-        """Those of the table that will judge it."""
+        """The configured gates that will judge it."""
         gates = self.plan.workspace.config.gates
         names = [noun for noun in METRICS if getattr(gates, noun) is not None]
         names += [subkey(kind, name) for kind in ("levels", "domains", "paths") for name in getattr(gates, kind)]
@@ -82,11 +84,8 @@ class Shipped:
     def _ships(self, path: Path) -> bool:
         return relative(path, self._root) not in self._withheld
 
-    def _places(self, project: Project) -> tuple[Path, ...]:
-        return (Path(os.path.normpath(self._root / project.check.cwd)),) if project.check else project.places
-
     def _is_present(self, project: Project) -> bool:
-        return not all(map(is_absent, self._places(project)))
+        return not all(map(is_absent, places_of(project, self._root)))
 
     def _owed(self, domain: str, projects: list[Project], sources: dict[str, tuple[Path, ...]]) -> list[Project]:
         """Tests speak for the code that they test, so they are owed even where `ships` leaves them behind."""
@@ -98,11 +97,11 @@ class Shipped:
             return common
         # These may test anything.
         unplaced = (project for project in common if project.check or not (measured or project.folder))
-        return [*unplaced, *(project for project in common if any(map(self._ships, self._places(project))))]
+        return [*unplaced, *(project for project in common if any(map(self._ships, places_of(project, self._root))))]
 
     def _without_products(self, project: Project) -> Project | None:
-        """Less what a withheld product owns of it; None if that is all."""
-        places = self._places(project)
+        """The project without the paths that a withheld product owns; None if it owns them all."""
+        places = places_of(project, self._root)
         kept = tuple(place for place in places if not within(place, self._owned))
         if places and not kept:
             return None
@@ -112,7 +111,7 @@ class Shipped:
         return structs.replace(project, paths=kept, ignore=(*project.ignore, *inside))
 
     def _gates(self, part: Workspace) -> Gates:
-        """Those that have something to judge in what ships. The baseline is judged apart."""
+        """The gates that have something to judge in what ships. The baseline is judged apart."""
         whole, gates = self._workspace, self._workspace.config.gates
         if whole.sources and not part.sources:
             return Gates()
@@ -122,9 +121,9 @@ class Shipped:
         return structs.replace(
             gates,
             baseline=None,
-            levels={level: floors for level, floors in gates.levels.items() if level not in levels[0] - levels[1]},
-            domains={name: floors for name, floors in gates.domains.items() if name not in unshipped},
-            paths={pattern: floors for pattern, floors in gates.paths.items() if not self._is_withheld(pattern)},
+            levels={level: least for level, least in gates.levels.items() if level not in levels[0] - levels[1]},
+            domains={name: least for name, least in gates.domains.items() if name not in unshipped},
+            paths={pattern: least for pattern, least in gates.paths.items() if not self._is_withheld(pattern)},
         )
 
     def _is_withheld(self, pattern: str) -> bool:
@@ -152,7 +151,7 @@ def why_skipped(project: Project) -> str | None:
 
 
 def _narrowed(domain: Domain, sources: tuple[Path, ...], kept: Collection[str]) -> Domain:
-    """One that has lost all its sources must not come to stand for those that it uses."""
+    """The domain with only these sources. One that has lost them all must not come to stand for those that it uses."""
     uses = () if domain.sources and not sources else tuple(name for name in domain.uses if name in kept)
     return structs.replace(domain, sources=sources, uses=uses)
 
@@ -160,7 +159,7 @@ def _narrowed(domain: Domain, sources: tuple[Path, ...], kept: Collection[str]) 
 def plan_of(
     workspace: Workspace, projects: Iterable[Project], key: str, title: str, domains: Iterable[str] = ()
 ) -> Plan:
-    """Of exactly these projects, as they are given, which no selector can say."""
+    """A plan of exactly these projects, as they are given, which no selector can say."""
     chosen = {project.id: project for project in projects}
     workspace = structs.replace(workspace, projects=workspace.projects | chosen)
     ids = tuple(id for id in workspace.projects if id in chosen)

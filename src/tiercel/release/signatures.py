@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from urllib.parse import unquote
 
-from tiercel.config.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER
+from tiercel.config.outputs import ALLURE_MARKER, RECORD, REQUESTED_MARKER, SITE_MANIFEST
 
 Content = bytes | mmap.mmap
 _XML = rb"(?:<\?xml[^>]*>\s*)?"
@@ -43,7 +43,7 @@ _ANY_SIGNED = _json(signed=True)
 MARKERS = (
     (RECORD, _ANY_SIGNED),
     (REQUESTED_MARKER, _ANY_SIGNED),
-    ("manifest.json", _ANY_SIGNED),
+    (SITE_MANIFEST, _ANY_SIGNED),
     (ALLURE_MARKER, _ANY_SIGNED),
     ("manifest.json", _RUN),
     ("shard.json", _json(b"addopts", b"pythons")),

@@ -40,7 +40,9 @@ from tiercel.tasks.shard import find_coverage_settings, new_packer
 from tiercel.words import some
 
 
-class Proof:
+class ReleaseTests:
+    """The tests, checks and gates that must pass before some deploys are published."""
+
     def __init__(self, workspace: Workspace, shipped: Sequence[Shipped], suites: Sequence[Plan]) -> None:
         """Refuses what no run could prove."""
         self._workspace = workspace
@@ -64,7 +66,7 @@ class Proof:
             )
 
     def describe(self, terminal: Terminal, options: Options) -> None:
-        """In place of `run`."""
+        """Says what `run` would do."""
         GateSet(self.plan, options)  # refuses what it would refuse before a run
         for project in (batch.project for batch in self.plan.batches):
             why = why_skipped(project)
@@ -77,26 +79,27 @@ class Proof:
         for suite in self._suites:
             terminal.say("Would merge", f"a report of {suite.label}; until then, the one that there is stands in")
 
-    def run(self, terminal: Terminal, options: Options) -> tuple[bool, list[Result]]:
-        """Whether all is green; and if so, a result for each deploy and then for each suite."""
+    def run(self, terminal: Terminal, options: Options) -> list[Result]:
+        """If all is green, a result for each deploy and then for each suite. Otherwise there is none."""
         deploys = [_Deploy(part, options) for part in self._shipped]
         first = _SharedRun(self.plan, options, [*deploys, *(_Suite(suite, options) for suite in self._suites)])
         if not first.run().passed:
-            return False, []
+            return []
         if not (waiting := [deploy for deploy in deploys if deploy.waits]):
-            return True, first.results
+            return first.results
         rest = [project for deploy in waiting for project in not_run(deploy.shipped.baseline_tests, self.plan)]
         title = "what is withheld, only for the coverage that the baseline counts on"
         plan = plan_of(self._workspace, rest, waiting[0].plan.key, title)
         second = _SharedRun(plan, options, [_Baseline(deploy.shipped, options) for deploy in waiting], first.ran)
         second.run()
-        if met := all(result.passed for result in second.results):
-            terminal.say("Gate", "the baseline is met, and what became of the withheld tests decides nothing", "green")
-        return met, first.results
+        if not all(result.passed for result in second.results):
+            return []
+        terminal.say("Gate", "the baseline is met, and what became of the withheld tests decides nothing", "green")
+        return first.results
 
 
 def _united(project: Project, other: Project) -> Project:
-    """What runs of a project of which two plans hold different parts."""
+    """The project with all the tests that either of two plans selects of it."""
     paths = tuple(dict.fromkeys((*other.paths, *project.paths)))
     return structs.replace(project, paths=paths, ignore=tuple(path for path in project.ignore if path in other.ignore))
 
@@ -117,7 +120,7 @@ class _Part(GateSet):
 
 
 class _Suite(_Part):
-    """Its gates can stop the build, as under `--coverage`. Those that it is too narrow for are the deploy's."""
+    """A client's suite. A gate that it fails stops the build; one that it is too narrow for is left to the deploy."""
 
     @property
     def measures(self) -> bool:
@@ -206,7 +209,7 @@ class _SharedRun:
             self._first_report.add_from(self._environments[project.id].python, project, data_files, keep)
 
     def _start_report(self, run: Run, part: _Part, ran: Sequence[_Ran]) -> ReportBuilder:
-        """A merge that has been given what has run so far."""
+        """Starts a part's merge, and gives it the data of the projects that have run."""
         self._environments = run.environments | {done.project.id: done.environment for done in ran if done.environment}
         ids = (batch.project.id for batch in part.plan.batches)
         report = ReportBuilder(part.plan)
@@ -224,7 +227,8 @@ class _SharedRun:
         if is_first:
             self.ran = [*self._earlier]
             for id, state in run.projects.items():
-                self.ran.append(_Ran(state.project, run.environments.get(id), _anchored(state.result, result.folder)))
+                batch = _with_absolute_paths(state.result, result.folder)
+                self.ran.append(_Ran(state.project, run.environments.get(id), batch))
             result.merge = "running"
             run.recorder.save()
         known_problems = [] if self._earlier else list(result.problems)
@@ -275,7 +279,7 @@ class JudgePart(Kind, frozen=True):
         return PASSED if self.shared.judge(run, self.part) else FAILED
 
 
-def _anchored(batch: BatchResult, folder: Path) -> BatchResult:
+def _with_absolute_paths(batch: BatchResult, folder: Path) -> BatchResult:
     pieces = [
         structs.replace(piece, data=[structs.replace(file, path=str(folder / file.path)) for file in piece.data])
         for piece in batch.pieces

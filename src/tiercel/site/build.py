@@ -16,6 +16,7 @@ from tiercel.agent import log
 from tiercel.config.footprints import choose_footprint
 from tiercel.config.model import Project, Workspace
 from tiercel.config.options import Options
+from tiercel.config.outputs import SITE_MANIFEST
 from tiercel.config.products import with_products
 from tiercel.environments import extras, interpreters
 from tiercel.environments.pool import Environment, Environments
@@ -42,12 +43,12 @@ def document(workspace: Workspace, client: str, *, current: bool = False, port: 
     """Builds a client's site. With a `port` (0 for any), it then serves the site until it is interrupted."""
     check_declared(client, workspace.config.clients, "client")
     extras.require("site", _EXTRA, "Building a site")
-    from tiercel.site.writing import MANIFEST, write_site
+    from tiercel.site.writing import write_site
 
     terminal, signals, folder = Terminal(sys.stdout), Signals(), workspace.site_dir(client)
     warnings: list[str] = []
     with explained(), signals.handled(), signals.raising():
-        check_replaceable(workspace, folder, MANIFEST)
+        check_replaceable(workspace, folder, SITE_MANIFEST)
         prepare_state(workspace.state)
         public, openapi = Public(workspace, client), workspace.config.clients[client].docs.openapi
         with tempfile.TemporaryDirectory() as scratch:

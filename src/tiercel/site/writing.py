@@ -11,6 +11,7 @@ import msgspec
 
 from tiercel import files
 from tiercel.config.model import Workspace
+from tiercel.config.outputs import SITE_MANIFEST
 from tiercel.config.sections import docs_paths
 from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
@@ -23,7 +24,6 @@ from tiercel.site.references import References
 from tiercel.site.reports import coverage_part
 
 FORMAT = 1
-MANIFEST = "manifest.json"
 
 
 def write_site(
@@ -32,10 +32,10 @@ def write_site(
     """Writes the site, and returns how many pages its menu reaches. `app_document` is what `openapi.app` gave."""
     root, docs = workspace.root, workspace.config.clients[client].docs
     title = docs.title or (docs.api_docs and docs.api_docs.name) or client
-    shown = {key: root / text for key, text in docs_paths(docs) if key != "references" and public(text)}
-    for key, text in docs_paths(docs):
-        if key not in (*shown, "references"):
-            warn(f"{key} is left out: {text} is missing or withheld, or git ignores or filters it")
+    named = {key: text for key, text in docs_paths(docs) if key != "references"}
+    shown = {key: root / text for key, text in named.items() if public(text)}
+    for key in (key for key in named if key not in shown):
+        warn(f"{key} is left out: {named[key]} is missing or withheld, or git ignores or filters it")
     references = References(workspace, docs, public, warn)
     parts = references.parts()
     if docs.api_docs:
@@ -57,7 +57,7 @@ def write_site(
     }
     home = Page("index.html", title, "home", {"reports": reports, "sections": [part.menu for part in parts]})
     own = {
-        MANIFEST: json.dumps(msgspec.to_builtins(manifest), indent=1).encode() + b"\n",
+        SITE_MANIFEST: json.dumps(msgspec.to_builtins(manifest), indent=1).encode() + b"\n",
         "site.css": Path(__file__).with_name("site.css").read_bytes(),
     }
     parts = [Part(Entry(title), [home], own), *parts, coverage, Part(Entry(""), [], references.linked)]
@@ -77,7 +77,7 @@ def _write(workspace: Workspace, client: str, parts: list[Part], title: str, men
                 text = fill(f"{page.template}.html", site=title, to=partial(link, page=page.path), **own, **page.values)
                 _put(staged, page.path, text.encode(errors="backslashreplace"))
         with Lock(outputs_lock(workspace)):
-            check_replaceable(workspace, target, MANIFEST)
+            check_replaceable(workspace, target, SITE_MANIFEST)
             files.swap_in(staged, target)
 
 

@@ -24,13 +24,15 @@ _UNDATED = "it holds an artifact, but no commit there says which source it came 
 
 
 class Publication:
-    """One artifact on its way to one target: `read_target`, then `prepare`, then `deliver`."""
+    """One artifact on its way to one target: `prepare`, then `deliver`."""
 
     def __init__(self, root: Path, source: str, deploy: str, target: Target, scratch: Path) -> None:
-        """`source` is the workspace's commit."""
+        """Reads the target, and refuses one that is not for this deploy. `source` is the workspace's commit."""
         self.target = target
         self.deploy = deploy
         self.branch = ""
+        self.parent: str | None = None
+        """The target's last commit, if it has any."""
         self.changes: dict[str, str] = {}
         """For each file that the commit changes: A, M, T or D."""
         self.commit = ""
@@ -41,36 +43,30 @@ class Publication:
         self._root = root
         self._source = source
         self._scratch = Scratch(scratch, root)
-        self._parent: str | None = None
         self._refs: dict[str, str] = {}
         self._release: Release | None = None
         self._held: dict[str, Entry] = {}
         self._released: dict[str, Entry] = {}
         self._digests: dict[str, str] = {}
         self._ours: set[str] = set()
-
-    @property
-    def is_first(self) -> bool:
-        """Whether the target has no commit yet."""
-        return self._parent is None
-
-    def read_target(self) -> None:
-        """Takes the target's last commit and its last release, and refuses a target that is not for this deploy."""
-        target, scratch = self.target, self._scratch
         with self._explained("read"):
-            if target.kind == "checkout":
-                targets.check_clean(target)
-            if target.kind == "new":
-                scratch.git("init", "--quiet", "--bare", "--template=", str(scratch.folder))
-            else:
-                options = ("--quiet", "--bare", "--template=", "--no-local", "--depth=1", "--no-tags", "--origin=from")
-                scratch.git("clone", *options, "--", target.address, str(scratch.folder))
-                scratch.git("config", "--remove-section", "remote.from")  # its URL may hold credentials
-                self._refs = self._list_refs()
-            self.branch = scratch.text("symbolic-ref", "HEAD")
-            self._parent = scratch.text("for-each-ref", "--format=%(objectname)", self.branch) or None
-            if self._parent:
-                self._read_release(self._parent)
+            self._read_target()
+
+    def _read_target(self) -> None:
+        target, scratch = self.target, self._scratch
+        if target.kind == "checkout":
+            targets.check_clean(target)
+        if target.kind == "new":
+            scratch.git("init", "--quiet", "--bare", "--template=", str(scratch.folder))
+        else:
+            options = ("--quiet", "--bare", "--template=", "--no-local", "--depth=1", "--no-tags", "--origin=from")
+            scratch.git("clone", *options, "--", target.address, str(scratch.folder))
+            scratch.git("config", "--remove-section", "remote.from")  # its URL may hold credentials
+            self._refs = self._list_refs()
+        self.branch = scratch.text("symbolic-ref", "HEAD")
+        self.parent = scratch.text("for-each-ref", "--format=%(objectname)", self.branch) or None
+        if self.parent:
+            self._read_release(self.parent)
 
     def _read_release(self, tip: str) -> None:
         scratch = self._scratch
@@ -101,9 +97,9 @@ class Publication:
 
     def _is_source(self, commit: str) -> bool:
         """Whether the target is a source tree. A fork with unfetched commits is known by its configuration."""
-        table = None if self._release else self._held.get("pyproject.toml")
-        has_table = table is not None and b"[tool.tiercel" in self._scratch.blob(table.id)
-        return has_table or bool(git.ask(self._root, "merge-base", "HEAD", commit))
+        pyproject = None if self._release else self._held.get("pyproject.toml")
+        is_configured = pyproject is not None and b"[tool.tiercel" in self._scratch.blob(pyproject.id)
+        return is_configured or bool(git.ask(self._root, "merge-base", "HEAD", commit))
 
     def _list_refs(self) -> dict[str, str]:
         """The target's branch and its notes of releases, as they are now."""
@@ -116,12 +112,12 @@ class Publication:
         with self._explained("prepare the commit for"):
             (scratch.folder / "info").mkdir(exist_ok=True)
             (scratch.folder / "info" / "attributes").write_text("* -filter\n")  # LFS would leave its objects here
-            scratch.git("read-tree", self._parent or "--empty")
+            scratch.git("read-tree", self.parent or "--empty")
             leaving = nul_terminated(name for name in self._held if name in self._ours)
             scratch.git_in(copier.top, "update-index", "--force-remove", "-z", "--stdin", feed=leaving)
             adding = nul_terminated(copier.digests)
             scratch.git_in(copier.top, "update-index", "--add", "--replace", "-z", "--stdin", feed=adding)
-            tree, before = scratch.text("write-tree"), self._parent or scratch.text("mktree")
+            tree, before = scratch.text("write-tree"), self.parent or scratch.text("mktree")
             fields = os.fsdecode(scratch.git("diff-tree", "-r", "-z", "--name-status", before, tree)).split("\0")
             self.changes = dict(zip(fields[1::2], fields[::2], strict=False))
             if self._only_times_differ(copier):
@@ -129,17 +125,18 @@ class Publication:
                 self.changes = {}
             if self.changes:
                 self._find_losses(scratch.files(tree), copier.top)
-                self.commit = scratch.commit(tree, self._parent, releases.message(self.deploy, self._source))
+                self.commit = scratch.commit(tree, self.parent, releases.message(self.deploy, self._source))
             if self.target.kind == "checkout":
                 targets.check_room(self.target, self.changes)
 
     def _find_losses(self, coming: Mapping[str, Entry], artifact: Path) -> None:
-        release = self._release
+        release, root = self._release, self._root
         if release:
-            self.newer = releases.why_not_after(self._root, release, self._source)
+            self.newer = releases.why_not_after(root, release, self._source)
         elif self._released:
             self.newer = _UNDATED
-        edits = Edits(self._scratch, self._root, release.sources[0] if release else None, self._released, self._digests)
+        source = release.sources[0] if release and releases.has_commit(root, release.sources[0]) else None
+        edits = Edits(self._scratch, root, source, self._released, self._digests)
         self.edited = edits.lost(self.changes, self._held, coming, artifact)
 
     def check_unmoved(self) -> None:
@@ -152,7 +149,7 @@ class Publication:
             if target.kind == "new":
                 moved = target.folder.exists() and any(target.folder.iterdir())
             else:
-                moved = self._list_refs() != self._refs | ({self.branch: self._parent} if self._parent else {})
+                moved = self._list_refs() != self._refs | ({self.branch: self.parent} if self.parent else {})
             if moved and target.kind == "remote" and self.changes:
                 self._push(f"{self.commit}:{self.branch}", "--dry-run")  # for git's own words, where it has any
         if moved:
@@ -170,7 +167,7 @@ class Publication:
             if target.kind == "remote":
                 self._push(f"{self.commit}:{self.branch}")
             elif target.kind == "checkout":
-                targets.advance(target, scratch.folder, self.branch, self._parent, self.changes)
+                targets.advance(target, scratch.folder, self.branch, self.parent, self.changes)
             else:
                 targets.create(target, scratch.folder)
 
@@ -188,7 +185,7 @@ class Publication:
             log.debug("%s refused the ref, so an empty commit records the source", self.target.shown)
             others = (known for known in release.sources if not releases.is_ancestor(self._root, known, source))
             message = releases.message(self.deploy, source, *others)
-            self._push(f"{self._scratch.commit(f'{self._parent}^{{tree}}', self._parent, message)}:{self.branch}")
+            self._push(f"{self._scratch.commit(f'{self.parent}^{{tree}}', self.parent, message)}:{self.branch}")
 
     def _push(self, refspec: str, *options: str) -> None:
         self._scratch.git("push", "--quiet", *options, "--", self.target.address, refspec)
@@ -210,5 +207,5 @@ class Publication:
             what = f"{self.target.shown} rejected the push" if rejected else f"Cannot {verb} {self.target.shown}"
             raise TiercelError(
                 f"{what}. git says:\n{failure}Nothing was forced: it and the last artifact of {self.deploy} are as "
-                "they were. Mend the cause, and publish again."
+                "they were. Fix the cause, and publish again."
             ) from None

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def last_release(scratch: Scratch, tip: str, refs: Mapping[str, str]) -> Release
 def why_not_after(root: Path, release: Release, head: str) -> str | None:
     """Why publishing `head` may undo this release, and what to do about it."""
     for source in (commit for commit in release.sources if not is_ancestor(root, commit, head)):
-        known, came = _has_commit(root, source), f"its last release came from {source[:12]}"
+        known, came = has_commit(root, source), f"its last release came from {source[:12]}"
         if known and is_ancestor(root, head, source):
             return f"{came}, which is newer than this commit, {head[:12]}. Publish from that commit or a later one"
         if known and _was_rewritten_into(root, source, head):
@@ -68,7 +69,7 @@ def fetch_history(root: Path) -> bool:
     return not git.is_shallow(root)
 
 
-def _has_commit(root: Path, commit: str) -> bool:
+def has_commit(root: Path, commit: str) -> bool:
     return git.ask(root, "cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
@@ -96,23 +97,17 @@ def _was_rewritten_into(root: Path, source: str, head: str) -> bool:
     )
 
 
+@dataclass
 class Edits:
     """Finds what others did in a target. It compares git's objects, so converted line endings are no edit."""
 
-    def __init__(
-        self,
-        scratch: Scratch,
-        root: Path,
-        source: str | None,
-        released: Mapping[str, Entry],
-        digests: Mapping[str, str],
-    ) -> None:
-        """Takes the last release: its source commit, its files, and the digests in its manifest."""
-        self._scratch = scratch
-        self._root = root
-        self._source = source if source and _has_commit(root, source) else None
-        self._released = released
-        self._digests = digests
+    scratch: Scratch
+    root: Path
+    source: str | None
+    """The last release's source commit, if the workspace has it."""
+    released: Mapping[str, Entry]
+    """The last release's files. `digests` are those in its manifest."""
+    digests: Mapping[str, str]
 
     def lost(
         self, names: Collection[str], held: Mapping[str, Entry], coming: Mapping[str, Entry], artifact: Path
@@ -120,9 +115,9 @@ class Edits:
         """Those of `names` in which replacing `held` by `coming` loses someone's work, and what that work was."""
         amended, found = self._amended(names), {}
         for name in names:
-            base, theirs, ours = self._released.get(name), held.get(name), coming.get(name)
+            base, theirs, ours = self.released.get(name), held.get(name), coming.get(name)
             if theirs is None:
-                if base or name in self._digests:
+                if base or name in self.digests:
                     found[name] = "deleted"
             elif base is None:
                 if not self._was_in_source(name, theirs):
@@ -139,34 +134,34 @@ class Edits:
 
     def _amended(self, names: Collection[str]) -> set[str]:
         """The files that the release's own commit holds otherwise than Tiercel wrote them."""
-        listed = {name: self._released[name] for name in names if name in self._released and name in self._digests}
+        listed = {name: self.released[name] for name in names if name in self.released and name in self.digests}
         blobs = {name: entry.id for name, entry in listed.items() if entry.mode != _SUBMODULE}
         amended = listed.keys() - blobs.keys()
-        for name, content in zip(blobs, self._scratch.blobs(list(blobs.values())), strict=True):
+        for name, content in zip(blobs, self.scratch.blobs(list(blobs.values())), strict=True):
             forms = (content, content.replace(b"\n", b"\r\n"))
-            if all(hashlib.sha256(form).hexdigest() != self._digests[name] for form in forms):
-                original = self._source and git.run(self._root, "cat-file", "blob", f"{self._source}:./{name}").stdout
+            if all(hashlib.sha256(form).hexdigest() != self.digests[name] for form in forms):
+                original = self.source and git.run(self.root, "cat-file", "blob", f"{self.source}:./{name}").stdout
                 if not original or content not in (original, original.replace(b"\r\n", b"\n")):
                     amended.add(name)
         return amended
 
     def _has_new_mode(self, name: str, base: Entry, theirs: Entry) -> bool:
         """The manifest has no modes, so the source tells whether the release's own commit was amended."""
-        listing = git.run(self._root, "ls-tree", "-z", self._source, "--", name).stdout if self._source else b""
+        listing = git.run(self.root, "ls-tree", "-z", self.source, "--", name).stdout if self.source else b""
         return theirs.mode != base.mode or theirs.mode != entries(listing).get(name, base).mode
 
     def _was_in_source(self, name: str, theirs: Entry) -> bool:
         """Whether the source has had this very file since the release, whatever became of it there later."""
-        since = f"{self._source}..HEAD" if self._source else "HEAD"
+        since = f"{self.source}..HEAD" if self.source else "HEAD"
         options = ("--format=", "--raw", "--no-abbrev", "--no-renames", "--no-follow", "--root", "--full-history")
-        rows = (git.ask(self._root, "log", *options, since, "--", name) or "").splitlines()
+        rows = (git.ask(self.root, "log", *options, since, "--", name) or "").splitlines()
         return any(tuple(row.split()[1:4:2]) == theirs for row in rows)
 
     def _is_kept(self, name: str, base: Entry, theirs: Entry, ours: Entry | None, artifact: Path) -> bool:
         """Whether git only normalised the file, or the new one has every change that was made to it."""
         if any(entry.mode == _SUBMODULE for entry in (base, theirs, ours) if entry):
             return False
-        scratch, before = self._scratch, self._scratch.blob(base.id)
+        scratch, before = self.scratch, self.scratch.blob(base.id)
         normalised = scratch.git_in(artifact, "hash-object", "--stdin", f"--path={name}", feed=before)
         if normalised.decode().strip() == theirs.id:
             return True

@@ -31,10 +31,10 @@ class Target(Struct, frozen=True):
         return Path(self.address)
 
 
-def target_of(workspace: Workspace, deploy: str, *, private: bool) -> Target:
-    section, root = workspace.config.deploys[deploy], workspace.root
-    written = section.publish_private if private else section.publish
-    key = f"deploys.{deploy}.publish{'-private' if private else ''}"
+def target_of(workspace: Workspace, deploy: str, name: str) -> Target:
+    """The target that a deploy has under the key `name`, which is `publish` or `publish-private`."""
+    section, root, key = workspace.config.deploys[deploy], workspace.root, f"deploys.{deploy}.{name}"
+    written = section.publish if name == "publish" else section.publish_private
     if written is None:
         raise TiercelError(f"pyproject.toml: {key} is not set. Name a git remote or a folder there.")
     remote = git.ask(root, "remote", "get-url", "--push", "--", written)
@@ -56,7 +56,7 @@ def target_of(workspace: Workspace, deploy: str, *, private: bool) -> Target:
     if (folder / ".git").exists():
         return Target("checkout", str(folder), shown)
     if not folder.parent.is_dir() or (folder.suffix == ".git" and not folder.exists()):
-        raise refuse("which does not exist. Mend the path, or create the repository.")
+        raise refuse("which does not exist. Fix the path, or create the repository.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise refuse("which Tiercel did not make. Name an empty folder, a new one, or a git repository.")
     return Target("new", str(folder), shown)

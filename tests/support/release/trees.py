@@ -50,6 +50,10 @@ def with_a_product(workspace):
     return workspace
 
 
+def edit_config(workspace, old, new):
+    workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace(old, new))
+
+
 def manifest(workspace, deploy):
     return json.loads(workspace.read(f"dist/{deploy}/tiercel-manifest.json"))
 

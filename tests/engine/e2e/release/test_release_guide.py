@@ -27,7 +27,7 @@ def test_the_guide_works_as_typed_and_each_artifact_passes_its_tests_elsewhere(t
     assert published.tiercel("test", "cyberia").last_line == "7 passed, 0 failed, 0 skipped"
 
 
-def test_the_guides_table_is_the_platforms():
+def test_the_guide_shows_the_platforms_configuration():
     def holds(whole, part):
         return all(holds(whole[key], part[key]) for key in part) if isinstance(part, dict) else whole == part
 
@@ -36,7 +36,7 @@ def test_the_guides_table_is_the_platforms():
     assert holds(tomllib.loads((REPOSITORY / "pyproject.toml").read_text()), tomllib.loads(shown))
 
 
-def test_the_table_of_the_site_page_makes_what_it_lists(workspace):
+def test_the_example_configuration_of_a_site_makes_the_files_that_the_manual_lists(workspace):
     needs_site()
     workspace.table(*blocks("docs/site.md", "toml"))
     workspace.add_test("shop:unit", "pass")

@@ -129,7 +129,7 @@ def test_the_menu_reaches_every_page_and_no_link_is_broken(page, site):
     assert [link for link in fragments if unquote(link.fragment) not in anchors[link.url]] == []
 
 
-def test_on_a_phone_labels_are_text_doubts_are_seen_and_nothing_overflows(page, site):
+def test_on_a_phone_labels_are_escaped_warnings_are_visible_and_nothing_overflows(page, site):
     page.set_viewport_size({"width": 375, "height": 700})
 
     def visit(label):

@@ -1,3 +1,5 @@
+"""`tiercel build` without publishing: what an artifact holds, and what stops a build."""
+
 import hashlib
 import json
 import os
@@ -78,11 +80,13 @@ def test_a_build_tests_each_suite_once_and_ships_the_tracked_tree_with_its_repor
     assert (elsewhere.root / "dist/api/pyproject.toml").stat().st_mode & 0o777 == 0o644
 
 
-def test_a_missing_stale_or_failed_report_is_named(shop):
+def test_a_missing_report_is_left_out_with_a_warning(shop):
     missing = shop.run("build", "api")
     assert missing.exit_code == 0 and "left out" in missing.stdout and "tiercel test shop" in missing.stdout
     assert not (shop.root / "dist/api/docs").exists() and shop.read("dist/.gitignore") == "*\n"
 
+
+def test_a_stale_report_from_a_failed_run_is_bundled_with_both_warnings(shop):
     shop.tiercel("test", "shop", env={"COVERAGE_MIN": "100"})
     shop.write("src/shop/new.py", "x = 1")
     reused = shop.run("build", "api")
@@ -90,12 +94,12 @@ def test_a_missing_stale_or_failed_report_is_named(shop):
     assert "from a failed run" in reused.stdout and "from other sources" in reused.stdout
 
 
-@pytest.mark.parametrize("harm", ["failure", pytest.param("gate", marks=pytest.mark.slow)])
-def test_a_failure_or_a_missed_gate_leaves_the_last_artifact_whatever_the_variables_say(shop, harm):
+@pytest.mark.parametrize("cause", ["failure", pytest.param("gate", marks=pytest.mark.slow)])
+def test_a_failed_test_or_gate_keeps_the_last_artifact_despite_lenient_variables(shop, cause):
     shop.write("dodo.py", "from tiercel.doit import *")
     assert shop.run("doit", "build:api").exit_code == 0
     last = shop.contents("dist")
-    if harm == "gate":
+    if cause == "gate":
         shop.table("[tool.tiercel.gates]\nstatements = 99")
     else:
         shop.write("src/shop/__init__.py", "def checkout(): pass")
@@ -144,7 +148,7 @@ def test_an_ignored_source_that_the_tests_need_stops_the_build(shop):
     assert not any(b"local_" in content for name, content in shop.contents("dist/api/docs").items())
 
 
-def test_the_reports_survive_git_add_whatever_the_tree_ignores(shop):
+def test_git_add_in_an_artifact_takes_its_reports_despite_the_trees_gitignore(shop):
     shop.write(".gitignore", "dist\ncoverage/\n*.html\n*.json")
     shop.write("docs/.gitignore", "coverage")
     shop.write("js/coverage/index.html", "theirs")

@@ -34,7 +34,7 @@ def is_refused(workspace, *words):
     return workspace.run("build", "open").is_refusal("products.vault.owns names private", "moved", *words)
 
 
-def test_most_of_it_cannot_move_unnoticed_and_later_removals_do_not_hide_that(vault):
+def test_moving_most_of_a_product_is_refused_also_after_later_removals(vault):
     move(vault, *MODULES)
     assert is_refused(vault, "mostly moved, one of them to paid/")
 
@@ -61,7 +61,7 @@ def test_a_move_that_git_does_not_call_a_rename_is_found(vault, way):
     assert is_refused(vault, "paid/")
 
 
-def test_its_sources_cannot_move_away_from_tests_that_outweigh_them(vault):
+def test_moving_a_products_sources_is_refused_though_most_of_its_files_stay(vault):
     vault.table('[tool.tiercel.domains.vault]\nsources = ["private/src"]')
     vault.write("private/src/safe.py", f"KEY = '{MARK}'")
     vault.commit()
@@ -72,7 +72,7 @@ def test_its_sources_cannot_move_away_from_tests_that_outweigh_them(vault):
     assert is_refused(vault, "in private/src have all moved", "paid/safe.py")
 
 
-def test_files_may_be_deleted_or_renamed_within_it_while_one_leaves(vault):
+def test_one_file_may_leave_a_product_while_others_are_deleted_or_renamed_within_it(vault):
     move(vault, "keys")
     vault.git("mv", "private/locks.py", "private/bolts.py")
     vault.git("rm", "--quiet", "private/README.md")
@@ -98,7 +98,7 @@ def test_the_public_part_may_have_left_before_the_folder_became_a_product(worksp
     assert workspace.run("build", "open").exit_code == 0 and marked(workspace.contents("dist")) == []
 
 
-def test_publishing_from_a_shallow_clone_fetches_the_history_that_tells_of_a_move(vault, tmp_path):
+def test_publishing_from_a_shallow_clone_fetches_the_history_and_finds_the_move(vault, tmp_path):
     target = bare(tmp_path / "open.git")
     move(vault, *MODULES)
     vault.commit()

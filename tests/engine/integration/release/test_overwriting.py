@@ -9,7 +9,7 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 
 
 class Target:
-    """`work` is where a maintainer edits it."""
+    """A repository to publish to. `work` is a checkout in which a maintainer edits it."""
 
     def __init__(self, kind, top):
         self.kind = kind
@@ -22,7 +22,7 @@ class Target:
 
     def save(self, work, *options):
         work.git("add", "--all")
-        work.git("commit", "--quiet", "--message", "Hotfix") if not options else work.git("commit", *options)
+        work.git("commit", *(options or ("--quiet", "--message", "Hotfix")))
         if self.kind == "remote":
             work.git("push", "--quiet", "--force")
 
@@ -58,7 +58,7 @@ def shop(workspace, target, private):
     return workspace
 
 
-either = pytest.mark.parametrize("target", ["remote", "checkout"], indirect=True)
+remote_and_checkout = pytest.mark.parametrize("target", ["remote", "checkout"], indirect=True)
 
 
 def publish(shop, *flags):
@@ -71,8 +71,8 @@ def change(shop, name, text):
     return shop.git("rev-parse", "HEAD").strip()
 
 
-@either
-def test_others_work_is_named_before_any_test_and_goes_only_with_overwrite_in_a_new_commit(shop, target, private):
+@remote_and_checkout
+def test_edits_in_the_target_are_listed_before_any_test_and_only_overwrite_undoes_them(shop, target, private):
     publish(shop)
     work = target.work
     work.write("a.txt", "hotfix")
@@ -103,7 +103,7 @@ def test_others_work_is_named_before_any_test_and_goes_only_with_overwrite_in_a_
     assert checked_out(target.work) == shop.contents("dist/web") | {"CNAME": b"theirs"}
 
 
-@either
+@remote_and_checkout
 def test_an_older_commit_is_refused_also_after_a_release_that_changed_nothing(shop, target):
     publish(shop)
     between = change(shop, "a.txt", "a mistake")
@@ -117,7 +117,7 @@ def test_an_older_commit_is_refused_also_after_a_release_that_changed_nothing(sh
 
 
 @pytest.mark.slow
-def test_a_host_that_takes_only_branches_learns_of_such_a_release_from_an_empty_commit(shop, target):
+def test_an_empty_commit_records_an_unchanged_release_if_the_host_takes_only_branches(shop, target):
     target.repository.write("hooks/update", '#!/bin/sh\ntest "$1" = refs/heads/trunk\n').chmod(0o755)
     publish(shop)
     between = change(shop, "a.txt", "a mistake")
@@ -134,8 +134,8 @@ def test_overwrite_is_refused_where_nothing_is_published(shop):
 
 
 @pytest.mark.slow
-@either
-def test_an_edit_that_the_source_has_taken_in_is_not_lost_but_a_rollback_would_be(shop, target):
+@remote_and_checkout
+def test_an_edit_that_the_source_has_too_is_accepted_but_a_rollback_in_the_target_is_not(shop, target):
     change(shop, "d.txt", "second")
     publish(shop)
     work, fixed = target.work, LINES.replace("line 3", "fixed")
@@ -156,8 +156,8 @@ def test_an_edit_that_the_source_has_taken_in_is_not_lost_but_a_rollback_would_b
 
 
 @pytest.mark.slow
-@either
-def test_converted_line_endings_are_no_edit(shop, target):
+@remote_and_checkout
+def test_line_endings_that_git_converted_do_not_count_as_an_edit(shop, target):
     shop.write(".gitattributes", "a.txt text eol=crlf\nb.txt text=auto\n")
     for name, content in {"a.txt": b"1\r\n2\r\n", "b.txt": b"1\r\n2\n", "c.txt": b"1\r\n2\r\n"}.items():
         (shop.root / name).write_bytes(content)
@@ -180,7 +180,7 @@ def test_converted_line_endings_are_no_edit(shop, target):
 
 
 @pytest.mark.slow
-def test_an_amended_release_a_removed_manifest_and_a_history_without_releases_hide_no_edit(shop, target):
+def test_edits_are_found_after_an_amend_a_squash_or_the_removal_of_the_manifest(shop, target):
     publish(shop)
     work = target.work
     work.write("a.txt", "hotfix")
@@ -201,7 +201,7 @@ def test_an_amended_release_a_removed_manifest_and_a_history_without_releases_hi
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rewrite", ["rebase", "squash"])
-def test_a_diverged_release_is_refused_until_its_changes_are_here_in_any_form(shop, target, rewrite):
+def test_a_release_from_another_branch_is_not_replaced_until_that_is_rebased_or_squashed_in(shop, target, rewrite):
     trunk = shop.git("branch", "--show-current").strip()
     shop.git("switch", "--quiet", "--create", "fixes")
     change(shop, "a.txt", "one")

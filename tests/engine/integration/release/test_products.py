@@ -1,3 +1,5 @@
+"""Products: which artifacts hold them, and how their pins are declared."""
+
 import codecs
 import json
 import re
@@ -96,7 +98,7 @@ def test_a_marker_that_names_no_product_fails(workspace):
     assert run.exit_code == 1 and '"gaem" is not a product' in run.stdout
 
 
-def test_a_product_is_skipped_until_its_pins_are_declared_and_the_file_keeps_its_form(pinned):
+def test_a_product_is_skipped_until_install_declares_its_pins_which_keeps_bom_and_line_ends(pinned):
     saved = codecs.BOM_UTF8 + PINNED.replace("\n", "\r\n").encode()
     (pinned.root / "pyproject.toml").write_bytes(saved)
 
@@ -139,7 +141,7 @@ def test_build_activates_a_product_under_a_lock_without_editing_a_file(pinned, t
 
 
 @pytest.mark.slow
-def test_the_lock_of_a_uv_workspace_follows_the_members_that_leave(empty, tmp_path):
+def test_the_lock_of_a_uv_workspace_loses_its_withheld_members(empty, tmp_path):
     package = '[project]\nname = "{}"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {}\n'
     empty.write("pyproject.toml", package.format("top", '["game"]'))
     empty.table("""

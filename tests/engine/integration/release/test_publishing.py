@@ -1,3 +1,5 @@
+"""Committing an artifact to a git remote or to a folder."""
+
 import os
 import signal
 import socket
@@ -49,7 +51,7 @@ def hook(path, script):
 
 
 @pytest.mark.slow
-def test_both_targets_get_the_tested_artifact_once_and_lose_only_what_left_it(shop, remote, folder, tmp_path):
+def test_both_targets_get_each_artifact_once_and_keep_the_files_that_others_added(shop, remote, folder, tmp_path):
     shown = shop.run("build", "web", "--publish", "--update-private", "--dry-run")
     assert "Would test shop" in shown.stdout and "A run.sh" in shown.stdout
     assert (commits(remote), folder.root.exists(), (shop.root / "dist").exists(), shown.folder) == (
@@ -104,14 +106,17 @@ def test_a_rejected_push_or_a_target_that_moved_is_an_error_and_nothing_is_force
     assert commits(remote) == commits(rival)
 
 
-def test_what_is_not_committed_here_or_is_not_tiercels_there_is_refused(shop, remote, folder, tmp_path):
+def test_uncommitted_changes_are_refused(shop):
     shop.write("notes.txt")
     assert publish(shop).is_refusal("uncommitted", "notes.txt")
     shop.commit()
     shop.write("run.sh", "false")
     assert publish(shop).is_refusal("uncommitted", "run.sh")
-    shop.commit()
 
+
+def test_a_folder_with_someone_elses_file_in_the_way_is_refused(shop, remote, folder):
+    shop.write("notes.txt")
+    shop.commit()
     folder.write("notes.txt", "mine")
     assert publish(shop).is_refusal("did not make")
     folder.git("init", "--quiet")
@@ -119,6 +124,8 @@ def test_what_is_not_committed_here_or_is_not_tiercels_there_is_refused(shop, re
     assert publish(shop).is_refusal("notes.txt is in the way")
     assert (checked_out(folder), commits(remote)) == ({"notes.txt": b"mine"}, [])
 
+
+def test_a_target_that_holds_the_source_tree_is_refused(shop, remote, tmp_path):
     shop.git("push", "--quiet", str(remote.root), "HEAD:trunk")
     assert publish(shop, "--publish").is_refusal("shares this workspace's history")
     ahead = cloned(remote.root, tmp_path / "ahead")
@@ -153,7 +160,7 @@ def test_a_failed_test_publishes_nothing(shop, remote, folder):
 
 
 @pytest.mark.slow
-def test_a_folder_that_cannot_take_every_file_is_put_back(shop, folder):
+def test_a_folder_is_restored_if_git_fails_to_write_one_of_its_files(shop, folder):
     publish(shop, "--update-private")
     before = checked_out(folder), commits(folder)
     # Git fails at the last file, after it has written and removed the others.

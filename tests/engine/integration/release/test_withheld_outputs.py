@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support.release.marks import CURRENT, FORMATS, MARK, Releases, marked
-from support.release.trees import copied, manifest, needs_site
+from support.release.trees import copied, edit_config, manifest, needs_site
 
 
 @pytest.fixture
@@ -25,12 +25,8 @@ def rename_everything(releases):
     releases.correct()
 
 
-def edit_table(workspace, old, new):
-    workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace(old, new))
-
-
 @pytest.mark.slow
-def test_every_output_stays_behind_wherever_it_is_and_however_it_was_saved(releases):
+def test_no_output_ships_wherever_it_is_and_however_it_was_saved(releases):
     needs_site()
     workspace, saved = releases.workspace, releases.workspace.root / "docs/shop/saved"
     releases.accept()
@@ -71,7 +67,7 @@ def test_every_output_stays_behind_wherever_it_is_and_however_it_was_saved(relea
 
 
 @pytest.mark.slow
-def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_do_not(releases, tmp_path):
+def test_a_baseline_or_durations_ship_only_if_they_name_nothing_withheld(releases, tmp_path):
     workspace = releases.workspace
     releases.settings["gates"] = ("baseline", "baseline.json")
     releases.save()
@@ -79,8 +75,8 @@ def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_d
     record = json.loads(workspace.read("baseline.json"))
     shop = {"files": {"src/shop/__init__.py": record["files"]["src/shop/__init__.py"]}, "sources": ["src/shop"]}
     workspace.write("ci/shop.json", json.dumps(record | shop | {"exclusions": {}}))
-    for name, piece in (("shop", "tests/shop/unit/test_1.py"), ("old", f"gone/test_{MARK}.py")):
-        workspace.write(f"ci/{name}-times.json", json.dumps({"format": 1, "milliseconds": {"shop:unit": {piece: 5}}}))
+    for name, file in (("shop", "tests/shop/unit/test_1.py"), ("old", f"gone/test_{MARK}.py")):
+        workspace.write(f"ci/{name}-times.json", json.dumps({"format": 1, "milliseconds": {"shop:unit": {file: 5}}}))
     workspace.write("tests/shop/data/sample.info", "SF:imaginary.py\nend_of_record\n")
     workspace.write("tests/shop/data/real.info", f"SF:src/shop/__init__.py\nSF:gone/{MARK}.py\n")
     workspace.write("README.md", "# Shop\n\n| File | Statements | Branches |\n|-|-|-|\n| gone.py | 1/2 (50%) | N/A |\n")
@@ -97,7 +93,7 @@ def test_a_baseline_or_durations_that_name_only_what_ships_go_along_and_others_d
 
 
 @pytest.mark.slow
-def test_a_saved_listing_stays_out_and_a_users_file_that_only_starts_like_one_ships(releases):
+def test_a_saved_listing_does_not_ship_but_a_users_file_that_resembles_one_does(releases):
     workspace = releases.workspace
     workspace.write("ci/cases.json", workspace.tiercel("test", "--list", "-v", "--json", *CURRENT).stdout)
     workspace.write("ci/why.json", workspace.tiercel("why", "--json", *CURRENT).stdout)
@@ -134,7 +130,7 @@ def test_a_stale_report_shows_neither_old_paths_nor_code_that_has_since_moved_to
 def test_a_path_report_is_edited_if_it_is_tiercels_and_left_out_if_it_shows_a_withheld_file(releases):
     workspace = releases.workspace
     paths = '{ id = "ours", path = "a" }, { id = "theirs", path = "b" }, { id = "moved", path = "c" }'
-    edit_table(workspace, '{ id = "all", suite = "all" }', paths)
+    edit_config(workspace, '{ id = "all", suite = "all" }', paths)
     reports = ("html:a/coverage/html", "lcov:b/coverage/all.info", "markdown:b/coverage/all.md")
     workspace.tiercel("test", *CURRENT, *(f"--coverage-report={report}" for report in reports))
     workspace.write("b/coverage/index.html", "<body>Of b</body>")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.release.marks import CURRENT, MARK, marked
-from support.release.trees import copied, manifest, needs_site
+from support.release.trees import copied, edit_config, manifest, needs_site
 
 PRODUCT = """
 [tool.tiercel.products.vault]
@@ -30,10 +30,6 @@ def vault(workspace):
     return workspace
 
 
-def edit_table(workspace, old, new):
-    workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace(old, new))
-
-
 def test_an_optional_product_that_is_absent_stops_a_build_and_a_site_unless_ships_is_listed(vault):
     needs_site()
     vault.git("mv", "private", "enterprise")
@@ -55,7 +51,7 @@ def test_an_optional_product_that_is_absent_stops_a_build_and_a_site_unless_ship
 
 
 @pytest.mark.parametrize("left", ["cache.so", "build/out.js", "MOVED.txt"])
-def test_what_a_rename_leaves_behind_does_not_pass_for_the_product(vault, left):
+def test_a_renamed_product_is_refused_though_a_file_is_left_in_its_old_folder(vault, left):
     vault.git("mv", "private", "enterprise")
     vault.write(f"private/{left}", "It has moved.")
     assert vault.run("build", "open").is_refusal("products.vault.owns names private")
@@ -69,29 +65,29 @@ def test_what_a_rename_leaves_behind_does_not_pass_for_the_product(vault, left):
 def test_a_path_in_another_case_or_a_link_to_a_file_that_ships_is_refused(vault):
     vault.write("key.txt", MARK)
     (vault.root / "link.txt").symlink_to("key.txt")
-    edit_table(vault, '"private"', '"private", "link.txt"')
+    edit_config(vault, '"private"', '"private", "link.txt"')
     vault.commit()
     assert vault.run("build", "open").is_refusal("link.txt", "only a link to key.txt")
 
     if (vault.root / "PRIVATE").exists():
         pytest.skip("this file system cannot hold two names that differ in case")
     vault.write("Private/notes.txt", "Nothing secret.")
-    edit_table(vault, '"private", "link.txt"', '"Private"')
+    edit_config(vault, '"private", "link.txt"', '"Private"')
     vault.commit()
     assert vault.run("build", "open").is_refusal("names Private", f"private/{MARK}.py is spelt otherwise")
 
 
 def test_a_wide_entry_of_ships_does_not_let_a_renamed_or_misspelt_product_through(vault):
     vault.table('ships = ["src", "docs"]')
-    edit_table(vault, '"private", "docs/vault"', '"docs/valut"')
+    edit_config(vault, '"private", "docs/vault"', '"docs/valut"')
     assert vault.run("build", "open").is_refusal("docs/valut, which is not here, while docs/vault is")
 
-    edit_table(vault, "docs/valut", "docs/vault")
+    edit_config(vault, "docs/valut", "docs/vault")
     vault.git("mv", "docs/vault", "docs/paid")
     vault.commit()
     assert vault.run("build", "open").is_refusal("have all moved", "docs/paid/intro/welcome.md")
 
-    edit_table(vault, '"src", "docs"', '"src", "docs", "docs/paid"')
+    edit_config(vault, '"src", "docs"', '"src", "docs", "docs/paid"')
     assert vault.run("build", "open").exit_code == 0
 
 
@@ -119,14 +115,14 @@ def test_ships_withholds_the_rest_from_reports_and_needs_git_to_track_each_entry
     assert vault.run("build", "open", "--coverage", *CURRENT).exit_code == 0
     assert marked(vault.contents("coverage/all")) and marked(vault.contents("dist")) == []
 
-    edit_table(vault, 'suite = "all"', 'path = "src"')
+    edit_config(vault, 'suite = "all"', 'path = "src"')
     assert vault.run("build", "open").is_refusal('may quote any file in "src"')
 
 
 @pytest.mark.parametrize("ships", ["", pytest.param('ships = ["src", "tests", "docs/shop"]', marks=pytest.mark.slow)])
 def test_an_artifact_builds_itself_and_its_site_though_it_lacks_the_product(vault, tmp_path, ships):
     needs_site()
-    edit_table(vault, "optional = true", "")
+    edit_config(vault, "optional = true", "")
     vault.table(ships)
     vault.run("build", "open")
     artifact = copied(vault.root / "dist/open", tmp_path / "artifact")
@@ -141,7 +137,7 @@ def test_an_artifact_builds_itself_and_its_site_though_it_lacks_the_product(vaul
     assert "docs/shop/intro/more.md" in manifest(artifact, "open")["files"]
 
 
-def test_a_manifest_that_was_copied_into_the_source_tree_excuses_nothing(vault):
+def test_a_renamed_product_is_refused_though_a_manifest_was_copied_into_the_source_tree(vault):
     vault.run("build", "open")
     shutil.copy(vault.root / "dist/open/tiercel-manifest.json", vault.root)
     vault.git("mv", "private", "enterprise")
@@ -154,8 +150,8 @@ def test_a_manifest_that_was_copied_into_the_source_tree_excuses_nothing(vault):
 def test_a_site_leaves_out_the_routes_of_a_withheld_application(vault):
     needs_site()
     vault.write("src/paid.py", f"app = {{'openapi': '3.1', 'paths': {{'/{MARK}': {{'get': {{}}}}}}}}")
-    edit_table(vault, '"private"', '"private", "src/paid.py"')
-    edit_table(vault, "references =", 'openapi.app = "paid:app"\nreferences =')
+    edit_config(vault, '"private"', '"private", "src/paid.py"')
+    edit_config(vault, "references =", 'openapi.app = "paid:app"\nreferences =')
     vault.commit()
 
     assert "openapi.app is left out" in vault.tiercel("client", "portal", *CURRENT).stdout

@@ -1,3 +1,5 @@
+"""The configuration of products, deploys and clients, and the editing of pins."""
+
 import random
 
 import pytest
@@ -24,7 +26,7 @@ from tiercel.release.pinning import with_pins
         ("pillow", "pillow-heif", False),
     ],
 )
-def test_a_pin_is_declared_by_a_line_that_allows_no_more(pin, line, declared):
+def test_a_pin_counts_as_declared_by_a_requirement_that_is_at_least_as_strict(pin, line, declared):
     assert is_declared(pin, [{"include-group": "x"}, "-r other.txt", line]) is declared
 
 
@@ -70,7 +72,7 @@ def test_pins_are_written_once(before, after):
 
 
 @pytest.mark.parametrize(
-    ("table", "words"),
+    ("config", "words"),
     [
         ('products.a.owns = ["src"]\nproducts.b.owns = ["src/shop"]', 'products.b.owns overlaps "a"'),
         ('products.a.owns = ["../x"]', "inside it"),
@@ -95,9 +97,9 @@ def test_pins_are_written_once(before, after):
         ('products.a.owns = ["src"]\ndeploys.d.ships = ["src/shop"]', 'belongs to the product "a"'),
     ],
 )
-def test_a_bad_release_table_is_explained(empty, table, words):
+def test_a_bad_configuration_is_explained(empty, config, words):
     empty.write("src/shop/__init__.py")
-    empty.write("pyproject.toml", f"[tool.tiercel]\n{table}")
+    empty.write("pyproject.toml", f"[tool.tiercel]\n{config}")
 
     with pytest.raises(TiercelError) as error:
         load(empty.root)
@@ -105,7 +107,7 @@ def test_a_bad_release_table_is_explained(empty, table, words):
     assert words in str(error.value)
 
 
-def test_a_table_loads_without_the_product_that_it_speaks_of(empty):
+def test_a_configuration_loads_though_its_optional_product_is_absent(empty):
     empty.add_test("shop:unit", "pass")
     empty.write(
         "pyproject.toml",

@@ -29,7 +29,7 @@ def tree(workspace, remote):
         owns = ["src/game", "tests/game"]
         [tool.tiercel.checks]
         lint = {{ command = ["sh", "-c", "printf 'lint ' >> .tiercel/ran; test ! -e lint-error"] }}
-        game = {{ cwd = "src/game", command = ["test", "-e", "mended"] }}
+        game = {{ cwd = "src/game", command = ["test", "-e", "fixed"] }}
         [tool.tiercel.deploys.web]
         publish = "{remote.root}"
     """)
@@ -67,7 +67,7 @@ def failed_gates(run):
     return {line.split()[1] for line in run.text.splitlines() if line.split()[:1] == ["Gate"] and " failed: " in line}
 
 
-def test_checks_tests_and_every_kind_of_gate_stop_it_though_no_client_names_a_suite(tree, remote):
+def test_checks_tests_and_every_kind_of_gate_stop_publishing_even_without_a_suite(tree, remote):
     tree.table("""
         [tool.coverage.report]
         fail_under = 99
@@ -100,8 +100,8 @@ def test_checks_tests_and_every_kind_of_gate_stop_it_though_no_client_names_a_su
 
 @pytest.mark.slow
 def test_what_is_withheld_neither_runs_nor_is_gated_and_the_dry_run_says_so(tree, remote):
-    table = tree.read("pyproject.toml").replace('"tests/game"', '"tests/game", "src/lib/pro.py", "tests/lib/unit/pro"')
-    tree.write("pyproject.toml", table)
+    config = tree.read("pyproject.toml").replace('"tests/game"', '"tests/game", "src/lib/pro.py", "tests/lib/unit/pro"')
+    tree.write("pyproject.toml", config)
     tree.table("""
         [tool.coverage]
         run.source = ["src"]
@@ -128,7 +128,7 @@ def test_what_is_withheld_neither_runs_nor_is_gated_and_the_dry_run_says_so(tree
 
 
 @pytest.mark.slow
-def test_each_test_runs_once_for_all_deploys_and_each_report_is_its_own_suites(tree, tmp_path):
+def test_each_test_runs_once_for_all_deploys_and_each_report_counts_only_its_suite(tree, tmp_path):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table(f"""
         [tool.tiercel.deploys.arcade]
@@ -138,7 +138,7 @@ def test_each_test_runs_once_for_all_deploys_and_each_report_is_its_own_suites(t
         [tool.tiercel.clients.portal.docs]
         coverage = [{{ id = "narrow", suite = "shop:unit" }}, {{ id = "wide", suite = "shop,lib" }}]
     """)
-    tree.write("src/game/mended")
+    tree.write("src/game/fixed")
     tree.write("src/game/__init__.py", "def one(): return 2")
     add(tree, "shop:e2e", "discount(True)")
 
@@ -152,7 +152,7 @@ def test_each_test_runs_once_for_all_deploys_and_each_report_is_its_own_suites(t
     assert (wide["statements"]["covered"], wide["statements"]["total"]) == (8, 10)  # without the game's call of lib
 
 
-def test_the_tests_of_shipped_code_run_where_they_do_not_ship_and_other_domains_do_not(tree, remote):
+def test_only_the_tests_of_shipped_code_run_even_if_they_do_not_ship_themselves(tree, remote):
     in_deploy(tree, 'ships = ["src/lib"]')
     tree.write("src/lib/__init__.py", "def one(): return 0")
 
@@ -176,7 +176,7 @@ def test_a_shipped_project_is_run_though_its_pins_are_undeclared_and_refused_if_
 @pytest.mark.slow
 def test_the_baseline_judges_the_shipped_files_with_all_the_tests_that_it_counted(tree, remote):
     tree.table('[tool.tiercel.gates]\nbaseline = "baseline.json"')
-    tree.write("src/game/mended")
+    tree.write("src/game/fixed")
     tree.write("src/game/__init__.py", "def one(): return 2")
     tree.commit()
     assert tree.tiercel("baseline", "accept", "--env", "current").exit_code == 0
@@ -207,7 +207,7 @@ def test_the_baseline_takes_withheld_coverage_from_tests_that_another_deploy_has
         product = "game"
         publish = "{tmp_path / "arcade"}"
     """)
-    tree.write("src/game/mended")
+    tree.write("src/game/fixed")
     tree.write("src/game/__init__.py", "def one(): return 2")
     tree.commit()
     assert tree.tiercel("baseline", "accept", "--env", "current").exit_code == 0
@@ -234,7 +234,7 @@ def test_deploys_whose_pins_rule_each_other_out_are_refused_together(tree, tmp_p
 
 
 @pytest.mark.slow
-def test_the_settings_that_pytest_names_gate_it(tree):
+def test_fail_under_in_the_file_that_cov_config_names_stops_publishing(tree):
     tree.table('[tool.pytest.ini_options]\naddopts = "--cov-config=ci.ini"')
     tree.write("ci.ini", "[report]\nfail_under = 99\n")
 
@@ -242,7 +242,7 @@ def test_the_settings_that_pytest_names_gate_it(tree):
 
 
 @pytest.mark.slow
-def test_a_narrow_suite_hides_nothing_and_is_all_that_runs_without_publishing(tree, remote):
+def test_a_failure_outside_the_suite_stops_publishing_but_not_a_plain_build(tree, remote):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table('[tool.tiercel.clients.portal.docs]\ncoverage = [{ id = "shop", suite = "shop:unit" }]')
     add(tree, "shop:e2e", "assert False")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Ratio:
+
+class Ratio(Struct, frozen=True, gc=False):
     """Covered out of total, kept as integers so that no rounding can decide a gate."""
 
     covered: int = 0

@@ -128,25 +128,22 @@ class Snapshot:
 
     @classmethod
     def take(
-        cls, workspace: Workspace, scratch: Path | None = None, *, asks_git: bool = True, python_only: bool = False
+        cls, workspace: Workspace, started_ns: int | None = None, *, asks_git: bool = True, python_only: bool = False
     ) -> Snapshot:
-        """Reads all Python files, and the other files that git does not ignore.
-
-        `scratch` is a folder of the run's own, from which the file system's clock is read.
-        """
-        if scratch:
-            os.utime(scratch)
-        snapshot = cls(workspace.root, started_ns=scratch.stat().st_ctime_ns if scratch else None)
+        """Reads all Python files, and the other files that git does not ignore."""
+        snapshot = cls(workspace.root, started_ns=started_ns)
         for name in _names(workspace, asks_git, python_only):
             path = snapshot._prefix + name
-            if (content := Content(signature(path), "")).is_file:
-                if content.size > _LARGE and not name.endswith(".py"):
-                    recorded = f"{content.size} {content.change_time}"
-                else:
-                    content = _read(path, content.signature)
-                    recorded = content.digest[:32]
-                snapshot._at_start[path] = content
-                snapshot.files[_printable(name)] = recorded
+            content = Content(signature(path), "")
+            if not content.is_file:
+                continue
+            if name.endswith(".py") or content.size <= _LARGE:
+                content = _read(path, content.signature)
+                recorded = content.digest[:32]
+            else:
+                recorded = f"{content.size} {content.change_time}"
+            snapshot._at_start[path] = content
+            snapshot.files[name if name.isascii() else name.encode(errors="backslashreplace").decode()] = recorded
         return snapshot
 
     def drop_stale_bytecode(self, workspace: Workspace) -> None:
@@ -155,15 +152,15 @@ class Snapshot:
         Python trusts bytecode while the source has the same size and whole second, which an edit can keep.
         """
         candidates = (os.environ.get("PYTHONPYCACHEPREFIX"), workspace.bytecode_dir)
-        prefixes = [prefix for prefix in candidates if prefix and os.path.isdir(prefix)]
+        prefixes = [str(prefix) for prefix in candidates if prefix and os.path.isdir(prefix)]
         by_folder: dict[str, dict[str, Content]] = defaultdict(dict)
         for path, content in self._at_start.items():
             if path.endswith(".py") and content.is_file:
-                folder, name = os.path.split(path)
+                folder, _, name = path.replace("/", os.sep).rpartition(os.sep)
                 by_folder[folder][name.removesuffix(".py")] = content
         for folder, sources in by_folder.items():
-            mirrors = (os.path.join(prefix, os.path.splitdrive(folder)[1].lstrip(os.sep)) for prefix in prefixes)
-            for bytecode in filter(os.path.isdir, (os.path.join(folder, "__pycache__"), *mirrors)):
+            mirrors = (prefix + os.path.splitdrive(folder)[1] for prefix in prefixes)
+            for bytecode in filter(os.path.isdir, (f"{folder}{os.sep}__pycache__", *mirrors)):
                 with log.suppress(OSError):
                     for entry in os.scandir(bytecode):
                         # name.cpython-311.pyc, or name.cpython-311-pytest-9.0.0.pyc
@@ -175,7 +172,7 @@ class Snapshot:
         """Reads those of these files that it does not hold yet. Call it before any test starts."""
         for path in paths:
             if path not in self._at_start:
-                self._at_start[path] = _read(path, signature(path))
+                self._at_start[path] = _content(path, signature(path))
 
     def change(self, path: Path | str) -> Change | None:
         """What happened to a file since the run began.
@@ -244,10 +241,6 @@ def _names(workspace: Workspace, asks_git: bool, python_only: bool) -> list[str]
     return [name for name in names if not f"{name}/".startswith(outputs) and not is_tool_path(name)]
 
 
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
-
-
 def sources_digest(workspace: Workspace, digests: Mapping[str, str], domains: Iterable[str]) -> str:
     """One digest of the Python files that a report on these domains measures, from a snapshot's `files`."""
     tops = [relative(path, workspace.root) for domain in workspace.measured(domains) for path in domain.sources]
@@ -257,6 +250,8 @@ def sources_digest(workspace: Workspace, digests: Mapping[str, str], domains: It
 
 
 def _drop_if_older(bytecode: str, moment_ns: int) -> None:
-    with log.suppress(OSError):
+    try:  # a context manager would cost as much as the system call
         if os.stat(bytecode).st_mtime_ns < moment_ns:
             os.unlink(bytecode)
+    except OSError as error:
+        log.debug("cannot check bytecode: %s", error)

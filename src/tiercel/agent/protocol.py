@@ -113,6 +113,8 @@ class KeeperConfig(TypedDict):
     """Under `--no-capture`, the descriptors to use as standard input, output and error."""
     stacks: tuple[str, int]
     """A file for the stack traces of all threads, and the signal that asks for them."""
+    rests: bool
+    """Whether it starts as after `Rest`: it imports pytest, and then waits for `Wake`."""
 
 
 class ChildConfig(SessionConfig):
@@ -197,6 +199,8 @@ class Ready(TypedDict):
     """The coverage driver, if coverage is measured."""
     why: str
     """Why that is not the native driver, if it had the choice."""
+    users_module: str
+    """A module that it has imported that is neither installed nor in the standard library, if it `rests`."""
 
 
 class Unusable(TypedDict):

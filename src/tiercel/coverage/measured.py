@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
+from msgspec import Struct
 
 from tiercel.ratio import Ratio
 
@@ -21,7 +20,7 @@ class Region(NamedTuple):
     lines: set[int]  # of its body, without those of the regions of its kind inside it
 
 
-class Lines(msgspec.Struct, frozen=True):
+class Lines(Struct, frozen=True):
     """One file, line by line. A statement is known by its first line."""
 
     statements: set[int]  # none is excluded
@@ -35,15 +34,13 @@ class Lines(msgspec.Struct, frozen=True):
     regions: list[Region]
 
 
-@dataclass(frozen=True)
-class FileCounts:
+class FileCounts(Struct, frozen=True):
     statements: Ratio
     branches: Ratio
     digest: str  # of which lines are executed, missed or excluded, and which branches are missed
 
 
-@dataclass(frozen=True)
-class Exclusions:
+class Exclusions(Struct, frozen=True):
     """What one root's coverage.py settings leave out, including that coverage.py's defaults."""
 
     exclude: tuple[str, ...]  # regular expressions
@@ -52,8 +49,7 @@ class Exclusions:
     include: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(Struct, frozen=True):
     files: dict[str, FileCounts]  # by workspace-relative POSIX path, sorted
     labelled: dict[str, dict[str, FileCounts]]  # the same files, from each label's data alone
     statements: Ratio

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from tiercel.agent.analyst.values import WHOLE, Facts, Settings
 from tiercel.coverage.analyses import Analyses, Analysis, by_owner

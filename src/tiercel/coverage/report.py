@@ -7,17 +7,18 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import decode_source
 from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from tiercel.coverage.measured import Arc, FileCounts, Lines, Region
 from tiercel.ratio import Ratio
 
-_NOT_TEXT = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_NOT_TEXT = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
 
 
 class Counts(NamedTuple):
@@ -53,16 +54,15 @@ class Counts(NamedTuple):
         return not self.missing and not self.partial_branches
 
 
-@dataclass(slots=True)
-class Section:
+class Section(Struct):
     """The statements and branches of a file, a function, a class or a change. Each list is sorted."""
 
-    executed: list[int] = field(default_factory=list)
-    missing: list[int] = field(default_factory=list)
-    excluded: list[int] = field(default_factory=list)
-    branches: list[Arc] = field(default_factory=list)
-    taken: list[Arc] = field(default_factory=list)
-    missed: list[Arc] = field(default_factory=list)
+    executed: list[int] = []
+    missing: list[int] = []
+    excluded: list[int] = []
+    branches: list[Arc] = []
+    taken: list[Arc] = []
+    missed: list[Arc] = []
     """Those that were neither taken nor excused by a pragma."""
 
     def counts(self) -> Counts:
@@ -216,7 +216,7 @@ def spans(lines: Iterable[int], among: Iterable[int] = ()) -> str:
 
 def as_text(text: str) -> str:
     """Spells out the characters that a line of XML, HTML or Markdown cannot hold."""
-    return _NOT_TEXT.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_NOT_TEXT, lambda found: ascii(found[0])[1:-1], text)
 
 
 def printable(text: str) -> str:

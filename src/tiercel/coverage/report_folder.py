@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import to_builtins
 
 from tiercel import files, git, versioned
@@ -49,8 +50,8 @@ def remove_shared_files(workspace: Workspace) -> None:
 def install_report(result: Result, coverage: Coverage, staged: Path, sources_digest: str) -> None:
     """Replaces the last report with the one that the merge wrote to `staged`."""
     workspace = result.plan.workspace
-    metadata = _metadata(result, coverage, sources_digest)
-    (staged / "html" / outputs.RECORD).write_text(json.dumps(metadata, indent=1) + "\n")
+    text = msgspec.json.format(json.dumps(_metadata(result, coverage, sources_digest)), indent=1)  # json's own is slow
+    (staged / "html" / outputs.RECORD).write_text(text + "\n")
     with Lock(outputs_lock(workspace)):
         check_replaceable(workspace, coverage.folder, outputs.RECORD)
         files.swap_in(staged / "html", coverage.folder)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from tiercel.agent.cov_config import Layers, alone
 from tiercel.errors import EvidenceError
@@ -15,8 +16,7 @@ from tiercel.tree import is_never_code, is_virtualenv, relative
 _SUFFIXES = (".py", ".pyw")
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(Struct, frozen=True):
     """The sources of one measured domain."""
 
     python: Path  # the interpreter that ran it: statement counts differ between versions

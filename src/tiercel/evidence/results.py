@@ -169,7 +169,8 @@ class BatchResult(Struct):
         """Whether every one of its tests was reached."""
         if self.status not in SETTLED or self.unstarted or any(piece.filtered for piece in self.pieces):
             return False
-        return not any(case.outcome == "unreached" or (case.failed and not case.collected) for case in self.cases)
+        unusual = [case for case in self.cases if case.outcome != "passed"]
+        return not any(case.outcome == "unreached" or (case.failed and not case.collected) for case in unusual)
 
 
 class Counts(Struct):

@@ -64,6 +64,9 @@ def prepare_state(state: Path) -> None:
 class RunFolder:
     """The folder of one run. `create` and `last` lock it until `close`."""
 
+    opened_ns: int
+    """When it was locked, by the file system's clock."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.name
@@ -114,6 +117,7 @@ class RunFolder:
         shutil.rmtree(self.scratch, ignore_errors=True)
         for name in ("results", "blobs", "logs", "scratch/collector"):
             (self.path / name).mkdir(parents=True, exist_ok=True)
+        self.opened_ns = self.scratch.stat().st_ctime_ns
         return True
 
     def close(self) -> None:

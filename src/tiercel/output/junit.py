@@ -15,7 +15,7 @@ from tiercel.graph.result import Result
 
 _START, _END = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="tiercel">\n', b"</testsuites>\n"
 EMPTY = _START + _END
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_NOT_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 _NEEDS_ESCAPING = re.compile(r"[^ !#-%'-;=?-~]")
 _UNFINISHED = ("pending", "running", "interrupted")
 _TAGS = {"failed": "failure", "error": "error", "skipped": "skipped", "xfailed": "skipped", "unreached": "skipped"}
@@ -119,7 +119,7 @@ def _properties(pairs: Collection[tuple[str, str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(_NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text))
+    return escape(re.sub(_NOT_XML, lambda match: ascii(match[0])[1:-1], text))
 
 
 def _attribute(text: str) -> str:

@@ -16,8 +16,9 @@ LABEL_WIDTH = 11
 Span = tuple[str, str]
 """Text and its colour, which may be empty."""
 
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MAYBE_WIDE = re.compile("[^\x00-\u02ff\u2026\u2500-\u25fc\u2716\u2800-\u28ff]")
+# Wide ranges take a millisecond each to compile, so these are compiled only for a text that needs them.
+_CONTROL = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_MAYBE_WIDE = "[^\x00-\u02ff\u2026\u2500-\u25fc\u2716\u2800-\u28ff]"
 _COLOURS = {
     "green": "32", "red": "1;31", "yellow": "33", "blue": "94", "magenta": "35", "cyan": "36", "dim": "2", "bold": "1",
     "lime": "38;5;148", "orange": "38;5;208", "error": "31",
@@ -60,12 +61,12 @@ def stdout_reserved() -> Iterator[None]:
 
 def plain(text: str) -> str:
     """The text on one line, with its control characters escaped."""
-    return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def width_of(text: str) -> int:
     """How many of a terminal's cells the text takes."""
-    if text.isascii() or not _MAYBE_WIDE.search(text):
+    if text.isascii() or not re.search(_MAYBE_WIDE, text):
         return len(text)
     from unicodedata import combining, east_asian_width
 

@@ -15,8 +15,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-import psutil
-
 from tiercel import agent
 from tiercel.agent import log
 from tiercel.agent.channel import Channel
@@ -24,10 +22,11 @@ from tiercel.agent.children import NUDGE
 from tiercel.agent.record import HALT, SECRETS, encode
 from tiercel.errors import TiercelError
 from tiercel.graph.run_folder import RunFolder
-from tiercel.process.process_tree import ProcessTree, kill
 from tiercel.process.secrets import MaskedOutput
 
 if TYPE_CHECKING:
+    import psutil
+
     from tiercel.agent.protocol import (
         Emptied,
         Exited,
@@ -56,6 +55,11 @@ def private_temp(workspace: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="tc-", dir=parent, ignore_cleanup_errors=True)
 
 
+def can_rest(environ: Mapping[str, str], session: SessionConfig | None) -> bool:
+    """Whether a keeper can be woken for a batch. It must be able to fork, and write straight to the batch's log."""
+    return sys.platform == "linux" and SECRETS not in environ and bool(session and session["pytest"]["capture"])
+
+
 class Keeper:
     """A process that runs pytest sessions, or else commands, one at a time, and lets no process outlive its job."""
 
@@ -70,6 +74,7 @@ class Keeper:
         python: Path = Path(sys.executable),
         session: SessionConfig | None = None,
         grace: float = 0.0,
+        rests: bool = False,
     ) -> None:
         """What its processes print is appended to `output`. `KeeperConfig` explains the keyword arguments."""
         home = Path(tempfile.mkdtemp(prefix="worker-", dir=folder.scratch))
@@ -82,9 +87,10 @@ class Keeper:
         self._temp = Path(environ["TMPDIR"])
         self._lock = threading.RLock()
         self.inbox.mkdir(parents=True)
-        self._temp.mkdir(exist_ok=True)
+        self._temp.mkdir(0o700, exist_ok=True)
         self._terminal = _LentStreams() if session and not session["pytest"]["capture"] else None
         self._masked = MaskedOutput(environ) if SECRETS in environ else None
+        self._can_rest = can_rest(environ, session)
         log.hide_variables(environ)
         self._relay = log.Relay(log.beside(str(self.inbox))) if log.enabled else None
         streams = self._terminal.descriptors if self._terminal else []
@@ -99,6 +105,7 @@ class Keeper:
             "nice": nice,
             "grace": grace,
             "streams": streams,
+            "rests": rests,
             "stacks": (str(self._stacks), STACK_SIGNAL),
         }
         (home / "keeper.json").write_bytes(encode(config))
@@ -119,6 +126,8 @@ class Keeper:
         assert self._process.stdin and self._process.stdout
         self._requests = self._process.stdin
         self._channel: Channel[Reply, Request] = Channel(self._process.stdout.fileno(), self._requests.fileno())
+        from tiercel.process.process_tree import ProcessTree  # psutil is imported while the keeper starts
+
         self._tree = ProcessTree(self._process.pid, environ)
         self._replies = _Replies(self._channel, self._process.stdout)
 
@@ -166,18 +175,14 @@ class Keeper:
     def ask_for_stacks(self, testers: set[int]) -> None:
         """Asks the processes that run tests; or with none yet, the one that is still warming up."""
         tree = self.processes()
-        with log.suppress(psutil.Error):
-            warming = [] if testers else [process for process in tree[1:] if process.ppid() == self._process.pid]
-            for process in [process for process in tree if process.pid in testers] or warming:
-                if STACK_SIGNAL:
-                    process.send_signal(STACK_SIGNAL)
+        if STACK_SIGNAL:
+            asked = [process for process in tree if process.pid in testers] if testers else self._tree.children(tree)
+            self._tree.send(STACK_SIGNAL, asked)
 
     def nudge(self, pids: set[int]) -> None:
         """Wakes processes that have not yet acted on a SIGTERM."""
-        for process in self.processes():
-            if NUDGE and process.pid in pids:
-                with log.suppress(psutil.Error):
-                    process.send_signal(NUDGE)
+        if NUDGE:
+            self._tree.send(NUDGE, [process for process in self.processes() if process.pid in pids])
 
     def stacks(self) -> str:
         with log.suppress(OSError):
@@ -199,11 +204,11 @@ class Keeper:
 
     def kill(self, *, keeper_too: bool = False) -> None:
         survivor = None if keeper_too or sys.platform != "linux" else self._process.pid
-        kill([process for process in self.processes() if process.pid != survivor])
+        self._tree.kill([process for process in self.processes() if process.pid != survivor])
 
     def rest(self) -> Keeper | None:
         """Ends all below the keeper. If it is then as good as new, returns a new handle on it for a later batch."""
-        if sys.platform != "linux" or self._terminal or self._masked or self.gone:
+        if self.gone or not self._can_rest:
             return None
         self._send({"kind": "rest"})
         if not (self._await_empty() and self._clear_folders()):
@@ -214,8 +219,14 @@ class Keeper:
         return successor
 
     def wake(self, session: SessionConfig, output: Path) -> None:
-        """Starts pytest again after `rest`. Only the session's `pytest` and `fork` may differ from before."""
-        log.debug("reusing the keeper %d", self._process.pid)
+        """Starts pytest in a keeper that rests. Only the session's `pytest` and `fork` may differ from before.
+
+        One that was started ahead of the run's snapshot is closed instead, if it has imported any of the user's code.
+        """
+        if self.ready is None and (module := self._await_users_module()):
+            log.debug("closing the keeper %d, which imported %s before the snapshot", self._process.pid, module)
+            self.close()
+        log.debug("waking the keeper %d", self._process.pid)
         self._send({"kind": "wake", "pytest": session["pytest"], "fork": session["fork"], "log": str(output)})
 
     def close(self) -> None:
@@ -228,7 +239,7 @@ class Keeper:
             log.debug("the keeper %d did not end its tree, so the runner does", self._process.pid)
             if self.is_alive:
                 self._process.kill()
-            kill(self.processes()[1:])
+            self._tree.kill(self.processes()[1:])
             self._tree.end_orphans(_SECONDS_TO_LEAVE)
         with self._lock:
             self.gone = True
@@ -237,6 +248,11 @@ class Keeper:
             self._masked.drain()
         if self._terminal:
             self._terminal.take_back()
+
+    def _await_users_module(self) -> str:
+        while not (self.ready or self.gone):
+            self.wait(60)
+        return self.ready["users_module"] if self.ready else ""
 
     def _await_empty(self) -> bool:
         """Waits for the keeper to say that nothing is left below it."""

@@ -37,10 +37,26 @@ class ProcessTree:
             self._seen = seen | self._seen
         return list(self._seen.values())
 
+    def children(self, tree: list[psutil.Process]) -> list[psutil.Process]:
+        """Those of these processes that the keeper started itself."""
+        with log.suppress(psutil.Error):
+            return [process for process in tree[1:] if process.ppid() == self._keeper]
+        return []
+
+    def send(self, signal: int, processes: Iterable[psutil.Process]) -> None:
+        for process in processes:
+            with log.suppress(psutil.Error):
+                process.send_signal(signal)
+
+    def kill(self, processes: Iterable[psutil.Process]) -> None:
+        for process in processes:
+            with log.suppress(psutil.Error):
+                process.kill()
+
     def end_orphans(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while (orphans := self._orphans()) and time.monotonic() < deadline:
-            kill(orphans)
+            self.kill(orphans)
 
     def _orphans(self) -> list[psutil.Process]:
         """What a dead keeper leaves: processes of its session, and those that carry its worker's variables."""
@@ -53,12 +69,6 @@ class ProcessTree:
                 if ours or self._identity.items() <= process.environ().items():
                     found.append(process)
         return found
-
-
-def kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with log.suppress(psutil.Error):
-            process.kill()
 
 
 def memory_of(tree: list[psutil.Process], *, exact: bool) -> int:

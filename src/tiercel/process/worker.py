@@ -20,7 +20,7 @@ from tiercel.evidence.ledger import Expectation, Ledger, Stop
 from tiercel.evidence.results import Case, PieceResult, Problem, worst
 from tiercel.process import secrets, variables
 from tiercel.process.context import Context, IdleKeeper
-from tiercel.process.keeper import Keeper, private_temp
+from tiercel.process.keeper import Keeper, can_rest, private_temp
 from tiercel.process.supervisor import LINGER, Supervisor
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _FRAMEWORK_FRAME = re.compile(rf'\s+File ".*[/\\]({PYTEST_PACKAGE}|pluggy|xdist|
 class Worker:
     """Enter it, call `start_for_pytest` or `start_for_commands`, and give it jobs. A keeper that dies is replaced."""
 
-    _new_keeper: Callable[[], Keeper]
+    _new_keeper: Callable[..., Keeper]
 
     def __init__(
         self, context: Context, supervisor: Supervisor, project: Project, output: Path, served: Mapping[str, str]
@@ -81,7 +81,8 @@ class Worker:
         """Returns the variables that the commands get."""
         self._context.idle_keepers.take(number, None)
         environ = self._environ(None, number, "") | {"PWD": str(cwd), **extra}
-        self._start(Path(sys.executable), None, cwd, environ)
+        self._configure(Path(sys.executable), None, cwd, environ)
+        self._living_keeper()
         return environ
 
     def start_for_pytest(
@@ -93,8 +94,12 @@ class Worker:
         tracer: TracerConfig | None,
         observer: ObserverConfig | None,
         forks: bool,
+        early: bool = False,
     ) -> None:
-        """`numbers` are those of its slots. With several, pytest-xdist spreads each job over them."""
+        """`numbers` are those of its slots. With several, pytest-xdist spreads each job over them.
+
+        With `early` it only leaves an idle keeper, which imports pytest and then waits for a later worker.
+        """
         context, project, is_spread = self._context, self._project, len(numbers) > 1
         startup_folder = variables.startup_folder(context, environment)
         environ = self._environ(environment, numbers[0], startup_folder)
@@ -111,20 +116,27 @@ class Worker:
             "startup_folder": startup_folder,
             "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
         }
+        self._configure(environment.python, session, project.root, environ)
         started_with = None
         if not is_spread:
-            but_for_temp = environ | {"TMPDIR": ""}
-            started_with = (environment.python, project.root, project.loopback, tracer, observer, but_for_temp)
+            shared_environ = environ | {"TMPDIR": ""}
+            started_with = (environment.python, project.root, project.loopback, tracer, observer, shared_environ)
             self._reusable_as = numbers[0], started_with
+        if early:
+            if can_rest(environ, session):
+                context.idle_keepers.add(numbers[0], IdleKeeper(started_with, self._new_keeper(rests=True), self._temp))
+            else:
+                self._temp.cleanup()
+            return
         for number in numbers:
             if idle := context.idle_keepers.take(number, started_with):
                 log.debug("worker %d takes over the idle keeper for %s", number, project.id)
                 self._temp.cleanup()
                 self._keeper, self._temp = idle.keeper, idle.temp
+                environ["TMPDIR"] = self._temp.name
                 self._supervisor.watch(idle.keeper)
                 idle.keeper.wake(session, self._output)
-                environ["TMPDIR"] = self._temp.name
-        self._start(environment.python, session, project.root, environ)
+        self._living_keeper()
 
     def run_command(self, command: Sequence[str]) -> int:
         keeper = self._living_keeper()
@@ -172,12 +184,11 @@ class Worker:
         environ |= variables.for_worker(context, project, number, self.temp, self._served)
         return secrets.with_secrets_named(environ, context.workspace)
 
-    def _start(self, python: Path, session: SessionConfig | None, cwd: Path, environ: dict[str, str]) -> None:
+    def _configure(self, python: Path, session: SessionConfig | None, cwd: Path, environ: dict[str, str]) -> None:
         folder, nice = self._context.folder, self._context.budget.nice
         self._new_keeper = partial(
             Keeper, folder, cwd, environ, self._output, nice=nice, python=python, session=session
         )
-        self._living_keeper()
 
     def _living_keeper(self) -> Keeper:
         if self._keeper is None or self._keeper.gone:

@@ -27,7 +27,7 @@ from tiercel.output.display import Display
 from tiercel.output.json_output import print_json
 from tiercel.output.terminal import Terminal
 from tiercel.runner.run import run
-from tiercel.tasks.graphs import PREPARE, test_graph
+from tiercel.tasks.graphs import OPEN, test_graph
 from tiercel.tasks.run import Kind, Run
 from tiercel.words import plural
 
@@ -71,7 +71,7 @@ class Audit(Kind, frozen=True):
 
 def preflight_graph(plan: Plan, options: Options) -> Graph:
     graph = test_graph(plan, options)
-    graph.add(Task("audit", Audit()), before=[PREPARE])
+    graph.add(Task("audit", Audit()), before=[OPEN])
     return graph
 
 

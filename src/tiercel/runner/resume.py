@@ -84,7 +84,7 @@ def unchanged_snapshot(workspace: Workspace, folder: RunFolder, options: Options
         raise TiercelError(
             f"The run {folder.id} has no sound record of its code, so cannot resume. Run afresh."
         ) from None
-    snapshot = Snapshot.take(workspace, folder.scratch)
+    snapshot = Snapshot.take(workspace, folder.opened_ns)
     if changed := snapshot.differences(workspace, tested, {options.junit or ""}):
         raise TiercelError(f"The code changed since the last run ({some(changed)}). Run without --resume.")
     return snapshot

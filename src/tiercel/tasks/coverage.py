@@ -13,7 +13,7 @@ from tiercel import files, snapshot
 from tiercel.config.model import Project
 from tiercel.config.options import Options
 from tiercel.config.outputs import RECORD
-from tiercel.coverage import merge, report_folder
+from tiercel.coverage import report_folder
 from tiercel.coverage.gates.apply import GateSet, reports_of
 from tiercel.coverage.gates.inputs import CovSettings, MergedCoverage
 from tiercel.coverage.measured import Measured
@@ -124,6 +124,8 @@ class ReportBuilder:
 
     def start(self, run: Run, environments: Mapping[str, Environment], left_out: tuple[Path, ...] = ()) -> None:
         """`environments` are those of the projects that it counts. It counts no file that is `left_out`."""
+        from tiercel.coverage import merge
+
         workspace, self._run, self._environments = self.plan.workspace, run, environments
         run.cleanup.enter_context(self.cleanup)
         projects = (workspace.projects[id] for id in environments)

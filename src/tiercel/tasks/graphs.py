@@ -13,17 +13,19 @@ from tiercel.tasks.cache import EndCoverage, LimitCache, SaveCache
 from tiercel.tasks.completeness import FindUnclaimedTests, RequireTests
 from tiercel.tasks.coverage import ApplyGates, InstallReport, Merge, ReportBuilder, StartMerge
 from tiercel.tasks.environment import LendEnvironment, ProvideEnvironment
-from tiercel.tasks.prepare import Prepare
+from tiercel.tasks.prepare import OpenRun, Prepare
 from tiercel.tasks.project import FinishProject, SkipProject, StartProject
-from tiercel.tasks.pytest import Collect, RunProject
+from tiercel.tasks.pytest import Collect, RunProject, StartKeeper
 from tiercel.tasks.run import Kind, Run
 
 Shape = Callable[[Plan, Options], Graph]
 """Makes a command's graph. It starts nothing and reads no file."""
 
 # The tasks to which a command ties its own, in the order in which they run.
-PREPARE = "prepare"
+OPEN = "open"
 """The run has its environments, its folder and its result."""
+PREPARE = "prepare"
+"""It also has its snapshot and its manifest, so the user's code may run."""
 READY = "ready"
 """The first tests start once this has passed."""
 TESTED = "tested"
@@ -60,8 +62,19 @@ def test_graph(plan: Plan, options: Options) -> Graph:
         graph.add(Task("pack", Pack(packing), needs=[CHECKED]), before=[DONE])
     else:
         add_completeness(graph)
-        add_coverage(graph, plan, options)
+        add_coverage(graph, plan, options, start_needs=[OPEN])
+        _add_early_keeper(graph, plan, options)
     return graph
+
+
+def _add_early_keeper(graph: Graph, plan: Plan, options: Options) -> None:
+    """Only a run of named test files is short enough to gain, and knows its sessions before pytest has listed them."""
+    if plan.batches and plan.batches[0].targets and not options.resume:
+        project = plan.batches[0].project
+        if project.runs_pytest and not (project.skipped or project.requires):
+            needs = [f"environment:{project.id}", "start-merge" if "start-merge" in graph else OPEN]
+            worker = Resources(Group("keeper"), worker=True)
+            graph.add(Task("keeper", StartKeeper(project), needs, resources=worker, optional=True), before=[PREPARE])
 
 
 def environments_graph(plan: Plan, options: Options) -> Graph:
@@ -98,9 +111,10 @@ def projects_graph(plan: Plan, options: Options) -> Graph:
 
 
 def add_preparation(graph: Graph) -> None:
-    """Adds `PREPARE`, after the environments that the graph has so far, and `READY`."""
+    """Adds `OPEN`, after the environments that the graph has so far, then `PREPARE` and `READY`."""
     required, optional = [task.id for task in graph if not task.optional], [task.id for task in graph if task.optional]
-    graph.add(Task(PREPARE, Prepare(), needs=required, after=optional))
+    graph.add(Task(OPEN, OpenRun(), needs=required, after=optional))
+    graph.add(Task(PREPARE, Prepare(), needs=[OPEN]))
     graph.add(Task(READY, Milestone(), needs=[PREPARE]))
 
 
@@ -124,7 +138,7 @@ def add_search_for_unclaimed_tests(graph: Graph) -> None:
     graph.add(Task("unclaimed-tests", FindUnclaimedTests(), needs=[TESTED], resources=worker), before=[CHECKED])
 
 
-def add_coverage(graph: Graph, plan: Plan, options: Options, *, start_needs: Collection[str] = (PREPARE,)) -> None:
+def add_coverage(graph: Graph, plan: Plan, options: Options, *, start_needs: Collection[str]) -> None:
     """The merge begins before the tests, so that it can work while they run."""
     report = ReportBuilder(plan)
     if not (options.measures and has_coverage(plan)):

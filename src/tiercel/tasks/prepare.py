@@ -1,4 +1,4 @@
-"""The task that opens the run's folder, and notes the state of the code that is about to be tested."""
+"""The tasks that open the run's folder, and note the state of the code that is about to be tested."""
 
 from __future__ import annotations
 
@@ -13,29 +13,40 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import CODE, RunFolder
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import PASSED, Outcome
-from tiercel.output.recorder import Recorder
 from tiercel.process.context import Context
 from tiercel.snapshot import Snapshot
 from tiercel.tasks.run import Kind, Run
 
 
-class Prepare(Kind, frozen=True):
+class OpenRun(Kind, frozen=True):
+    """Makes the run's folder. Without a manifest, that is no run to resume yet."""
+
     def run(self, run: Run, job: Job) -> Outcome:
         if not run.options.resume:
             run.folder = RunFolder.create(run.workspace.state)
             if run.options.census:  # a listing leaves no run in the history
                 run.cleanup.callback(shutil.rmtree, run.folder.path, ignore_errors=True)
             run.cleanup.callback(run.folder.close)
-            run.snapshot = _take_snapshot(run)
-            files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
         batches = [state.result for state in run.projects.values()]
         run.result = Result(run.plan, run.options, run.folder.path, batches, run.problems)
-        run.recorder = Recorder(run.folder, run.result, run.budget.footprint)
-        run.listeners.insert(0, run.recorder)
         run.context = Context(
             run.workspace, run.options, run.budget, run.folder, run.host, run.cancellation, run.allowance
         )
         run.cleanup.callback(run.context.idle_keepers.close)
+        return PASSED
+
+
+class Prepare(Kind, frozen=True):
+    """Takes the snapshot, and writes the first manifest."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        from tiercel.output.recorder import Recorder
+
+        if not run.options.resume:
+            run.snapshot = _take_snapshot(run)
+            files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
+        run.recorder = Recorder(run.folder, run.result, run.budget.footprint)
+        run.listeners.insert(0, run.recorder)
         run.recorder.save()
         run.emit(events.RunPrepared(run.result.batches))
         return PASSED
@@ -43,8 +54,8 @@ class Prepare(Kind, frozen=True):
 
 def _take_snapshot(run: Run) -> Snapshot:
     try:
-        return Snapshot.take(run.workspace, run.folder.scratch)
+        return Snapshot.take(run.workspace, run.folder.opened_ns)
     except GitError as error:
         said = " ".join(str(error).split())
         run.note("warning", f"this run names no commit, and cannot be resumed while this lasts: {said}")
-        return Snapshot.take(run.workspace, run.folder.scratch, asks_git=False)
+        return Snapshot.take(run.workspace, run.folder.opened_ns, asks_git=False)

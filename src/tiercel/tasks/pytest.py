@@ -23,12 +23,12 @@ from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
 from tiercel.evidence.results import Asked, PieceResult
 from tiercel.graph import events
+from tiercel.graph.plan import Batch
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job
 from tiercel.graph.share import LISTED
 from tiercel.graph.task import FAILED, PASSED, Outcome, Task
 from tiercel.process import pytest_settings
-from tiercel.process.preload import preloads
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Kind, Run
 from tiercel.tree import relative, walk, within
@@ -40,6 +40,24 @@ if TYPE_CHECKING:
 
 _RESTORING = threading.Lock()
 """Lookups are many short system calls, so two threads would spend their time handing each other the GIL."""
+
+
+class StartKeeper(Kind, frozen=True):
+    """Starts Python for the first test files, so that it imports pytest while the run takes its snapshot.
+
+    In a large workspace, either takes about a third of the time of a short run. None of the user's code runs yet.
+    """
+
+    project: Project
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        sessions, is_whole = Sessions(run, self.project), self.project.isolation == "project"
+        if is_whole and _may_spread(run, self.project) and not _is_one_test(sessions.batch):
+            return PASSED
+        if not all(map(sessions.is_cached, [""] if is_whole else sessions.batch.named_files() or ())):
+            sessions.start_keeper(job)
+        run.cache.files_may_have_changed()  # what counts is how they are after the snapshot
+        return PASSED
 
 
 class RunProject(Kind, frozen=True):
@@ -56,8 +74,7 @@ class RunProject(Kind, frozen=True):
         if sessions.restore(1, id):
             sessions.report_restored_coverage()
             return PASSED
-        targets = sessions.batch.targets
-        if not (len(targets) == 1 and "::" in targets[0]):
+        if not _is_one_test(sessions.batch):
             job.take_more_slots()
         return _outcome(sessions.run(job, 1, {"kind": "run", "name": id, "file": None, "preload": []}, forks=False))
 
@@ -113,6 +130,8 @@ class Collect(Kind, frozen=True):
 
         With several workers, long files go first; and of those that have never run, large ones.
         """
+        from tiercel.process.preload import preloads
+
         imports, is_spread = preloads(self.project, run.workspace.sources, list(due)), _may_spread(run, self.project)
         tasks = []
         for path in sorted(due, key=_size, reverse=True) if is_spread else due:
@@ -178,6 +197,9 @@ class Sessions:
     def name(self, path: str) -> str:
         return relative(path, self._run.workspace.root) if path else self._project.id
 
+    def is_cached(self, path: str) -> bool:
+        return not isinstance(self._cache.lookup(self.name(path)), Miss)
+
     def restore(self, place: int, name: str) -> SessionOutcome | None:
         """Takes a session's pass from the cache, if it holds one that is still valid."""
         if self._state.supervisor.stopping:
@@ -214,22 +236,29 @@ class Sessions:
 
     def worker(self, job: Job, *, forks: bool) -> Worker:
         """The worker in the job's slot, which is started if the slot is new."""
-        slot, context = job.slots[0], self._state.context
-        if slot.worker is None:
-            numbers = [slot.number for slot in job.slots]
+        if (slot := job.slots[0]).worker is None:
             slot.worker = slot.cleanup.enter_context(self._state.new_worker())
-            slot.worker.start_for_pytest(
-                self._environment,
-                numbers,
-                pytest_settings.for_project(
-                    context.workspace, context.options, self._project, self.batch.targets, spread=len(numbers) > 1
-                ),
-                tracer=self._run.tracer_config(self._project) if context.options.measures else None,
-                observer=None if self._cache.disabled else self._run.observer_config(),
-                forks=forks,
-            )
+            self._start(slot.worker, job, forks=forks)
         worker: Worker = slot.worker
         return worker
+
+    def start_keeper(self, job: Job) -> None:
+        """Leaves an idle keeper for the project's first worker."""
+        self._start(self._state.new_worker(early=True), job, forks=False, early=True)
+
+    def _start(self, worker: Worker, job: Job, *, forks: bool, early: bool = False) -> None:
+        workspace, options = self._run.workspace, self._state.context.options
+        worker.start_for_pytest(
+            self._environment,
+            [slot.number for slot in job.slots],
+            pytest_settings.for_project(
+                workspace, options, self._project, self.batch.targets, spread=len(job.slots) > 1
+            ),
+            tracer=self._run.tracer_config(self._project) if options.measures else None,
+            observer=None if self._cache.disabled else self._run.observer_config(),
+            forks=forks,
+            early=early,
+        )
 
     def run(self, job: Job, place: int, request: PytestJob, *, forks: bool) -> SessionOutcome:
         run, state, worker = self._run, self._state, self.worker(job, forks=forks)
@@ -292,6 +321,10 @@ def _estimate(run: Run, project: Project) -> float:
 
 def _outcome(session: SessionOutcome) -> Outcome:
     return PASSED if session.result.status == "passed" else FAILED
+
+
+def _is_one_test(batch: Batch) -> bool:
+    return len(batch.targets) == 1 and "::" in batch.targets[0]
 
 
 def _may_spread(run: Run, project: Project) -> bool:

@@ -31,7 +31,6 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import RunFolder
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
-from tiercel.output.recorder import Recorder
 from tiercel.process.context import Context
 from tiercel.process.supervisor import Supervisor
 from tiercel.snapshot import Snapshot
@@ -39,6 +38,7 @@ from tiercel.snapshot import Snapshot
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig
     from tiercel.coverage.gates.inputs import MergedCoverage
+    from tiercel.output.recorder import Recorder
     from tiercel.process.worker import Worker
     from tiercel.services.services import Services
     from tiercel.shards.shard import Shard
@@ -71,12 +71,13 @@ class CoverageSink(Protocol):
 class Run:
     """The state that tasks hand to each other."""
 
-    # Set by the task `prepare`.
+    # Set by the task `open`.
     folder: RunFolder
     result: Result
-    recorder: Recorder
     context: Context
+    # Set by the task `prepare`.
     snapshot: Snapshot
+    recorder: Recorder
 
     def __init__(
         self,
@@ -218,11 +219,13 @@ class ProjectRun:
         minutes = options.batch_timeout or (None if is_debugging else self.project.timeout)
         return self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
 
-    def new_worker(self) -> Worker:
+    def new_worker(self, *, early: bool = False) -> Worker:
+        """One that is `early` comes before the snapshot, and so must run none of the user's code."""
         from tiercel.process.worker import Worker
 
         run, project = self._run, self.project
-        run.before_process()
+        if not early:
+            run.before_process()
         served = run.services.variables(project.requires) if project.requires else {}
         return Worker(self.context, self.supervisor, project, run.folder.log(self.batch.name), served)
 

@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
 def _prepare(config: KeeperConfig, runner: Channel[Request, Reply]) -> Serve | None:
     """Gets ready for pytest or for commands, and tells the runner whether that worked."""
     serve: Serve = _run_command
-    ready: Ready = {"kind": "ready", "driver": "", "why": ""}
+    ready: Ready = {"kind": "ready", "driver": "", "why": "", "users_module": ""}
     if session := config["session"]:
         from .session import Unusable, prepare
 
@@ -119,7 +119,7 @@ class _Keeper:
 
     def keep(self) -> int:
         """Returns only in a child, with its exit code."""
-        if link := self._fork():  # ahead of the first job, so that it can warm up
+        if not self._config["rests"] and (link := self._fork()):  # ahead of the first job, so that it can warm up
             return self._serve(link)
         self._own_cpu = time.process_time()
         while True:
@@ -139,6 +139,7 @@ class _Keeper:
     def _obey(self, request: Request) -> Channel[Job, Exited] | None:
         """Returns a channel only in a child that it has forked."""
         if request["kind"] == "rest":
+            self._interrupted = False
             self._clear()
             self._report_cpu()
         elif request["kind"] == "wake":
@@ -166,7 +167,6 @@ class _Keeper:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        self._interrupted = False
         return self._fork()
 
     def _fork(self) -> Channel[Job, Exited] | None:

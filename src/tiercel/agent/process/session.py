@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from .. import log, observer, tracer
 from ..channel import Channel
 from ..children import Measurement, dump_stacks, write_config
+from ..observer.look import is_installed
 from ..oldest import PYTEST, PYTHON, spelt
 from ..record import VARIABLE
 
@@ -40,7 +41,7 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
     for needed in ("pytest", "coverage") if tracing else ("pytest",):
         if getattr(find_spec(needed), "origin", None) is None:
             raise Unusable(f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`.")
-    ready: Ready = {"kind": "ready", "driver": "", "why": ""}
+    ready: Ready = {"kind": "ready", "driver": "", "why": "", "users_module": ""}
     try:
         if tracing:
             ready["driver"], ready["why"] = tracer.choose(tracing["driver"], tracing["root"], tracing["layers"])
@@ -66,7 +67,17 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
 
     gc.freeze()
     gc.enable()
+    if keeper["rests"]:
+        ready["users_module"] = _users_module()
     return partial(_serve, keeper, session, ending), ready
+
+
+def _users_module() -> str:
+    """pytest can import one, as in the checkout of a library that it depends on. So can a `.pth` file."""
+    agent, standard = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__)
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    others = (file for file in files if isinstance(file, str) and not is_installed(file))
+    return next((file for file in others if not file.startswith((agent + os.sep, standard + os.sep))), "")
 
 
 def _child_config(keeper: KeeperConfig, session: SessionConfig) -> ChildConfig:

@@ -6,11 +6,11 @@ The layouts are those of coverage.py 7.18, so the tests of a layout are marked `
 import argparse
 import re
 import shlex
-from dataclasses import astuple
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import astuple
 
 from support.merge.project import Project, json_files, pages, report_lines
 from support.merge.samples import PLUGIN, SCRIPT, SOURCES

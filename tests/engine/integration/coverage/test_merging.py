@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import replace
+from msgspec.structs import replace
 
 import psutil
 import pytest

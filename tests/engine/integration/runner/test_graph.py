@@ -23,7 +23,8 @@ def two_levels(workspace):
 
 def test_the_drawn_graph_leads_from_an_environment_to_the_report(two_levels):
     assert edges(two_levels) >= {
-        ("environment:shop:unit", "needs", "prepare"),
+        ("environment:shop:unit", "needs", "open"),
+        ("open", "needs", "prepare"),
         ("start:shop:unit", "needs", "collect:shop:unit"),
         ("collect:shop:unit", "after", "shop:unit"),
         ("shop:unit", "after", "order-2"),

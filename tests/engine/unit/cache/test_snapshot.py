@@ -78,7 +78,7 @@ def test_a_large_file_is_known_by_its_size_and_change_time(tmp_path):
     path = workspace.write("large.bin", LARGE)
     status = path.stat()
     file_system_tick(tmp_path)
-    before = Snapshot.take(load(workspace.root), tmp_path, asks_git=False)
+    before = Snapshot.take(load(workspace.root), asks_git=False)
 
     path.chmod(0o700)
 

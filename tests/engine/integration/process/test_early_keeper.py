@@ -46,7 +46,7 @@ def test_a_cached_test_starts_no_keeper(workspace):
 def test_an_edit_counts_in_a_module_that_python_imports_as_it_starts(workspace):
     workspace.write("src/sitecustomize.py", "import shop")
     test = workspace.add_test("shop:unit", "assert checkout() == 'paid'")
-    assert workspace.tiercel("test", test, "--no-coverage").exit_code == 0
+    assert workspace.tiercel("test", "--no-coverage").exit_code == 0
     source = workspace.root / "src/shop/__init__.py"
     before = source.stat()
     source.write_text(source.read_text().replace("paid", "lost"))

@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from msgspec.structs import replace
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from support.merge.project import Project
 from tiercel.errors import EvidenceError, TiercelError

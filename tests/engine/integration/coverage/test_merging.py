@@ -2,10 +2,10 @@
 
 import subprocess
 import sys
-from msgspec.structs import replace
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from support.merge.project import Project, json_files
 from tiercel.ratio import Ratio

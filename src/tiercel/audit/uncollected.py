@@ -93,10 +93,9 @@ class Layout:
             return
         claimed = {*workspace.exclude, *(path for project in projects for path in project.paths)}
         claimed |= {project.folder for project in projects if project.folder} - {workspace.root}
-        folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
-        folders.update(moved_levels(workspace, workspace.domains))
+        folders = {*workspace.test_folders, *moved_levels(workspace, workspace.domains)}
         skip = set(map(str, claimed))
-        for top in outermost([*filter(None, folders), *workspace.sources]):
+        for top in outermost([*folders, *workspace.sources]):
             for path in () if within(top, claimed) else _python_files(top, skip):
                 collected = self._is_test(path) and path not in self._ignored
                 # Among the sources, a module that is only named like a test is code.

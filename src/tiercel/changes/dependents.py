@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from tiercel.agent import log
 from tiercel.changes.imports import Modules
 from tiercel.changes.owners import Owners
+from tiercel.config.model import reachable
 from tiercel.config.packages import Package, canonical, read_package
 from tiercel.errors import TiercelError
 from tiercel.store import Store
@@ -39,11 +40,7 @@ class Dependents:
 
     def users(self, node: Node) -> set[str]:
         """The domains that depend on a node by any number of steps. A domain counts as its own user."""
-        seen, waiting = {node}, [node]
-        while waiting:
-            new = self._users.get(waiting.pop(), set()) - seen
-            seen |= new
-            waiting += new
+        seen = reachable([node], lambda used: self._users.get(used, ()))
         return {name for kind, name in seen if kind == "domain"}
 
     def _node(self, name: str) -> Node:

@@ -210,6 +210,11 @@ class Workspace(Struct, frozen=True, dict=True):
     def sources(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(path for domain in self.domains.values() for path in domain.sources))
 
+    @cached_property
+    def test_folders(self) -> frozenset[Path]:
+        """The workspace's folder of tests, and each domain's."""
+        return frozenset(filter(None, [self.tests, *(domain.tests for domain in self.domains.values())]))
+
     def measured(self, names: Iterable[str]) -> list[Domain]:
         """The domains whose sources a selection measures, in order. A domain without any measures those it uses."""
         domains = self.domains
@@ -253,4 +258,4 @@ def code_folders(workspace: Workspace) -> set[Path]:
     code = {Path(os.path.normpath(root / text)) for text in used}
     code = (code | {project.folder for project in projects if project.folder}) - {root}
     code |= {*workspace.sources, *(path for project in projects for path in project.paths)}
-    return code | set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))
+    return code | workspace.test_folders

@@ -154,8 +154,7 @@ def unreported(
 def not_sources(workspace: Workspace) -> tuple[Path, ...]:
     """The projects' tests and Tiercel's outputs, where they lie among the sources."""
     sources = Subtrees(workspace.sources)
-    folders = {workspace.tests, *(domain.tests for domain in workspace.domains.values())}
-    found = {workspace.state, *workspace.written.of_builds(), *filter(None, folders)}
+    found = {workspace.state, *workspace.written.of_builds(), *workspace.test_folders}
     for path in {path for project in workspace.projects.values() for path in project.paths}:
         for top in [path] if path in sources else sources.tops_in(path):
             found.update(_tests_beside_code(top))

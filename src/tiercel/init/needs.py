@@ -17,7 +17,7 @@ from tiercel.config.packages import Package, canonical, hatch_environments, read
 from tiercel.config.pins import clash, name_of, parse_requirement
 from tiercel.config.reading import lines, section, text_of
 from tiercel.environments.indexes import pip
-from tiercel.environments.indexes.declared import without_credentials
+from tiercel.environments.indexes.declared import has_credentials, without_credentials
 from tiercel.environments.recipe import TOOLS, ruling_lock
 from tiercel.environments.requirements import (
     DEV_REQUIREMENTS,
@@ -185,8 +185,8 @@ class NeedsFinder:
 
 
 def _without_password(line: str) -> str:
-    """A variable is no secret, and nor is the user in a URL for ssh."""
-    return line if "${" in line or not re.search("https?://", line) else without_credentials(line)
+    """A variable is no secret."""
+    return without_credentials(line) if has_credentials(line) and "${" not in line else line
 
 
 def _too_old(line: str) -> bool:

@@ -30,7 +30,7 @@ class Dependencies:
         self._root = root = workspace.root
         self._withheld = withheld
         self._sources = set(workspace.sources)
-        tests = set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))
+        tests = workspace.test_folders
         self._tracked = set(tracked)
         self._needs: dict[str, list[Need]] = {}
         self._shipped: set[str] = set()

@@ -33,7 +33,7 @@ class Outputs:
         self._workspace = workspace
         self._root = workspace.root
         self._names = names
-        self._tests = set(filter(None, [workspace.tests, *(domain.tests for domain in workspace.domains.values())]))
+        self._tests = workspace.test_folders
         clients = workspace.config.clients.values()
         self._bundles = {report.home for client in clients for report in client.docs.coverage}
         self._is_output = cache(self._is_output_folder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
 from tiercel.coverage import report_folder
+from tiercel.environments.indexes.declared import has_credentials
 from tiercel.errors import BuildStopped, TiercelError
 from tiercel.graph.plan import plan
 from tiercel.graph.result import Result
@@ -22,8 +22,6 @@ from tiercel.release.moves import refuse_misplaced
 from tiercel.snapshot import Snapshot
 from tiercel.tree import relative, within
 from tiercel.words import some
-
-_CREDENTIALS = re.compile(r"https?://[^/]*@|[\w+]+://[^/:]*:[^/]*@", re.IGNORECASE)  # ssh://git@host has none
 
 
 def check_deploy(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
@@ -102,7 +100,7 @@ def doubts(workspace: Workspace, deploy: str) -> Iterator[str]:
 
 def refuse_credentials(workspace: Workspace) -> None:
     for name, deploy in workspace.config.deploys.items():
-        if any(_CREDENTIALS.match(target or "") for target in (deploy.publish, deploy.publish_private)):
+        if any(has_credentials(target or "") for target in (deploy.publish, deploy.publish_private)):
             raise TiercelError(
                 f"pyproject.toml: a target of deploys.{name} has credentials in its URL, and every artifact holds "
                 "that file. Leave them to git's credential helper, or name a git remote that has the URL."

@@ -129,8 +129,7 @@ class _Rows:
         self._beside_sources = PathSet(root, {source.parent for source in workspace.sources} - homes)
         projects = workspace.projects.values()
         others = {
-            workspace.tests,
-            *(domain.tests for domain in domains),
+            *workspace.test_folders,
             *(path for project in projects for path in project.places),
             *(home / docs for home in homes for docs in ("docs", "doc")),
             *workspace.exclude,

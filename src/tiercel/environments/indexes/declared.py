@@ -146,6 +146,14 @@ def parse_index(text: str, folder: Path, name: str = "", **settings: Any) -> Ind
     return Index(url, name, unquote(username), unquote(password), settings, secrets)
 
 
+def has_credentials(text: str) -> bool:
+    """Whether a URL in it has a password, or a user's name that may be a token. `ssh://git@host` has neither."""
+    return any(
+        text[: found.start()].lower().endswith(("http://", "https://")) or re.match(r"[^/]*:(?!\d+/)", found[0])
+        for found in USERINFO.finditer(text)
+    )
+
+
 def without_credentials(text: str) -> str:
     """The text with the user's name and password taken out of every URL in it. The URLs still work."""
     return USERINFO.sub("", text)

@@ -10,16 +10,16 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cache, partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from doit import get_initial_workdir
 from doit.exceptions import TaskFailed
 from doit.task import Task
 
-from tiercel.commands import exit_code_of, invoke
+from tiercel.commands import exit_code_of, invoke, or_exit
 from tiercel.config.model import Workspace
 from tiercel.config.options import Options, flag, names
 from tiercel.graph.cells import AXES
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 __all__ = ["DOIT_CONFIG", "task_build", "task_coverage", "task_test"]
 
-T = TypeVar("T")
 DOIT_CONFIG: dict[str, Any] = {"default_tasks": ["coverage:all"]}
 if wants_json("--json" in sys.argv):
     DOIT_CONFIG["outfile"] = sys.stderr  # doit's own line for each task
@@ -65,7 +64,7 @@ def task_build() -> Iterator[Task]:
     known = list(workspace.config.deploys)
     group = _group("build", known, task_build.__doc__)
     for name in dict.fromkeys([*known, *_asked("build")]):
-        chosen = _or_exit(partial(deploys, workspace, [name]))
+        chosen = or_exit(partial(deploys, workspace, [name]))
         yield Task(
             f"build:{name}",
             [partial(_build, name, group)],
@@ -81,15 +80,7 @@ def task_build() -> Iterator[Task]:
 @cache
 def _workspace() -> Workspace:
     started_in(get_initial_workdir() or os.getcwd())
-    return _or_exit(load)
-
-
-def _or_exit(action: Callable[[], T]) -> T:
-    """doit would show an error with its traceback, and would not stop for a signal."""
-    found: list[T] = []
-    if code := exit_code_of(lambda: found.append(action()) or 0):  # type: ignore[func-returns-value]
-        raise SystemExit(code)
-    return found[0]
+    return or_exit(load)
 
 
 def _asked(group: str) -> list[str]:
@@ -145,7 +136,7 @@ def _targets(kind: str, verb: str, flags: list[str]) -> Iterator[Task]:
     for name in dict.fromkeys([*known, *asked]):
         target, last = _Target(name, flags, group), []
         if name in asked:
-            planned = _or_exit(partial(plan, workspace, [name]))
+            planned = or_exit(partial(plan, workspace, [name]))
             last = yield from _hidden_tasks(f"_{kind}:{name}", planned, kind, target)
         target.task = Task(
             f"{kind}:{name}",
@@ -190,7 +181,7 @@ class _Target:
     def advance(self, task: str) -> None:
         # Under `doit -n`, tasks do not share one main thread, so the verdict's task runs the whole graph itself.
         if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
-            _or_exit(lambda: self._started().advance(task))
+            or_exit(lambda: self._started().advance(task))
 
     def verdict(self) -> TaskFailed | None:
         if plan(_workspace(), [self._selector]).nothing:

@@ -8,7 +8,7 @@ from itertools import takewhile
 import nox
 import nox.registry
 
-from tiercel.commands import complain, exit_code_of, invoke
+from tiercel.commands import exit_code_of, invoke, or_exit
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.selectors import describe, named
@@ -21,11 +21,7 @@ def register() -> None:
     A name that the noxfile has already given to a session is left to it, so call this last. Only project
     sessions carry tags, so that `nox -t unit` runs each test once.
     """
-    try:
-        workspace = load()
-    except TiercelError as error:
-        complain(error)
-        raise SystemExit(error.exit_code) from None
+    workspace = or_exit(load)
     taken = nox.registry.get()
     for name, projects in named(workspace).items():
         if name not in taken:

@@ -25,7 +25,7 @@ from tiercel.errors import TiercelError
 @click.option("--overwrite", is_flag=True, help="Publish even over a newer release, or files edited in the target.")
 @click.option("--dry-run", is_flag=True, help="Show what would be tested, built and committed, and do none of it.")
 @flags.execution
-def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> int:
+def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> None:
     """Assemble dist/DEPLOY/: the files that git tracks, less other products', with the deploy's coverage reports."""
     from tiercel.graph.load import load
     from tiercel.release.build import build
@@ -40,4 +40,3 @@ def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> int
         raise TiercelError("build --coverage needs a driver that measures. Leave out --coverage-driver nothing.")
     targets = {name: chosen[name] for name in ("publish", "update_private", "overwrite", "dry_run")}
     build(load(), deploys, options, **targets)
-    return 0

@@ -50,7 +50,7 @@ def tiercel() -> None:
 
 
 def dispatch(words: list[str], *, build: bool) -> int:
-    """Runs the command that these words name, or with `build` that command."""
+    """Runs the command that these words name, or with `build` that command. One that returns no code succeeded."""
     if "_TIERCEL_COMPLETE" in os.environ:
         import_module("tiercel.commands.completion")  # it teaches click to read bash's line
     cut = words.index("--") if "--" in words else len(words)
@@ -61,7 +61,7 @@ def dispatch(words: list[str], *, build: bool) -> int:
     program, line = tiercel.commands["build"] if build else tiercel, CommandLine(arguments[1:], pytest_args)
     try:
         with usage_explained():
-            return int(program.main(arguments, program.name, standalone_mode=False, obj=line))
+            return program.main(arguments, program.name, standalone_mode=False, obj=line) or 0
     except click.Abort as abort:
         raise abort.__cause__ or KeyboardInterrupt() from None
 

@@ -19,7 +19,7 @@ from tiercel.errors import TiercelError
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> int:
+def completion(shell: str) -> None:
     """Print the script that completes commands, options and selectors.
 
     \b
@@ -29,7 +29,6 @@ def completion(shell: str) -> int:
     """
     kind = {"bash": _Bash, "zsh": ZshComplete, "fish": FishComplete}[shell]
     print(kind(click.get_current_context().find_root().command, {}, "tiercel", "_TIERCEL_COMPLETE").source())
-    return 0
 
 
 def selector_completions(typed: str) -> list[CompletionItem]:

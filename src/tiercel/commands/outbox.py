@@ -13,7 +13,7 @@ from tiercel.errors import explained
 @click.command(hidden=True)
 @click.argument("action", type=click.Choice(["hold", "send", "release", "remove"]))
 @click.argument("folder", type=click.Path(path_type=Path))
-def outbox(action: str, folder: Path) -> int:
+def outbox(action: str, folder: Path) -> None:
     """Hand over the results of a run in a pod."""
     from tiercel.kubernetes.outbox import Outbox
 
@@ -23,4 +23,3 @@ def outbox(action: str, folder: Path) -> int:
             box.send(sys.stdout.buffer)
         else:
             {"hold": box.hold, "release": box.release, "remove": box.remove}[action]()
-    return 0

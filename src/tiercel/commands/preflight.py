@@ -15,7 +15,7 @@ from tiercel.commands import flags
 @flags.junit
 @flags.as_json
 def preflight(as_json: bool, **chosen: Any) -> int:
-    """Run the checks, the audit, every test afresh, and the gates. No variable can weaken it."""
+    """Run the checks, the audit, every test without the cache, and the gates. No variable can weaken it."""
     from tiercel.graph.load import load
     from tiercel.runner.preflight import preflight
 

@@ -7,7 +7,7 @@ import click
 
 @click.command()
 @click.argument("of", type=click.Choice(["table", "result"]))
-def schema(of: str) -> int:
+def schema(of: str) -> None:
     """Print the JSON Schema of [tool.tiercel], or of the line that --json prints.
 
     \b
@@ -18,4 +18,3 @@ def schema(of: str) -> int:
     from tiercel.output.json_output import configuration_schema, result_schema
 
     print(json.dumps(configuration_schema() if of == "table" else result_schema(), indent=2))
-    return 0

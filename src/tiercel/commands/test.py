@@ -92,7 +92,7 @@ def _shard(text: str) -> tuple[int, int]:
 @flags.durations
 @flags.allure
 @flags.execution
-@click.option("--fresh", is_flag=True, help="Run every test, and take nothing from the store.")
+@click.option("--fresh", is_flag=True, help="Run every test, and take nothing from the cache.")
 @click.option("--resume", is_flag=True, help="Continue the last run with the batches that did not finish.")
 @click.option("--diagnose", is_flag=True, help="Show each batch's peak memory, CPU time and phases.")
 @cluster_flags.add
@@ -135,7 +135,7 @@ def test(line: CommandLine, /, **chosen: Any) -> int:
         return 0
     if (exit_code := cluster_flags.run(planned, options, chosen)) is not None:
         return exit_code
-    return _run_here(Request(planned, options, chosen["as_json"], chosen["view"]))
+    return _run_here(planned, options, as_json=chosen["as_json"], view=chosen["view"])
 
 
 def parse(workspace: Workspace, arguments: list[str]) -> Request:
@@ -259,13 +259,12 @@ def _show_plan(planned: Plan, options: Options, chosen: Mapping[str, Any]) -> No
         show_plan(sys.stdout, planned, as_json=chosen["as_json"])
 
 
-def _run_here(request: Request) -> int:
+def _run_here(planned: Plan, options: Options, *, as_json: bool, view: ViewName | None) -> int:
     from tiercel.output.display import Display, show_nothing
     from tiercel.runner.run import run
 
-    planned, options = request.plan, request.options
     needs_run_folder = options.resume or options.shard or options.allure or options.allure_dir
     if planned.nothing and not needs_run_folder:
-        show_nothing(planned.workspace, options, as_json=request.as_json)
+        show_nothing(planned.workspace, options, as_json=as_json)
         return 0
-    return run(planned, options, display=Display(options, as_json=request.as_json, view=request.view)).exit_code
+    return run(planned, options, display=Display(options, as_json=as_json, view=view)).exit_code

@@ -22,7 +22,7 @@ from tiercel.commands.cli import CommandLine
 @click.option("-v", "--verbose", "every", is_flag=True, help="Name every piece.")
 @click.option("--json", "as_json", is_flag=True, help="Answer in one line of JSON.")
 @click.pass_obj
-def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> int:
+def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> None:
     """Tell what `tiercel test` would run, because of what, and what it would reuse.
 
     \b
@@ -42,4 +42,3 @@ def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> int:
         print_json({"schema": 1, "projects": projects})
     else:
         show_reasons(Terminal(sys.stdout), projects, every=every)
-    return 0

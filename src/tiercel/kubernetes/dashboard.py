@@ -15,8 +15,8 @@ from tiercel.errors import TiercelError
 from tiercel.kubernetes.deployments import running_pods
 from tiercel.kubernetes.destination import Destination
 from tiercel.kubernetes.kubectl import Kubectl, KubectlError, exec_arguments
-from tiercel.kubernetes.manifests import OWN_LABELS, Manifest, as_yaml, header
-from tiercel.kubernetes.objects import Items, Metadata, Shape
+from tiercel.kubernetes.manifests import OWN_LABELS, Manifest, as_yaml, manifest
+from tiercel.kubernetes.objects import Metadata, Shape
 from tiercel.kubernetes.outbox import write_tar
 from tiercel.output.terminal import Terminal
 
@@ -106,14 +106,15 @@ def _manifests(namespace: str | None, host: str | None) -> list[Manifest]:
     }
     service = {"type": "NodePort", "selector": labels, "ports": [{"port": _PORT, "nodePort": NODE_PORT}]}
     found = [
-        header("v1", "PersistentVolumeClaim", NAME, namespace) | {"spec": claim},
-        header("apps/v1", "Deployment", NAME, namespace) | {"spec": deployment},
-        header("v1", "Service", NAME, namespace) | {"spec": service},
+        manifest("v1", "PersistentVolumeClaim", NAME, namespace, claim),
+        manifest("apps/v1", "Deployment", NAME, namespace, deployment),
+        manifest("v1", "Service", NAME, namespace, service),
     ]
     if host:
         # No `virtualhost`: Contour stops serving a host that two proxies claim. The host's own includes this one.
-        proxy = header("projectcontour.io/v1", "HTTPProxy", NAME, namespace, annotations={"tiercel/url": _url(host)})
-        found.append(proxy | {"spec": {"routes": [{"services": [{"name": NAME, "port": _PORT}]}]}})
+        spec = {"routes": [{"services": [{"name": NAME, "port": _PORT}]}]}
+        notes = {"tiercel/url": _url(host)}
+        found.append(manifest("projectcontour.io/v1", "HTTPProxy", NAME, namespace, spec, annotations=notes))
     return found
 
 
@@ -123,8 +124,8 @@ def _url(host: str) -> str:
 
 def _apply_manifests(kubectl: Kubectl, host: str | None) -> None:
     root = _root_proxy(kubectl, host) if host else None
-    for manifest in _manifests(kubectl.namespace, host):
-        kubectl.send("apply", manifest)
+    for part in _manifests(kubectl.namespace, host):
+        kubectl.send("apply", part)
     if root and not _includes_ours(root, kubectl.namespace):
         ours = {"name": NAME, "namespace": kubectl.namespace, "conditions": [{"prefix": PREFIX}]}
         # With the version, the server refuses the change if somebody else has made one meanwhile.
@@ -141,12 +142,12 @@ def _root_proxy(kubectl: Kubectl, host: str) -> Proxy:
     """The proxy that serves the host with a certificate, in this namespace or else in any."""
     for scope in ([], ["--all-namespaces"]):
         try:
-            proxies = kubectl.get(Items[Proxy], _PROXIES, *scope) or Items()
+            proxies = kubectl.get_all(Proxy, _PROXIES, *scope)
         except KubectlError as error:
             if "doesn't have a resource type" in str(error):
                 raise TiercelError("--host needs Contour, and this cluster has no HTTPProxy kind.") from None
             raise
-        for proxy in proxies.items:
+        for proxy in proxies:
             if proxy.spec.get("virtualhost", {}).get("fqdn", "").lower() == host:
                 _check_root_proxy(proxy, host, kubectl.namespace)
                 return proxy

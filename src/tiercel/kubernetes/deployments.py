@@ -10,7 +10,7 @@ from tiercel.agent import log
 from tiercel.errors import EvidenceError
 from tiercel.kubernetes.kubectl import Kubectl, KubectlError, exec_arguments
 from tiercel.kubernetes.manifests import DEFAULT_CONTAINER
-from tiercel.kubernetes.objects import Items, Object
+from tiercel.kubernetes.objects import Object
 from tiercel.kubernetes.pods import Console, OutputStream, PodResult, fetch
 
 _WIND_DOWN_SECONDS = 15
@@ -23,10 +23,8 @@ def running_pods(kubectl: Kubectl, deployment: str) -> dict[str, str] | None:
     """
     if (found := kubectl.get(Object, "deployment", deployment)) is None:
         return None
-    sets, pods = (
-        (kubectl.get(Items[Object], kind, f"--selector={found.spec.selector}") or Items()).items
-        for kind in ("replicasets", "pods")
-    )
+    selector = f"--selector={found.spec.selector}"
+    sets, pods = kubectl.get_all(Object, "replicasets", selector), kubectl.get_all(Object, "pods", selector)
     running = {
         pod.metadata.name: _application_container(pod, owner)
         for owner in sets
@@ -65,7 +63,7 @@ def _run_in(
     kubectl: Kubectl, pod: str, container: str, command: Callable[[str], Sequence[str]], into: Path, console: Console
 ) -> PodResult:
     outbox = f".tiercel/outbox-{secrets.token_hex(8)}"
-    console.note("Running", f"in the pod {pod}")
+    console.terminal.say("Running", f"in the pod {pod}")
     stream = OutputStream(kubectl, exec_arguments(pod, container, command(outbox), stdin=True), pod, console)
     try:
         code = stream.process.wait()
@@ -73,9 +71,8 @@ def _run_in(
         result = PodResult(f"pod {pod}", exit_code=code, started=code != 2, tail=stream.tail)
         try:
             result.folder = fetch(kubectl, pod, container, outbox, into / pod)
-            result.problem = "" if result.folder else f"Its run ended with exit code {code}, and left no results"
         except EvidenceError as error:
-            result.problem = f"Its run ended with exit code {code}, but its results {error}"
+            result.problem = f"Its run ended with exit code {code}, {error}"
         return result
     finally:
         stream.close_input()

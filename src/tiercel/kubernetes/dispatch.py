@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -48,10 +48,8 @@ class Dispatch:
     def __init__(self, plan: Plan, options: Options, destination: Destination, *, as_json: bool, quiet: bool) -> None:
         """`quiet` leaves out what the pods print."""
         self._plan, self._options, self._destination, self._as_json = plan, options, destination, as_json
-        self._terminal = terminal = for_people(as_json or destination.dry_run or takes_stdout(options))
-        self._console = Console(
-            terminal.say, None if quiet else lambda name, line: terminal.say(name, f"| {line}", "dim")
-        )
+        self._terminal = for_people(as_json or destination.dry_run or takes_stdout(options))
+        self._console = Console(self._terminal, quiet)
         footprint = choose_footprint(plan.workspace, options.footprint).name
         self._pod_options = replace(options, footprint=footprint) if os.environ.get("TIERCEL_FOOTPRINT") else options
 
@@ -124,8 +122,8 @@ class Dispatch:
                 stack.enter_context(github.commands_stopped(self._terminal))
             self._terminal.say("Sending", f"{plan.label}: {plural(len(plan.batches), 'project')}")
             if destination.job:
-                job = stack.enter_context(Job(kubectl, self._job(), into, self._console, destination.pending_seconds))
-                with signals.raising():
+                job = Job(kubectl, self._job(), into, self._console, destination.pending_seconds)
+                with closing(job), signals.raising():
                     return job.run()
             with signals.raising():
                 return deployments.run_in_each(
@@ -143,7 +141,7 @@ class Dispatch:
             text = "The recorded durations are too large for a Job's manifest, so its shards go without."
             self._terminal.say("Warning", text, "yellow")
         words = manifests.pod_command(plan, self._pod_options, "--outbox", manifests.OUTBOX)
-        return manifests.job(manifests.job_name(plan.label), self._destination, words, variables or {})
+        return manifests.job(plan.label, self._destination, words, variables or {})
 
     def _nothing_came(self, pods: list[PodResult]) -> TiercelError:
         """The error for a run of which no results came: exit 2 if no test could start, and else a failure."""

@@ -11,7 +11,7 @@ from tiercel.errors import EvidenceError, TiercelError
 from tiercel.kubernetes import stalls
 from tiercel.kubernetes.kubectl import Kubectl, KubectlError, exec_arguments
 from tiercel.kubernetes.manifests import INDEX, OUTBOX, OWN_CONTAINERS, RESULTS, TESTS, Manifest
-from tiercel.kubernetes.objects import Items, Object, Terminated
+from tiercel.kubernetes.objects import Object, Terminated
 from tiercel.kubernetes.pods import Console, OutputStream, PodResult, fetch
 
 SINGLE_POD = "pod"
@@ -23,13 +23,14 @@ _USUAL_REASONS = ("", "Error", "Completed")
 
 
 class Job:
-    """One Kubernetes Job. Leaving its `with` block deletes it, unless all its pods ended: those keep their logs."""
+    """One Kubernetes Job. Closing it deletes it, unless all its pods ended: those keep their logs."""
 
     def __init__(self, kubectl: Kubectl, manifest: Manifest, into: Path, console: Console, timeout: float) -> None:
         self._kubectl, self._manifest, self._into, self._console = kubectl, manifest, into, console
+        self._say = console.terminal.say
         self.name: str = manifest["metadata"]["name"]
         self._shards: int = manifest["spec"].get("completions", 1)
-        self._stalls = stalls.Stalls(kubectl, console, timeout)
+        self._stalls = stalls.Stalls(kubectl, console.terminal, timeout)
         self._results: dict[int, PodResult] = {}
         self._seen: dict[int, str] = {}
         self._started: set[int] = set()
@@ -38,19 +39,16 @@ class Job:
         self._to_remove = self._abandoned = self._has_sidecars = False
         self._may_delete_pods = True
 
-    def __enter__(self) -> Job:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._fetching.shutdown(wait=False, cancel_futures=True)
         for stream in [*self._logs.values()]:
             stream.close()
         if self._to_remove:
             try:
                 self._kubectl.run("delete it", "delete", "job", self.name, "--ignore-not-found", "--wait=false")
-                self._console.note("Removed", f"the Job {self.name}")
+                self._say("Removed", f"the Job {self.name}")
             except KubectlError as error:
-                self._console.note("Warning", f"The Job {self.name} may be left in {self._kubectl.place}. {error}")
+                self._say("Warning", f"The Job {self.name} may be left in {self._kubectl.place}. {error}")
 
     def run(self) -> list[PodResult]:
         self._kubectl.run("read Jobs", "get", "job", self.name, "--ignore-not-found")
@@ -61,7 +59,7 @@ class Job:
         except KubectlError as error:
             self._to_remove = "Error from server" not in str(error) and " is invalid" not in str(error)
             raise
-        self._console.note("Created", f"the Job {self.name} in {self._kubectl.place}")
+        self._say("Created", f"the Job {self.name} in {self._kubectl.place}")
         began = answered = time.monotonic()
         while len(self._results) < self._shards:
             time.sleep(min(0.3 + (time.monotonic() - began) / 30, 3))
@@ -80,17 +78,15 @@ class Job:
         job = self._kubectl.get(Object, "job", self.name)
         if job is None or job.metadata.deletion_timestamp:
             raise TiercelError(f"The Job {self.name} was deleted while it ran.")
-        found = self._kubectl.get(Items[Object], "pods", f"--selector={job.spec.selector}") or Items()
-        pods = {int(pod.metadata.annotations.get(INDEX, 0)): pod for pod in found.items}
+        found = self._kubectl.get_all(Object, "pods", f"--selector={job.spec.selector}")
+        pods = {int(pod.metadata.annotations.get(INDEX, 0)): pod for pod in found}
         waiting: dict[int, Object | None] = {}
         moving = False
         for index in sorted(set(range(self._shards)) - self._results.keys()):
             pod = pods.get(index)
             if index in self._seen and (pod is None or pod.metadata.name != self._seen[index]):
                 self._give_up(index, f"The pod {self._seen[index]} was deleted")
-            elif pod is None:
-                waiting[index] = None
-            elif self._has_started(index, pod):
+            elif pod and self._has_started(index, pod):
                 moving = True
             else:
                 waiting[index] = pod
@@ -101,8 +97,9 @@ class Job:
             self._make_room([pod.metadata.name for pod in lingering if not pod.metadata.deletion_timestamp])
         ended = job.status.condition("Failed") or job.status.condition("Complete")
         cause = f"The Job ended. {ended.cause}" if ended else self._stalls.cause(job, [*waiting.values()], moving)
-        for index in waiting if cause else ():
-            self._give_up(index, str(cause))
+        if cause:
+            for index in waiting:
+                self._give_up(index, cause)
 
     def _make_room(self, finished: list[str]) -> None:
         """Deletes finished pods, which hold their share of the node and the quota while a sidecar runs on."""
@@ -114,7 +111,7 @@ class Job:
             if "(Forbidden)" not in str(error):
                 raise
             self._may_delete_pods = False
-            self._console.note("Warning", f"Sidecars hold room that other shards may need. {error}")
+            self._say("Warning", f"Sidecars hold room that other shards may need. {error}")
 
     def _has_started(self, index: int, pod: Object) -> bool:
         name, status = pod.metadata.name, pod.status
@@ -134,7 +131,7 @@ class Job:
 
     def _follow(self, index: int, pod: str) -> None:
         self._started.add(index)
-        if self._console.output and index not in self._logs and len(self._logs) < _MOST_FOLLOWED:
+        if not self._console.quiet and index not in self._logs and len(self._logs) < _MOST_FOLLOWED:
             arguments = ["logs", "--follow", f"--container={TESTS}", pod]
             self._logs[index] = OutputStream(self._kubectl, arguments, self._label(index), self._console)
 
@@ -150,24 +147,22 @@ class Job:
             stream.close(5)
             del self._logs[index]
         result = PodResult(self._label(index), exit_code=end.exit_code, started=end.exit_code != 2)
+        result.tail = end.message.strip()
         how = f"The pod {pod} ended with exit code {end.exit_code}"
         if end.reason not in _USUAL_REASONS:
             how += f" ({end.reason})"
-        try:
-            if reachable:
+        if reachable:
+            try:
                 result.folder = fetch(self._kubectl, pod, RESULTS, OUTBOX, self._into / f"shard-{index + 1}")
-            lack = "and left no results" if reachable else "and the container that kept its results has ended too"
-            result.problem = "" if result.folder else f"{how}, {lack}"
-        except EvidenceError as error:
-            result.problem = f"{how}, but its results {error}"
+            except EvidenceError as error:
+                result.problem = f"{how}, {error}"
+            with log.suppress(KubectlError):  # the container then ends by itself a little later
+                self._kubectl.run("release it", *exec_arguments(pod, RESULTS, ["tiercel", "outbox", "release", OUTBOX]))
+        else:
+            result.problem = f"{how}, and the container that kept its results has ended too"
         if end.reason in ("StartError", "ContainerCannotRun"):
             result.started = False
             result.problem = f"The pod {pod} cannot start: the image needs `tiercel` on its PATH"
-        result.tail = end.message.strip()
-        # If this fails, the container ends by itself a little later.
-        with log.suppress(KubectlError):
-            if reachable:
-                self._kubectl.run("release it", *exec_arguments(pod, RESULTS, ["tiercel", "outbox", "release", OUTBOX]))
         self._results[index] = result
 
     def _give_up(self, index: int, problem: str) -> None:

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
@@ -18,6 +19,7 @@ from tiercel.errors import TiercelError, explained
 T = TypeVar("T")
 _ANSWER_SECONDS = 45
 _TRANSFER_SECONDS = 1800
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _OWN_LOG = re.compile(r"[IWEF]\d{4} \d\d:")
 _UNREACHABLE = ("Unable to connect to the server", "The connection to the server", "dial tcp ")
 _ANSWERED = ("Error from server", "Internal error occurred")
@@ -30,6 +32,10 @@ class KubectlError(TiercelError):
 
 class Unreachable(KubectlError):
     """The cluster gave no answer."""
+
+
+class _List(msgspec.Struct, Generic[T]):
+    items: list[T] = []
 
 
 class Kubectl:
@@ -51,7 +57,8 @@ class Kubectl:
             if "current-context is not set" not in str(error):
                 raise
             if os.environ.get("KUBERNETES_SERVICE_HOST"):
-                return cls(program, None, namespace or _own_namespace())
+                with explained():
+                    return cls(program, None, namespace or _POD_NAMESPACE.read_text().strip())
             raise TiercelError(
                 "kubectl has no current context. Set KUBECONFIG, or choose one with `kubectl config use-context`."
             ) from None
@@ -64,15 +71,19 @@ class Kubectl:
 
     def run(self, purpose: str, *arguments: str, given: bytes = b"") -> bytes:
         """Runs kubectl, and returns its output. `purpose` completes "kubectl cannot ..."."""
-        return self._call(purpose, arguments, _ANSWER_SECONDS, input=given, stdout=subprocess.PIPE)
+        return self._call(purpose, arguments, _ANSWER_SECONDS, input=given, stdout=PIPE)
 
     def get(self, type_: type[T], kind: str, *arguments: str) -> T | None:
-        """Reads an object or a list. None if the object is absent, or the list is empty."""
+        """Reads an object. None if it is absent."""
         text = self.run(f"get {kind}", "get", kind, *arguments, "--ignore-not-found", "--output=json")
         try:
             return msgspec.json.decode(text, type=type_) if text.strip() else None
         except msgspec.DecodeError as error:
             raise KubectlError(f"kubectl's answer about {kind} cannot be read: {error}.") from None
+
+    def get_all(self, type_: type[T], kind: str, *arguments: str) -> list[T]:
+        found = self.get(_List[type_], kind, *arguments)  # type: ignore[valid-type]
+        return found.items if found else []
 
     def send(self, verb: str, manifest: dict[str, Any]) -> None:
         purpose = f"{verb} the {manifest['kind']} {manifest['metadata']['name']}"
@@ -80,22 +91,22 @@ class Kubectl:
 
     def download(self, purpose: str, arguments: Sequence[str], target: Path) -> None:
         with target.open("wb") as file:
-            self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=subprocess.DEVNULL, stdout=file)
+            self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=DEVNULL, stdout=file)
 
     def upload(self, purpose: str, arguments: Sequence[str], source: IO[bytes]) -> None:
-        self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=source, stdout=subprocess.DEVNULL)
+        self._call(purpose, arguments, _TRANSFER_SECONDS, stdin=source, stdout=DEVNULL)
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
         """Starts kubectl in the background. Its input stays open until the caller closes it, or dies."""
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen([*self._command, *arguments], start_new_session=True, **pipes)
+        command = [*self._command, *arguments]
+        return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, start_new_session=True)
 
     def _call(self, purpose: str, arguments: Sequence[str], seconds: int, **streams: Any) -> bytes:
         # In a session of its own, so that Ctrl+C reaches Tiercel alone, which knows what to undo.
         command = [*self._command, *arguments]
         log.debug("kubectl, to %s", purpose)
         try:
-            done = subprocess.run(command, stderr=subprocess.PIPE, timeout=seconds, start_new_session=True, **streams)
+            done = subprocess.run(command, stderr=PIPE, timeout=seconds, start_new_session=True, **streams)
         except subprocess.TimeoutExpired:
             raise self._unreachable(f"No answer came in {seconds} s") from None
         except OSError as error:
@@ -113,11 +124,6 @@ class Kubectl:
             f'The cluster of the context "{self.context}" cannot be reached. {cause.rstrip(".")}. '
             "Check it with `kubectl cluster-info`, or choose another context."
         )
-
-
-def _own_namespace() -> str:
-    with explained():
-        return Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text().strip()
 
 
 def exec_arguments(pod: str, container: str, command: Sequence[str], *, stdin: bool = False) -> list[str]:

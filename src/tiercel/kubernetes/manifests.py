@@ -58,23 +58,20 @@ def durations_from(environ: Mapping[str, str]) -> bytes | None:
     return zlib.decompress(base64.b64decode(environ[_DURATIONS])) if _DURATIONS in environ else None
 
 
-def job_name(label: str) -> str:
+def _job_name(label: str) -> str:
     """A name for a Job: new each time, and short enough for the host names of an Indexed Job's pods."""
     words = re.findall("[a-z0-9]+", label.lower())
     return "-".join(["tiercel", *"-".join(words)[:28].rstrip("-").split(), secrets.token_hex(5)])
 
 
-def header(api: str, kind: str, name: str, namespace: str | None, **metadata: object) -> Manifest:
-    """The head of a manifest, to which the caller adds a `spec`."""
+def manifest(api: str, kind: str, name: str, namespace: str | None, spec: object, **more: object) -> Manifest:
+    """An object with Tiercel's label. `more` is added to its metadata."""
     place = {"namespace": namespace} if namespace else {}
-    return {
-        "apiVersion": api,
-        "kind": kind,
-        "metadata": {"name": name, **place, "labels": dict(OWN_LABELS), **metadata},
-    }
+    metadata = {"name": name, **place, "labels": OWN_LABELS, **more}
+    return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def job(name: str, destination: Destination, command: Sequence[str], variables: Mapping[str, str]) -> Manifest:
+def job(label: str, destination: Destination, command: Sequence[str], variables: Mapping[str, str]) -> Manifest:
     """The Job that runs a `pod_command`, to which it adds each pod's shard."""
     image, shards = str(destination.image), destination.shards
     shard = f"--index=$(JOB_COMPLETION_INDEX)/{shards}" if shards > 1 else "--shard=1/1"
@@ -97,9 +94,9 @@ def job(name: str, destination: Destination, command: Sequence[str], variables: 
         **(indexed if shards > 1 else {"backoffLimit": 0}),
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
         "activeDeadlineSeconds": _LONGEST_SECONDS,
-        "template": {"metadata": {"labels": dict(OWN_LABELS), "annotations": {DEFAULT_CONTAINER: TESTS}}, "spec": pod},
+        "template": {"metadata": {"labels": OWN_LABELS, "annotations": {DEFAULT_CONTAINER: TESTS}}, "spec": pod},
     }
-    return header("batch/v1", "Job", name, destination.namespace) | {"spec": spec}
+    return manifest("batch/v1", "Job", _job_name(label), destination.namespace, spec)
 
 
 def _container(name: str, image: str, command: Sequence[str]) -> Manifest:

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar
-
 from msgspec import Struct, field
-
-T = TypeVar("T")
 
 
 class Shape(Struct, frozen=True, rename="camel"):
     """A part of a Kubernetes object, whose JSON has its field names in camel case."""
-
-
-class Items(Shape, Generic[T], frozen=True):
-    items: list[T] = []
 
 
 class Reference(Shape, frozen=True):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import IO
@@ -17,6 +16,7 @@ from tiercel.errors import EvidenceError
 from tiercel.graph.run_folder import MANIFEST, Manifest
 from tiercel.kubernetes.kubectl import Kubectl, KubectlError, Unreachable, exec_arguments
 from tiercel.kubernetes.outbox import unpack
+from tiercel.output.terminal import Terminal
 
 _ATTEMPTS = 3
 _LONGEST_LINE = 1 << 16
@@ -25,10 +25,9 @@ _LONGEST_LINE = 1 << 16
 class Console(Struct, frozen=True):
     """Where the progress of a run in a cluster is shown."""
 
-    note: Callable[[str, str], None]
-    """Takes a label and a text."""
-    output: Callable[[str, str], None] | None
-    """Takes who wrote a line, and the line. None if nobody wants to read along."""
+    terminal: Terminal
+    quiet: bool
+    """Whether to leave out what the pods print."""
 
 
 class PodResult(Struct):
@@ -95,31 +94,27 @@ class OutputStream:
         with output:
             while line := output.readline(_LONGEST_LINE):
                 self._last.append(text := line.decode(errors="replace").rstrip())
-                if console.output and text:
-                    console.output(name, text)
+                if text and not console.quiet:
+                    console.terminal.say(name, f"| {text}", "dim")
 
 
-def fetch(kubectl: Kubectl, pod: str, container: str, outbox: str, folder: Path) -> Path | None:
-    """Unpacks the pod's archive as `folder`; None if it has none. An `EvidenceError` completes "Its results ..."."""
+def fetch(kubectl: Kubectl, pod: str, container: str, outbox: str, folder: Path) -> Path:
+    """Unpacks the pod's archive as `folder`. An `EvidenceError` completes "The pod ended, ..."."""
+    send = exec_arguments(pod, container, ["tiercel", "outbox", "send", outbox])
     received = folder.with_name(f"{folder.name}.archive")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    failure: EvidenceError | None = None
+    failure = "and left no results"
     for _ in range(_ATTEMPTS):
         try:
-            kubectl.download(
-                "fetch them", exec_arguments(pod, container, ["tiercel", "outbox", "send", outbox]), received
-            )
+            kubectl.download("fetch them", send, received)
             if received.stat().st_size:
                 unpack(received, folder)
                 return folder
         except Unreachable:
             raise
         except KubectlError as error:
-            failure = EvidenceError(f"are out of reach. {str(error).rstrip('.')}")
+            failure = f"but its results are out of reach. {str(error).rstrip('.')}"
         except EvidenceError as error:
-            failure = error
+            failure = f"but its results {error}"
         finally:
             received.unlink(missing_ok=True)
-    if failure:
-        raise failure
-    return None
+    raise EvidenceError(failure)

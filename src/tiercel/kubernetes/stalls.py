@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from tiercel.kubernetes.kubectl import Kubectl
 from tiercel.kubernetes.manifests import OWN_CONTAINERS
-from tiercel.kubernetes.objects import Event, Items, Object
-from tiercel.kubernetes.pods import Console
+from tiercel.kubernetes.objects import Event, Object
+from tiercel.output.terminal import Terminal
 
 _BACK_OFF = "ImagePullBackOff"
 _RETRIED = (_BACK_OFF, "ErrImagePull", "RegistryUnavailable", "ImageInspectError", "SignatureValidationFailed")
@@ -30,8 +30,8 @@ class Obstacle(Struct, frozen=True):
 class Stalls:
     """Watches the pods that have not started, and decides when to stop waiting for them."""
 
-    def __init__(self, kubectl: Kubectl, console: Console, timeout: float) -> None:
-        self._kubectl, self._console, self._timeout = kubectl, console, timeout
+    def __init__(self, kubectl: Kubectl, terminal: Terminal, timeout: float) -> None:
+        self._kubectl, self._terminal, self._timeout = kubectl, terminal, timeout
         self._since = time.monotonic()
         self._image_works = False
         self._reported: set[str] = set()
@@ -53,7 +53,7 @@ class Stalls:
         known = "The Job is suspended" if job.spec.suspend else next((found.text for found in obstacles.values()), None)
         if known and known not in self._reported:
             self._reported.add(known)
-            self._console.note("Waiting", f"{known}.")
+            self._terminal.say("Waiting", f"{known}.")
         if not waiting or time.monotonic() - self._since < self._timeout:
             return None
         placed = [pod for pod in pods if pod.spec.node_name]
@@ -94,8 +94,7 @@ class Stalls:
 
     def _latest_event(self, about: Object) -> Event | None:
         """Its last event. Times are whole seconds, so within a second a failure is taken to follow the attempt."""
-        found = self._kubectl.get(Items[Event], "events", f"--field-selector=involvedObject.uid={about.metadata.uid}")
-        events = found.items if found else []
+        events = self._kubectl.get_all(Event, "events", f"--field-selector=involvedObject.uid={about.metadata.uid}")
         return max(
             events,
             key=lambda event: (event.last_timestamp or event.event_time or "", event.type == "Warning"),

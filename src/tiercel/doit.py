@@ -209,9 +209,16 @@ class _Target:
             run.__exit__()
 
 
+class _Exit(SystemExit):
+    """Keeps its code under `doit -n`, which raises a worker's exception again with its text as the argument."""
+
+    def __init__(self, code: int | str) -> None:
+        super().__init__(int(code))
+
+
 def _outcome(code: int) -> TaskFailed | None:
     if code > 1:
-        raise SystemExit(code)
+        raise _Exit(code)
     return TaskFailed("the run failed") if code else None
 
 

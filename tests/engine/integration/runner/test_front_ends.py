@@ -102,6 +102,13 @@ def test_doit_in_parallel_still_gives_the_verdict(shop, kind):
     assert run.exit_code == 1 and "2 passed, 1 failed" in run.stdout
 
 
+@pytest.mark.parametrize("kind", ["process", "thread"])
+def test_doit_in_parallel_keeps_the_exit_code_of_a_refusal(shop, kind):
+    run = shop.run("doit", "-n", "2", "-P", kind, "test:shop", "--footprint", "none")
+
+    assert run.is_refusal("not a footprint") and len(run.stderr.splitlines()) == 1
+
+
 def test_doit_lists_explains_and_cleans(shop):
     shop.tiercel("test", "shop:unit")
     shop.write("coverage/notes/mine.txt", "mine")

@@ -38,7 +38,7 @@ class Abandoned(Exception):
 class Service:
     def __init__(self, context: Context, name: str) -> None:
         self.name = name
-        self.table = context.workspace.config.services[name]
+        self.config = context.workspace.config.services[name]
         self.settings: Settings | None = None
         self.failure: Problem | None = None
         """Once it is set, every project that needs the service gets it."""
@@ -58,9 +58,9 @@ class Service:
                 self._start(home, inherited)
             else:
                 self.check(closely=True)
-            is_clean = is_new and self.table.command
-            if self.table.reset and not (is_clean or self.failure or self._context.options.census):
-                self._require(self._checks_log, "could not be reset", self.table.reset)
+            is_clean = is_new and self.config.command
+            if self.config.reset and not (is_clean or self.failure or self._context.options.census):
+                self._require(self._checks_log, "could not be reset", self.config.reset)
         except Unavailable as error:
             self._fail(str(error))
         except Abandoned:
@@ -118,20 +118,20 @@ class Service:
         self.failure = Problem(f"The service {self.name} {mask(what)}", detail=detail)
 
     def _start(self, home: Home | None, inherited: Mapping[str, str]) -> None:
-        context, table = self._context, self.table
-        self._keepers = keepers = Keepers(context, table.user)
-        self.settings = settings = Settings(table, context.folder.id, keepers.folder, inherited, context.ports)
+        context, config = self._context, self.config
+        self._keepers = keepers = Keepers(context, config.user)
+        self.settings = settings = Settings(config, context.folder.id, keepers.folder, inherited, context.ports)
         root, environ = context.workspace.root, variables.for_service(context, home, settings.env)
-        keepers.cwd = root / table.cwd if table.cwd else home[0].root if home and table.domain else root
-        path = os.pathsep.join([*search_path(root, table.path), *os.get_exec_path(environ)])
+        keepers.cwd = root / config.cwd if config.cwd else home[0].root if home and config.domain else root
+        path = os.pathsep.join([*search_path(root, config.path), *os.get_exec_path(environ)])
         keepers.environ = environ | {"PATH": path, "PWD": str(keepers.cwd)}
-        if table.command:
+        if config.command:
             if (address := settings.address) and not why_closed(address):
                 raise Unavailable("was not started: something else already listens where it is to be ready.")
-            for command in table.setup:
+            for command in config.setup:
                 self._require(self.log, "could not be set up", command)
-            self._submit(self.log, table.command)
-        if table.reset:
+            self._submit(self.log, config.command)
+        if config.reset:
             keepers.start(self._checks_log)  # it starts up while the service does
         self._await()
 
@@ -147,14 +147,14 @@ class Service:
                     0: " It must stay in the foreground.",
                     _NOT_FOUND: ' Install it, or name its folder in "path".',
                 }
-                program = (self.table.command or ("",))[0]
+                program = (self.config.command or ("",))[0]
                 raise Unavailable(f"did not start: `{program}` {ending(code)}.{hints.get(code, '')}")
             if why is None and (keeper is None or self._find(keeper)):
                 return
             if self._context.cancellation.is_stopping:
                 raise Abandoned
             if time.monotonic() > deadline:
-                raise Unavailable(f"was not ready after {self.table.timeout:g} s: {why or 'it has no process'}.")
+                raise Unavailable(f"was not ready after {self.config.timeout:g} s: {why or 'it has no process'}.")
 
     def _find(self, keeper: Keeper) -> psutil.Process | None:
         """The service's own process: the keeper's eldest child."""
@@ -168,21 +168,21 @@ class Service:
         assert self.settings
         if address := self.settings.address:
             return why_unready(address)
-        assert isinstance(self.table.ready, tuple)
-        return self._run(self._checks_log, self.table.ready, max(deadline, time.monotonic() + 1))
+        assert isinstance(self.config.ready, tuple)
+        return self._run(self._checks_log, self.config.ready, max(deadline, time.monotonic() + 1))
 
     def _require(self, log: Path, fault: str, command: Sequence[str]) -> None:
         if why := self._run(log, command, self._deadline()):
             raise Unavailable(f"{fault}: {why}.")
 
     def _run(self, log: Path, command: Sequence[str], deadline: float) -> str | None:
-        """What went wrong, if anything. The command is shown as the table has it, so with no secret."""
+        """What went wrong, if anything. The command is shown as it is configured, so with no secret."""
         keeper = self._submit(log, command)
         while (code := keeper.wait(0.1)) is None:
             if self._context.cancellation.is_stopping:
                 raise Abandoned
             if time.monotonic() > deadline:
-                return f"`{shlex.join(command)}` did not end in {self.table.timeout:g} s"
+                return f"`{shlex.join(command)}` did not end in {self.config.timeout:g} s"
         return f"`{shlex.join(command)}` {ending(code)}" if code else None
 
     def _submit(self, log: Path, command: Sequence[str]) -> Keeper:
@@ -190,7 +190,7 @@ class Service:
         return self._keepers.submit(log, self.settings.command(command))
 
     def _deadline(self) -> float:
-        return time.monotonic() + self.table.timeout
+        return time.monotonic() + self.config.timeout
 
 
 def _result(keeper: Keeper, seconds: float) -> int | None:

@@ -29,7 +29,7 @@ class Services:
     def __init__(self, plan: Plan, environments: Mapping[str, Environment]) -> None:
         """`environments` are by project, and need be complete only when the first service starts."""
         self._environments = environments
-        self._table = plan.workspace.config.services
+        self._configs = plan.workspace.config.services
         self._folder = plan.workspace.state / "services"
         self._projects = [batch.project for batch in plan.batches if not batch.project.skipped]
         self._users = Counter(name for project in self._projects for name in project.requires)
@@ -59,10 +59,10 @@ class Services:
             return False
 
         with ExitStack() as held:
-            fixed = [name for name in names if self._table[name].command and not uses(self._table[name], "port")]
+            fixed = [name for name in names if self._configs[name].command and not uses(self._configs[name], "port")]
             is_ours = not fixed or wait(self._take_fixed_ports, f"the fixed port of {fixed[0]}")
             for name in names:
-                if is_ours and not self._table[name].command:
+                if is_ours and not self._configs[name].command:
                     lock = Lock(self._folder / f"{name}.lock")
                     is_ours = wait(partial(lock.acquire, wait=False), name)
                     held.callback(lock.release)
@@ -75,7 +75,7 @@ class Services:
         if name not in self._known:
             self._known[name] = Service(context, name)
         service = self._known[name]
-        service.provide(self.homes.get(name) or self._home(name), self.variables(self._table[name].requires))
+        service.provide(self.homes.get(name) or self._home(name), self.variables(self._configs[name].requires))
         return not service.failure
 
     def guard(self, project: Project, supervisor: Supervisor) -> None:
@@ -99,9 +99,9 @@ class Services:
 
     def logs(self, name: str) -> dict[str, str]:
         """The log of this service and of each one behind it, by name. An external service has none."""
-        table = self._table[name]
-        behind = {other: log for required in table.requires for other, log in self.logs(required).items()}
-        return {name: str(self._known[name].log), **behind} if table.command else {}
+        config = self._configs[name]
+        behind = {other: log for required in config.requires for other, log in self.logs(required).items()}
+        return {name: str(self._known[name].log), **behind} if config.command else {}
 
     def close(self) -> None:
         for thread in self._stopping:

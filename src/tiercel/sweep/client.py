@@ -109,24 +109,23 @@ class Client:
         caller = self.user() if protected or self.sweep.login else Caller()
         response = self.send(request, caller, may_be_limited=may_be_limited)
         if protected and (wants_login(response) or (response.status_code == 403 and self._may_be_out)):
-            response = self.send(request, self.user(afresh=True), may_be_limited=may_be_limited)
+            response = self.send(request, self.user(anew=True), may_be_limited=may_be_limited)
             if response.status_code == 401:
                 raise Stuck("It refused the credentials of the sweep's `login`.", self.shown(response))
         self._may_be_out |= response.ok
         return response
 
-    def user(self, *, afresh: bool = False) -> Caller:
+    def user(self, *, anew: bool = False) -> Caller:
         if self.sweep.login is None:
             raise Untried("it is protected, and the sweep has no `login`")
-        if self._user is None or afresh:
+        if self._user is None or anew:
             self._user = self._log_in()
         return self._user
 
     def strangers(self) -> dict[str, Caller]:
         """The callers that a protected route must refuse, by a description of their credentials."""
-        return {"no credentials": Caller()} | (
-            {"made-up credentials": self.user().forged()} if self.sweep.login else {}
-        )
+        forged = {"made-up credentials": self.user().forged()} if self.sweep.login else {}
+        return {"no credentials": Caller(), **forged}
 
     def login_request(self) -> Request | None:
         login = self.sweep.login

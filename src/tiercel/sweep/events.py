@@ -54,7 +54,7 @@ def load_events(path: Path) -> Events:
         described = msgspec.convert(versioned.parse(json.dumps(document).encode(), 1, path.name), Events)
     except versioned.NewerFormat as error:
         raise Stuck(str(error)) from None
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise Stuck(f"{path.name} does not describe events: {error}.") from None
     check_references(document)
     names = [event.name for event in described.events]
@@ -146,7 +146,7 @@ class EventChecks:
     def _in_room(self, stranger: Caller | None = None) -> Iterator[Connection]:
         """A new connection in a new room, so that no real user hears what is sent."""
         client, join, leave = self._client, self._described.join, self._described.leave
-        caller = stranger or (client.user(afresh=True) if self._event.protected or client.sweep.login else Caller())
+        caller = stranger or (client.user(anew=True) if self._event.protected or client.sweep.login else Caller())
         connection = Connection(client, self._described, f"sweep-{os.urandom(6).hex()}")
         connection.open(caller)
         try:

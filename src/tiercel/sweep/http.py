@@ -157,7 +157,7 @@ class RouteChecks:
 
     def _csrf(self) -> None:
         client, call = self._client, self._first()
-        user = client.user(afresh=True)
+        user = client.user(anew=True)
         if not user.cookies:
             raise Untried("it takes a cookie, and the sweep's `login` gets none")
         browser = Caller(cookies=user.cookies)

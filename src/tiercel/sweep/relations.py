@@ -73,9 +73,8 @@ class Relations:
         return None
 
     def deleter(self, creator: Route) -> Route | None:
-        return next(
-            (route for route in self._routes if route.method == "delete" and self.creator(route) is creator), None
-        )
+        deleters = (route for route in self._routes if route.method == "delete")
+        return next((route for route in deleters if self.creator(route) is creator), None)
 
     def creator(self, route: Route) -> Route | None:
         """What makes the resource that this route names."""
@@ -105,12 +104,9 @@ class Relations:
             lists = [self.reader(collection), *(item for item in named if not item.writes)]
             found += [Source(item) for item in lists if item]
         links = self.linked(route).get(name, [])
-        every = [*(item for item in links if item.is_certain), *found, *(item for item in links if not item.is_certain)]
-        return [
-            item
-            for item in every
-            if item.route is not route and (item.route.writes or item in found or not route.writes)
-        ]
+        certain = [link for link in links if link.is_certain]
+        doubtful = [link for link in links if not link.is_certain and (link.route.writes or not route.writes)]
+        return [source for source in (*certain, *found, *doubtful) if source.route is not route]
 
     def _of_field(self, route: Route, name: str) -> list[Source]:
         """The sources of a value for a field of the body, or a parameter of the query."""
@@ -122,10 +118,7 @@ class Relations:
         """The collections for the first noun that has any: creators before lists, and the nearest first."""
         for noun in nouns:
             if found := self._called(noun):
-                return sorted(
-                    found,
-                    key=lambda other: (not other.writes, -_nearness(other, route), len(other.shape)),
-                )
+                return sorted(found, key=lambda other: (not other.writes, -_nearness(other, route), len(other.shape)))
         return []
 
     def _needed(self, route: Route) -> Iterator[Route]:

@@ -25,7 +25,7 @@ from tiercel.sweep.client import Client, Request
 from tiercel.sweep.relations import Relations, Source
 from tiercel.sweep.responses import denies
 from tiercel.sweep.routes import Case, Route
-from tiercel.sweep.schemas import Schema, each_field_renewed, renewed
+from tiercel.sweep.schemas import Schema
 from tiercel.sweep.verdicts import Finding, Stuck, Untried
 
 _MOST_CRASHES = 2
@@ -160,16 +160,16 @@ class Resources:
 
         def new(serial: int) -> Case:
             path, name = dict(first.path_parameters or {}), route.own_parameter
-            path |= {name: renewed(schemas, route.parameter(name), path[name], serial, "id")} if name in path else {}
-            return route.changed(first, path_parameters=path, body=renewed(schemas, schema, first.body, serial))
+            if name in path:
+                path[name] = schemas.renewed(route.parameter(name), path[name], serial, "id")
+            return route.changed(first, path_parameters=path, body=schemas.renewed(schema, first.body, serial))
 
-        fields = [
-            route.changed(first, body=body) for body in each_field_renewed(schemas, schema, first.body, serial + 5)
-        ]
+        bodies = schemas.each_field_renewed(schema, first.body, serial + 5) if route.examples else ()
+        fields = [route.changed(first, body=body) for body in bodies]
         examples = [] if self._known.get(route) else route.examples
         # The last is for a service that still holds what an earlier sweep left.
         last = new(secrets.randbelow(10**6))
-        for case in [*examples, new(serial), *(fields if route.examples else ()), *route.samples, last]:
+        for case in [*examples, new(serial), *fields, *route.samples, last]:
             within = self.call(route, case, anew=bool(within and within.anew), within=within)
             yield within
 

@@ -51,12 +51,10 @@ def load_routes(client: Client) -> list[Route]:
     )
     api, schemas = schemathesis.openapi.from_dict(document, config=config), Schemas(document)
     paths = {path: schemas.resolved(item) for path, item in (document.get("paths") or {}).items() if path[:1] == "/"}
-    found = [
-        Route(api, document, client, method, path) for method in _METHODS for path in paths if method in paths[path]
-    ]
+    found = [(method, path) for method in _METHODS for path in paths if method in paths[path]]
     if not found:
         raise Stuck("The schema describes no route.")
-    return found
+    return [Route(api, document, client, method, path) for method, path in found]
 
 
 def parse_document(data: bytes, what: str) -> Any:
@@ -82,7 +80,7 @@ class Route:
         base = _base_path(document, definition.get("servers") or item.get("servers") or document.get("servers"))
         self._base = client.origin + base
         self.address = f"{method.upper()} {base}{path}"
-        """As the table's `login` and `reset` name a request."""
+        """As the sweep's `login` and `reset` name a request."""
         self.limit = definition.get("x-rate-limit", item.get("x-rate-limit"))
         self._responses = definition.get("responses", {})
         listed = map(schemas.resolved, (*item.get("parameters", ()), *definition.get("parameters", ())))
@@ -157,9 +155,8 @@ class Route:
 
     @cached_property
     def examples(self) -> list[Case]:
-        return [case for strategy in self._operation.get_strategies_from_examples() for case in _draw(strategy, 1)][
-            :_SAMPLES
-        ]
+        strategies = self._operation.get_strategies_from_examples()
+        return [case for strategy in strategies for case in _draw(strategy, 1)][:_SAMPLES]
 
     @cached_property
     def samples(self) -> list[Case]:
@@ -190,17 +187,16 @@ class Route:
             if item.get("required") and place == "query" and name in given:
                 del given[name]
                 yield f'"{name}" is missing', self.request(self.changed(valid, query=given))
+        cases = [valid, *self.samples]
         for kind, schema in self._bodies.items():
             if kind.partition(";")[0].endswith("json"):
                 bare = {key: item for key, item in self.request(valid).items() if key not in ("json", "data", "files")}
                 bare["headers"] = {**bare["headers"], "Content-Type": kind}
                 yield "the body is not JSON", bare | {"data": b'{"cut": ['}
-                body = next((item.body for item in [valid, *self.samples] if isinstance(item.body, dict)), None)
+                body = next((case.body for case in cases if isinstance(case.body, dict)), None)
                 for how, value in self.schemas.wrong_bodies(schema, body):
                     yield how, bare | {"data": json.dumps(value).encode()}
-            elif kind in _FORMS and (
-                form := next((item for item in [valid, *self.samples] if item.media_type == kind), None)
-            ):
+            elif kind in _FORMS and (form := next((case for case in cases if case.media_type == kind), None)):
                 for how, value in self.schemas.wrong_fields(schema, form.body, as_text=True):
                     yield how, self.request(self.changed(form, path_parameters=valid.path_parameters, body=value))
 

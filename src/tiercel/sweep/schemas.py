@@ -31,6 +31,8 @@ def _references(node: Any) -> Iterator[str]:
 
 
 class Schemas:
+    """The schemas of one document, against which their `$ref`s are resolved."""
+
     def __init__(self, document: Schema) -> None:
         self._document = document
 
@@ -112,31 +114,29 @@ class Schemas:
             for how, value in flat if as_text else self.wrong_bodies(inner, valid.get(key), f'"{key}"', depth + 1):
                 yield how, valid | {key: value}
 
-
-def renewed(schemas: Schemas, node: Any, value: Any, serial: int, name: str = "") -> Any:
-    """`value` with each text and id in it made from `serial`, where the schema allows that."""
-    schema = schemas.plain(node)
-    if "enum" in schema or "const" in schema:
+    def renewed(self, node: Any, value: Any, serial: int, name: str = "") -> Any:
+        """`value` with each text and id in it made from `serial`, where the schema allows that."""
+        schema = self.plain(node)
+        if "enum" in schema or "const" in schema:
+            return value
+        if isinstance(value, dict):
+            fields = schema.get("properties", {})
+            return {key: self.renewed(fields.get(key), item, serial, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.renewed(schema.get("items"), item, serial + place, name) for place, item in enumerate(value)]
+        if isinstance(value, str):
+            return next((text for text in _texts(schema, name, value, serial) if _allows(schema, text)), value)
+        if type(value) in (int, float) and (not value or names.is_key(name)):
+            # With another resource's id, 1 is the best guess. It is replaced if the sweep can make one.
+            number = 1000 + serial if names.folded(name) in names.KEYS else value or 1
+            return number if schema.get("minimum", number) <= number <= schema.get("maximum", number) else value
         return value
-    if isinstance(value, dict):
-        fields = schema.get("properties", {})
-        return {key: renewed(schemas, fields.get(key), item, serial, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [renewed(schemas, schema.get("items"), item, serial + place, name) for place, item in enumerate(value)]
-    if isinstance(value, str):
-        return next((text for text in _texts(schema, name, value, serial) if _allows(schema, text)), value)
-    if type(value) in (int, float) and (not value or names.is_key(name)):
-        # With another resource's id, 1 is the best guess. It is replaced if the sweep can make one.
-        number = 1000 + serial if names.folded(name) in names.KEYS else value or 1
-        return number if schema.get("minimum", number) <= number <= schema.get("maximum", number) else value
-    return value
 
-
-def each_field_renewed(schemas: Schemas, node: Any, body: Any, serial: int) -> Iterator[Any]:
-    """Copies of an example with one field renewed, for when that must be unique and the others must stay."""
-    if isinstance(body, dict):
-        changed = [(key, new) for key, new in renewed(schemas, node, body, serial).items() if new != body[key]]
-        yield from (body | {key: new} for key, new in changed[:_MOST_FIELDS])
+    def each_field_renewed(self, node: Any, body: Any, serial: int) -> Iterator[Any]:
+        """Copies of an example with one field renewed, for when that must be unique and the others must stay."""
+        if isinstance(body, dict):
+            changed = [(key, new) for key, new in self.renewed(node, body, serial).items() if new != body[key]]
+            yield from (body | {key: new} for key, new in changed[:_MOST_FIELDS])
 
 
 def _texts(schema: Schema, name: str, value: str, serial: int) -> list[str]:

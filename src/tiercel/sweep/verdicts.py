@@ -16,7 +16,7 @@ class Finding(Exception):
 
 
 class Stuck(Finding):
-    """The check could not be made as the table describes it."""
+    """The check could not be made as it is configured."""
 
 
 class Untried(Exception):

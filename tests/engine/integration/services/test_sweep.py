@@ -42,7 +42,7 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture
-def bystander():
+def other_server():
     """A second server on loopback, with the requests that it has seen."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -64,16 +64,17 @@ def edit(workspace, name, old, new):
 
 def outcomes(run):
     cases = ElementTree.parse(run.folder / "junit.xml").iter("testcase")
-    return {f"{one.get('classname')}::{one.get('name')}": next((child.tag for child in one), "passed") for one in cases}
+    by_id = {f"{case.get('classname')}::{case.get('name')}": case for case in cases}
+    return {id: next((child.tag for child in case), "passed") for id, case in by_id.items()}
 
 
-def test_a_correct_application_passes_and_no_redirect_is_followed(shop, bystander):
+def test_a_correct_application_passes_without_following_redirects(shop, other_server):
     shop.add_test("shop:contract", "assert checkout() == 'paid'")
-    edit(shop, "src/shop/app.py", "FastAPI()", f'FastAPI(servers=[{{"url": "{bystander.url}"}}])')
+    edit(shop, "src/shop/app.py", "FastAPI()", f'FastAPI(servers=[{{"url": "{other_server.url}"}}])')
 
-    run = shop.tiercel("test", "--allure", env={"ELSEWHERE": bystander.url})
+    run = shop.tiercel("test", "--allure", env={"ELSEWHERE": other_server.url})
 
-    assert run.exit_code == 0 and bystander.seen == []
+    assert run.exit_code == 0 and other_server.seen == []
     assert run.last_line.startswith("26 passed, 0 failed, 4 skipped")
     junit = (run.folder / "junit.xml").read_text()
     for subject, check in (id.split("::") for id in [*FAULTS, "GET /moved::contract"]):
@@ -82,7 +83,7 @@ def test_a_correct_application_passes_and_no_redirect_is_followed(shop, bystande
     assert "said in sweep-" in (run.folder / "logs/service-api.log").read_text()
 
 
-def test_each_planted_fault_is_found_by_route_and_check(shop):
+def test_each_planted_fault_fails_the_check_of_its_route(shop):
     shop.table('transport = "http"\npublic = ["GET /health", "GET /search", "GET /moved"]')
     imports = "import socketio\nfrom fastapi.exceptions import RequestValidationError"
     edit(shop, "src/shop/app.py", "import socketio", imports)
@@ -92,49 +93,49 @@ def test_each_planted_fault_is_found_by_route_and_check(shop):
     run = shop.tiercel("test", "--json")
 
     assert run.exit_code == 1
-    assert {one["id"] for one in run.json["failures"]} == FAULTS.keys()
+    assert {failure["id"] for failure in run.json["failures"]} == FAULTS.keys()
     assert "rerun tiercel test shop:contract" in run.stderr
 
     again = shop.tiercel("test", "--failed", "--grep", "EVENT and auth", "--json")
-    assert [one["id"] for one in again.json["failures"]] == ["EVENT say::auth"]
+    assert [failure["id"] for failure in again.json["failures"]] == ["EVENT say::auth"]
     assert again.json["cases"]["total"] == 1
 
 
-def test_nothing_that_the_service_says_leads_the_sweep_away(shop, bystander):
-    lures = f"""
+def test_redirects_and_external_references_are_not_followed(shop, other_server):
+    routes_to_elsewhere = f"""
 @api.get("/refers.json", include_in_schema=False)
 def refers():
-    return {{"openapi": "3.1.0", "paths": {{"/a": {{"$ref": "{bystander.url}/a.json"}}}}}}
+    return {{"openapi": "3.1.0", "paths": {{"/a": {{"$ref": "{other_server.url}/a.json"}}}}}}
 
 @api.get("/away/", include_in_schema=False)
 def away():
-    return RedirectResponse("{bystander.url}")
+    return RedirectResponse("{other_server.url}")
 """
-    shop.write("src/shop/app.py", shop.read("src/shop/app.py") + lures)
+    shop.write("src/shop/app.py", shop.read("src/shop/app.py") + routes_to_elsewhere)
     shop.write("away.json", '{"path": "/away", "events": [{"name": "a", "protected": false}]}')
     edit(shop, "pyproject.toml", '"events.json"', '"away.json"\ntransport = "http"')
     for area, schema in (("moved", "/moved"), ("refers", "/refers.json")):
         shop.table(f'[tool.tiercel.projects."shop:e2e:{area}"]\nsweep = {{ service = "api", schema = "{schema}" }}')
 
-    run = shop.tiercel("test", "--json", "--grep", "EVENT", "--retries", "1", env={"ELSEWHERE": bystander.url})
+    run = shop.tiercel("test", "--json", "--grep", "EVENT", "--retries", "1", env={"ELSEWHERE": other_server.url})
 
-    said = {one["suite"]: one["message"] for one in run.json["failures"]}
-    assert "follows no redirect" in said["shop:e2e:moved"] and "outside itself" in said["shop:e2e:refers"]
-    assert "No Socket.IO connection" in said["shop:contract"]
+    messages = {failure["suite"]: failure["message"] for failure in run.json["failures"]}
+    assert "follows no redirect" in messages["shop:e2e:moved"] and "outside itself" in messages["shop:e2e:refers"]
+    assert "No Socket.IO connection" in messages["shop:contract"]
     assert "sweeps HTTP only" in run.stderr and "--retries cannot reach it" in run.stderr
-    assert bystander.seen == []
+    assert other_server.seen == []
 
 
-def test_the_sweeps_process_can_reach_no_other_server(shop, bystander):
+def test_the_sweep_process_cannot_connect_to_another_server(shop, other_server):
     code = "import sys; from tiercel.sweep.client import *; fence(sys.argv[1]); Session().get(sys.argv[2])"
     with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as service:
         origin = f"http://127.0.0.1:{service.server_port}"
-        done = subprocess.run([sys.executable, "-c", code, origin, bystander.url], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", code, origin, other_server.url], capture_output=True, text=True)
 
-    assert f"goes nowhere but to {origin}" in done.stderr and bystander.seen == []
+    assert f"goes nowhere but to {origin}" in done.stderr and other_server.seen == []
 
 
-def test_a_bearer_token_reaches_routes_and_events_and_a_refused_handshake_is_a_guard(shop):
+def test_auth_checks_pass_with_a_bearer_token_that_the_handshake_requires(shop):
     app = "src/shop/app.py"
     edit(shop, app, "import APIKeyCookie", "import OAuth2PasswordBearer")
     edit(shop, app, 'APIKeyCookie(name="session")', 'OAuth2PasswordBearer("login")')
@@ -156,7 +157,7 @@ async def app(scope, receive, send):
     assert "16/16" in run.stderr
 
 
-def test_on_swagger_2_in_yaml_no_check_passes_without_having_shown_something(workspace):
+def test_checks_that_prove_nothing_do_not_pass_on_a_swagger_2_yaml_schema(workspace):
     needs("the extra `sweep`", find_spec("schemathesis"))
     workspace.table(f"""
         [tool.tiercel.services.api]
@@ -202,7 +203,7 @@ def test_an_event_whose_handler_raises_shows_the_traceback(shop, transport):
     assert run.exit_code == 1 and "| ZeroDivisionError" in run.stdout
 
 
-def test_no_event_check_passes_on_a_refusal_that_has_another_cause(shop):
+def test_event_checks_do_not_pass_on_an_unrelated_refusal(shop):
     handlers = """
 sockets.on("crash", lambda sid, data: {"status": 500})
 sockets.on("never", lambda sid, data: {"success": False})
@@ -216,9 +217,9 @@ sockets.on("any", lambda sid, data: True)
           - {name: any, protected: false, payload: 1, schema: {description: anything}}
     """
     shop.write("events.json", events)
-    shop.write("astray.yaml", "{namespace: /astray, events: [{name: say}]}")
+    shop.write("missing.yaml", "{namespace: /missing, events: [{name: say}]}")
     edit(shop, "pyproject.toml", 'reset = "POST /limits/reset"\n', "")
-    shop.table('[tool.tiercel.projects."shop:e2e"]\nsweep = { service = "api", events = "astray.yaml" }')
+    shop.table('[tool.tiercel.projects."shop:e2e"]\nsweep = { service = "api", events = "missing.yaml" }')
 
     assert outcomes(shop.tiercel("test", "--no-coverage", "--grep", "EVENT")) == {
         "EVENT crash::contract": "failure",

@@ -22,7 +22,7 @@ class HangsUpLate(BaseHTTPRequestHandler):
         time.sleep(0.2)
 
 
-def test_no_request_inherits_a_connection_or_a_cookie():
+def test_requests_share_no_connection_or_cookie():
     needs("the extra `sweep`", find_spec("schemathesis"))
     from tiercel.sweep.client import Caller, Client
     from tiercel.sweep.responses import Output

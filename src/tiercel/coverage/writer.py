@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +23,7 @@ from tiercel.errors import EvidenceError
 
 # A report has thousands of small files, for which `open` and its buffer would take longer than the writing.
 _WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+_BUFFER = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -229,21 +230,26 @@ class _Output:
 
     def __init__(self, folder: str, name: str) -> None:
         self._path = f"{folder}{os.sep}{name}"
-        self._descriptor = self._try(os.open, self._path, _WRITE_FLAGS, 0o666)
+        self._file: IO[bytes] = _try(self._path, open, self._path, "wb", _BUFFER)
 
     def write(self, content: bytes) -> None:
-        self._try(write_all, self._descriptor, content)
+        _try(self._path, self._file.write, content)
 
     def close(self) -> None:
-        self._try(os.close, self._descriptor)
-
-    def _try(self, call: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            return call(*arguments)
-        except OSError as error:
-            raise EvidenceError(f"Cannot write {self._path}: {error.strerror}.") from None
+        _try(self._path, self._file.close)
 
 
 def _write(folder: str, name: str, content: bytes) -> None:
-    with closing(_Output(folder, name)) as file:
-        file.write(content)
+    path = f"{folder}{os.sep}{name}"
+    descriptor = _try(path, os.open, path, _WRITE_FLAGS, 0o666)
+    try:
+        _try(path, write_all, descriptor, content)
+    finally:
+        _try(path, os.close, descriptor)
+
+
+def _try(path: str, call: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return call(*arguments)
+    except OSError as error:
+        raise EvidenceError(f"Cannot write {path}: {error.strerror}.") from None

@@ -160,7 +160,6 @@ class RunFolder:
         (self.path / "results" / f"{name}.json").unlink(missing_ok=True)
         self.log(name).unlink(missing_ok=True)
         shutil.rmtree(self.blobs(name), ignore_errors=True)
-        self.blobs(name).mkdir(exist_ok=True)
 
     def _result(self, batch: Batch) -> Path:
         return self.path / "results" / f"{batch.name}.json"

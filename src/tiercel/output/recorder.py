@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Both files are written whole, so a large run writes them less often, and that stays about 1% of its time.
 _MANY_BATCHES = 100
-_MANIFEST_SECONDS_A_BATCH = 0.000_25
+_MANIFEST_SECONDS_A_BATCH = 0.001
 _JUNIT_SECONDS_A_ROW = 0.005
 
 

@@ -31,7 +31,9 @@ class StartProject(Kind, frozen=True):
             if not state.cleanup.enter_context(turn):
                 state.cleanup.close()
                 return CANCELLED
-        run.folder.clear(state.batch.name)
+        if run.options.resume:
+            run.folder.clear(state.batch.name)
+        run.folder.blobs(state.batch.name).mkdir(exist_ok=True)
         state.result.status, state.result.started = "running", time.time()
         run.emit(events.BatchStarted(state.batch, state.result))
         return PASSED

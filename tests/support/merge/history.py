@@ -5,7 +5,9 @@ import re
 import sqlite3
 import subprocess
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from support.merge.project import Project
 from tiercel.agent.tracer.packing import pack

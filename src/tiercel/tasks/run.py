@@ -220,14 +220,15 @@ class ProjectRun:
         return self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
 
     def new_worker(self, *, early: bool = False) -> Worker:
-        """One that is `early` comes before the snapshot, and so must run none of the user's code."""
+        """One that is `early` comes before the snapshot. It runs none of the user's code, and starts no time limit."""
         from tiercel.process.worker import Worker
 
         run, project = self._run, self.project
         if not early:
             run.before_process()
+        supervisor = Supervisor(run.context, project.id, None) if early else self.supervisor
         served = run.services.variables(project.requires) if project.requires else {}
-        return Worker(self.context, self.supervisor, project, run.folder.log(self.batch.name), served)
+        return Worker(self.context, supervisor, project, run.folder.log(self.batch.name), served)
 
     def report_cases(self, cases: list[Case]) -> None:
         if cases:

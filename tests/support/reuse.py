@@ -1,6 +1,7 @@
 """What a run reused, and what `tiercel why` says of the next."""
 
 import json
+import os
 from pathlib import PurePosixPath
 
 COLLECTION = "(collection)"
@@ -40,6 +41,14 @@ def edit(workspace, name, old, new):
     text = workspace.read(name)
     assert old in text
     (workspace.root / name).write_text(text.replace(old, new))
+
+
+def edit_unnoticed(workspace, name, old, new):
+    """Keeps the file's size and time, so that Python would trust its old bytecode."""
+    before = (path := workspace.root / name).stat()
+    edit(workspace, name, old, new)
+    assert path.stat().st_size == before.st_size
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def measured(workspace):

@@ -16,7 +16,7 @@ import msgspec
 
 from tiercel import snapshot
 from tiercel.agent import log
-from tiercel.agent.analyst.values import Analyse, Answer, Facts
+from tiercel.agent.analyst.values import Analyse, Answer, Arc, Facts
 from tiercel.agent.tracer.packing import unpack
 from tiercel.coverage import keys
 from tiercel.coverage.analysts import Analyst, Analysts
@@ -67,8 +67,7 @@ class Analyses:
         for owner, sources in by_owner({path: self.sources[path] for path in paths}).items():
             log.debug("analysing %d files of %s", len(sources), owner.root)
             for job in _in_jobs(sources):
-                request = Analyse(kind="analyse", layers=owner.layers, paths=job, plugin=None, arcs=None)
-                self._analysts.submit(owner.python, partial(self._ask, request), first=first)
+                self._analysts.submit(owner.python, partial(self._ask, _request(owner, job)), first=first)
 
     def analyse_with_arcs(self, path: str, source: Source, plugin: str | None, arcs: dict[str, bytes]) -> None:
         """For a plugin's file, and for one whose first analysis found nothing. `arcs` are packed, by label."""
@@ -76,9 +75,7 @@ class Analyses:
 
         def ask(analyst: Analyst) -> None:
             ran = {label: list(unpack(packed)) for label, packed in arcs.items()}
-            self._ask(
-                Analyse(kind="analyse", layers=source.owner.layers, paths=[path], plugin=plugin, arcs=ran), analyst
-            )
+            self._ask(_request(source.owner, [path], plugin, ran), analyst)
 
         self._analysts.submit(source.owner.python, ask)
 
@@ -157,6 +154,13 @@ def by_owner(sources: dict[str, Source]) -> defaultdict[Owner, dict[str, Source]
     for path, source in sources.items():
         owned[source.owner][path] = source
     return owned
+
+
+def _request(
+    owner: Owner, paths: list[str], plugin: str | None = None, arcs: dict[str, list[Arc]] | None = None
+) -> Analyse:
+    layers, pythonpath = owner.layers, owner.pythonpath
+    return Analyse(kind="analyse", layers=layers, pythonpath=pythonpath, paths=paths, plugin=plugin, arcs=arcs)
 
 
 def _in_jobs(paths: Iterable[str]) -> Iterator[list[str]]:

@@ -54,9 +54,16 @@ def inventories(
     by_layers = {layers.get(domain.name): pythons.get(domain.name, default) for domain in measured}
     pythons |= {domain.name: by_layers[layers[domain.name]] for domain in others if layers[domain.name] in by_layers}
     others = [domain for domain in others if not measured or workspace.measured([domain.name])]
+    # Domains with the same settings share their plugins, so one project's path serves them all.
+    paths = {layers.get(project.domain): project.env.pythonpath for project, _ in ran if project.env.pythonpath}
     return {
         domain.name: Inventory(
-            pythons.get(domain.name, default), domain.root, domain.sources, unmeasured, layers.get(domain.name, ())
+            pythons.get(domain.name, default),
+            domain.root,
+            domain.sources,
+            unmeasured,
+            layers.get(domain.name, ()),
+            tuple(str(workspace.root / folder) for folder in paths.get(layers.get(domain.name), ())),
         )
         for domain in (*measured, *others)
     }

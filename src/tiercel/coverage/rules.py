@@ -95,7 +95,7 @@ class SettingsReader:
             then(self.rules[owner])
 
         def read(analyst: Analyst) -> None:
-            request = ReadSettings(kind="settings", layers=owner.layers, sources=sources)
+            request = ReadSettings(kind="settings", layers=owner.layers, pythonpath=owner.pythonpath, sources=sources)
             survey, coverage_py = analyst.ask(request, tuple[Survey, str])
             accept(survey)
             tools, expected = keys.interpreter(owner.python, self._environ)

@@ -24,10 +24,11 @@ class Inventory(Struct, frozen=True):
     sources: tuple[Path, ...]
     skip: tuple[Path, ...]  # tests among the sources
     layers: Layers = ()  # where its settings are, if not in the root alone
+    pythonpath: tuple[str, ...] = ()  # where the tests look first for the plugins that the settings name
 
     @property
     def owner(self) -> Owner:
-        return Owner(self.python, self.layers or alone(os.path.realpath(self.root)))
+        return Owner(self.python, self.layers or alone(os.path.realpath(self.root)), self.pythonpath)
 
 
 class Owner(NamedTuple):
@@ -35,6 +36,7 @@ class Owner(NamedTuple):
 
     python: Path
     layers: Layers
+    pythonpath: tuple[str, ...]
 
     @property
     def root(self) -> str:

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from coverage import Coverage, CoveragePlugin, FileReporter, __version__
 from coverage.exceptions import ConfigError
 
 from .. import cov_config, log
+from ..observer.look import is_installed
 from .values import Refusal, Settings, Survey
 
 # coverage.py reads these for itself. No value of theirs ends up in a survey.
 _OWN_VARIABLES = {"COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG", "COVERAGE_FILE", "COVERAGE_DEBUG", "COVERAGE_CORE"}
 # The options behind each of `Survey.origins`.
 _ORIGINS = {"fail_under": "report:fail_under", "source": "run:source", "omit": "run:omit", "include": "report:include"}
+_path_stats = SourceFileLoader.path_stats
 
 
 class Root:
     """coverage.py resolves settings against the current folder, so a process is in one root at a time."""
 
-    def __init__(self, layers: cov_config.Layers) -> None:
+    def __init__(self, layers: cov_config.Layers, pythonpath: Sequence[str]) -> None:
         self.layers = layers
+        self._pythonpath = pythonpath
         self._folder = layers[0][0]
         self._modules_before, self._path_before = set(sys.modules), sys.path[:]
         self._file_tracers: dict[str, CoveragePlugin] = {}
@@ -94,8 +98,8 @@ class Root:
 
         with ExitStack() as stack:
             for name in self._list("run:plugins"):
-                sys.dont_write_bytecode = True  # it may be in the user's tree
-                sys.path += [self._folder, self._origin("run:plugins")]
+                SourceFileLoader.path_stats = _stats_if_installed  # type: ignore[assignment, method-assign]
+                sys.path[:] = [*self._pythonpath, *sys.path, self._folder, self._origin("run:plugins")]
                 if original := getattr(module := import_module(name), "coverage_init", None):
                     stack.callback(setattr, module, "coverage_init", original)
                     vars(module)["coverage_init"] = partial(coverage_init, name, original)
@@ -166,6 +170,13 @@ class _Registry:
     def add_file_tracer(self, plugin: CoveragePlugin) -> None:
         self._file_tracers[f"{self._module}.{type(plugin).__name__}"] = plugin
         self._registry.add_file_tracer(plugin)
+
+
+def _stats_if_installed(loader: SourceFileLoader, path: str) -> Mapping[str, Any]:
+    """Keeps Python from reading or writing bytecode for the user's code, since stale files are dropped only later."""
+    if is_installed(path) or path.startswith(os.path.dirname(os.__file__) + os.sep):
+        return _path_stats(loader, path)
+    raise OSError("no bytecode")
 
 
 def uses_relative_files(folder: str) -> bool:

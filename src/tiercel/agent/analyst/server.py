@@ -18,10 +18,9 @@ from ..channel import Channel
 from ..tracer.choice import too_old
 from ..tracer.data import Damaged, Reader
 from ..tracer.scope import copies
-from .values import Analyse, Answer, ReadData, Refusal, Request
+from .values import Analyse, Answer, ReadData, ReadSettings, Refusal, Request
 
 if TYPE_CHECKING:
-    from ..cov_config import Layers
     from .root import Root
 
 _SECONDS_BETWEEN_CHECKS = 0.25
@@ -64,10 +63,10 @@ class _Server:
             return self._read_data(request)
         _check_coverage()
         if request["kind"] == "analyse":
-            root = self._enter(request["layers"])
+            root = self._enter(request)
             return [_analyse(root, path, request) for path in request["paths"]]
         if request["kind"] == "settings":
-            survey = self._enter(request["layers"]).survey(request["sources"])
+            survey = self._enter(request).survey(request["sources"])
             return survey, os.path.realpath(sys.modules["coverage"].__path__[0])
         from .root import uses_relative_files
 
@@ -89,14 +88,14 @@ class _Server:
             ran.setdefault(source, []).extend(ran.pop(copy))
         return ran, {sources.get(name, name): plugin for name, plugin in plugins.items()}
 
-    def _enter(self, layers: Layers) -> Root:
+    def _enter(self, request: ReadSettings | Analyse) -> Root:
         from .root import Root
 
-        layers = tuple((folder, named) for folder, named in layers)  # JSON made them lists
+        layers = tuple((folder, named) for folder, named in request["layers"])  # JSON made them lists
         if self._root is None or self._root.layers != layers:
             if self._root:
                 self._root.leave()
-            self._root = Root(layers)
+            self._root = Root(layers, request["pythonpath"])
         return self._root
 
 

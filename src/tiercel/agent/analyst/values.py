@@ -26,6 +26,7 @@ class ReadSettings(TypedDict):
 
     kind: Literal["settings"]
     layers: Layers
+    pythonpath: tuple[str, ...]
     sources: list[str]
 
 
@@ -41,6 +42,7 @@ class Analyse(TypedDict):
 
     kind: Literal["analyse"]
     layers: Layers
+    pythonpath: tuple[str, ...]
     paths: list[str]
     plugin: str | None
     arcs: dict[str, list[Arc]] | None

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from os import _exit
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ from ..oldest import PYTEST, PYTHON, spelt
 from ..record import VARIABLE
 
 if TYPE_CHECKING:
+    from ..observer.seen import Seen
     from ..protocol import ChildConfig, Exited, KeeperConfig, PytestJob, Ready, SessionConfig
 
 
@@ -38,6 +40,7 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
         observing["temp"] = keeper["temp"]
         seen = observer.start(observing)
         seen.stock = bool(tracing)  # choosing a driver may load coverage.py
+        seen.guarded(_note_startup_code)(seen, session)
     for needed in ("pytest", "coverage") if tracing else ("pytest",):
         if getattr(find_spec(needed), "origin", None) is None:
             raise Unusable(f"{sys.executable} has no {needed}. Install it there, or leave out `--env current`.")
@@ -68,16 +71,28 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
     gc.freeze()
     gc.enable()
     if keeper["rests"]:
-        ready["users_module"] = _users_module()
+        ready["users_module"] = next(iter(_users_files(session)), "")
     return partial(_serve, keeper, session, ending), ready
 
 
-def _users_module() -> str:
-    """pytest can import one, as in the checkout of a library that it depends on. So can a `.pth` file."""
-    agent, standard = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__)
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    others = (file for file in files if isinstance(file, str) and not is_installed(file))
-    return next((file for file in others if not file.startswith((agent + os.sep, standard + os.sep))), "")
+def _users_files(session: SessionConfig) -> list[str]:
+    """The user's code that has run here: through a `.pth` file, as `sitecustomize`, or because pytest imports it."""
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    # One of these that raised is not among the modules, and may have had its effect all the same.
+    specs = (PathFinder.find_spec(name, [folder]) for name in ("sitecustomize", "usercustomize") for folder in sys.path)
+    files += [spec.origin for spec in specs if spec]
+    folders = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__), session["startup_folder"]
+    others = tuple(folder + os.sep for folder in folders if folder)
+    return [file for file in files if isinstance(file, str) and not is_installed(file) and not file.startswith(others)]
+
+
+def _note_startup_code(seen: Seen, session: SessionConfig) -> None:
+    """What Python ran as it started, it ran unobserved. The workspace's own code is likely to have read its files."""
+    for path in filter(None, map(seen.place, _users_files(session))):
+        seen.add("read", path)
+        if path.startswith(seen.workspace):
+            name = path.removeprefix(seen.workspace)
+            seen.note("unseen", f"Python runs {name} as it starts, before Tiercel can see what that reads")
 
 
 def _child_config(keeper: KeeperConfig, session: SessionConfig) -> ChildConfig:

@@ -99,6 +99,21 @@ def test_a_project_that_pytest_xdist_spreads_is_stored_and_follows_edits(workspa
     assert reasons(workspace, *spread) == {"shop:unit": "tests/shop/unit/test_new.py appeared"}
 
 
+@pytest.mark.parametrize("ending", ["", "raise ValueError"])
+def test_a_file_that_python_reads_as_it_starts_is_not_missed(workspace, ending):
+    workspace.write(
+        "src/sitecustomize.py", f"import os\nos.environ['MODE'] = open('mode.txt').read().strip()\n{ending}"
+    )
+    workspace.write("mode.txt", "lax")
+    workspace.add_file("shop:unit", "import os\ndef test_it():\n    assert os.environ['MODE'] == 'lax'", "test_mode.py")
+    assert workspace.tiercel("test").exit_code == 0
+
+    edit(workspace, "mode.txt", "lax", "strict")
+
+    assert "src/sitecustomize.py as it starts" in reasons(workspace)["mode"]
+    assert failed(workspace.tiercel("test")) == {"mode"}
+
+
 def test_a_function_that_only_a_native_thread_ran_counts_under_a_trace_function(workspace):
     workspace.add_file(
         "shop:unit",

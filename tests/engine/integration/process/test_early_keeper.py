@@ -1,9 +1,10 @@
 """A run of named tests starts Python while it takes its snapshot. No test may be able to tell."""
 
-import os
 import sys
 
 import pytest
+
+from support.reuse import edit_unnoticed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only a keeper that forks starts early")
 DEBUG = {"TIERCEL_LOG": "debug"}
@@ -43,17 +44,29 @@ def test_a_cached_test_starts_no_keeper(workspace):
     assert (run.exit_code, decisions(run, "started the keeper")) == (0, [])
 
 
-def test_an_edit_counts_in_a_module_that_python_imports_as_it_starts(workspace):
-    workspace.write("src/sitecustomize.py", "import shop")
-    test = workspace.add_test("shop:unit", "assert checkout() == 'paid'")
+@pytest.mark.parametrize("ending", ["", "raise ValueError"])
+def test_an_edit_counts_in_a_module_that_python_imports_as_it_starts(workspace, ending):
+    workspace.write("src/sitecustomize.py", f"import os\nos.environ['STATE'] = 'paid'\n{ending}")
+    test = workspace.add_test("shop:unit", "import os; assert os.environ['STATE'] == 'paid'")
     assert workspace.tiercel("test", "--no-coverage").exit_code == 0
-    source = workspace.root / "src/shop/__init__.py"
-    before = source.stat()
-    source.write_text(source.read_text().replace("paid", "lost"))
-    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))  # Python would trust the old bytecode
+    edit_unnoticed(workspace, "src/sitecustomize.py", "paid", "lost")
     for number in range(3000):  # so that the snapshot outlasts Python's start
         workspace.write(f"data/{number}.txt")
 
     run = workspace.tiercel("test", test, "--no-coverage")
 
     assert (run.exit_code, run.outcomes) == (1, {"test_a": "failure"})
+
+
+@pytest.mark.slow
+def test_a_project_s_time_limit_does_not_count_its_wait_for_a_turn(workspace):
+    workspace.table('[tool.tiercel.footprints.two]\nbatches = 2\n[tool.tiercel.projects."a:unit"]\ntimeout = 0.1')
+    tests = [
+        workspace.add_test(f"{domain}:unit", f"import time; time.sleep({seconds})")
+        for domain, seconds in {"a": 0.3, "b": 6, "c": 6}.items()
+    ]
+    workspace.tiercel("test", "--no-coverage", "--footprint", "two")  # so that the longer ones start first
+
+    run = workspace.tiercel("test", *tests, "--fresh", "--no-coverage", "--footprint", "two")
+
+    assert run.exit_code == 0

@@ -86,7 +86,6 @@ def test_only_the_files_that_ran_an_edited_function_run_and_the_report_is_a_fres
     assert measured(workspace) == reused
 
 
-@pytest.mark.slow
 def test_a_project_that_pytest_xdist_spreads_is_stored_and_follows_edits(workspace):
     workspace.table('[tool.tiercel.projects."shop:unit"]\nisolation = "project"')
     workspace.add_test("shop:unit", "assert checkout()", "assert checkout()")

@@ -196,7 +196,6 @@ def test_gits_settings_change_nothing_in_a_workspace_below_the_top(empty, monkey
     assert selected(repo, cwd="back end") == "shop:e2e"
 
 
-@pytest.mark.slow
 def test_from_a_hook_it_selects_and_gits_variables_do_not_reach_the_tests(workspace):
     repo = monorepo(workspace)
     hook = repo.write(".git/hooks/pre-commit", "#!/bin/sh\nexec tiercel test --changed --no-coverage\n")

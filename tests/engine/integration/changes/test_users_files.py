@@ -117,7 +117,6 @@ def changed(workspace):
     return workspace.tiercel("test", "--changed", "--print").stdout.strip()
 
 
-@pytest.mark.slow
 def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_does_not(shared):
     asked = ("--junit", "coverage/junit.xml", "--coverage-report", "cobertura:coverage/c.xml", "--allure")
     assert shared.tiercel("test", *asked).exit_code == 0
@@ -133,7 +132,6 @@ def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_doe
     assert changed(shared) == "all"
 
 
-@pytest.mark.slow
 def test_a_shard_that_saw_another_version_of_a_users_file_is_not_merged(shared):
     shard = shared.tiercel("test", "--shard", "1/1")
     shared.write("dist/app.js", "2")

@@ -42,7 +42,6 @@ def test_a_package_with_no_configuration_runs_what_plain_pytest_collects(empty):
     assert len(list(empty.root.glob(".tiercel/envs/safe/*/pyvenv.cfg"))) == 1
 
 
-@pytest.mark.slow
 def test_an_environment_follows_its_pins_and_says_why(empty):
     empty.as_shop()
     empty.table('[tool.tiercel.domains.shop.env]\nrequirements = ["-r wanted.txt"]')

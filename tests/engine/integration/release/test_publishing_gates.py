@@ -233,7 +233,6 @@ def test_deploys_whose_pins_rule_each_other_out_are_refused_together(tree, tmp_p
     assert publish(tree, deploys="web,arcade")[0].is_refusal("pytest<8", "a command of its own")
 
 
-@pytest.mark.slow
 def test_fail_under_in_the_file_that_cov_config_names_stops_publishing(tree):
     tree.table('[tool.pytest.ini_options]\naddopts = "--cov-config=ci.ini"')
     tree.write("ci.ini", "[report]\nfail_under = 99\n")
@@ -241,7 +240,6 @@ def test_fail_under_in_the_file_that_cov_config_names_stops_publishing(tree):
     assert failed_gates(publish(tree)[0]) == {"fail_under"}
 
 
-@pytest.mark.slow
 def test_a_failure_outside_the_suite_stops_publishing_but_not_a_plain_build(tree, remote):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table('[tool.tiercel.clients.portal.docs]\ncoverage = [{ id = "shop", suite = "shop:unit" }]')

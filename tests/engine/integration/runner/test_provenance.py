@@ -65,7 +65,6 @@ def test_a_package_of_the_workspace_is_not_taken_from_an_index(empty, locked):
     assert provide(empty)[0]["six"] == "1.16.0"
 
 
-@pytest.mark.slow
 def test_a_sibling_that_uv_is_told_to_copy_is_copied_again_when_it_changes(empty):
     package(empty, "shop", 'dependencies = ["six"]\n[tool.uv.sources]\nsix = { path = "../six" }')
     package(empty, "six")

@@ -9,11 +9,9 @@ from pathlib import Path
 from tiercel import files
 from tiercel.config.model import Workspace
 from tiercel.config.products import with_products
-from tiercel.environments.indexes.mirrors import check_lockable
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.output.terminal import Terminal
-from tiercel.release import pinning
 from tiercel.release.deploys import check_declared
 
 
@@ -28,6 +26,9 @@ def show(workspace: Workspace, name: str) -> None:
 
 def install(workspace: Workspace, name: str) -> None:
     """Declares a product's pins. pyproject.toml and the lock change together, or neither does."""
+    from tiercel.environments.indexes.mirrors import check_lockable
+    from tiercel.release import pinning
+
     check_declared(name, workspace.config.products, "product")
     terminal, signals, pins = Terminal(sys.stdout), Signals(), workspace.config.products[name].pins
     if absent := with_products(workspace, [name]).products[name]:

@@ -10,16 +10,19 @@ from tiercel.config.model import Workspace
 from tiercel.config.options import Options, check_combination, check_values
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
-from tiercel.graph.plan import Plan, plan
+from tiercel.graph.plan import Plan, plan, task_plan
 from tiercel.graph.result import Result
 from tiercel.runner.run import run as _run
+from tiercel.tasks.graphs import tasks_graph
 
-__all__ = ["Options", "Plan", "Result", "TiercelError", "Workspace", "load", "plan", "run"]
+__all__ = ["Options", "Plan", "Result", "TiercelError", "Workspace", "load", "plan", "run", "task_plan"]
 
 
 def run(plan: Plan, options: Options | None = None) -> Result:
     """Runs a plan whole. Raises `TiercelError` if it cannot start, or cannot go on."""
     options = _checked(options or Options())
+    if plan.goals:
+        return _run(plan, msgspec.structs.replace(options, coverage=False), shape=tasks_graph)
     if options.failed:
         from tiercel.runner.case_numbers import failed_plan
 

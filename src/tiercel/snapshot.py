@@ -78,10 +78,11 @@ def _read(path: str, current: str) -> Content:
 
 
 class SavedDigests:
-    """Keeps the digests of installed packages and large files from run to run. Other files are read in every run."""
+    """Keeps the digests of installed packages and large files from run to run. Others too, with `every_file`."""
 
-    def __init__(self, root: Path, folder: Path) -> None:
+    def __init__(self, root: Path, folder: Path, *, every_file: bool = False) -> None:
         """`folder` is never the one that CI restores, since signatures are of this machine's inodes."""
+        self._every_file = every_file
         self._prefix = os.path.join(root, "")
         # One value, which names its Tiercel, since nothing would remove those that other versions left.
         self._store = Store(folder, any_tiercel=True)
@@ -98,7 +99,8 @@ class SavedDigests:
             self._used[path] = saved
             return saved
         content = _content(path, current)
-        if content.is_file and (not path.startswith(self._prefix) or is_installed(path) or content.size > _LARGE):
+        is_kept = self._every_file or not path.startswith(self._prefix) or is_installed(path)
+        if content.is_file and (is_kept or content.size > _LARGE):
             after = signature(path)
             if after != current and not (is_installed(path) and same_except_links(current, after)):
                 return Content("unsteady", "")

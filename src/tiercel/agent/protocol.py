@@ -161,6 +161,26 @@ class RunCommand(TypedDict):
     command: list[str]
     user: tuple[int, int] | None
     """The user and the group to run it as."""
+    observe: str | None
+    """A file to which to write the command's `Accesses`, as JSON, before its exit code is reported."""
+
+
+class Accesses(TypedDict):
+    """What the kernel saw a tree of processes do."""
+
+    paths: list[tuple[Literal["read", "run", "stat", "probe", "list", "write"], str, str, str]]
+    """In the order of first use: a way of using a path, the absolute path as given, its real path, and its state.
+
+    "stat" shows a file's size and times, and "probe" no more than its kind. "write" is any attempt to make, change,
+    rename or remove it. The real path and the state are as they were just before that use. The state is a `look`:
+    the `signature`, but for "list" the names in the folder, sorted and joined by "/".
+    """
+    connections: list[str]
+    """The addresses that it tried to reach, other than its own processes'."""
+    incomplete: str
+    """Why it may have done more than this shows. Empty if it did not."""
+    hindered: bool
+    """Whether it was stopped, because it would have behaved differently for being observed."""
 
 
 class Interrupt(TypedDict):

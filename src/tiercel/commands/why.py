@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tiercel.commands import flags
 from tiercel.commands.cli import CommandLine
@@ -23,22 +24,28 @@ from tiercel.commands.cli import CommandLine
 @click.option("--json", "as_json", is_flag=True, help="Answer in one line of JSON.")
 @click.pass_obj
 def why(line: CommandLine, /, every: bool, as_json: bool, **chosen: Any) -> None:
-    """Tell what `tiercel test` would run, because of what, and what it would reuse.
+    """Tell what `tiercel test` would run, because of what, and what it would reuse. Name tasks to ask of `tiercel run`.
 
     \b
       tiercel why
       tiercel why shop:unit -v
+      tiercel why proto
     """
     from tiercel.graph.load import load
-    from tiercel.graph.plan import plan
+    from tiercel.graph.plan import plan, task_plan
     from tiercel.output.json_output import print_json
     from tiercel.output.terminal import Terminal
     from tiercel.output.why import show_reasons
-    from tiercel.runner.why import explain
+    from tiercel.runner.why import Explainer
 
     options = flags.options_from(chosen, pytest_args=tuple(line.pytest_args))
-    projects = list(explain(plan(load(), flags.selectors_from(chosen), Path.cwd()), options))
-    if as_json:
-        print_json({"schema": 1, "projects": projects})
+    workspace, words = load(), flags.selectors_from(chosen)
+    if any(name in workspace.config.tasks for word in words for name in word.split(",")):
+        explainer = Explainer(task_plan(workspace, words), replace(options, coverage=False))
     else:
-        show_reasons(Terminal(sys.stdout), projects, every=every)
+        explainer = Explainer(plan(workspace, words, Path.cwd()), options)
+    tasks, projects = list(explainer.tasks()), list(explainer.projects())
+    if as_json:
+        print_json({"schema": 1, "projects": projects} | ({"tasks": tasks} if tasks else {}))
+    else:
+        show_reasons(Terminal(sys.stdout), tasks, projects, every=every)

@@ -107,7 +107,19 @@ def _workspace(root: Path, raw: Any) -> Workspace:
         sites_folder=outputs.sites_folder(package) if config.clients else "public",
     )
     sections.check_sections(workspace)
-    return with_checks(with_cells(with_products(with_services(workspace))))
+    workspace = with_checks(with_cells(with_products(with_services(workspace))))
+    if config.tasks or _has_commands_or_needs(config):
+        from tiercel.config.tasks import with_tasks
+
+        return with_tasks(workspace)
+    return workspace
+
+
+def _has_commands_or_needs(config: schema.Config) -> bool:
+    sections: list[schema.Domain | schema.Project | schema.Service] = [*config.domains.values()]
+    sections += [*config.projects.values(), *config.services.values()]
+    has_delegates = any(project.delegate for project in config.projects.values())
+    return bool(config.checks) or has_delegates or any(section.needs for section in sections)
 
 
 def _as_one_package(

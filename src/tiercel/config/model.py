@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -20,6 +20,9 @@ LEVELS = ("audit", "unit", "contract", "integration", "e2e")
 CHECKS = "checks"
 """The selector of all checks, and the domain of each."""
 MAX_PROJECTS = 5_000
+MAX_TASKS = 10_000
+TASK = "task:"
+"""Begins the id of each task of the configuration, which its name ends."""
 SETTINGS_FILES = frozenset({
     "pyproject.toml", "uv.lock", "conftest.py", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini", ".coveragerc",
     ".coveragerc.toml",
@@ -72,6 +75,46 @@ class Cell(Struct, frozen=True):
     """None where the project has no variants."""
 
 
+class CommandTask(Struct, frozen=True):
+    """A task of the configuration; or the commands of a check or a delegate, which can be cached in the same way."""
+
+    id: str
+    commands: tuple[tuple[str, ...], ...]
+    cwd: Path
+    root: Path
+    """The folder whose package and dependency groups its virtualenv takes."""
+    env: schema.Env
+    has_virtualenv: bool
+    pass_env: tuple[str, ...]
+    inputs: tuple[str, ...]
+    cache: bool | Literal["inputs"]
+    outputs: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()
+    """Those that are made before it runs: the parents of its outputs, and the outputs that end in a slash."""
+    requires: tuple[str, ...] = ()
+    """Its services and theirs, in the order in which they start."""
+    timeout: float | None = None
+    needs: tuple[str, ...] = ()
+    """The ids of the tasks and projects that must have passed."""
+    follows_tests: bool = False
+    """Whether it needs a project, directly or not. Every other task ends before the first test starts."""
+
+    # What virtualenvs, workers and services ask of a project too.
+    pins: ClassVar[tuple[str, ...]] = ()
+    loopback: ClassVar[bool] = False
+    advisory: ClassVar[bool] = False
+    parallel: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return self.id.removeprefix(TASK)
+
+    @property
+    def python(self) -> str | None:
+        """A task runs once, so of a list it takes the first."""
+        return self.env.python[0] if isinstance(self.env.python, tuple) else self.env.python
+
+
 class Project(Struct, frozen=True):
     """What runs as one batch: a domain's tests at one level, a delegate's tests, or a check."""
 
@@ -111,6 +154,10 @@ class Project(Struct, frozen=True):
     cell: Cell | None = None
     advisory: bool = False
     """Whether its outcome is only shown: it decides nothing, and its coverage is not measured."""
+    needs: tuple[str, ...] = ()
+    """The ids of the tasks and projects that must have passed."""
+    commands: CommandTask | None = None
+    """What a check or a delegate runs."""
 
     @property
     def runs_pytest(self) -> bool:
@@ -144,6 +191,9 @@ class Project(Struct, frozen=True):
         return self.id.partition(":")[2]
 
 
+Runnable = Project | CommandTask
+
+
 class Workspace(Struct, frozen=True, dict=True):
     """It never changes, so what follows from its fields alone is cached. What depends on the disk is not."""
 
@@ -162,6 +212,33 @@ class Workspace(Struct, frozen=True, dict=True):
     products: dict[str, str] = {}
     """For each product, why it is not active; empty if it is."""
     sites_folder: str = "public"
+    tasks: dict[str, CommandTask] = {}
+    """By id, each after those that it needs."""
+
+    def needed_by(self, ids: Iterable[str]) -> list[str]:
+        """These tasks and projects, and all that they need, directly or not."""
+        return reachable(ids, self.needs_of)
+
+    def needs_of(self, id: str) -> tuple[str, ...]:
+        found = self.tasks.get(id) or self.projects.get(id)
+        return found.needs if found else ()
+
+    def producer_of(self, path: Path | str) -> CommandTask | None:
+        """The task that has this path among its outputs, or inside one."""
+        producers, name = self._producers, str(path)
+        while producers and len(name) > len(self._root_name):
+            if name in producers:
+                return producers[name]
+            name = name.rpartition(os.sep)[0]
+        return None
+
+    @cached_property
+    def _producers(self) -> dict[str, CommandTask]:
+        return {str(path): task for task in self.tasks.values() for path in task.outputs}
+
+    @cached_property
+    def _root_name(self) -> str:
+        return str(self.root)
 
     @cached_property
     def code_domains(self) -> list[str]:

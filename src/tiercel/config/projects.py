@@ -19,7 +19,7 @@ from tiercel.tree import Subtrees, above, real_path, relative, within
 _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
-_PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args", "cache", "inputs", "network", "sweep")
+_PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args", "network", "sweep")
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
 
@@ -112,7 +112,8 @@ def _refuse_keys_of_pytest(section: schema.Project, key: str) -> None:
             raise ConfigError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
     for name in _VIRTUALENV_ONLY:
         if getattr(section.env, name) is not None:
-            raise ConfigError(f"{key}.env.{name.replace('_', '-')}", "does not apply to a delegated project.")
+            problem = "does not apply to a delegated project. To give its runner a virtualenv, set delegate.env."
+            raise ConfigError(f"{key}.env.{name.replace('_', '-')}", problem)
 
 
 def _without_excluded_and_areas(found: list[Project], exclude: Subtrees) -> list[Project]:

@@ -41,13 +41,34 @@ class Domain(Section, frozen=True):
     sources: Strings = ()
     uses: Strings = ()
     env: Env = Env()
+    needs: Strings = ()
 
 
-class Delegate(Section, frozen=True):
+class Runs(Section, frozen=True, kw_only=True):
+    """The keys that tasks, checks and delegates share."""
+
+    cwd: str = "."
+    env: Env | None = None
+    pass_env: Strings = ()
+    needs: Strings = ()
+    inputs: Strings = ()
+    cache: bool | Literal["inputs"] = False
+
+
+class Task(Runs, frozen=True, kw_only=True):
+    """A step of the build, such as a code generator. One without a command only stands for what it needs."""
+
+    command: Command | None = None
+    outputs: Strings = ()
+    requires: Strings = ()
+    timeout: Timeout | None = None
+    cache: bool | Literal["inputs"] = True
+
+
+class Delegate(Runs, frozen=True, kw_only=True):
     """Another test runner, which runs in place of pytest and reports in JUnit XML."""
 
     command: Command
-    cwd: str = "."
     setup: tuple[Command, ...] = ()
     optional: bool = False
 
@@ -69,6 +90,7 @@ class Project(Section, frozen=True):
     advisory: Strings | None = None
     platforms: Strings | None = None
     requires: Strings = ()
+    needs: Strings = ()
     network: Literal["any", "loopback"] | None = None
     sweep: Sweep | None = None
 
@@ -116,11 +138,10 @@ class Audit(Section, frozen=True):
     exceptions: Strings = ()
 
 
-class Check(Section, frozen=True):
+class Check(Runs, frozen=True, kw_only=True):
     """A command, such as a linter, whose exit code is its only case."""
 
     command: Command
-    cwd: str = "."
     timeout: Timeout | None = None
 
 
@@ -131,6 +152,9 @@ class Service(Section, frozen=True):
     """None for a service that something else has started."""
     setup: tuple[Command, ...] = ()
     reset: Command | None = None
+    prepare: tuple[Command, ...] = ()
+    """Run once it is ready, and after each reset."""
+    needs: Strings = ()
     env: dict[str, str] = field(default_factory=dict)
     secrets: Strings = ()
     requires: Strings = ()
@@ -249,6 +273,7 @@ class Config(Section, frozen=True):
     impact: tuple[Impact, ...] = ()
     gates: Gates = Gates()
     audit: Audit = Audit()
+    tasks: dict[str, Task] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     services: dict[str, Service] = field(default_factory=dict)
     benchmarks: dict[str, Benchmark] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,8 +29,7 @@ def with_services(workspace: Workspace) -> Workspace:
     config = workspace.config
     for name, service in config.services.items():
         _check_service(workspace, name, service)
-    needs = {name: service.requires for name, service in config.services.items()}
-    order = dependency_order(needs, "services.{}.requires")
+    order = starting_order(config.services)
     for id, section in config.projects.items():
         key = subkey("projects", id)
         for name in section.requires:
@@ -54,17 +53,26 @@ def given_secrets(workspace: Workspace) -> Mask:
     return Mask(os.environ.get(name, "") for service in workspace.config.services.values() for name in service.secrets)
 
 
-def _with_all_services(project: Project, services: Mapping[str, Service], order: list[str]) -> Project:
-    own = (*project.requires, *([project.sweep.service] if project.sweep else ()))
+def starting_order(services: Mapping[str, Service]) -> list[str]:
+    return dependency_order({name: service.requires for name, service in services.items()}, "services.{}.requires")
+
+
+def all_required(id: str, own: Iterable[str], services: Mapping[str, Service], order: list[str]) -> tuple[str, ...]:
+    """The services that a project or a task names, and theirs, in their `starting_order`."""
     needed = set(reachable(own, lambda name: services[name].requires))
     requires = tuple(name for name in order if name in needed)
     setters: dict[str, str] = {}
     for name in requires:
         for variable in services[name].env:
             if setters.setdefault(variable, name) != name:
-                problem = f'is also set by "{setters[variable]}", and {project.id} needs both. Rename one.'
+                problem = f'is also set by "{setters[variable]}", and {id} needs both. Rename one.'
                 raise ConfigError(f"services.{name}.env.{variable}", problem)
-    return structs.replace(project, requires=requires)
+    return requires
+
+
+def _with_all_services(project: Project, services: Mapping[str, Service], order: list[str]) -> Project:
+    own = (*project.requires, *([project.sweep.service] if project.sweep else ()))
+    return structs.replace(project, requires=all_required(project.id, own, services, order))
 
 
 def _check_service(workspace: Workspace, name: str, service: Service) -> None:
@@ -103,7 +111,7 @@ def uses(service: Service, placeholder: str) -> bool:
 
 
 def _texts(service: Service) -> Iterator[str]:
-    for command in (service.command, service.reset, *service.setup):
+    for command in (service.command, service.reset, *service.setup, *service.prepare):
         yield from command or ()
     yield from service.ready if isinstance(service.ready, tuple) else [str(service.ready)]
     yield from (*service.env.values(), service.url or "")

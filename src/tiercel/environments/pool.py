@@ -16,7 +16,7 @@ import msgspec
 
 from tiercel import files
 from tiercel.agent import log
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import Runnable, Workspace
 from tiercel.config.products import with_present_products, with_products
 from tiercel.environments import interpreters
 from tiercel.environments.inputs import Inputs, Local, Native, changes, from_index
@@ -66,7 +66,7 @@ class Environments:
         roots = {domain.root for domain in workspace.domains.values()}
         self._homes = frozenset(relative(root, workspace.root) for root in roots)
 
-    def provide(self, project: Project) -> Environment:
+    def provide(self, project: Runnable) -> Environment:
         """The project's environment, built if need be. No other run changes it until `release`."""
         wanted = self._recipe(project)
         if wanted not in self._ready:
@@ -81,16 +81,20 @@ class Environments:
             self._ready[wanted] = found
         return self._ready[wanted]
 
-    def peek(self, project: Project) -> Environment | str:
+    def peek(self, project: Runnable) -> Environment | str:
         """The environment if one is ready, else why it would be built. It builds nothing, and holds nothing."""
         wanted = self._recipe(project)
         return self._peek(wanted) or self._why_new(wanted, project)
+
+    def files_may_have_changed(self) -> None:
+        """Call it after a task has written, since a package may be built from its outputs."""
+        self._inputs, self._ready, self._recipes = Inputs(self._workspace), {}, {}
 
     def release(self) -> None:
         for lease in self._leases:
             lease.release()
 
-    def _recipe(self, project: Project) -> Recipe:
+    def _recipe(self, project: Runnable) -> Recipe:
         if (key := recipe_key(project)) not in self._recipes:
             found, root = recipe(self._workspace, project, self._inputs.package), self._workspace.root
             below = folders_up_to(project.root, root)[:-1]
@@ -139,7 +143,7 @@ class Environments:
         packages = (self._inputs.package(root / home) for home in new)
         return sorted(from_index(folder) & {*siblings(wanted, root, packages)})
 
-    def _why_new(self, wanted: Recipe, project: Project) -> str:
+    def _why_new(self, wanted: Recipe, project: Runnable) -> str:
         if project.id not in self._earlier_recipes:
             return "first use"
         before, now = map(msgspec.structs.asdict, (self._earlier_recipes[project.id], wanted.without_credentials()))
@@ -152,7 +156,7 @@ class Environments:
         stamps = (_read(path, Stamp) for path in self._home.glob(f"*/{_STAMP}"))
         return {stamp.project: stamp.recipe for stamp in stamps if stamp}
 
-    def _build(self, wanted: Recipe, project: Project, reason: str) -> Environment:
+    def _build(self, wanted: Recipe, project: Runnable, reason: str) -> Environment:
         """A stale environment that another run is using is left alone, and a successor is made beside it."""
         from tiercel.environments.install import Installer
 
@@ -200,7 +204,10 @@ class Environments:
         workspace = self._workspace
         builds = [with_products(workspace, [name]) for name, why_inactive in workspace.products.items() if why_inactive]
         variants = (workspace, with_present_products(workspace), *builds)
-        for project in (project for variant in variants for project in variant.projects.values()):
+        projects = [project for variant in variants for project in variant.projects.values()]
+        commands = (*workspace.tasks.values(), *(project.commands for project in projects))
+        users: list[Runnable] = [*projects, *(task for task in commands if task and task.has_virtualenv)]
+        for project in users:
             with log.suppress(TiercelError):
                 needed.add(self._recipe(project).fingerprint)
         for folder in self._home.glob("*"):

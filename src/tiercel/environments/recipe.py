@@ -14,7 +14,7 @@ import msgspec
 
 from tiercel.agent import oldest
 from tiercel.config import poetry
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import Runnable, Workspace
 from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.reading import section
 from tiercel.environments.indexes.declared import without_credentials
@@ -65,12 +65,12 @@ class Recipe(msgspec.Struct, frozen=True):
         return hashlib.sha256(msgspec.json.encode(self.without_credentials())).hexdigest()[:12]
 
 
-def recipe_key(project: Project) -> Hashable:
+def recipe_key(project: Runnable) -> Hashable:
     """Equal for projects that are sure to have the same recipe."""
     return project.root, project.pins, msgspec.structs.replace(project.env, set=None, variants=None)
 
 
-def recipe(workspace: Workspace, project: Project, read: Callable[[Path], Package]) -> Recipe:
+def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Package]) -> Recipe:
     """The project's recipe. It depends on no more of the project than `recipe_key` does."""
     env, root = project.env, workspace.root
     package = read(project.root)
@@ -146,12 +146,12 @@ def _defaults(package: Package, root: Path, install: bool) -> tuple[tuple[str, .
     return (), ("dev",) if "dev" in known else unseen, ()
 
 
-def _undeclared(project: Project, key: str, name: str, known: frozenset[str], where: str) -> TiercelError:
+def _undeclared(project: Runnable, key: str, name: str, known: frozenset[str], where: str) -> TiercelError:
     hint = did_you_mean(name, known) or f" Declare it there, or take it out of env.{key}."
     return TiercelError(f'{project.id}: env.{key} names "{name}", which {where} does not declare.{hint}')
 
 
-def _arguments(project: Project, line: str) -> tuple[str, ...]:
+def _arguments(project: Runnable, line: str) -> tuple[str, ...]:
     if not re.match(r"\s*-", line):
         return (line.strip(),)
     try:

@@ -18,7 +18,7 @@ from tiercel.agent.protocol import Outcome as Outcome
 FORMAT = 1
 Status = Literal[
     "passed", "skipped", "failed", "error", "signaled", "killed", "over-budget", "timeout", "interrupted",
-    "pending", "running",
+    "pending", "running", "blocked",
 ]  # fmt: skip
 SETTLED: tuple[Status, ...] = ("passed", "failed", "skipped")
 """Statuses that stand on complete evidence. `--resume` runs every other batch again."""
@@ -171,6 +171,25 @@ class BatchResult(Struct):
             return False
         unusual = [case for case in self.cases if case.outcome != "passed"]
         return not any(case.outcome == "unreached" or (case.failed and not case.collected) for case in unusual)
+
+
+class TaskResult(Struct):
+    """How a task of the configuration ended."""
+
+    name: str
+    status: Status = "pending"
+    exit_code: int | None = None
+    seconds: float = 0.0
+    cached: bool = False
+    reason: str = ""
+    """Why the cache could not answer for it, or what blocked it."""
+    unstored: str = ""
+    """Why its pass was not cached."""
+    log: str = ""
+    """The end of what it printed."""
+    warnings: list[str] = []
+    outputs: list[str] = []
+    """The files that it made, relative to the workspace."""
 
 
 class Counts(Struct):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tiercel.evidence.results import BatchResult, Case
+from tiercel.evidence.results import BatchResult, Case, TaskResult
 from tiercel.graph.budget import Budget
 from tiercel.graph.plan import Batch, Plan
 
@@ -59,5 +59,16 @@ class BatchFinished(Struct, frozen=True):
     result: BatchResult
 
 
-Event = RunStarted | RunPrepared | Note | BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
+class TaskStarted(Struct, frozen=True):
+    """A task of the configuration has to run, since the cache cannot answer for it."""
+
+    result: TaskResult
+
+
+class TaskFinished(Struct, frozen=True):
+    result: TaskResult
+
+
+BatchEvent = BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
+Event = RunStarted | RunPrepared | Note | TaskStarted | TaskFinished | BatchEvent
 Listener = Callable[[Event], None]

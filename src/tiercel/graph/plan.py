@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import TASK, CommandTask, Project, Workspace, reachable
+from tiercel.errors import TiercelError, did_you_mean
 from tiercel.graph.cells import without_picks
 from tiercel.graph.key import report_key
 from tiercel.graph.selectors import NONE, scope, select
 from tiercel.tree import relative
+from tiercel.words import some
 
 _MOST_NAMED = 5
 
@@ -58,6 +60,21 @@ class Plan(Struct, frozen=True):
     """Whether the selectors were given, and not implied."""
     title: str = ""
     """What to call it, where its selectors were not typed."""
+    goals: tuple[str, ...] = ()
+    """The ids of the tasks that were asked for themselves, and not only as what a project needs."""
+
+    @property
+    def tasks(self) -> list[CommandTask]:
+        """Its goals and the tasks that they or its projects need, each after those that it needs."""
+        tasks = self.workspace.tasks
+        if not tasks:
+            return []
+        starts = [
+            *self.goals,
+            *(id for batch in self.batches if not batch.project.skipped for id in batch.project.needs),
+        ]
+        needed = set(reachable(starts, lambda id: tasks[id].needs if id in tasks else ()))
+        return [task for id, task in tasks.items() if id in needed]
 
     @property
     def stages(self) -> list[list[Batch]]:
@@ -72,7 +89,7 @@ class Plan(Struct, frozen=True):
     @property
     def nothing(self) -> bool:
         """Whether it is the plan for `none`, which runs nothing and passes."""
-        return self.key == NONE and not self.domains
+        return self.key == NONE and not (self.domains or self.goals)
 
     @property
     def narrowed(self) -> bool:
@@ -91,6 +108,7 @@ def plan(workspace: Workspace, selectors: Sequence[str] = (), cwd: Path | None =
     selection = select(workspace, words, cwd)
     if not (selection.everywhere or selection.domains):
         return Plan(workspace, words, cwd, (), (), NONE, False, True)
+    selection.whole |= _needed_projects(workspace, (*selection.whole, *selection.targets))
     chosen = selection.whole | selection.targets.keys()
     projects = [project for project in workspace.projects.values() if project.id in chosen]
     batches = tuple(
@@ -101,5 +119,34 @@ def plan(workspace: Workspace, selectors: Sequence[str] = (), cwd: Path | None =
     covered = set(domains)
     owed = (project for project in workspace.projects.values() if project.domain in covered and not project.advisory)
     whole = all(project.id in selection.whole for project in owed)
-    key = report_key(workspace, None if selection.everywhere else domains, chosen)
+    own = [id for id in chosen if workspace.projects[id].domain in covered]
+    key = report_key(workspace, None if selection.everywhere else domains, set(own))
     return Plan(workspace, words, cwd, batches, domains, key, whole, bool(selectors))
+
+
+def task_plan(workspace: Workspace, names: Sequence[str]) -> Plan:
+    """The plan for the tasks of these names, which holds the projects that they need."""
+    names = (names,) if isinstance(names, str) else names
+    words = tuple(dict.fromkeys(word.strip() for name in names for word in name.split(",")))
+    known = list(workspace.config.tasks)
+    for word in words or [""]:
+        if TASK + word not in workspace.tasks:
+            listed = f" Tasks: {some(known, 60)}." if known else " [tool.tiercel.tasks] has none."
+            problem = f'"{word}" is not a task.' if word else "Name a task."
+            raise TiercelError(problem + (did_you_mean(word, known) or listed))
+    goals = tuple(TASK + word for word in words)
+    needed = _needed_projects(workspace, goals)
+    # A level's name also stands for its areas, and an index does not.
+    ids = (
+        str(index) if len(workspace.projects_by_name[id]) > 1 else id
+        for index, id in enumerate(workspace.projects, 1)
+        if id in needed
+    )
+    return structs.replace(plan(workspace, list(ids) or [NONE]), goals=goals, title=some(words, _MOST_NAMED))
+
+
+def _needed_projects(workspace: Workspace, ids: Iterable[str]) -> set[str]:
+    """The projects that must have passed before any of these projects and tasks can run."""
+    runnables = (workspace.tasks.get(id) or workspace.projects[id] for id in ids)
+    needs = (id for each in runnables if not (isinstance(each, Project) and each.skipped) for id in each.needs)
+    return workspace.projects.keys() & workspace.needed_by(needs)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tiercel.config.options import Options
 from tiercel.evidence.gate import Gate
-from tiercel.evidence.results import BatchResult, Counts, Problem, Status
+from tiercel.evidence.results import BatchResult, Counts, Problem, Status, TaskResult
 from tiercel.graph.plan import Plan
 from tiercel.ratio import Ratio
 
@@ -64,6 +64,7 @@ class Result(Struct):
     """Reports that were asked for without a path."""
     signal: int | None = None
     seconds: float = 0.0
+    tasks: list[TaskResult] = []
 
     @property
     def counts(self) -> Counts:
@@ -82,6 +83,7 @@ class Result(Struct):
         if self.signal:
             return "interrupted"
         sound = not self.problems and self.merge in ("passed", "skipped")
+        sound = sound and all(task.status == "passed" for task in self.tasks)
         batches = all(
             batch.status in ("passed", "skipped") for batch in self.batches if not self.advises(batch.project)
         )

@@ -120,6 +120,15 @@ class RunFolder:
         self.opened_ns = self.scratch.stat().st_ctime_ns
         return True
 
+    def reopen(self) -> None:
+        """Moves `opened_ns` past all that was written so far, since the file system's clock moves in steps."""
+        os.utime(self.scratch)
+        self.opened_ns = written = self.scratch.stat().st_ctime_ns
+        while self.opened_ns == written:
+            time.sleep(0.001)
+            os.utime(self.scratch)
+            self.opened_ns = self.scratch.stat().st_ctime_ns
+
     def close(self) -> None:
         if self._pruning:
             self._pruning.join()

@@ -90,8 +90,12 @@ class Scheduler:
         slot_locks: Path,
         execute: Callable[[Job], Outcome],
         estimate: Callable[[Task], float] = lambda task: 0.0,
+        on_blocked: Callable[[Task, str], None] = lambda task, cause: None,
     ) -> None:
-        """`execute` runs a task, and `estimate` says how many seconds that should take."""
+        """`execute` runs a task, and `estimate` says how many seconds that should take.
+
+        `on_blocked` is told of a task that will not run, and of the first that it needed which did not pass.
+        """
         self.graph = graph
         self.outcomes: dict[str, Outcome] = {}
         self._budget = budget
@@ -99,6 +103,7 @@ class Scheduler:
         self._slot_locks = slot_locks
         self._execute = execute
         self._estimate = estimate
+        self._on_blocked = on_blocked
         self._changed = threading.Condition()
         self._successors: dict[str, list[str]] = defaultdict(list)
         self._added: dict[str, list[str]] = defaultdict(list)
@@ -258,7 +263,11 @@ class Scheduler:
         due = list(tasks)
         while due:
             task = due.pop()
-            if not all(self.outcomes[id].passed for id in self._with_added(task, task.needs)):
+            if cause := next((id for id in self._with_added(task, task.needs) if not self.outcomes[id].passed), None):
+                try:
+                    self._on_blocked(task, cause)
+                except Exception as error:
+                    self._cancellation.abort(error)
                 due += self._end(task, BLOCKED)
                 continue
             rank = (task.tier, -self._paths[task.id], self._places[task.id], task.id)

@@ -101,6 +101,8 @@ def select(workspace: Workspace, selectors: Sequence[str], cwd: Path) -> Selecti
         elif start := _start_of(workspace, path, cwd):
             _select_path(workspace, near(), selection, path, start, cell)
         else:
+            if word in workspace.config.tasks:
+                raise TiercelError(f'"{word}" is a task, and no selector. Run it with `tiercel run {word}`.')
             raise _unknown(path, list(names))
     for id in left_out(workspace, words):
         selection.whole.discard(id)

@@ -110,6 +110,10 @@ class Graph:
         for id in needed_by:
             self._tasks[id] = structs.replace(self[id], needs=(*self[id].needs, task.id))
 
+    def replace(self, task: Task) -> None:
+        """Puts a task in the place of the one with its id."""
+        self._tasks[self[task.id].id] = task
+
     def without_groups(self, ids: Collection[str]) -> Graph:
         """The rest of the graph, as if the tasks of these groups had passed."""
         gone = {task.id for task in self if task.resources.group and task.resources.group.id in ids}

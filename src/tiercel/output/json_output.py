@@ -15,7 +15,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from tiercel.config.model import Workspace
 from tiercel.config.schema import Config
-from tiercel.evidence.results import BatchResult, Counts, Status
+from tiercel.evidence.results import BatchResult, Counts, Status, TaskResult
 from tiercel.graph.result import Result
 from tiercel.output.terminal import Terminal, coding_agent
 from tiercel.tree import relative
@@ -43,6 +43,18 @@ class Batch(Struct):
     duration_ms: float
     cached: int | UnsetType = UNSET
     advisory: bool | UnsetType = UNSET
+
+
+class Task(Struct):
+    """A task of the configuration. `reason` says why it had to run, and `unstored` why its pass was not cached."""
+
+    name: str
+    status: Status
+    exit_code: int | None
+    duration_ms: float
+    cached: bool
+    reason: str | None
+    unstored: str | None
 
 
 class Covered(Struct):
@@ -91,6 +103,7 @@ class Document(Struct):
     batches: list[Batch]
     coverage: Coverage | None
     gates: list[Gate]
+    tasks: list[Task] | UnsetType = UNSET
     flaky: list[str] | UnsetType = UNSET
     failures: list[Failure] | UnsetType = UNSET
 
@@ -117,6 +130,8 @@ def result_document(result: Result) -> Document:
         statements = Covered(coverage.statements.covered, coverage.statements.total)
         branches = Covered(coverage.branches.covered, coverage.branches.total)
         document.coverage = Coverage(coverage.key, statements, branches, coverage.lower_bound or UNSET)
+    if result.tasks:
+        document.tasks = list(map(_task_row, result.tasks))
     if counts.flaky:
         document.flaky = [case.id for batch in result.batches for case in batch.cases if case.flaky]
     if failed or not result.passed:
@@ -149,10 +164,17 @@ def batch_row(batch: BatchResult, *, advisory: bool = False) -> Batch:
     )
 
 
+def _task_row(task: TaskResult) -> Task:
+    duration = _milliseconds(task.seconds)
+    return Task(
+        task.name, task.status, task.exit_code, duration, task.cached, task.reason or None, task.unstored or None
+    )
+
+
 def _has_failed(batch: BatchResult) -> bool:
     if batch.status == "interrupted":
         return any(case.failed for case in batch.cases)
-    return batch.status not in ("passed", "skipped", "pending")
+    return batch.status not in ("passed", "skipped", "pending", "blocked")
 
 
 def _milliseconds(seconds: float) -> float:

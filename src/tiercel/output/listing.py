@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, TextIO
 
+from tiercel.config.model import TASK, CommandTask
 from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.task import Graph
 from tiercel.output.terminal import Terminal, plain
@@ -31,8 +32,14 @@ def show_plan(
             if cases is not None:
                 entry["cases"] = [{"id": case, "index": number} for number, case in cases[id]]
             entries.append(entry)
-        terminal.write([json.dumps({"projects": entries})])
+        tasks = [{"name": task.name, "needs": _needs(task)} for task in plan.tasks]
+        terminal.write([json.dumps({"projects": entries} | ({"tasks": tasks} if tasks else {}))])
         return
+    if plan.tasks:
+        table = [("task", "needs", "command"), *(_task_cells(task) for task in plan.tasks)]
+        terminal.write([*terminal.table(table, ()), *([""] if plan.batches else [])])
+        if not plan.batches:
+            return
     rows = [
         (str(index[batch.project.id]), str(batch.project.order), batch.project.id, *_shape(plan, batch))
         for batch in plan.batches
@@ -60,6 +67,14 @@ def draw_graph(stream: TextIO, graph: Graph) -> None:
         for id in task.predecessors:
             lines.append(f"    {nodes[id]} {'-->' if id in task.needs else '-.->'} {nodes[task.id]}")
     Terminal(stream).write(lines)
+
+
+def _needs(task: CommandTask) -> list[str]:
+    return [id.removeprefix(TASK) for id in task.needs]
+
+
+def _task_cells(task: CommandTask) -> tuple[str, str, str]:
+    return task.name, some(_needs(task)) or "-", plain(shlex.join(task.commands[0])) if task.commands else "-"
 
 
 def _shape(plan: Plan, batch: Batch) -> tuple[str, str]:

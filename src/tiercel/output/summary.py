@@ -43,6 +43,10 @@ _MISSING_PACKAGE_HINT = (
 
 
 def last_line(result: Result) -> str:
+    if result.plan.goals:
+        tally = Counter("reused" if task.cached else task.status for task in result.tasks)
+        ran, reused, blocked, pending = (tally.pop(word, 0) for word in ("passed", "reused", "blocked", "pending"))
+        return f"{ran} ran, {reused} reused, {tally.total()} failed, {blocked + pending} not run"
     counts = result.counts
     return f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped"
 
@@ -155,7 +159,7 @@ class Summary:
             environment = ["--env", "current"] if result.options.env == "current" else []
             yield self._row("Again", self._shell.test(["--failed", *environment]))
         unsettled = any(batch.status not in SETTLED and not result.advises(batch.project) for batch in result.batches)
-        if unsettled or result.merge == "interrupted":
+        if (unsettled or result.merge == "interrupted") and not result.plan.goals:
             yield self._row("Resume", self._shell.test(["--resume"]))
 
 
@@ -193,7 +197,8 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
         unjudged = result.plan.workspace.absence.gates
         yield "Gate", [f"{name}: not applied: {why}" for name, why in unjudged.items()], "yellow"
     yield "Warned", list(_pytest_warnings(result)), "yellow"
-    yield "Warning", [warning for batch in batches for warning in batch.warnings], "yellow"
+    warnings = [warning for task in result.tasks for warning in task.warnings]
+    yield "Warning", warnings + [warning for batch in batches for warning in batch.warnings], "yellow"
     texts = (failure.message + failure.detail for failure in failures[:25])
     if options.env != "current" and any(map(_MISSING_PACKAGE.search, texts)):
         yield "Hint", [_MISSING_PACKAGE_HINT], "yellow"

@@ -87,7 +87,7 @@ def truncate(text: str, width: int) -> str:
 def colour_of(status: str) -> str:
     if status == "passed":
         return "green"
-    return "yellow" if status in ("skipped", "pending", "interrupted") else "red"
+    return "yellow" if status in ("skipped", "pending", "interrupted", "blocked") else "red"
 
 
 class Terminal:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tiercel.config.model import Project
 from tiercel.config.options import Options
-from tiercel.evidence.results import SETTLED, BatchResult, Case
+from tiercel.evidence.results import SETTLED, BatchResult, Case, TaskResult
 from tiercel.graph import events
 from tiercel.graph.budget import Budget, size
 from tiercel.graph.cells import in_cell
@@ -29,12 +29,13 @@ _LABELS = {
     "unreached": ("SKIP", "yellow"),
 }
 _NOTES = {"build": "Building", "resume": "Resuming", "driver": "Note", "warning": "Warning"}
+_LOG_LINES = 200
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 
 
 def _default_view(plan: Plan, options: Options, on_terminal: bool) -> ViewName:
     filtered = plan.narrowed or options.failed or options.grep or options.pytest_args
-    targeted = filtered or options.fail_fast or not options.capture
+    targeted = filtered or plan.goals or options.fail_fast or not options.capture
     one_of_many = len(plan.batches) == 1 < len(plan.workspace.projects)
     return "heatmap" if on_terminal and not (targeted or one_of_many) else "list"
 
@@ -52,7 +53,8 @@ class View:
         self._progress: Progress | None = None
         self._heatmap: Heatmap | None = None
         self._notes_shown: set[str] = set()
-        self._projects = 0
+        self._projects = self._tasks = self._tasks_finished = 0
+        self._running_tasks: list[str] = []
         self._started = time.monotonic()
         self._building = ""
         self._failures_shown = 0
@@ -73,7 +75,7 @@ class View:
             self._terminal.write(["", *self._heatmap.final(columns - 1, rows - 2)])
 
     def _start(self, plan: Plan) -> None:
-        self._projects = len(plan.batches)
+        self._projects, self._tasks = len(plan.batches), len(plan.tasks)
         self._name = self._name or _default_view(plan, self._options, self._terminal.redraws)
         # Without capture the tests, or a debugger, write to the same terminal.
         is_live = self._terminal.redraws and self._options.capture
@@ -89,13 +91,25 @@ class View:
         match event:
             case events.RunStarted(plan, budget):
                 scoped = "" if plan.stated or plan.label == "all" else " (the domain of this folder)"
-                yield row("Testing", f"{plan.label}: {plural(projects, 'project')}{scoped}")
+                counts = [plural(projects, "project")] if projects or not self._tasks else []
+                counts += [plural(self._tasks, "task")] if self._tasks else []
+                yield row("Running" if plan.goals else "Testing", f"{plan.label}: {', '.join(counts)}{scoped}")
                 yield row("Footprint", _describe_budget(budget))
             case events.Note(kind, text) if text not in self._notes_shown:
                 self._notes_shown.add(text)
                 if kind == "build":
                     self._building = text
                 yield row(_NOTES.get(kind, "Note"), text)
+            case events.TaskStarted(task):
+                self._building = ""
+                self._running_tasks.append(task.name)
+                if self._name != "summary":
+                    yield row("Running", f"task {task.name} ({task.reason})")
+            case events.TaskFinished(task):
+                self._tasks_finished += 1
+                self._running_tasks = [name for name in self._running_tasks if name != task.name]
+                if self._name != "summary" or task.status != "passed":
+                    yield from self._task_lines(task)
             case events.BatchStarted(batch):
                 self._building = ""
                 if self._name == "list":
@@ -106,6 +120,23 @@ class View:
                         yield from self._case_lines(case, batch.project)
             case events.BatchFinished(_, result) if result.status not in (*SETTLED, "interrupted", "pending"):
                 yield self._broken_batch_line(result)
+
+    def _task_lines(self, task: TaskResult) -> Iterator[str]:
+        """The log of one that failed is in the summary."""
+        row = self._terminal.row
+        if task.status == "blocked":
+            yield row("BLOCKED", f"task {task.name}: {task.reason}", "yellow")
+            return
+        label = _LABELS[task.status][0] if task.status in _LABELS else task.status.upper()
+        duration = "  reused" if task.cached else f"{task.seconds:7.3f}s"
+        yield row(label, f"[{duration}] task {task.name}", "blue" if task.cached else colour_of(task.status))
+        if task.status == "passed" and task.log:
+            lines = task.log.splitlines()
+            if len(lines) > _LOG_LINES:
+                lines[:-_LOG_LINES] = [f"[... {len(lines) - _LOG_LINES} lines left out ...]"]
+            yield from (row("|", line, "dim") for line in lines)
+        if task.unstored:
+            yield row("not stored", task.unstored, "dim")
 
     def _case_lines(self, case: Case, project: Project) -> Iterator[str]:
         label, colour = ("FLAKY", "magenta") if case.flaky and case.passed else _LABELS[case.outcome]
@@ -141,6 +172,9 @@ class View:
             label, parts = "Stopping", [("Ctrl+C again kills the tests", "yellow"), *parts]
         elif self._building:
             label, parts = "Building", [(plain(self._building), "")]
+        elif self._running_tasks or not projects:
+            label, done = "Running", f"{self._tasks_finished}/{plural(self._tasks, 'task')}"
+            parts = [(done, ""), *((name, "dim") for name in self._running_tasks)]
         elif finished == len(projects):
             label = "Merging" if self._options.measures else "Finishing"
         else:

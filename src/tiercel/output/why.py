@@ -31,8 +31,27 @@ class ProjectReasons(Struct):
     pieces: list[PieceReason] = []
 
 
-def show_reasons(terminal: Terminal, projects: Sequence[ProjectReasons], *, every: bool) -> None:
-    """With `every`, it names every test file, not only the first few."""
+class TaskReason(Struct):
+    name: str
+    reused: bool
+    reason: str | None
+
+
+def show_reasons(
+    terminal: Terminal, tasks: Sequence[TaskReason], projects: Sequence[ProjectReasons], *, every: bool
+) -> None:
+    """With `every`, it names every task and test file, not only the first few."""
+    for task in tasks:
+        if task.reason:
+            terminal.write(
+                [terminal.row("Run", f"task {task.name}", "yellow"), terminal.row("because", task.reason, "dim")]
+            )
+    if reused := [f"task {task.name}" for task in tasks if task.reused]:
+        names = reused if every or len(reused) <= _MAX_NAMED else [plural(len(reused), "task")]
+        terminal.write(terminal.row("Reuse", name, "green") for name in names)
+    if tasks and not projects:
+        terminal.write(["", f"{len(reused)} of {plural(len(tasks), 'task')} would be reused"])
+        return
     terminal.write(terminal.row(*row) for project in projects for row in _rows(project, every))
     pieces = [piece for project in projects for piece in project.pieces if piece.name != COLLECTION]
     to_run = [piece for piece in pieces if not piece.reused]

@@ -26,7 +26,9 @@ LINGER = 30.0
 class Supervisor:
     """It polls from a thread of its own, from the first keeper that it is given until it is closed."""
 
-    def __init__(self, context: Context, group: str, minutes: float | None) -> None:
+    def __init__(self, context: Context, group: str, minutes: float | None, subject: str = "The batch") -> None:
+        """`subject` begins each message about a limit."""
+        self._subject = subject
         self._context = context
         self._cancellation = context.cancellation
         self._group = group
@@ -103,7 +105,7 @@ class Supervisor:
             for keeper in list(self.keepers):
                 keeper.halt()
         if self._minutes and now - self._began > self._minutes * 60 and not self.stop:
-            self.stop = Stop("timeout", f"The batch passed its limit of {self._minutes * 60:g} s")
+            self.stop = Stop("timeout", f"{self._subject} passed its limit of {self._minutes * 60:g} s")
             cancellation.end_group(self._group)
             self._dump_stacks(dict(self.keepers))
             self._halt(self.stop, TIMEOUT_GRACE)
@@ -144,9 +146,9 @@ class Supervisor:
             used = memory_of(tree, exact=True)
             self.peak_memory = max(self.peak_memory, used)
         if budget.memory and used > budget.memory:
-            return f"The batch was stopped at {size(used)}, over its share of {size(budget.memory)},"
+            return f"{self._subject} was stopped at {size(used)}, over its share of {size(budget.memory)},"
         if budget.reserve and tree and (free := self._context.host.available()) < budget.reserve:
             self.peak_memory = max(self.peak_memory, used := memory_of(tree, exact=True))
             reserve = f"the host had {size(free)} free, under its reserve of {size(budget.reserve)},"
-            return f"The batch was stopped at {size(used)}, as {reserve}"
+            return f"{self._subject} was stopped at {size(used)}, as {reserve}"
         return None

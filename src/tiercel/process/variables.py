@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +17,7 @@ from tiercel import agent, files, git
 from tiercel.agent import log
 from tiercel.agent.boot import BOM
 from tiercel.agent.record import SECRETS, VARIABLE
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import TASK, CommandTask, Project, Runnable, Workspace
 from tiercel.config.options import Options
 from tiercel.config.reading import has_bom
 from tiercel.environments.pool import Environment
@@ -31,6 +33,11 @@ _NEVER = (
     "PYTHONINSPECT", SECRETS, BOM, log.VARIABLE,
 )  # fmt: skip
 _NOT_IN_A_RELEASE = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG")
+FOR_TASKS = (
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
+    "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE",
+)  # fmt: skip
+"""All that a task inherits without `pass-env`. Reading a variable cannot be observed, so each of these counts."""
 _PROXY = re.compile("(?i)(https?|ftp|wss?|all)_proxy")
 _NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "__PYVENV_LAUNCHER__")
 _SITECUSTOMIZE = f"""\
@@ -80,7 +87,7 @@ def for_helpers(workspace: Workspace, options: Options) -> dict[str, str]:
     return environ if options.env == "current" else isolated(environ, workspace)
 
 
-def for_batch(run: RunSettings, project: Project, environment: Environment | None) -> dict[str, str]:
+def for_batch(run: RunSettings, project: Runnable, environment: Environment | None) -> dict[str, str]:
     """The variables that all the workers of a project share."""
     bom = _reads_a_bom(run.workspace.root, project.root)
     return _for_batch(run, project, environment, inherited(run.options.release), bom=bom)
@@ -92,7 +99,7 @@ def _reads_a_bom(root: Path, folder: Path) -> bool:
 
 
 def _for_batch(
-    run: RunSettings, project: Project, environment: Environment | None, environ: dict[str, str], *, bom: bool
+    run: RunSettings, project: Runnable, environment: Environment | None, environ: dict[str, str], *, bom: bool
 ) -> dict[str, str]:
     if run.budget.threads:
         environ = dict.fromkeys(_THREADS, str(run.budget.threads)) | environ
@@ -108,6 +115,36 @@ def _for_batch(
     return environ
 
 
+def for_commands(
+    run: RunSettings, task: CommandTask, environment: Environment | None, environ: Mapping[str, str]
+) -> dict[str, str]:
+    """Those of a task, a check or a delegate, before its worker adds its own.
+
+    `environ` is from `inherited`. A check or a delegate gets all of it, unless it is cached.
+    """
+    if task.cache or task.id.startswith(TASK):
+        environ = _matching(environ, (*FOR_TASKS, *task.pass_env))
+    bom = bool(environment) and _reads_a_bom(run.workspace.root, task.root)
+    environ = _for_batch(run, task, environment, dict(environ), bom=bom)
+    # A linter that is installed beside Tiercel is found though their virtualenv is not active.
+    environ["PATH"] = os.pathsep.join([environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+    return environ | (task.env.set or {}) | python_path(run, task, environ, "") | {"PWD": str(task.cwd)}
+
+
+def passed_on(task: CommandTask, environ: Mapping[str, str]) -> dict[str, str]:
+    """Those of its variables that `pass-env` names."""
+    return _matching(environ, task.pass_env)
+
+
+def _matching(environ: Mapping[str, str], patterns: tuple[str, ...]) -> dict[str, str]:
+    return {name: environ[name] for name in _matching_names(tuple(environ), patterns)}
+
+
+@cache
+def _matching_names(names: tuple[str, ...], patterns: tuple[str, ...]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
 def for_service(run: Run, home: tuple[Project, Environment] | None, own: Mapping[str, str]) -> dict[str, str]:
     """With a `home`, a service gets the variables of that project's tests, but is never kept to loopback."""
     environ = inherited(run.options.release)
@@ -121,7 +158,7 @@ def for_service(run: Run, home: tuple[Project, Environment] | None, own: Mapping
     return secrets.with_secrets_named({**environ, "PYTHONUNBUFFERED": "1", **own}, run.workspace)
 
 
-def for_worker(run: Run, project: Project, slot: int, temp: Path, served: Mapping[str, str]) -> dict[str, str]:
+def for_worker(run: Run, project: Runnable, slot: int, temp: Path, served: Mapping[str, str]) -> dict[str, str]:
     """The variables that differ between workers. Those that the project's services set, `served`, are left out.
 
     pytest-xdist's workers are told these through a file, which no secret may reach. They inherit the rest.
@@ -130,7 +167,7 @@ def for_worker(run: Run, project: Project, slot: int, temp: Path, served: Mappin
     return {name: value for name, value in own.items() if name not in served}
 
 
-def _for_worker(project: Project, run_id: str, slot: str, temp: str) -> dict[str, str]:
+def _for_worker(project: Runnable, run_id: str, slot: str, temp: str) -> dict[str, str]:
     configured = {
         name: value.replace("{worker}", slot).replace("{run}", run_id)
         for name, value in (project.env.set or {}).items()
@@ -156,7 +193,7 @@ class DeclaredVariables:
         return environ
 
 
-def runs_beside_others(run: RunSettings, project: Project) -> bool:
+def runs_beside_others(run: RunSettings, project: Runnable) -> bool:
     """Whether other tests may run at the same time as one of this project's."""
     return run.budget.batches > 1 or (project.parallel and run.budget.workers > 1)
 
@@ -170,7 +207,7 @@ def as_xdist_worker(run: Run, slot: int) -> dict[str, str]:
     }
 
 
-def python_path(run: RunSettings, project: Project, environ: dict[str, str], startup: str) -> dict[str, str]:
+def python_path(run: RunSettings, project: Runnable, environ: dict[str, str], startup: str) -> dict[str, str]:
     """PYTHONPATH, if the project needs one. `startup` is from `startup_folder`."""
     folders = [str(run.workspace.root / text) for text in project.env.pythonpath or ()]
     given = (project.env.set or {}).get("PYTHONPATH", environ.get("PYTHONPATH", ""))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tiercel.agent import log
 from tiercel.agent.compat.pytest_frames import PACKAGE as PYTEST_PACKAGE
 from tiercel.agent.record import clip
-from tiercel.config.model import Project
+from tiercel.config.model import Runnable
 from tiercel.environments.pool import Environment
 from tiercel.evidence.ledger import Expectation, Ledger, Stop
 from tiercel.evidence.results import Case, PieceResult, Problem, worst
@@ -36,7 +36,7 @@ class Worker:
     _new_keeper: Callable[..., Keeper]
 
     def __init__(
-        self, context: Context, supervisor: Supervisor, project: Project, output: Path, served: Mapping[str, str]
+        self, context: Context, supervisor: Supervisor, project: Runnable, output: Path, served: Mapping[str, str]
     ) -> None:
         """`output` is the log of what its processes print. `served` are the variables of the project's services."""
         self._context = context
@@ -77,10 +77,13 @@ class Worker:
         ready = self._keeper.ready if self._keeper else None
         return f"coverage is measured with {ready['driver']}: {ready['why']}" if ready and ready["why"] else None
 
-    def start_for_commands(self, number: int, cwd: Path, extra: Mapping[str, str]) -> dict[str, str]:
-        """Returns the variables that the commands get."""
+    def start_for_commands(
+        self, number: int, cwd: Path, extra: Mapping[str, str], base: dict[str, str] | None = None
+    ) -> dict[str, str]:
+        """Returns the variables that the commands get. `base` takes the place of those that tests would inherit."""
         self._context.idle_keepers.take(number, None)
-        environ = self._environ(None, number, "") | {"PWD": str(cwd), **extra}
+        environ = self._environ(None, number, "") if base is None else self._with_own(base, number)
+        environ |= {"PWD": str(cwd), **extra}
         self._configure(Path(sys.executable), None, cwd, environ)
         self._living_keeper()
         return environ
@@ -138,9 +141,11 @@ class Worker:
                 idle.keeper.wake(session, self._output)
         self._living_keeper()
 
-    def run_command(self, command: Sequence[str]) -> int:
+    def run_command(self, command: Sequence[str], observe: Path | None = None) -> int:
+        """With `observe`, the command's `Accesses` are written to that file."""
         keeper = self._living_keeper()
-        keeper.submit({"kind": "command", "command": list(command), "user": None})
+        report = str(observe) if observe else None
+        keeper.submit({"kind": "command", "command": list(command), "user": None, "observe": report})
         while (code := keeper.wait(60)) is None:
             pass
         return code
@@ -179,10 +184,11 @@ class Worker:
     def _environ(self, environment: Environment | None, number: int, startup_folder: str) -> dict[str, str]:
         context, project = self._context, self._project
         environ = variables.for_batch(context, project, environment)
-        environ |= variables.python_path(context, project, environ, startup_folder)
-        environ |= self._served
-        environ |= variables.for_worker(context, project, number, self.temp, self._served)
-        return secrets.with_secrets_named(environ, context.workspace)
+        return self._with_own(environ | variables.python_path(context, project, environ, startup_folder), number)
+
+    def _with_own(self, environ: dict[str, str], number: int) -> dict[str, str]:
+        own = variables.for_worker(self._context, self._project, number, self.temp, self._served)
+        return secrets.with_secrets_named({**environ, **self._served, **own}, self._context.workspace)
 
     def _configure(self, python: Path, session: SessionConfig | None, cwd: Path, environ: dict[str, str]) -> None:
         folder, nice = self._context.folder, self._context.budget.nice

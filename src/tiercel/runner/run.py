@@ -28,7 +28,7 @@ from tiercel.output.display import Display
 from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
-from tiercel.tasks.graphs import PREPARE, Shape, environments_graph, test_graph
+from tiercel.tasks.graphs import OPEN, PREPARE, Shape, environments_graph, test_graph
 from tiercel.tasks.run import Kind, ProjectRun, Run
 
 
@@ -105,18 +105,22 @@ class Runner:
     def finish(self) -> Result:
         """Runs what is left of the graph, and stores and shows the result."""
         self.advance()
-        if not self._scheduler.outcomes[PREPARE].passed:
+        has_tests = PREPARE in self._scheduler.graph
+        if not self._scheduler.outcomes[PREPARE if has_tests else OPEN].passed:
             self.raise_if_interrupted()
             raise TiercelError(f"The run could not start. {self._unexplained()[0].message}")
         result = self.run.result
         result.signal = self._signals.first
+        if not has_tests:
+            result.merge = "skipped"
         if result.signal and result.merge == "running":
             result.merge = "interrupted"
         if result.passed:
             result.problems += self._unexplained()
         result.seconds = time.monotonic() - self._began
         with explained():
-            self.run.recorder.finish()
+            if has_tests:
+                self.run.recorder.finish()
             for callback in self.run.on_finish:
                 callback()
             self.run.workspace.written.remember(self.run.requested_outputs)
@@ -159,7 +163,12 @@ class Runner:
             graph = graph.without_groups(standing)
             run.note("resume", note)
         slot_locks = workspace.state / "workers"
-        self._scheduler = Scheduler(graph, budget, run.cancellation, slot_locks, self._execute, self._estimate)
+        self._scheduler = Scheduler(
+            graph, budget, run.cancellation, slot_locks, self._execute, self._estimate, self._on_blocked
+        )
+
+    def _on_blocked(self, task: Task, cause: str) -> None:
+        _kind(task).on_blocked(self.run, cause)
 
     def _estimate(self, task: Task) -> float:
         return _kind(task).estimate(self.run)

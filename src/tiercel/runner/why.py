@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tiercel.cache.cache import Cache, ProjectCache
 from tiercel.cache.entries import seconds_of
 from tiercel.cache.explanations import Hit, Miss
 from tiercel.config.footprints import choose_footprint
+from tiercel.config.model import CommandTask, Runnable
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
 from tiercel.environments import interpreters
@@ -16,27 +19,77 @@ from tiercel.environments.pool import Environment, Environments
 from tiercel.graph.budget import Budget, Host
 from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.run_folder import COLLECTION
-from tiercel.output.why import PieceReason, ProjectReasons
+from tiercel.output.why import PieceReason, ProjectReasons, TaskReason
+from tiercel.process import variables
 from tiercel.tree import relative
 
+if TYPE_CHECKING:
+    from tiercel.cache.commands.cache import CommandCache
 
-def explain(plan: Plan, options: Options) -> Iterator[ProjectReasons]:
-    workspace = plan.workspace
-    budget = Budget.of(choose_footprint(workspace, options.footprint), Host())
-    cache = Cache(workspace, options, budget, lambda: not_sources(workspace))
-    environments = Environments(workspace, budget.footprint, print)
-    for batch in plan.batches:
-        project = batch.project
-        if project.skipped or not project.runs_pytest:
-            note = f"skipped: {project.skipped}" if project.skipped else "its own runner runs it each time"
-            yield ProjectReasons(project.id, note)
-            continue
-        found = Environment(interpreters.active(), None) if options.env == "current" else environments.peek(project)
-        if isinstance(found, str):
-            yield ProjectReasons(project.id, f"its environment has to be built first: {found}")
-            continue
-        own = cache.for_project(project, found, batch.targets)
-        yield ProjectReasons(project.id, own.disabled, [] if own.disabled else list(_sessions(plan, batch, own)))
+
+class Explainer:
+    """It judges by the files as they are, so what follows a task that has to run may still turn out otherwise."""
+
+    def __init__(self, plan: Plan, options: Options) -> None:
+        self._plan = plan
+        self.workspace = workspace = plan.workspace
+        self.options = options
+        self.budget = Budget.of(choose_footprint(workspace, options.footprint), Host())
+        self._cache = Cache(workspace, options, self.budget, lambda: not_sources(workspace))
+        self._environments = Environments(workspace, self.budget.footprint, print)
+
+    def tasks(self) -> Iterator[TaskReason]:
+        for task in self._plan.tasks:
+            if task.commands:
+                reason = self._why_run(task)
+                yield TaskReason(task.name, not reason, reason)
+
+    def projects(self) -> Iterator[ProjectReasons]:
+        for batch in self._plan.batches:
+            project = batch.project
+            if project.skipped:
+                yield ProjectReasons(project.id, f"skipped: {project.skipped}")
+            elif project.commands and project.commands.cache:
+                reason = self._why_run(project.commands, (project.skips, project.xfail))
+                yield ProjectReasons(project.id, None, [PieceReason(project.id, not reason, reason, None, 0.0)])
+            elif not project.runs_pytest:
+                yield ProjectReasons(project.id, "its own runner runs it each time")
+            elif isinstance(found := self._environment(project), str):
+                yield ProjectReasons(project.id, found)
+            else:
+                own = self._cache.for_project(project, found, batch.targets)
+                sessions = [] if own.disabled else list(_sessions(self._plan, batch, own))
+                yield ProjectReasons(project.id, own.disabled, sessions)
+
+    def _environment(self, user: Runnable) -> Environment | str:
+        found = (
+            Environment(interpreters.active(), None) if self.options.env == "current" else self._environments.peek(user)
+        )
+        return f"its environment has to be built first: {found}" if isinstance(found, str) else found
+
+    def _why_run(self, task: CommandTask, settings: object = None) -> str | None:
+        from tiercel.cache.commands.outputs import OutputError
+
+        environment = self._environment(task) if task.has_virtualenv else None
+        if isinstance(environment, str):
+            return environment
+        environ = variables.for_commands(self, task, environment, self._inherited)
+        own = self._commands.for_task(task, environ, environment, settings)
+        try:
+            found = own.lookup()
+            return found if isinstance(found, str) else own.outputs.obstacle(found)
+        except OutputError as error:
+            return str(error)
+
+    @cached_property
+    def _inherited(self) -> dict[str, str]:
+        return variables.inherited(release=False)
+
+    @cached_property
+    def _commands(self) -> CommandCache:
+        from tiercel.cache.commands.cache import CommandCache
+
+        return CommandCache(self.workspace, self._cache.store, self._cache.outputs)
 
 
 def _sessions(plan: Plan, batch: Batch, cache: ProjectCache) -> Iterator[PieceReason]:

@@ -43,7 +43,7 @@ class Keepers:
 
     def submit(self, log: Path, command: Sequence[str]) -> Keeper:
         keeper = self.start(log)
-        keeper.submit({"kind": "command", "command": list(command), "user": self._user})
+        keeper.submit({"kind": "command", "command": list(command), "user": self._user, "observe": None})
         return keeper
 
     def close(self) -> None:

@@ -59,8 +59,12 @@ class Service:
             else:
                 self.check(closely=True)
             is_clean = is_new and self.config.command
-            if self.config.reset and not (is_clean or self.failure or self._context.options.census):
+            is_left_alone = self.failure or (self._context.options.census and not is_clean)
+            resets = self.config.reset and not (is_clean or is_left_alone)
+            if self.config.reset and resets:
                 self._require(self._checks_log, "could not be reset", self.config.reset)
+            for command in self.config.prepare if (is_new or resets) and not is_left_alone else ():
+                self._require(self._checks_log, "could not be prepared", command)
         except Unavailable as error:
             self._fail(str(error))
         except Abandoned:
@@ -131,7 +135,7 @@ class Service:
             for command in config.setup:
                 self._require(self.log, "could not be set up", command)
             self._submit(self.log, config.command)
-        if config.reset:
+        if config.reset or config.prepare:
             keepers.start(self._checks_log)  # it starts up while the service does
         self._await()
 

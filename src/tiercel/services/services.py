@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from tiercel.config.model import Project
+from tiercel.config.model import Runnable
 from tiercel.config.services import uses
 from tiercel.environments.pool import Environment
 from tiercel.evidence.ledger import Stop
@@ -32,7 +32,8 @@ class Services:
         self._configs = plan.workspace.config.services
         self._folder = plan.workspace.state / "services"
         self._projects = [batch.project for batch in plan.batches if not batch.project.skipped]
-        self._users = Counter(name for project in self._projects for name in project.requires)
+        users: list[Runnable] = [*self._projects, *plan.tasks]
+        self._users = Counter(name for user in users for name in user.requires)
         self._known: dict[str, Service] = {}
         self._stopping: list[threading.Thread] = []
         self._fixed_ports, self._has_fixed_ports = Lock(self._folder / "fixed-ports"), False
@@ -41,7 +42,7 @@ class Services:
         """By service, for those that ask for a domain's virtualenv."""
 
     @contextmanager
-    def turn(self, project: Project, cancellation: Cancellation, emit: events.Listener) -> Iterator[bool]:
+    def turn(self, project: Runnable, cancellation: Cancellation, emit: events.Listener) -> Iterator[bool]:
         """Waits until no other run uses the project's external services or fixed ports. False if it was cancelled.
 
         Within one run, the scheduler lets one project at a time have a service.
@@ -78,13 +79,13 @@ class Services:
         service.provide(self.homes.get(name) or self._home(name), self.variables(self._configs[name].requires))
         return not service.failure
 
-    def guard(self, project: Project, supervisor: Supervisor) -> None:
+    def guard(self, project: Runnable, supervisor: Supervisor) -> None:
         """Has the batch stopped if a service ends, since its tests might wait for that without end."""
-        supervisor.objection = lambda: Stop("error", "A service failed") if self._failures(project) else None
+        supervisor.objection = lambda: Stop("error", "A service failed") if self.failures(project) else None
 
-    def judge(self, project: Project, result: BatchResult) -> None:
+    def judge(self, project: Runnable, result: BatchResult) -> None:
         """After the batch. Whatever its tests said, it is an error if a service did not last."""
-        if failures := self._failures(project, closely=True):
+        if failures := self.failures(project, closely=True):
             result.status = "error"
             result.problems = failures
 
@@ -115,7 +116,7 @@ class Services:
         lender = min(users, key=lambda project: project.advisory, default=None)
         return (lender, self._environments[lender.id]) if lender else None
 
-    def _failures(self, project: Project, *, closely: bool = False) -> list[Problem]:
+    def failures(self, project: Runnable, *, closely: bool = False) -> list[Problem]:
         known = [self._known[name] for name in project.requires if name in self._known]
         return [failure for service in known if (failure := service.check(closely=closely))]
 
@@ -124,7 +125,7 @@ class Services:
             self._has_fixed_ports = self._has_fixed_ports or self._fixed_ports.acquire(wait=False)
             return self._has_fixed_ports
 
-    def _retire(self, project: Project) -> None:
+    def _retire(self, project: Runnable) -> None:
         """Those that no later project needs stop while the run goes on."""
         self._users.subtract(project.requires)
         if idle := [

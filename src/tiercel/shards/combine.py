@@ -14,8 +14,8 @@ from tiercel.shards.runs import StoredRun
 from tiercel.words import sentence
 
 _BEST_FIRST: tuple[Status, ...] = (
-    "skipped", "passed", "pending", "failed", "running", "interrupted", "error", "signaled", "killed", "over-budget",
-    "timeout",
+    "skipped", "passed", "pending", "blocked", "failed", "running", "interrupted", "error", "signaled", "killed",
+    "over-budget", "timeout",
 )  # fmt: skip
 
 

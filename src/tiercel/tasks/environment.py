@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from tiercel.config.model import Project
+from tiercel.config.model import CommandTask, Project, Runnable
 from tiercel.environments import interpreters
 from tiercel.environments.pool import Environment
 from tiercel.errors import TiercelError
@@ -30,6 +30,8 @@ class ProvideEnvironment(Kind, frozen=True):
         try:
             run.environments |= dict.fromkeys((self.project.id, *self.also_for), _provide(run, self.project))
         except TiercelError as error:
+            if _lacks_outputs(run, self.project):
+                return PASSED
             if not self.project.advisory:
                 raise
             result.problems = [Problem(str(error))]
@@ -37,6 +39,17 @@ class ProvideEnvironment(Kind, frozen=True):
         finally:
             if run.options.diagnose:
                 result.phases.setdefault("environment", round(time.monotonic() - began, 3))
+        return PASSED
+
+
+class ProvideTaskEnvironment(Kind, frozen=True):
+    """Checks or builds the virtualenv of a task, a check or a delegate."""
+
+    task: CommandTask
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        if not _lacks_outputs(run, self.task):
+            run.task_environments[self.task.id] = _provide(run, self.task)
         return PASSED
 
 
@@ -52,11 +65,23 @@ class LendEnvironment(Kind, frozen=True):
             (project for project in projects if project.runs_pytest),
             key=lambda project: (bool(project.skipped), project.advisory, self.service not in project.requires),
         )
-        run.services.homes[self.service] = lender, _provide(run, lender)
+        try:
+            run.services.homes[self.service] = lender, _provide(run, lender)
+        except TiercelError:
+            if not _lacks_outputs(run, lender):
+                raise
         return PASSED
 
 
-def _provide(run: Run, project: Project) -> Environment:
+def _lacks_outputs(run: Run, user: Runnable) -> bool:
+    """Whether a task that it needs has failed. It is blocked then, and its package may be impossible to build."""
+    return any(run.tasks[id].status not in ("passed", "pending") for id in user.needs if id in run.tasks)
+
+
+def _provide(run: Run, project: Runnable) -> Environment:
     if run.options.env == "current":
         return Environment(interpreters.active(), None)
+    if run.has_tasks_written:
+        run.has_tasks_written = False
+        run.virtualenvs.files_may_have_changed()
     return run.virtualenvs.provide(project)

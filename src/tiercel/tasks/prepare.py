@@ -23,16 +23,21 @@ class OpenRun(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         if not run.options.resume:
-            run.folder = RunFolder.create(run.workspace.state)
+            # A run of tasks alone has a history of its own, so that it pushes no run of tests out.
+            is_tasks_alone = run.plan.goals and not run.plan.batches
+            run.folder = RunFolder.create(run.workspace.state / "tasks" if is_tasks_alone else run.workspace.state)
             if run.options.census:  # a listing leaves no run in the history
                 run.cleanup.callback(shutil.rmtree, run.folder.path, ignore_errors=True)
             run.cleanup.callback(run.folder.close)
         batches = [state.result for state in run.projects.values()]
         run.result = Result(run.plan, run.options, run.folder.path, batches, run.problems)
+        run.result.tasks = list(run.tasks.values())
         run.context = Context(
             run.workspace, run.options, run.budget, run.folder, run.host, run.cancellation, run.allowance
         )
         run.cleanup.callback(run.context.idle_keepers.close)
+        if run.tasks or any(batch.project.commands for batch in run.plan.batches):
+            run.command_cache.states()
         return PASSED
 
 
@@ -43,6 +48,8 @@ class Prepare(Kind, frozen=True):
         from tiercel.output.recorder import Recorder
 
         if not run.options.resume:
+            if run.tasks:  # what they wrote is a part of the code under test, and no change during the run
+                run.folder.reopen()
             run.snapshot = _take_snapshot(run)
             files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
         run.recorder = Recorder(run.folder, run.result, run.budget.footprint)

@@ -24,6 +24,14 @@ class StartProject(Kind, frozen=True):
 
     project: Project
 
+    def on_blocked(self, run: Run, cause: str) -> None:
+        if name := run.blocker(cause):
+            state = run.projects[self.project.id]
+            state.result.status = "blocked"
+            state.result.problems = [Problem(f"It did not run, because it needs {name}, which did not pass.")]
+            run.folder.write_result(state.batch, state.result)
+            run.emit(events.BatchFinished(state.batch, state.result))
+
     def run(self, run: Run, job: Job) -> Outcome:
         state = run.projects[self.project.id]
         if _uses_services(self.project):

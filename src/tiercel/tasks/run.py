@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct, structs
 
 from tiercel.cache.cache import Cache, ProjectCache
-from tiercel.config.model import Project
+from tiercel.config.model import TASK, Project
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
 from tiercel.coverage.settings import CoverageSettings
@@ -21,7 +21,7 @@ from tiercel.environments import interpreters
 from tiercel.environments.pool import Environment, Environments
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.arcs import Arcs
-from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem
+from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem, TaskResult
 from tiercel.graph import events
 from tiercel.graph.budget import Budget, Host
 from tiercel.graph.cancellation import Cancellation, Signals
@@ -31,12 +31,14 @@ from tiercel.graph.result import Result
 from tiercel.graph.run_folder import RunFolder
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import Outcome
+from tiercel.process import variables
 from tiercel.process.context import Context
 from tiercel.process.supervisor import Supervisor
 from tiercel.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig
+    from tiercel.cache.commands.cache import CommandCache
     from tiercel.coverage.gates.inputs import MergedCoverage
     from tiercel.output.recorder import Recorder
     from tiercel.process.worker import Worker
@@ -56,6 +58,9 @@ class Kind(Struct, frozen=True):
     def estimate(self, run: Run) -> float:
         """The seconds that it should take. Only the order of tasks depends on this."""
         return 0.0
+
+    def on_blocked(self, run: Run, cause: str) -> None:
+        """Called in place of `run`, with the id of a task that it needs and that did not pass."""
 
     def run(self, run: Run, job: Job) -> Outcome:
         """Does the work. An exception ends the whole run, so return a failed outcome for an ordinary failure."""
@@ -102,6 +107,12 @@ class Run:
         self.projects = {batch.project.id: ProjectRun(self, batch) for batch in plan.batches}
         self.environments: dict[str, Environment] = {}
         """By project."""
+        self.tasks = {task.id: TaskResult(task.name) for task in plan.tasks}
+        """The results of the configuration's tasks."""
+        self.task_environments: dict[str, Environment] = {}
+        """Those of tasks, checks and delegates."""
+        self.has_tasks_written = False
+        """Whether a task may have changed a file since the last virtualenv was provided."""
         self.not_sources = cache(partial(not_sources, workspace))
         reports = (workspace.coverage_dir / (plan.key + suffix) for suffix in ("", PARTIAL))
         outputs = [*self.requested_outputs, *reports]
@@ -134,6 +145,19 @@ class Run:
         pool = Environments(self.workspace, self.budget.footprint, partial(self.note, "build"))
         self.cleanup.callback(pool.release)
         return pool
+
+    @cached_property
+    def command_cache(self) -> CommandCache:
+        """The task `open` is the first to use it, so that all threads get the same."""
+        from tiercel.cache.commands.cache import CommandCache
+
+        cache = CommandCache(self.workspace, self.store, self.cache.outputs)
+        self.cleanup.callback(cache.save)
+        return cache
+
+    @cached_property
+    def inherited(self) -> dict[str, str]:
+        return variables.inherited(self.options.release)
 
     @cached_property
     def services(self) -> Services:
@@ -179,6 +203,19 @@ class Run:
 
     def note(self, kind: events.NoteKind, text: str) -> None:
         self.emit(events.Note(kind, text))
+
+    def blocker(self, id: str) -> str | None:
+        """What to call a task or a project that blocks another. None for any other cause, such as the run's end."""
+        result = self.projects[id].result if id in self.projects else self.tasks.get(id)
+        if result is None or result.status in ("pending", "interrupted"):
+            return None
+        return f"the task {id.removeprefix(TASK)}" if id in self.tasks else id
+
+    def files_may_have_changed(self) -> None:
+        """To be called after a task, a check or a delegate has run, or outputs were restored."""
+        self.cache.files_may_have_changed()
+        self.command_cache.files_may_have_changed()
+        self.has_tasks_written = True
 
     def before_process(self) -> None:
         """To be called before any of the user's code starts. A run that reuses everything never pays for it."""

@@ -54,7 +54,12 @@ class RunSweep(Kind, frozen=True):
             )
             request.write_bytes(msgspec.json.encode(sweep_job))
             piece, _ = worker.run_session(
-                {"kind": "command", "command": [sys.executable, "-m", "tiercel.sweep", str(request)], "user": None},
+                {
+                    "kind": "command",
+                    "command": [sys.executable, "-m", "tiercel.sweep", str(request)],
+                    "user": None,
+                    "observe": None,
+                },
                 Expectation(folder.id, folder.path, SWEEP, lambda _: True, measured=False),
                 folder.blobs(state.batch.name) / "sweep",
                 lambda cases: state.report_cases(_without_files(cases)),

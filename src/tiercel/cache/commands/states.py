@@ -1,0 +1,104 @@
+"""The present state of the paths that tasks use, in the terms in which entries describe them."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+
+from tiercel.agent.observer.look import CACHES, entries, look
+from tiercel.cache.commands.entries import Access, Output
+from tiercel.changes.tool_files import is_tool_file
+from tiercel.config.model import Workspace
+from tiercel.config.paths import find_glob
+from tiercel.snapshot import SavedDigests
+
+CACHE_TAG = "CACHEDIR.TAG"
+"""Marks a folder as a cache: https://bford.info/cachedir/"""
+
+
+class PathStates:
+    """Looks at each path only once, so make a new one after anything that may have written."""
+
+    def __init__(
+        self, workspace: Workspace, digests: SavedDigests, own: Collection[str], ways: Collection[str]
+    ) -> None:
+        """`own` are Tiercel's outputs. `ways` are the folders on the way to the tasks' outputs."""
+        self.root = os.path.join(workspace.root, "")
+        self._workspace = workspace
+        self._digests = digests
+        self._own = own
+        self._ways = ways
+        self.of = cache(self._state)
+        self.checked: dict[str, str | None] = {}
+        """For each set of shared inputs that was compared with these states, the first difference."""
+
+    def name(self, path: str) -> str:
+        return path.removeprefix(self.root) if path + os.sep != self.root else "."
+
+    def path(self, name: str) -> str:
+        return name if os.path.isabs(name) else self.root[:-1] if name == "." else self.root + name
+
+    def digest(self, path: str) -> str:
+        return self._digests.content(path).digest
+
+    def output(self, name: str) -> Output | None:
+        """What is at the place of an output now. None for nothing, and a blank for what is no file or link."""
+        try:
+            found = os.lstat(path := self.root + name)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISLNK(found.st_mode):
+            return Output("", link=os.readlink(path))
+        if not stat.S_ISREG(found.st_mode):
+            return Output("")
+        return Output(self.digest(path), found.st_size, stat.S_IMODE(found.st_mode))
+
+    def _state(self, access: Access, name: str) -> str:
+        """Empty for what is absent. To a tool's cache a file's size and time are its content, so `stat` counts that."""
+        path = self.path(name)
+        if access == "list":
+            listed = (entry for entry in entries(path, ()) or () if not self.is_hidden(entry.path))
+            return "\0".join(sorted(ascii(entry.name) + "/" * entry.is_dir(follow_symlinks=False) for entry in listed))
+        if access == "probe":
+            kind = look("kind", path, ())
+            return f"{kind} x" if kind.endswith("file") and os.access(path, os.X_OK) else kind
+        kind = look("stat", path, ())
+        return f"{kind} {self.digest(path)[:32]}" if kind[-1:].isdigit() else kind
+
+    def is_hidden(self, path: str) -> bool:
+        """Whether a listing of its folder leaves it out. Outputs and caches come and go as other tasks run."""
+        folder, name = os.path.split(path)
+        if name in CACHES or name == ".tiercel" or path in self._own:
+            return True
+        if not path.startswith(self.root) or self._workspace.producer_of(folder):
+            return False
+        if self._workspace.producer_of(path) or is_tool_file(name):
+            return True
+        if path in self._ways:
+            return all(self.is_hidden(entry.path) for entry in entries(path, ()) or ())
+        return os.path.exists(f"{path}/{CACHE_TAG}")
+
+    def matching(self, patterns: Iterable[str]) -> dict[str, list[str]]:
+        """By pattern, the names of the files that it matches or holds."""
+        return {
+            pattern: [
+                self.name(path)
+                for match in find_glob(self.root, pattern, hidden=True)
+                if CACHES.isdisjoint(match.split("/")) and not match.startswith((".git/", ".tiercel/"))
+                for path in self._files(os.path.normpath(self.root + match), set())
+            ]
+            for pattern in patterns
+        }
+
+    def _files(self, path: str, visited: set[str]) -> Iterator[str]:
+        if path in self._own or os.path.basename(path) in (".git", ".tiercel"):
+            return
+        if not os.path.isdir(path):
+            yield path
+        elif (real := os.path.realpath(path)) not in visited:
+            visited.add(real)
+            for entry in entries(path, ()) or ():
+                if not is_tool_file(entry.name):
+                    yield from self._files(entry.path, visited)

@@ -1,0 +1,267 @@
+"""Runs the commands of a task, a check or a delegate, unless the cache can answer for them."""
+
+from __future__ import annotations
+
+import copy
+import json
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tiercel.agent import log
+from tiercel.cache.commands.entries import Entry, Inputs
+from tiercel.cache.commands.outputs import OutputError
+from tiercel.cache.explanations import Uncacheable
+from tiercel.config.model import CommandTask
+from tiercel.evidence.ledger import status_of_signal
+from tiercel.evidence.results import Problem, Status
+from tiercel.locks import Lock
+from tiercel.process import variables
+from tiercel.processes import ending
+from tiercel.tasks.run import Run
+from tiercel.tree import relative
+
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import Accesses
+    from tiercel.cache.commands.observed import Observed
+    from tiercel.process.supervisor import Supervisor
+    from tiercel.process.worker import Worker
+
+_LOG_BYTES = 64 << 10
+_SHORTEST_SECRET = 6
+_PAUSE = 0.02
+
+
+class Ending(NamedTuple):
+    """How the last command that was started ended."""
+
+    exit_code: int
+    status: Status | None = None
+    """None if that was the last of all, and it ran to its end, with any exit code."""
+    problem: Problem | None = None
+
+
+class Execution:
+    """Enter it and ask `reuse`. If that gives nothing, call `start`, `run_commands` and `finish`.
+
+    `reuse`, `start` and `finish` raise `OutputError` for what fails the task.
+    """
+
+    def __init__(self, run: Run, task: CommandTask, output: Path, settings: object = None) -> None:
+        """`output` is the log of what it prints. `settings` are whatever else decides its result."""
+        self._run, self._task, self._output = run, task, output
+        environment = run.task_environments.get(task.id)
+        self._environ = variables.for_commands(run.context, task, environment, run.inherited)
+        self._cache = run.command_cache.for_task(task, self._environ, environment, settings)
+        self._held = ExitStack()
+        self._reports: list[Accesses] = []
+        self._unobserved = ""
+        self._private = [str(run.folder.path)]
+        self.reason = ""
+        """Why the cache could not answer."""
+        self.unstored = ""
+        self.warnings: list[str] = []
+
+    def __enter__(self) -> Execution:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The files that are wholly its work."""
+        return list(self._cache.record.files)
+
+    def reuse(self) -> Entry | None:
+        """A stored pass that holds, with its outputs in place."""
+        if self._task.follows_tests or self._task.id in self._run.projects:  # which may have written anywhere
+            self._run.command_cache.files_may_have_changed()
+        cache, found = self._cache, self._cache.lookup()
+        if isinstance(found, Entry) and cache.outputs.are_those_of(found):
+            return found
+        if self._task.outputs:
+            if self._lock():
+                self._run.files_may_have_changed()
+                cache.reload()
+                found = cache.lookup()
+            if isinstance(found, Entry):
+                try:
+                    obstacle = cache.outputs.restore(found, self._run.store, self._scratch)
+                finally:
+                    cache.save_record()
+                    self._run.files_may_have_changed()
+                if not obstacle:
+                    return found
+                found = obstacle
+        self.reason = str(found)
+        log.debug("miss for %s: %s", self._task.id, self.reason)
+        return None
+
+    @contextmanager
+    def start(self, supervisor: Supervisor, number: int, extra: Mapping[str, str] | None = None) -> Iterator[Worker]:
+        """Clears its outputs, and gives a worker. In the values of `extra`, `{temp}` is that worker's TMPDIR."""
+        from tiercel.process.worker import Worker
+
+        run, task, cache = self._run, self._task, self._cache
+        self._supervisor, self._began = supervisor, time.monotonic()
+        self._declared = cache.declared()
+        if not task.cwd.is_dir():
+            raise OutputError(f"The folder {relative(task.cwd, run.workspace.root)} of {task.name} does not exist.")
+        cache.drop_misled_tool_caches()
+        self._earlier = copy.copy(cache.record)
+        # An edited file must outlast a killed run, and so the run's folder.
+        self._aside = run.workspace.state / "edited" / f"{run.folder.id}-{task.name}"
+        self._edited = cache.outputs.set_aside(self._aside) if task.outputs else []
+        served = run.services.variables(task.requires) if task.requires else {}
+        with Worker(run.context, supervisor, task, self._output, served) as worker:
+            self._private.append(str(worker.temp))
+            given = {name: value.replace("{temp}", str(worker.temp)) for name, value in (extra or {}).items()}
+            self.environ = worker.start_for_commands(number, task.cwd, given, self._environ)
+            yield worker
+
+    def run_commands(self, worker: Worker, junit: str = "{junit}") -> Ending:
+        supervisor, commands, code = self._supervisor, self._task.commands, 0
+        for number, command in enumerate(commands, 1):
+            if self._task.id in self._run.projects:
+                with self._output.open("a", encoding="utf-8") as file:
+                    print(f"$ {shlex.join(command)}", file=file)
+            code = self._run_command(worker, [word.replace("{junit}", junit) for word in command])
+            if supervisor.stopping:
+                return Ending(code, supervisor.stop.status if supervisor.stop else "interrupted")
+            if code < 0 or (code and number < len(commands)):
+                problem = Problem(f"`{shlex.join(command)}` {ending(code)}.")
+                return Ending(code, status_of_signal(code) if code < 0 else "error", problem)
+        return Ending(code)
+
+    def finish(self, *, passed: bool, attachment: bytes = b"") -> None:
+        """Call it once the worker has ended, however the commands did."""
+        cache = self._cache
+        self._run.files_may_have_changed()
+        observed = self._observed()
+        is_seen = observed is not None and observed.is_complete
+        changed = cache.outputs.collect(lambda path: is_seen and path not in observed.read_first)  # type: ignore[union-attr]
+        try:
+            if observed:
+                cache.note_tool_caches(observed)
+                if error := cache.missing_edge(observed.files_read(absent_too=not passed)):
+                    raise OutputError(error)
+            if passed:
+                cache.outputs.check()
+        except OutputError:
+            passed = False
+            raise
+        finally:
+            if passed:
+                cache.record.has_failed = False
+            else:
+                cache.outputs.undo(self._earlier, self._aside)
+                if not self._run.cancellation.is_stopping:
+                    cache.evict()
+            self._keep_edits()
+            cache.save_record()
+            self._run.files_may_have_changed()
+        if passed and not (cache.disabled or self._run.options.census):
+            self._store(observed, changed, attachment)
+
+    def log(self) -> str:
+        """The end of what it printed."""
+        with log.suppress(OSError), self._output.open("rb") as file:
+            file.seek(max(0, self._output.stat().st_size - _LOG_BYTES))
+            return file.read(_LOG_BYTES).decode(errors="replace")
+        return ""
+
+    def _lock(self) -> bool:
+        """Takes the task's outputs for this run. Returns whether another run had them."""
+        lock = Lock(self._run.workspace.state / "tasks" / "locks" / self._task.name)
+        self._held.callback(lock.release)
+        if lock.acquire(wait=False):
+            self._cache.reload()
+            return False
+        self._run.note("warning", f"{self._task.name} waits for another run to finish with its outputs.")
+        while not lock.acquire(wait=False):
+            if self._run.cancellation.is_stopping:
+                raise OutputError(f"The task {self._task.name} was still waiting for another run.")
+            time.sleep(_PAUSE)
+        return True
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return Path(self._held.enter_context(tempfile.TemporaryDirectory(dir=self._run.folder.scratch)))
+
+    def _run_command(self, worker: Worker, command: list[str]) -> int:
+        record, key = self._cache.record, repr(self._task.commands)
+        if record.unobservable and record.unobservable[0] == key and self._run.store.reads:
+            self._unobserved = record.unobservable[1]
+        if self._task.cache is not True or self._unobserved:
+            return worker.run_command(command)
+        record.unobservable = None
+        code = worker.run_command(command, observe := self._scratch / f"accesses-{len(self._reports)}.json")
+        try:
+            report: Accesses = json.loads(observe.read_bytes())
+        except (OSError, ValueError):
+            self._unobserved = "its processes cannot be observed on this system"
+            return code
+        if report["hindered"] and not self._supervisor.stopping:
+            record.unobservable = key, report["incomplete"]
+            self._unobserved = report["incomplete"]
+            return worker.run_command(command)
+        self._reports.append(report)
+        return code
+
+    def _observed(self) -> Observed | None:
+        if self._unobserved or not self._reports:
+            return None
+        from tiercel.cache.commands.observed import Observed
+
+        return Observed(self._run.workspace, self._task, self._reports, self._private, self._environ)
+
+    def _store(self, observed: Observed | None, changed: list[str], attachment: bytes) -> None:
+        """`changed` are the files among its outputs that it changed, and that are not wholly its work."""
+        cache, states = self._cache, self._run.command_cache.states()
+        try:
+            if observed:
+                inputs = observed.inputs(states, set(map(states.path, cache.record.files)))
+            elif self._task.cache == "inputs":
+                inputs = Inputs({"read": {name: states.of("read", name) for name in changed}})
+            else:
+                raise Uncacheable(f'{self._unobserved}; cache = "inputs" would vouch for its list of inputs')
+            cache.store(
+                inputs,
+                self._declared,
+                of_host=bool(observed and observed.asks_the_host),
+                log=self._without_passed_values(self.log()),
+                attachment=attachment,
+                seconds=time.monotonic() - self._began,
+            )
+        except (Uncacheable, OSError) as refusal:
+            self.unstored = self._without_passed_values(str(refusal))
+            log.debug("not storing %s: %s", self._task.id, self.unstored)
+            cache.refuse(self.unstored)
+
+    def _without_passed_values(self, text: str) -> str:
+        """A variable that is passed on may be a token, and the cache may be shared."""
+        passed = variables.passed_on(self._task, self._environ)
+        for name, value in sorted(passed.items(), key=lambda pair: -len(pair[1])):
+            if len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, f"${name}")
+        return text
+
+    def _keep_edits(self) -> None:
+        """Removes what was set aside, except a file that was edited and now has other content."""
+        root, kept = self._run.workspace.root, self._aside.with_name(f"{self._aside.name}.kept")
+        for name in self._edited:
+            old, new = self._aside / name, root / name
+            is_same = old.is_file() and new.is_file() and old.read_bytes() == new.read_bytes()
+            if (old.exists() or old.is_symlink()) and not is_same:
+                (kept / name).parent.mkdir(parents=True, exist_ok=True)
+                old.rename(kept / name)
+                where = relative(kept / name, root)
+                self.warnings.append(f"{name} was edited since {self._task.name} made it. That version is in {where}.")
+        shutil.rmtree(self._aside, ignore_errors=True)

@@ -77,6 +77,10 @@ class Subtrees:
     def __contains__(self, path: Path | str) -> bool:
         return str(path) in self._tops or not self._tops.keys().isdisjoint(above(str(path), os.sep))
 
+    def overlaps(self, path: Path | str) -> bool:
+        """Whether a path lies in one of the tops, or holds one."""
+        return bool(self._tops) and (path in self or bool(self.tops_in(path)))
+
     def tops_around(self, path: Path | str) -> list[Path]:
         """The tops that are this path or hold it, innermost first."""
         return [self._tops[name] for name in (str(path), *above(str(path), os.sep)) if name in self._tops]

@@ -24,7 +24,7 @@ def mirrors(workspace: Workspace, tests: Mapping[str, list[Path]], sources: Sequ
     settings, root = workspace.config.audit, workspace.root
     excepted: dict[str, list[str]] = defaultdict(list)
     for pattern in settings.exceptions:
-        for top in paths.expand(root, [pattern], "audit.exceptions"):
+        for top in paths.expand(root, [pattern], "audit.exceptions", workspace.absence.generated):
             excepted["" if top == root else relative(top, root)].append(pattern)
 
     @cache

@@ -62,6 +62,7 @@ class FileStates:
         is_source: Callable[[str], bool],
     ) -> None:
         """`outputs` are Tiercel's own. `selects` says whether a change of a file, by its name, selects a domain."""
+        self.workspace = workspace
         self.root = os.path.join(workspace.root, "")
         self.is_source = is_source
         self.content = cache(digests.content)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -63,6 +63,15 @@ class Observed:
             raise Uncacheable("it was not observed")
         if "unseen" in self.notes:
             raise Uncacheable(self.notes["unseen"])
+
+
+def paths_read(records: Iterable[Path], *, absent_too: bool) -> Iterator[str]:
+    """The files that a session read. With `absent_too`, also those that it sought in vain, as files or as modules."""
+    for seen in filter(None, map(report.read, records)):
+        yield from (path for access, path, state in seen["paths"] if (access in CONTENT if state else absent_too))
+        for folder, names in seen["imports"].items() if absent_too else ():
+            sought = (os.path.join(folder, name + suffix) for name in names for suffix in ("", ".py"))
+            yield from (path for path in sought if not os.path.lexists(path))
 
 
 def only_touched(records: Iterable[Path]) -> set[str]:

@@ -8,12 +8,14 @@ from itertools import chain, filterfalse
 
 import msgspec
 
+from tiercel.agent.observer.look import CONTENT
 from tiercel.agent.tracer.packing import unpack
 from tiercel.cache.entries import Body, Entries, Entry, Inputs
 from tiercel.cache.explanations import Hit, Miss, Stale, import_change, packages_change, path_change
 from tiercel.cache.inputs import NATIVE, FileSet, FileStates
 from tiercel.cache.keys import ARGUMENTS, Key
 from tiercel.cache.line_map import LineMaps
+from tiercel.config.edges import missing_edge
 from tiercel.evidence import arcs
 from tiercel.evidence.arcs import Arcs
 from tiercel.store import Store
@@ -125,6 +127,10 @@ class Validator:
 
     def _other_changes(self, body: Body) -> Iterator[str]:
         files, key = self._files, self._key
+        if files.workspace.tasks:
+            read = (body.inputs.paths.get(access, {}) for access in (*CONTENT, "code"))
+            if missing_edge(files.workspace, key.project, (path for each in read for path in each if each[path])):
+                yield "it reads the output of a task that it does not need"
         for kind, before in body.file_sets.items():
             if (file_set := files.file_set(kind, key.project)).digest != before:
                 native = f"native code ({body.native_module}) may read it"

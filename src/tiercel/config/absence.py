@@ -13,7 +13,7 @@ from msgspec import Struct
 from tiercel.config import paths, schema
 from tiercel.config.outputs import ARTIFACT_MANIFEST
 from tiercel.config.validation import ConfigError, subkey
-from tiercel.tree import above, relative
+from tiercel.tree import Subtrees, above, relative
 
 if TYPE_CHECKING:
     from tiercel.config.artifact import Artifact
@@ -39,6 +39,8 @@ class Absence(Struct):
 
     root: Path
     artifact: Artifact | None = None
+    generated: Subtrees = Subtrees(())
+    """The outputs of tasks, which a fresh checkout lacks."""
     _manifest_note: str = ""
     _withheld: set[str] = set()
     missing: dict[str, str] = {}
@@ -52,6 +54,8 @@ class Absence(Struct):
 
     def find(self, config: schema.Config) -> None:
         """Looks at the tree. Raises `ConfigError` for a product or a delegate that is wrongly missing."""
+        outputs = (text for task in config.tasks.values() for text in task.outputs)
+        self.generated = Subtrees(Path(os.path.normpath(os.path.join(self.root, text))) for text in outputs)
         if os.path.lexists(self.root / ARTIFACT_MANIFEST):
             self._add_artifact(config)
         for name, product in config.products.items():
@@ -141,7 +145,7 @@ class Absence(Struct):
     def _add_delegate(self, delegate: schema.Delegate, key: str) -> None:
         root = self.root
         folder = paths.inside(root, delegate.cwd, key)
-        if self.explains(delegate.cwd):
+        if self.explains(delegate.cwd) or folder in self.generated:
             return
         if delegate.optional and paths.is_absent(folder):
             self.missing[relative(folder, root)] = f"its folder {delegate.cwd} is not in this tree"

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from tiercel.config import schema
+from tiercel.config.absence import Absence
 from tiercel.config.domains import overlay
 from tiercel.config.model import MAX_PROJECTS, Cell, Project, Workspace
 from tiercel.config.validation import ConfigError, check_known, check_name, subkey
@@ -30,15 +31,15 @@ def off_platform(env: schema.Env) -> str | None:
 
 
 def with_cells(workspace: Workspace) -> Workspace:
-    root, config = workspace.root, workspace.config
-    declared = [pair for key, env in _declared(config) for pair in _checked(root, key, env)]
+    absence, config = workspace.absence, workspace.config
+    declared = [pair for key, env in _declared(config) for pair in _checked(absence, key, env)]
     if not declared:
         return workspace
 
     cells: dict[str, list[Project]] = {}
     room = MAX_PROJECTS
     for id, project in workspace.projects.items():
-        cells[id] = list(islice(_cells(root, project, config.projects.get(id)), room + 1))
+        cells[id] = list(islice(_cells(absence, project, config.projects.get(id)), room + 1))
         if (room := room - len(cells[id])) < 0:
             raise ConfigError("projects", f"are too many with their cells; the limit is {MAX_PROJECTS:,}.")
     projects: dict[str, Project] = {}
@@ -101,7 +102,7 @@ def _pythons(env: schema.Env) -> tuple[str | None, ...]:
     return env.python if isinstance(env.python, tuple) else (env.python,)
 
 
-def _checked(root: Path, key: str, env: schema.Env) -> Iterator[tuple[str, schema.Env]]:
+def _checked(absence: Absence, key: str, env: schema.Env) -> Iterator[tuple[str, schema.Env]]:
     """Validates an `env`, and yields it and its variants, each with its key."""
     if env.python == () or (isinstance(env.python, tuple) and not all(_labels(env.python))):
         raise ConfigError(f"{key}.python", 'must list versions or paths, such as ["3.12", "3.13"].')
@@ -116,18 +117,18 @@ def _checked(root: Path, key: str, env: schema.Env) -> Iterator[tuple[str, schem
             raise ConfigError(inner, "has the name of the cells that no variant overrides. Rename it.")
         if variant.variants is not None:
             raise ConfigError(f"{inner}.variants", "is not a known key: a variant has no variants of its own.")
-        overlay(root, schema.Env(), variant, inner)
-        yield from _checked(root, inner, variant)
+        overlay(absence, schema.Env(), variant, inner)
+        yield from _checked(absence, inner, variant)
 
 
-def _cells(root: Path, project: Project, section: schema.Project | None) -> Iterator[Project]:
-    base = overlay(root, project.env, _shorthand(section), "") if section else project.env
+def _cells(absence: Absence, project: Project, section: schema.Project | None) -> Iterator[Project]:
+    base = overlay(absence, project.env, _shorthand(section), "") if section else project.env
     if not project.runs_pytest:  # it has no Python of Tiercel's, whatever it inherits
         base = structs.replace(base, python=None, variants=None)
     if not _has_cells(base):
         yield _with_advisory_and_platform(structs.replace(project, env=base))
         return
-    variants = {name: overlay(root, base, variant, "") for name, variant in (base.variants or {}).items()}
+    variants = {name: overlay(absence, base, variant, "") for name, variant in (base.variants or {}).items()}
     for variant, env in {DEFAULT: base, **variants}.items():
         listed = isinstance(base.python, tuple) or isinstance(env.python, tuple)
         for python, label in zip(_pythons(env), _labels(_pythons(env)), strict=True):

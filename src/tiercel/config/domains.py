@@ -37,13 +37,13 @@ def domain_name(package: str) -> str:
     return f"{name}-package" if _is_selector_word(name) else name
 
 
-def overlay(root: Path, base: schema.Env, own: schema.Env, key: str) -> schema.Env:
+def overlay(absence: Absence, base: schema.Env, own: schema.Env, key: str) -> schema.Env:
     """Validates the `env` at `key`, and lays it over `base`, key by key and variable by variable."""
     if own == _NO_ENV and base.set is not None:
         return base
     for text in own.pythonpath or ():
-        paths.existing(root, text, f"{key}.pythonpath")
-    paths.expand(root, own.build_inputs or (), f"{key}.build-inputs")
+        paths.existing(absence.root, text, f"{key}.pythonpath", absence.generated)
+    paths.expand(absence.root, own.build_inputs or (), f"{key}.build-inputs", absence.generated)
     check_variables(own.set or (), f"{key}.set")
     changes = {name: value for name, value in structs.asdict(own).items() if value is not None}
     return structs.replace(base, **changes | {"set": (base.set or {}) | (own.set or {})})
@@ -55,7 +55,7 @@ def levels_in(folder: Path) -> Iterator[str]:
 
 
 def find_domains(config: schema.Config, absence: Absence, tests: Path | None, exclude: Subtrees) -> dict[str, Domain]:
-    root, sections = absence.root, dict(config.domains)
+    sections = dict(config.domains)
     if tests:
         for name in filter(can_name_domain, sorted(set(os.listdir(tests)) - sections.keys())):
             if any(levels_in(tests / name)) and tests / name not in exclude:
@@ -64,8 +64,8 @@ def find_domains(config: schema.Config, absence: Absence, tests: Path | None, ex
         if section.paths or section.delegate or section.sweep or id in absence.projects:
             sections.setdefault(id.partition(":")[0], schema.Domain())
 
-    env = overlay(root, _NO_ENV, config.env, "env")
-    found = {name: _domain(root, name, section, tests, env) for name, section in sections.items()}
+    env = overlay(absence, _NO_ENV, config.env, "env")
+    found = {name: _domain(absence, name, section, tests, env) for name, section in sections.items()}
     for domain in found.values():
         for used in domain.uses:
             check_known(used, found, f"domains.{domain.name}.uses", "a domain")
@@ -74,8 +74,8 @@ def find_domains(config: schema.Config, absence: Absence, tests: Path | None, ex
     return found
 
 
-def _domain(root: Path, name: str, section: schema.Domain, tests: Path | None, env: schema.Env) -> Domain:
-    key = subkey("domains", name)
+def _domain(absence: Absence, name: str, section: schema.Domain, tests: Path | None, env: schema.Env) -> Domain:
+    root, key = absence.root, subkey("domains", name)
     check_name(name, key)
     if _is_selector_word(name):
         raise ConfigError(key, f'cannot be a domain: the selector "{name}" means something else. Rename it.')
@@ -84,14 +84,14 @@ def _domain(root: Path, name: str, section: schema.Domain, tests: Path | None, e
         home = paths.folder(root, section.root, f"{key}.root")
         if home != root or not (levels and levels.is_dir()):
             levels = paths.tests_folder(home) or levels
-    sources = paths.expand(root, section.sources, f"{key}.sources")
+    sources = paths.expand_before_tasks(root, section.sources, f"{key}.sources", absence.generated)
     return Domain(
         name=name,
         root=home,
         tests=levels,
         sources=tuple(path if (real := real_path(path, root)) == str(path) else Path(real) for path in sources),
         uses=section.uses,
-        env=overlay(root, env, section.env, f"{key}.env"),
+        env=overlay(absence, env, section.env, f"{key}.env"),
     )
 
 

@@ -84,11 +84,11 @@ def _workspace(root: Path, raw: Any) -> Workspace:
         config = Pruner(config, absence).prune()
     sections.refuse_leftovers(config, absence)
     tests = paths.tests_folder(root) if config.tests is None else paths.folder(root, config.tests, "tests")
-    exclude = paths.expand(root, config.exclude, "exclude")
+    exclude = paths.expand(root, config.exclude, "exclude", absence.generated)
     domains = find_domains(config, absence, tests, Subtrees(exclude))
     # A package with no configuration may have `tests/api/unit/` by chance; it is still one ordinary package.
     if not domains or is_empty:
-        domains, projects = _as_one_package(package, config, tests, exclude)
+        domains, projects = _as_one_package(package, config, absence, tests, exclude)
     else:
         projects = find_projects(config, absence, domains, Subtrees(exclude))
     for project in projects:
@@ -123,14 +123,14 @@ def _has_commands_or_needs(config: schema.Config) -> bool:
 
 
 def _as_one_package(
-    package: Package, config: schema.Config, tests: Path | None, exclude: tuple[Path, ...]
+    package: Package, config: schema.Config, absence: Absence, tests: Path | None, exclude: tuple[Path, ...]
 ) -> tuple[dict[str, Domain], list[Project]]:
     """One domain with one project, which runs what plain pytest would."""
     root = package.folder
     for id in config.projects:
         check_known(id.partition(":")[0], (), subkey("projects", id), "a domain")
     name = domain_name(package.name or root.name)
-    env = overlay(root, schema.Env(), config.env, "env")
+    env = overlay(absence, schema.Env(), config.env, "env")
     own = (tests,) if tests and config.tests else (root,)
     project = Project(f"{name}:unit", name, "unit", 2, root, own, env, ignore=exclude, implicit=True, cache=True)
     return {name: Domain(name, root, tests, find_sources(package), (), env)}, [project]

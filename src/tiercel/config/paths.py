@@ -17,7 +17,9 @@ from tiercel.config.outputs import is_artifact
 from tiercel.config.reading import text_of
 from tiercel.config.validation import ConfigError
 from tiercel.errors import did_you_mean
-from tiercel.tree import outermost, real_path, relative, walk, within
+from tiercel.tree import Subtrees, outermost, real_path, relative, walk, within
+
+_NOTHING = Subtrees(())
 
 
 def inside(root: Path, text: str, key: str) -> Path:
@@ -28,32 +30,50 @@ def inside(root: Path, text: str, key: str) -> Path:
     return Path(path)
 
 
-def existing(root: Path, text: str, key: str) -> Path:
+def existing(root: Path, text: str, key: str, generated: Subtrees = _NOTHING) -> Path:
+    """`generated` are the outputs of tasks, which count as present, since they will be."""
     path = inside(root, text, key)
-    if not os.path.exists(path):
+    if not (os.path.exists(path) or generated.overlaps(path)):
         raise ConfigError(key, f'names "{text}", which does not exist.{_nearest(root, path)}')
     return path
 
 
-def folder(root: Path, text: str, key: str) -> Path:
+def folder(root: Path, text: str, key: str, generated: Subtrees = _NOTHING) -> Path:
     path = inside(root, text, key)
-    if not os.path.isdir(path):
+    if not (os.path.isdir(path) or generated.overlaps(path)):
         existing(root, text, key)
         raise ConfigError(key, f'names "{text}", which is not a folder.')
     return path
 
 
-def expand(root: Path, patterns: Iterable[str], key: str) -> tuple[Path, ...]:
+def expand(root: Path, patterns: Iterable[str], key: str, generated: Subtrees = _NOTHING) -> tuple[Path, ...]:
     """What the paths and globs name. One that names nothing is an error."""
     found: list[Path] = []
     for pattern in patterns:
         if not glob.has_magic(pattern) or os.path.exists(root / pattern):
-            found.append(existing(root, pattern, key))
-        elif matches := [match for match in find_glob(root, pattern) if _is_own(root, match)]:
+            found.append(existing(root, pattern, key, generated))
+            continue
+        matches = [match for match in find_glob(root, pattern) if _is_own(root, match)]
+        if matches := matches + _generated_matches(root, pattern, generated):
             found += [inside(root, match, key) for match in matches]
-        else:
+        elif root / pattern not in generated:
             raise ConfigError(key, f'has the pattern "{pattern}", which matches nothing.')
     return tuple(outermost(found))
+
+
+def expand_before_tasks(root: Path, patterns: Iterable[str], key: str, generated: Subtrees) -> tuple[Path, ...]:
+    """Like `expand`, but no glob looks inside an output, so it names the same whether or not the tasks have run."""
+    found: list[Path] = []
+    for pattern in patterns:
+        matches, is_glob = expand(root, [pattern], key, generated), glob.has_magic(pattern)
+        if is_glob and (root / pattern).parent in generated:
+            raise ConfigError(key, f'has the pattern "{pattern}", which is in the output of a task. Name its folder.')
+        found += (path for path in matches if not (is_glob and path.parent in generated))
+    return tuple(outermost(found))
+
+
+def _generated_matches(root: Path, pattern: str, generated: Subtrees) -> list[str]:
+    return list(filter(glob_matcher([pattern]), (relative(top, root) for top in generated.tops_in(root))))
 
 
 def tests_folder(root: Path) -> Path | None:

@@ -69,11 +69,11 @@ def _project(
         _refuse_keys_of_pytest(section, key)
         order = 0  # after all others, once their orders are known
     elif section.paths:
-        own = paths.expand(root, section.paths, f"{key}.paths")
+        own = paths.expand_before_tasks(root, section.paths, f"{key}.paths", absence.generated)
     else:
         usual = relative(os.path.join(domain.tests or root / "tests" / name, level, *area), root)
         if not section.sweep or (root / usual).exists():
-            own = (paths.folder(root, usual, key),)
+            own = (paths.folder(root, usual, key, absence.generated),)
         if is_listed:
             paths.refuse_leftovers(root, usual, key)
     parallel = level in ("unit", "contract") if section.parallel is None else section.parallel
@@ -86,7 +86,7 @@ def _project(
         order=section.group_order or order,
         root=domain.root,
         paths=own,
-        env=overlay(root, domain.env, section.env, f"{key}.env"),
+        env=overlay(absence, domain.env, section.env, f"{key}.env"),
         markers=section.markers,
         parallel=parallel,
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),
@@ -175,7 +175,7 @@ def with_checks(workspace: Workspace) -> Workspace:
     for name, check in config.checks.items():
         check_name(name, key := subkey(CHECKS, name))
         if not (why := workspace.absence.explains(check.cwd)):
-            paths.folder(root, check.cwd, f"{key}.cwd")
+            paths.folder(root, check.cwd, f"{key}.cwd", workspace.absence.generated)
         id, order = f"{CHECKS}:audit:{name}", _ORDERS["audit"]
         checks[id] = Project(id, CHECKS, "audit", order, root, (), env, timeout=check.timeout, check=check, skipped=why)
     domains = workspace.domains | {CHECKS: Domain(CHECKS, root, None, (), (), env)}

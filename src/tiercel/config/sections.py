@@ -29,12 +29,12 @@ def check_sections(workspace: Workspace) -> None:
     _check_releases(config, workspace.absence)
     _check_gates(workspace)
     _check_audit(config.audit)
-    _check_cache(root, config)
+    _check_cache(workspace.absence, config)
     _check_benchmarks(root, config)
 
 
 def _check_gates(workspace: Workspace) -> None:
-    gates = workspace.config.gates
+    gates, generated = workspace.config.gates, workspace.absence.generated
     for level in gates.levels:
         check_known(level, LEVELS, "gates.levels", "a level")
     for domain in gates.domains:
@@ -43,8 +43,8 @@ def _check_gates(workspace: Workspace) -> None:
         # Every command loads the configuration, so a pattern that is plainly sound is not followed to its end.
         plain = not os.path.isabs(pattern) and ".." not in pattern
         if not (plain and any(paths.find_glob(workspace.root, pattern))):
-            paths.expand(workspace.root, [pattern], "gates.paths")
-    paths.expand(workspace.root, gates.not_sources, "gates.not-sources")
+            paths.expand(workspace.root, [pattern], "gates.paths", generated)
+    paths.expand(workspace.root, gates.not_sources, "gates.not-sources", generated)
     for kind, sections in (("levels", gates.levels), ("domains", gates.domains), ("paths", gates.paths)):
         for name, thresholds in sections.items():
             if thresholds.statements is None and thresholds.branches is None:
@@ -65,16 +65,16 @@ def _check_audit(audit: schema.Audit) -> None:
         check_known(level, LEVELS, "audit.mirror-levels", "a level")
 
 
-def _check_cache(root: Path, config: schema.Config) -> None:
+def _check_cache(absence: Absence, config: schema.Config) -> None:
     cache_max_age(config)
     cache_max_size(config)
     for id, project in config.projects.items():
         key = f"{subkey('projects', id)}.inputs"
         for pattern in project.inputs:
             # A pattern may match nothing today, but a typo in its folder would never match.
-            paths.inside(root, pattern, key)
+            paths.inside(absence.root, pattern, key)
             fixed = takewhile(lambda part: not glob.has_magic(part), PurePosixPath(pattern).parts)
-            paths.existing(root, "/".join(fixed) or ".", key)
+            paths.existing(absence.root, "/".join(fixed) or ".", key, absence.generated)
 
 
 def cache_max_age(config: schema.Config) -> float | None:
@@ -220,5 +220,5 @@ def refuse_leftovers(config: schema.Config, absence: Absence) -> None:
     for id, project in config.projects.items():
         named += [(f"{subkey('projects', id)}.paths", text) for text in project.paths or ()]
     for key, text in named:
-        if not absence.explains(text):
+        if not (absence.explains(text) or absence.generated.overlaps(absence.root / text)):
             paths.refuse_leftovers(absence.root, text, key)

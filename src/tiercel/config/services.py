@@ -81,7 +81,7 @@ def _check_service(workspace: Workspace, name: str, service: Service) -> None:
     for other in service.requires:
         check_known(other, workspace.config.services, f"{key}.requires", "a service")
     if service.cwd is not None:
-        paths.folder(workspace.root, service.cwd, f"{key}.cwd")
+        paths.folder(workspace.root, service.cwd, f"{key}.cwd", workspace.absence.generated)
     if service.domain is not None:
         check_known(service.domain, workspace.domains, f"{key}.domain", "a domain")
         if not any(project.domain == service.domain and project.runs_pytest for project in workspace.projects.values()):

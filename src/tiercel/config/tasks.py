@@ -12,9 +12,11 @@ from msgspec import structs
 
 from tiercel.config import paths, schema
 from tiercel.config.domains import overlay
+from tiercel.config.edges import missing_edge
 from tiercel.config.model import CHECKS, LEVELS, MAX_TASKS, TASK, CommandTask, Project, Workspace, reachable
 from tiercel.config.services import all_required, starting_order
 from tiercel.config.validation import ConfigError, check_known, check_name, check_variables, subkey
+from tiercel.errors import TiercelError
 from tiercel.tree import Subtrees, above, relative, within
 
 _ONLY_WITH_A_COMMAND = ("cwd", "env", "pass_env", "inputs", "outputs", "requires", "timeout")
@@ -31,8 +33,13 @@ def with_tasks(workspace: Workspace) -> Workspace:
     workspace = structs.replace(workspace, tasks=_in_order(tasks, projects), projects=projects)
     _check_late_outputs(workspace)
     for task in tasks.values():
-        if task.cwd != workspace.root and not workspace.producer_of(task.cwd):
-            paths.folder(workspace.root, relative(task.cwd, workspace.root), f"{subkey('tasks', task.name)}.cwd")
+        if task.cwd != workspace.root:
+            key = f"{subkey('tasks', task.name)}.cwd"
+            paths.folder(workspace.root, relative(task.cwd, workspace.root), key, workspace.absence.generated)
+    for project in (project for project in projects.values() if not project.skipped):
+        named = (*workspace.domains[project.domain].sources, *project.paths) if project.runs_pytest else ()
+        if error := missing_edge(workspace, project, map(str, named), "uses"):
+            raise TiercelError(error)
     return workspace
 
 
@@ -121,7 +128,7 @@ class _Reader:
                 raise ConfigError(f"{key}.env.{part}", "applies only to tests.")
         check_variables(section.pass_env, f"{key}.pass-env")
         has_virtualenv = section.env is not None and (own.set is None or own != schema.Env(set=own.set))
-        env = overlay(root, base if has_virtualenv else schema.Env(set=base.set), own, f"{key}.env")
+        env = overlay(self._workspace.absence, base if has_virtualenv else schema.Env(set=base.set), own, f"{key}.env")
         cwd = root if section.cwd == "." else paths.inside(root, section.cwd, f"{key}.cwd")
         return CommandTask(
             id, tuple(commands), cwd, root, env, has_virtualenv, section.pass_env, section.inputs, section.cache

@@ -53,4 +53,4 @@ def _check_pattern(workspace: Workspace, pattern: str, key: str) -> None:
     if not pattern.strip() or os.path.isabs(pattern) or pattern.startswith("!") or "\\" in pattern:
         raise ConfigError(key, f'has "{pattern}". Write a path or a glob from the workspace, with "/" and no "!".')
     if not glob.has_magic(pattern) and not pattern.startswith("../"):
-        paths.existing(workspace.root, pattern, key)
+        paths.existing(workspace.root, pattern, key, workspace.absence.generated)

@@ -99,7 +99,10 @@ class Result(Struct):
 
     @property
     def failures(self) -> list[Failure]:
-        return [*(failure for batch in self.batches for failure in _failures(batch)), *_outside(None, self.problems)]
+        """What blocked a project comes before that project."""
+        batches = [failure for batch in self.batches if batch.status != "blocked" for failure in _failures(batch)]
+        blocked = (failure for batch in self.batches if batch.status == "blocked" for failure in _failures(batch))
+        return [*batches, *_outside(None, self.problems), *blocked]
 
     @property
     def missed_gates(self) -> list[Failure]:

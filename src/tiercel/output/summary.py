@@ -56,7 +56,8 @@ class Summary:
         self._terminal = terminal
         self._result = result
         self._row = terminal.row
-        self._failures = result.failures
+        blocked = {batch.project for batch in result.batches if batch.status == "blocked"}  # the view has said why
+        self._failures = [failure for failure in result.failures if failure.suite not in blocked]
         self._shell = Shell(result.plan.workspace.root)
         self._limits = _LIMITS_BY_VERBOSITY[min(result.options.verbose, 2)]
 

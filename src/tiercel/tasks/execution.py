@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import os
 import shlex
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from tiercel.agent import log
 from tiercel.cache.commands.entries import Entry, Inputs
 from tiercel.cache.commands.outputs import OutputError
 from tiercel.cache.explanations import Uncacheable
+from tiercel.config.edges import missing_edge
 from tiercel.config.model import CommandTask
 from tiercel.evidence.ledger import status_of_signal
 from tiercel.evidence.results import Problem, Status
@@ -140,6 +142,20 @@ class Execution:
                 return Ending(code, status_of_signal(code) if code < 0 else "error", problem)
         return Ending(code)
 
+    def make_wanted_folders(self) -> bool:
+        """After a failure, makes the outputs that it wanted as folders. Returns whether to run it once more.
+
+        protoc, for one, does not make the folder for its output, and the configuration need not say which are folders.
+        """
+        task, said = self._task, self.log()
+        names = {path: (os.path.relpath(path, task.cwd), str(path)) for path in task.outputs if not path.exists()}
+        wanted = [path for path in names if any(f"{name}/" in said for name in names[path])]
+        if wanted:
+            self._cache.record.wanted_folders = [relative(path, self._run.workspace.root) for path in wanted]
+            self._cache.outputs.make_wanted_folders()
+            self._output.write_bytes(b"")
+        return bool(wanted)
+
     def finish(self, *, passed: bool, attachment: bytes = b"") -> None:
         """Call it once the worker has ended, however the commands did."""
         cache = self._cache
@@ -150,7 +166,7 @@ class Execution:
         try:
             if observed:
                 cache.note_tool_caches(observed)
-                if error := cache.missing_edge(observed.files_read(absent_too=not passed)):
+                if error := missing_edge(self._run.workspace, self._task, observed.files_read(absent_too=not passed)):
                     raise OutputError(error)
             if passed:
                 cache.outputs.check()
@@ -161,6 +177,7 @@ class Execution:
             if passed:
                 cache.record.has_failed = False
             else:
+                cache.record.wanted_folders = []
                 cache.outputs.undo(self._earlier, self._aside)
                 if not self._run.cancellation.is_stopping:
                     cache.evict()

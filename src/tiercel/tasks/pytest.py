@@ -17,11 +17,12 @@ import msgspec
 
 from tiercel.cache.entries import SessionOutcome
 from tiercel.cache.explanations import Miss
+from tiercel.config.edges import missing_edge
 from tiercel.config.model import Project
 from tiercel.errors import TiercelError
 from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
-from tiercel.evidence.results import Asked, PieceResult
+from tiercel.evidence.results import Asked, PieceResult, Problem
 from tiercel.graph import events
 from tiercel.graph.plan import Batch
 from tiercel.graph.run_folder import COLLECTION
@@ -271,6 +272,9 @@ class Sessions:
         report_count = state.report_count if name != COLLECTION else lambda count: None
         piece, ledger = worker.run_session(request, expected, folder, state.report_cases, report_count)
         state.report_cases(ledger.unreported)
+        observations = ledger.processes.observations(folder)
+        if run.workspace.tasks and not isinstance(observations, str):
+            self._check_edges(piece, observations)
         session = self._session(piece, ledger)
         self._add_result(place, session)
         if piece.stopped and name != COLLECTION:  # at pytest's --maxfail
@@ -279,11 +283,20 @@ class Sessions:
             self._refuse(ledger.usage_error)
         if note := worker.driver_note:
             run.note("driver", note)
-        passed = self._cache.record(session, ledger.processes.observations(folder), collects=file is None)
+        passed = self._cache.record(session, observations, collects=file is None)
         if run.coverage:
             data_files = [run.folder.path / data.path for data in piece.data]
             run.coverage.add(self._project, data_files, passed.add_arcs if passed else None)
         return session
+
+    def _check_edges(self, piece: PieceResult, observations: list[Path]) -> None:
+        from tiercel.cache.observed import paths_read
+
+        if piece.status in ("passed", "failed"):
+            paths = paths_read(observations, absent_too=piece.status == "failed")
+            if error := missing_edge(self._run.workspace, self._project, paths):
+                piece.status = "error"
+                piece.problems.append(Problem(error))
 
     def _add_result(self, place: int, session: SessionOutcome) -> None:
         self._state.pieces[place] = session.result

@@ -15,7 +15,6 @@ from tiercel.graph.task import CANCELLED, PASSED, Outcome
 from tiercel.processes import ending
 from tiercel.tasks.execution import Execution
 from tiercel.tasks.run import Kind, Run
-from tiercel.tree import relative
 
 
 class RunTask(Kind, frozen=True):
@@ -64,6 +63,8 @@ class RunTask(Kind, frozen=True):
                 run.services.guard(task, supervisor)
             with execution.start(supervisor, job.slots[0].number) as worker:
                 ended = execution.run_commands(worker)
+                if ended.exit_code and not ended.status and execution.make_wanted_folders():
+                    ended = execution.run_commands(worker)
             result.exit_code, result.log = ended.exit_code, execution.log()
             result.status = ended.status or ("failed" if ended.exit_code else "passed")
             if task.requires and not run.cancellation.is_stopping:
@@ -74,16 +75,9 @@ class RunTask(Kind, frozen=True):
                 problems.append(Problem(f"{stop.message.rstrip(',')}.", detail=result.log))
             elif result.status not in ("passed", "interrupted"):
                 failure = f"`{shlex.join(task.commands[0])}` {ending(ended.exit_code)}"
-                problems.append(Problem(f"The task {task.name} failed: {failure}.{self._hint(run)}", detail=result.log))
+                problems.append(Problem(f"The task {task.name} failed: {failure}.", detail=result.log))
             execution.finish(passed=result.status == "passed")
 
     def _provide_services(self, run: Run, held: ExitStack) -> bool:
         is_its_turn = held.enter_context(run.services.turn(self.task, run.cancellation, run.emit))
         return is_its_turn and all(run.services.provide(run.context, name) for name in self.task.requires)
-
-    def _hint(self, run: Run) -> str:
-        """protoc, for one, fails unless the folder for its output is there."""
-        folders = (path for path in self.task.outputs if not (path.suffix or path.exists()))
-        name = next((relative(path, run.workspace.root) for path in folders), None)
-        is_named = name and name in run.tasks[self.task.id].log
-        return f' If it needs the folder {name} to exist, write that output as "{name}/".' if is_named else ""

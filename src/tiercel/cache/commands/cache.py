@@ -19,6 +19,7 @@ from tiercel.cache.commands.entries import Entry, Index, Inputs, Record
 from tiercel.cache.commands.outputs import OutputError, Outputs
 from tiercel.cache.commands.states import PathStates
 from tiercel.cache.explanations import Stale, Uncacheable
+from tiercel.config.edges import missing_edge
 from tiercel.config.model import CommandTask, Workspace
 from tiercel.config.sections import cache_max_size
 from tiercel.environments.inputs import site_of
@@ -148,20 +149,6 @@ class TaskCache:
             return f"its last run was not stored: {index.unstored}"
         return reasons[0] if reasons else "it has not run yet"
 
-    def missing_edge(self, paths: Iterable[str]) -> str | None:
-        """The error, if one of these paths is the output of a task that this one does not need."""
-        workspace, task, needed = self._workspace, self._task, None
-        for path in paths:
-            producer = workspace.producer_of(path)
-            if producer and producer.id != task.id and producer.id not in task.needs:
-                needed = needed or set(workspace.needed_by(task.needs))
-                if producer.id not in needed:
-                    return (
-                        f"{task.name} reads {relative(path, workspace.root)}, an output of the task {producer.name}, "
-                        f'but does not need that task. Add "{producer.name}" to its needs.'
-                    )
-        return None
-
     def declared(self) -> dict[str, str]:
         """The state of the files that `inputs` name; and where that list is all there is, of what the task needs."""
         task, states = self._task, self._cache.states()
@@ -275,7 +262,8 @@ class TaskCache:
             raise Stale(changed)
         if (entry.declared or self._task.inputs) and (changed := _first_difference(entry.declared, self.declared())):
             raise Stale(changed)
-        if self.missing_edge(states.path(name) for name, state in entry.inputs.get("read", {}).items() if state):
+        read = (states.path(name) for name, state in entry.inputs.get("read", {}).items() if state)
+        if missing_edge(self._workspace, self._task, read):
             raise Stale("it reads the output of a task that it does not need")
 
 

@@ -65,6 +65,8 @@ class Record(Struct):
     files: dict[str, Output] = {}
     """Those that are wholly its work, and so may be replaced or removed while they are unchanged."""
     folders: list[str] = []
+    wanted_folders: list[str] = []
+    """The outputs that its command fails without, since it writes into them and does not make them."""
     has_failed: bool = False
     """Whether its last run did not pass. No earlier pass counts then, even in a cache that cannot be written."""
     unobservable: tuple[str, str] | None = None

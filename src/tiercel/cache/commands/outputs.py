@@ -96,7 +96,13 @@ class Outputs:
         for folder in self._task.folders:
             folder.mkdir(parents=True, exist_ok=True)
         self._before = dict(self._scan())
+        self.make_wanted_folders()
         return [name for name, found in now.items() if found.content != self._record.files[name].content]
+
+    def make_wanted_folders(self) -> None:
+        for name in self._record.wanted_folders:
+            if self._root / name in self._task.outputs and not os.path.lexists(self._root / name):
+                (self._root / name).mkdir(parents=True)
 
     def collect(self, is_overwritten: Callable[[str], bool]) -> list[str]:
         """After a run, notes in the record what it made. Returns the files that were there before, and that it changed.

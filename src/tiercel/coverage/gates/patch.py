@@ -133,7 +133,7 @@ class _Rows:
             *(path for project in projects for path in project.places),
             *(home / docs for home in homes for docs in ("docs", "doc")),
             *workspace.exclude,
-            *paths.expand(root, workspace.config.gates.not_sources, "gates.not-sources"),
+            *paths.expand(root, workspace.config.gates.not_sources, "gates.not-sources", workspace.absence.generated),
         }
         self._not_sources = PathSet(root, filter(None, others - homes))
 

@@ -33,9 +33,14 @@ _NEVER = (
     "PYTHONINSPECT", SECRETS, BOM, log.VARIABLE,
 )  # fmt: skip
 _NOT_IN_A_RELEASE = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "COVERAGE_RCFILE", "COVERAGE_FORCE_CONFIG")
+# Without these an installer would ignore the user's own index, and fetch the same names from the public one.
+_FOR_DOWNLOADS = (
+    "UV_*", "PIP_*", "NPM_CONFIG_*", "npm_config_*", "*_PROXY", "*_proxy", "SSL_CERT_*", "*_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+)  # fmt: skip
 FOR_TASKS = (
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
-    "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE",
+    "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", *_FOR_DOWNLOADS,
 )  # fmt: skip
 """All that a task inherits without `pass-env`. Reading a variable cannot be observed, so each of these counts."""
 _PROXY = re.compile("(?i)(https?|ftp|wss?|all)_proxy")
@@ -132,8 +137,8 @@ def for_commands(
 
 
 def passed_on(task: CommandTask, environ: Mapping[str, str]) -> dict[str, str]:
-    """Those of its variables that `pass-env` names."""
-    return _matching(environ, task.pass_env)
+    """Those of its variables that may hold a password."""
+    return _matching(environ, (*task.pass_env, *_FOR_DOWNLOADS))
 
 
 def _matching(environ: Mapping[str, str], patterns: tuple[str, ...]) -> dict[str, str]:

@@ -90,6 +90,12 @@ class Done:
         return {batch["project"]: batch["status"] for batch in self.manifest["batches"]}
 
     @property
+    def tasks(self):
+        """By name, from the JSON: "ran" or "reused" for a task that passed, else its status."""
+        words = {("passed", False): "ran", ("passed", True): "reused"}
+        return {task["name"]: words.get((task["status"], task["cached"]), task["status"]) for task in self.json["tasks"]}
+
+    @property
     def outcomes(self):
         """By test name, from junit.xml."""
         cases = ElementTree.parse(self.folder / "junit.xml").iter("testcase")
@@ -147,6 +153,15 @@ class Workspace:
     def table(self, text):
         """Adds to pyproject.toml."""
         self.write("pyproject.toml", f"{self.read('pyproject.toml')}\n{textwrap.dedent(text)}\n")
+
+    def add_task(self, name, script, **keys):
+        """A task that runs a shell script. The keys' values must read the same in JSON and in TOML."""
+        keys = {"command": ["sh", "-ec", script], **keys}
+        lines = (f"{key.replace('_', '-')} = {json.dumps(value)}\n" for key, value in keys.items())
+        self.table(f"[tool.tiercel.tasks.{name}]\n{''.join(lines)}")
+
+    def run_tasks(self, *arguments, **options):
+        return self.tiercel("run", "--json", *arguments, **options)
 
     def add_file(self, project, text, name=None):
         self._tests += 1

@@ -68,6 +68,8 @@ STOPS = (
     Stop("`test --shard 1/2`, unchanged", "tiercel test --shard 1/2", PEER, "no runs"),
     Stop("`test --shard 2/2`, unchanged", "tiercel test --shard 2/2", PEER),
     Stop("`merge`", "tiercel merge .tiercel/runs", REPORTS),
+    Stop("`run`, a task that reads each file", "tiercel run digests --fresh", READ),
+    Stop("`run`, unchanged", "tiercel run digests", READ),
     Stop("`audit`", "tiercel audit", PARSE),
     Stop("`build --coverage`", "build tour --coverage", PEER, "no dist", whole=True, scales=True),
     Stop("`build`", "build tour", COPY, "no dist", scales=True),

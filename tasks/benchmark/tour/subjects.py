@@ -33,6 +33,9 @@ coverage = [{{ id = "main", suite = {suite} }}]
 api-docs = {{ name = "Main", modules = {modules} }}
 references = {references}
 
+[tool.tiercel.tasks.digests]
+command = ["sh", "-c", "git ls-files -z '*.py' | xargs -0 sha256sum"]
+
 [tool.tiercel.benchmarks.nothing]
 command = ["true"]
 """

@@ -18,13 +18,14 @@ from tiercel.agent.plugin import cases
 from tiercel.api import Options
 from tiercel.commands.cli import tiercel
 from tiercel.config import schema
-from tiercel.config.model import MAX_PROJECTS
+from tiercel.config.model import MAX_PROJECTS, MAX_TASKS
 from tiercel.config.options import MOST_SHARDS
 from tiercel.config.schema import Section
 from tiercel.config.validation import convert
 from tiercel.evidence import allowance, junit
 from tiercel.graph.run_folder import HISTORY
 from tiercel.kubernetes import outbox
+from tiercel.process.variables import FOR_TASKS
 
 REFERENCE = sections("docs/commands.md")
 
@@ -108,6 +109,12 @@ def test_the_reference_has_just_the_variables_that_the_source_names():
     assert [name for name in listed if f'"{name}"' not in source] == []
 
 
+def test_the_page_on_tasks_has_just_the_variables_that_they_get():
+    rows = " ".join(re.findall(r"^\|.*", sections("docs/tasks.md")["Variables"], re.MULTILINE))
+
+    assert set(re.findall(r"`(.*?)`", rows)) == set(FOR_TASKS)
+
+
 def test_the_api_page_has_each_option_that_the_command_has():
     listed = set(re.findall(r"`(\w+)`", sections("docs/api.md")["Options"]))
 
@@ -144,7 +151,7 @@ def test_the_limits_are_the_products():
     stated = re.findall(r"^\|.*?\| (\d[\d,]*)( [MG]iB)? \|", sections("docs/limits.md")["Sizes"], re.MULTILINE)
 
     assert [int(number.replace(",", "")) << {"": 0, " MiB": 20, " GiB": 30}[unit] for number, unit in stated] == [
-        *(MAX_PROJECTS, allowance.MAX_CASES, MOST_SHARDS, junit.MAX_BYTES, outbox.MOST_BYTES),
+        *(MAX_PROJECTS, MAX_TASKS, allowance.MAX_CASES, MOST_SHARDS, junit.MAX_BYTES, outbox.MOST_BYTES),
         *(HISTORY, record._LONGEST_TEXT, cases.LONGEST_MESSAGE, allowance._DETAILED_FAILURES),
         *(cases._MOST_PROPERTIES, cases.MOST_GROUPS),
     ]

@@ -1,0 +1,109 @@
+"""What a task and the cache may do to the files at the task's outputs."""
+
+import os
+import shutil
+
+import pytest
+
+COPIES = "for name in $(ls in); do cp in/$name out/$name; done"
+
+
+def message(run):
+    assert run.exit_code == 1
+    return run.json["failures"][0]["message"]
+
+
+def test_outputs_are_restored_whole_with_the_log_and_beside_the_users_files(workspace):
+    workspace.write("in/a", "a")
+    workspace.write("in/b", "b").chmod(0o755)
+    workspace.write("out/mine", "mine")
+    workspace.add_task("gen", f"{COPIES}; ln -s a out/link; mkdir out/empty; echo done", outputs=["out"])
+    assert workspace.run_tasks("gen").exit_code == 0
+    first = workspace.contents("out")
+
+    (workspace.root / "in/b").rename(workspace.root / "in/c")
+    assert workspace.run_tasks("gen").tasks == {"gen": "ran"}
+    assert workspace.contents("out").keys() == {"a", "c", "link", "mine"}
+
+    (workspace.root / "in/c").rename(workspace.root / "in/b")
+    restored = workspace.tiercel("run", "gen")
+    assert restored.last_line == "0 ran, 1 reused, 0 failed, 0 not run" and "| done" in restored.stdout
+    assert workspace.contents("out") == first
+    out = workspace.root / "out"
+    assert os.access(out / "b", os.X_OK) and os.readlink(out / "link") == "a" and (out / "empty").is_dir()
+
+
+def test_an_edit_of_an_output_is_never_lost(workspace):
+    workspace.write("in/a", "a")
+    workspace.add_task("gen", COPIES, outputs=["out/"])
+    assert workspace.run_tasks("gen").exit_code == 0
+    workspace.write("out/a", "my fix")
+
+    assert "out/a was edited since the task gen made it" in message(workspace.run_tasks("gen"))
+    assert workspace.read("out/a") == "my fix"
+
+    run = workspace.tiercel("run", "gen", "--fresh")
+    (kept,) = workspace.root.glob(".tiercel/edited/*/out/a")
+    assert (run.exit_code, workspace.read("out/a"), kept.read_text()) == (0, "a", "my fix")
+    assert "out/a was edited" in run.stdout
+
+
+@pytest.mark.slow
+def test_a_missing_output_is_an_error_and_a_failure_keeps_the_earlier_outputs(workspace):
+    workspace.write("script", "echo 1 > a; echo 1 > b")
+    workspace.add_task("gen", ". ./script", outputs=["a", "b"])
+    assert workspace.run_tasks("gen").exit_code == 0
+
+    workspace.write("script", "echo 2 > a")
+    assert message(workspace.run_tasks("gen")) == "The task gen passed, but did not make its output b."
+    workspace.write("script", "exit 1")
+    assert workspace.run_tasks("gen").tasks == {"gen": "failed"}
+    assert workspace.read("b") == "1\n"
+
+
+@pytest.mark.slow
+def test_a_folder_that_the_command_fails_without_is_made(workspace):
+    workspace.add_task("gen", "echo 1 > src/gen/a", outputs=["src/gen"])
+
+    assert workspace.run_tasks("gen").tasks == {"gen": "ran"}
+    assert workspace.run_tasks("gen", "--fresh").tasks == {"gen": "ran"}
+    assert workspace.contents("src/gen") == {"a": b"1\n"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ["out", "out/deep"])
+def test_nothing_is_written_through_a_link_that_leads_out(workspace, tmp_path, link):
+    workspace.add_task("gen", "mkdir -p out/deep; echo 1 > out/deep/a", outputs=["out"])
+    assert workspace.run_tasks("gen").exit_code == 0
+    shutil.rmtree(workspace.root / link)
+    (workspace.root / link).symlink_to(tmp_path)
+
+    for flags in ([], ["--fresh"]):
+        run = workspace.run_tasks("gen", *flags)
+        assert run.exit_code and "workspace" in run.stderr
+        assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_restores_nothing_and_the_task_runs(workspace):
+    workspace.write("in/a", "the first")
+    workspace.write("in/b", "the second")
+    workspace.add_task("gen", COPIES, outputs=["out/"])
+    assert workspace.run_tasks("gen").exit_code == 0
+    shutil.rmtree(workspace.root / "out")
+    stored = [path for path in (workspace.root / ".tiercel/store").rglob("*") if path.is_file()]
+    (damaged,) = (path for path in stored if b"the second" in path.read_bytes())
+    damaged.write_bytes(damaged.read_bytes().replace(b"second", b"broken"))
+
+    assert workspace.run_tasks("gen").tasks == {"gen": "ran"}
+    assert workspace.contents("out") == workspace.contents("in")
+
+
+@pytest.mark.slow
+def test_two_runs_at_once_make_an_output_only_once(workspace):
+    workspace.add_task("gen", "sleep 1; echo 1 >> out", outputs=["out"])
+
+    started = [workspace.start("tiercel", "run", "gen", "--json") for _ in range(2)]
+
+    assert sorted(each.wait().tasks["gen"] for each in started) == ["ran", "reused"]
+    assert workspace.read("out") == "1\n"

@@ -40,6 +40,7 @@ def with_tasks(workspace: Workspace) -> Workspace:
         named = (*workspace.domains[project.domain].sources, *project.paths) if project.runs_pytest else ()
         if error := missing_edge(workspace, project, map(str, named), "uses"):
             raise TiercelError(error)
+    _check_generated_sources(workspace)
     return workspace
 
 
@@ -218,3 +219,16 @@ def _check_late_outputs(workspace: Workspace) -> None:
             if tops := [top for top in (*sources.tops_around(path), *sources.tops_in(path)) if top != workspace.root]:
                 problem = f'writes into the sources "{relative(tops[0], workspace.root)}", so it cannot need tests.'
                 raise ConfigError(_key(task), problem)
+
+
+def _check_generated_sources(workspace: Workspace) -> None:
+    """A domain needs the tasks that make its modules, or its report would depend on whether those ran earlier."""
+    outputs = workspace.absence.generated
+    for name, domain in workspace.domains.items() if workspace.tasks else ():
+        inside = (path for source in domain.sources if source != workspace.root for path in outputs.tops_in(source))
+        modules = [str(path) for path in inside if path.suffix == ".py" or any(path.rglob("*.py"))]
+        projects = [project for project in workspace.projects_by_name[name] if project.runs_pytest]
+        if modules and projects:
+            together = structs.replace(projects[0], needs=_unique(id for project in projects for id in project.needs))
+            if error := missing_edge(workspace, together, modules, "measures"):
+                raise TiercelError(error)

@@ -39,7 +39,7 @@ def task(name, *lines):
         (task("a", 'outputs = [".git/hooks"]'), "which no task can own"),
         (task("a", 'outputs = ["coverage"]'), "holds the coverage reports"),
         (task("a", 'outputs = ["*.txt"]'), "Name a file or a folder"),
-        (task("a", 'outputs = ["src/shop/gen"]'), 'does not need that task. Add "a" to the needs of the domain shop'),
+        (task("a", 'outputs = ["src/shop/gen.py"]'), 'that task. Add "a" to the needs of the domain shop'),
         (task("a", 'outputs = ["src/shop/gen"]', 'needs = ["shop"]'), "so it cannot need tests"),
         (task("a", 'cwd = "nowhere"'), 'tasks.a.cwd names "nowhere", which does not exist'),
         (task("a", 'requires = ["redis"]'), 'names "redis", which is not a service'),

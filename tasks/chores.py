@@ -5,7 +5,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-__all__ = ["task_adoption", "task_benchmark", "task_campaign", "task_edits", "task_mutations", "task_picture"]
+__all__ = [
+    "task_adoption",
+    "task_benchmark",
+    "task_campaign",
+    "task_edits",
+    "task_mutations",
+    "task_picture",
+    "task_steps",
+]
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -38,6 +46,11 @@ def task_mutations() -> dict[str, Any]:
 def task_picture() -> dict[str, Any]:
     """Make docs/heatmap.svg from a real run."""
     return _running("tasks.picture")
+
+
+def task_steps() -> dict[str, Any]:
+    """Check and time cached tasks with real compilers, linters and bundlers."""
+    return _running("tasks.steps")
 
 
 def _running(module: str) -> dict[str, Any]:

@@ -93,7 +93,9 @@ class Done:
     def tasks(self):
         """By name, from the JSON: "ran" or "reused" for a task that passed, else its status."""
         words = {("passed", False): "ran", ("passed", True): "reused"}
-        return {task["name"]: words.get((task["status"], task["cached"]), task["status"]) for task in self.json["tasks"]}
+        return {
+            task["name"]: words.get((task["status"], task["cached"]), task["status"]) for task in self.json["tasks"]
+        }
 
     @property
     def outcomes(self):

@@ -179,7 +179,9 @@ def test_what_a_stopped_task_wrote_is_never_taken_for_its_output(workspace, numb
 def test_the_plan_the_graph_and_the_api_show_the_tasks(workspace):
     workspace.add_task("gen", "echo made; touch gen.txt", outputs=["gen.txt"])
     workspace.add_task("pack", "cat gen.txt", needs=["gen"])
-    program = "from tiercel.api import *\nfor t in run(task_plan(load(), ['pack'])).tasks: print(t.log.strip(), t.outputs)"
+    program = (
+        "from tiercel.api import *\nfor t in run(task_plan(load(), ['pack'])).tasks: print(t.log.strip(), t.outputs)"
+    )
 
     listed = workspace.run_tasks("--list").json["tasks"]
     assert listed == [{"name": "gen", "needs": []}, {"name": "pack", "needs": ["gen"]}]

@@ -1,0 +1,1 @@
+"""Checks and times cached tasks with real tools."""

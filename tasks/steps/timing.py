@@ -99,7 +99,7 @@ def _doit(tasks: int) -> dict[str, str]:
 def _turborepo(tasks: int, work: Path) -> dict[str, str]:
     top = {"name": "top", "workspaces": ["parts/*"], "packageManager": f"npm@{run(['npm', '-v'], work).strip()}"}
     parts = {f"parts/p{number}": {"name": f"p{number}", "scripts": {"join": _SCRIPT}} for number in range(tasks)}
-    files = {f"{folder}/package.json": package for folder, package in parts.items()}
+    files: dict[str, object] = {f"{folder}/package.json": package for folder, package in parts.items()}
     files |= {"package.json": top, "turbo.json": {"tasks": {"join": {"outputs": ["joined"]}}}}
     files["package-lock.json"] = {"name": "top", "lockfileVersion": 3, "packages": {"": top, **parts}}
     return {name: json.dumps(content) for name, content in files.items()}

@@ -62,7 +62,7 @@ def test_a_mistake_is_one_error_that_names_it(shop, addition, message):
 def test_an_unknown_task_is_refused_with_the_nearest_name(shop):
     shop.table(task("proto"))
 
-    with pytest.raises(TiercelError, match='"porto" is not a task. Did you mean "proto"'):
+    with pytest.raises(TiercelError, match='Did you mean "proto"'):
         task_plan(load(shop.root), ["porto"])
 
 

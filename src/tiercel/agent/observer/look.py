@@ -13,6 +13,8 @@ CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache", ".import_linter_cache", ".benchmarks"}
 )
 """Folders that tools keep for themselves."""
+CACHE_TAG = "CACHEDIR.TAG"
+"""Marks a folder as a cache: https://bford.info/cachedir/"""
 _UNLISTED = CACHES | {".tiercel"}
 _STAGING = ".tiercel-staging-"
 """Begins the name of a folder in which a report is being made."""

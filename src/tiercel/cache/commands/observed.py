@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from tiercel.agent.observer.look import CACHES, is_installed, signature
+from tiercel.agent.observer.look import CACHE_TAG, CACHES, is_installed, signature
 from tiercel.cache.commands.entries import Access, Inputs
-from tiercel.cache.commands.states import CACHE_TAG, PathStates
+from tiercel.cache.commands.states import PathStates
 from tiercel.cache.explanations import Uncacheable
 from tiercel.config.model import CommandTask, Workspace
 from tiercel.snapshot import same_except_links

@@ -7,15 +7,12 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from tiercel.agent.observer.look import CACHES, entries, look
+from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look
 from tiercel.cache.commands.entries import Access, Output
 from tiercel.changes.tool_files import is_tool_file
 from tiercel.config.model import Workspace
 from tiercel.config.paths import find_glob
 from tiercel.snapshot import SavedDigests
-
-CACHE_TAG = "CACHEDIR.TAG"
-"""Marks a folder as a cache: https://bford.info/cachedir/"""
 
 
 class PathStates:

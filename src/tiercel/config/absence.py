@@ -129,14 +129,15 @@ class Absence(Struct):
             self.missing |= {top: why for top in gone if (why := self._unshipped(top))}
             tops = [top for top in tops if top not in self.missing]
             gone = [top for top in gone if top in tops]
-        if not gone:
+        if all(root / top in self.generated and top not in self._withheld for top in gone):
             return
         if not self._withheld.issuperset(gone):
+            gone.sort(key=lambda top: root / top in self.generated)
             if not product.optional:
                 raise self._error(
                     key, gone[0], "Correct the path, or set optional = true if a tree may lack the product."
                 )
-            if here := [top for top in tops if top not in gone]:
+            if here := [top for top in tops if top not in gone and root / top not in self.generated]:
                 whole = f'An optional product is all there or all absent, and "{here[0]}" is there.'
                 raise self._error(key, gone[0], whole)
         self.products[name] = f"the product {name} is not in this tree, which has no {', '.join(gone)}"

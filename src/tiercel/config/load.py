@@ -116,8 +116,8 @@ def _workspace(root: Path, raw: Any) -> Workspace:
 
 
 def _has_commands_or_needs(config: schema.Config) -> bool:
-    sections: list[schema.Domain | schema.Project | schema.Service] = [*config.domains.values()]
-    sections += [*config.projects.values(), *config.services.values()]
+    sections: list[schema.Domain | schema.Project | schema.Service | schema.Deploy] = [*config.domains.values()]
+    sections += [*config.projects.values(), *config.services.values(), *config.deploys.values()]
     has_delegates = any(project.delegate for project in config.projects.values())
     return bool(config.checks) or has_delegates or any(section.needs for section in sections)
 

@@ -211,6 +211,7 @@ class Deploy(Section, frozen=True):
     product: str | None = None
     ships: Strings | None = None
     clients: Strings = ()
+    needs: Strings = ()
     publish: str | None = None
     publish_private: str | None = None
 

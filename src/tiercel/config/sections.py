@@ -161,7 +161,7 @@ def _check_ships(config: schema.Config, absence: Absence, deploy: schema.Deploy,
         if tops := withheld.tops_around(_plain_path(root, text, key)):
             problem = f'names "{text}", which belongs to the product "{owners[tops[0]]}". This deploy withholds that.'
             raise ConfigError(key, problem)
-        if not absence.explains(text):
+        if not (absence.explains(text) or absence.generated.overlaps(root / text)):
             paths.existing(root, text, key)
             paths.refuse_leftovers(root, text, key)
 

@@ -67,6 +67,8 @@ class _Reader:
         for name in self._config.domains:  # also those that have no project
             self._of_domain(name)
         self._of_services(self._services)
+        for name, deploy in self._config.deploys.items():
+            self._needs(deploy.needs, f"{subkey('deploys', name)}.needs")
 
     def task(self, name: str, section: schema.Task) -> CommandTask:
         key, config, root = subkey("tasks", name), self._config, self._root

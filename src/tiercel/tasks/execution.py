@@ -170,6 +170,8 @@ class Execution:
                     raise OutputError(error)
             if passed:
                 cache.outputs.check()
+                if self._run.inspect:
+                    self._run.inspect(self._task, [*cache.record.files, *changed], observed)
         except OutputError:
             passed = False
             raise
@@ -184,7 +186,7 @@ class Execution:
             self._keep_edits()
             cache.save_record()
             self._run.files_may_have_changed()
-        if passed and not (cache.disabled or self._run.options.census):
+        if passed and not (cache.disabled or self._run.options.census or self._run.inspect):
             self._store(observed, changed, attachment)
 
     def log(self) -> str:

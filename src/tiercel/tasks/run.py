@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct, structs
 
 from tiercel.cache.cache import Cache, ProjectCache
-from tiercel.config.model import TASK, Project
+from tiercel.config.model import TASK, CommandTask, Project
 from tiercel.config.options import Options
 from tiercel.coverage.measured_files import not_sources
 from tiercel.coverage.settings import CoverageSettings
@@ -39,6 +39,7 @@ from tiercel.snapshot import Snapshot
 if TYPE_CHECKING:
     from tiercel.agent.protocol import ObserverConfig, TracerConfig
     from tiercel.cache.commands.cache import CommandCache
+    from tiercel.cache.commands.observed import Observed
     from tiercel.coverage.gates.inputs import MergedCoverage
     from tiercel.output.recorder import Recorder
     from tiercel.process.worker import Worker
@@ -111,6 +112,11 @@ class Run:
         """The results of the configuration's tasks."""
         self.task_environments: dict[str, Environment] = {}
         """Those of tasks, checks and delegates."""
+        self.inspect: Callable[[CommandTask, list[str], Observed | None], None] | None = None
+        """A release's look at each task that passed: the files that it wrote, and what it was seen to do.
+
+        It may raise `OutputError`, and takes the place of storing the pass.
+        """
         self.has_tasks_written = False
         """Whether a task may have changed a file since the last virtualenv was provided."""
         self.not_sources = cache(partial(not_sources, workspace))

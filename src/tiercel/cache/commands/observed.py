@@ -78,6 +78,10 @@ class Observed:
             elif absent_too and not use.state and use.how != "write":
                 yield use.real
 
+    def uses(self) -> list[Use]:
+        """Every use of a path outside its temporary folders."""
+        return self._uses
+
     def tool_caches(self) -> set[str]:
         """The caches that it used in the workspace."""
         tops = {self._cache_of(use.real) for use in self._uses}

@@ -7,7 +7,7 @@ from .real_os import os, stat
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
-    from os import DirEntry
+    from os import DirEntry, stat_result
 
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache", ".import_linter_cache", ".benchmarks"}
@@ -34,9 +34,12 @@ def is_installed(path: str) -> bool:
 def signature(path: str) -> str:
     """A text that differs after any write: the size, the modification time, the inode and the change time."""
     try:
-        info = os.stat(path)
+        return signature_of(os.stat(path))
     except (OSError, ValueError):
         return ""
+
+
+def signature_of(info: stat_result) -> str:
     if not stat.S_ISREG(info.st_mode):
         return "folder" if stat.S_ISDIR(info.st_mode) else "device"
     return f"{info.st_size} {info.st_mtime_ns} {info.st_ino} {info.st_ctime_ns}"

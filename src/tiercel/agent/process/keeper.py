@@ -17,12 +17,12 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import log
 from ..channel import Channel
 from ..record import LOG
-from .processes import Descendants, adopt_orphans
+from .processes import Descendants, adopt_orphans, execute, not_started
 
 if TYPE_CHECKING:
     from ..protocol import Exited, Job, KeeperConfig, Ready, Reply, Request, RunCommand, Wake
@@ -86,7 +86,6 @@ def _run_command(channel: Channel[RunCommand, Exited]) -> int:
     if (job := channel.receive()) is None:
         return 0
     command, user = job["command"], job["user"]
-    signal.signal(getattr(signal, "SIGPIPE", signal.SIGTERM), signal.SIG_DFL)
     try:
         if sys.platform == "win32":
             import subprocess
@@ -96,10 +95,24 @@ def _run_command(channel: Channel[RunCommand, Exited]) -> int:
             os.setgroups([])
             os.setgid(user[1])
             os.setuid(user[0])
-        os.execvp(command[0], command)
     except OSError as error:
-        print(f"{command[0]} could not be started: {error.strerror}", file=sys.stderr)
-        return 127
+        return not_started(command, error)
+    if job["observe"] and sys.platform == "linux":
+        _observe(command, job["observe"])
+    return execute(command)
+
+
+def _observe(command: list[str], report: str) -> NoReturn:
+    """Stands between the keeper and the command. The keeper sends every signal but Ctrl+C to each process itself."""
+    from ..syscalls.observation import Observation, end_as
+
+    observation = Observation(lambda: execute(command), group=0)
+    code = observation.wait(lambda number: os.killpg(observation.pid, number) if number == signal.SIGINT else None)
+    if observation.has_survivors():  # as the keeper would, but while their last calls are still answered
+        Descendants(os.getpid()).end(_GRACE)
+    with log.suppress(OSError):
+        observation.save(report)
+    end_as(code)
 
 
 class _Keeper:

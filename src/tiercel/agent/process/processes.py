@@ -1,4 +1,4 @@
-"""The processes below one, read from Linux's /proc."""
+"""Starting a command, and finding the processes below one in Linux's /proc."""
 
 from __future__ import annotations
 
@@ -21,6 +21,21 @@ def adopt_orphans() -> bool:
 
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     return True
+
+
+def execute(command: list[str], environ: dict[bytes, bytes] | None = None) -> int:
+    """Replaces this process with the command. Returns a shell's exit code if that cannot be done."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, os.environb if environ is None else environ)
+    except OSError as error:
+        return not_started(command, error)
+
+
+def not_started(command: list[str], error: OSError) -> int:
+    print(f"{command[0]} could not be started: {error.strerror}", file=sys.stderr, flush=True)
+    return 127
 
 
 class Descendants:

@@ -16,7 +16,7 @@ import msgspec
 
 from tiercel import files, git, versioned
 from tiercel.agent.masking import Mask, Stream
-from tiercel.agent.process.processes import Descendants, adopt_orphans
+from tiercel.agent.processes import Descendants, adopt_orphans
 from tiercel.bench.record import FORMAT, PAGE_MARKER, BenchmarkRecord, Contender, Host, markdown_page, table_rows
 from tiercel.bench.timing import Timing, in_turn, timed
 from tiercel.config import paths

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 from tiercel.agent import log
-from tiercel.agent.process.processes import Descendants
+from tiercel.agent.processes import Descendants
 
 _IDENTITY = ("TIERCEL_RUN", "TIERCEL_WORKER")
 

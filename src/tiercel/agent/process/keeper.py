@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import log
 from ..channel import Channel
+from ..processes import Descendants, adopt_orphans, execute, not_started
 from ..record import LOG
-from .processes import Descendants, adopt_orphans, execute, not_started
 
 if TYPE_CHECKING:
     from ..protocol import Exited, Job, KeeperConfig, Ready, Reply, Request, RunCommand, Wake

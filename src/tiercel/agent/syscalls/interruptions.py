@@ -13,7 +13,7 @@ import struct
 import time
 from collections.abc import Callable
 
-from ..process.processes import Descendants
+from ..processes import Descendants
 from . import caller
 
 SPONTANEOUS = (signal.SIGCHLD, signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, signal.SIGURG)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from fcntl import F_GETFL, fcntl, ioctl
 
 from .. import log
-from ..process.processes import Descendants
+from ..processes import Descendants
 from . import caller, table
 from .caller import Hindered, Unseen
 from .calls import Calls

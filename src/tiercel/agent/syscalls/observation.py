@@ -12,7 +12,7 @@ from _thread import start_new_thread
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from ..process.processes import adopt_orphans
+from ..processes import adopt_orphans
 from . import seccomp
 from .caller import Unseen
 from .listener import Listener

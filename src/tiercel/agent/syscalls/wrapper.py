@@ -10,7 +10,7 @@ import signal
 from contextlib import suppress
 from functools import partial
 
-from ..process.processes import Descendants, adopt_orphans, execute
+from ..processes import Descendants, adopt_orphans, execute
 from .observation import ENDING, Observation, end_as, end_with_parent
 
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)

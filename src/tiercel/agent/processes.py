@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import suppress
 
-from .. import log
+from . import log
 
 _PR_SET_CHILD_SUBREAPER = 36
 

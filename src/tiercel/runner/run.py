@@ -28,7 +28,7 @@ from tiercel.output.display import Display
 from tiercel.process.secrets import refuse_typed_secrets
 from tiercel.runner import resume
 from tiercel.runner.last_failures import LastFailures
-from tiercel.tasks.graphs import OPEN, PREPARE, Shape, environments_graph, test_graph
+from tiercel.tasks.graphs import OPEN, PREPARE, Shape, every_environment_graph, test_graph
 from tiercel.tasks.run import Kind, ProjectRun, Run
 
 
@@ -52,7 +52,7 @@ def install(plan: Plan, options: Options) -> None:
         if isinstance(event, events.Note) and event.kind == "build":
             print(event.text, file=sys.stderr)
 
-    with Runner(plan, options, shape=environments_graph, listeners=[show_builds]) as runner:
+    with Runner(plan, options, shape=every_environment_graph, listeners=[show_builds]) as runner:
         runner.advance()
         runner.raise_if_interrupted()
 

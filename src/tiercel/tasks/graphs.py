@@ -93,7 +93,7 @@ def _add_early_keeper(graph: Graph, plan: Plan, options: Options) -> None:
 
 
 def environments_graph(plan: Plan, options: Options) -> Graph:
-    """Only the virtualenvs."""
+    """Only the projects' virtualenvs."""
     projects = [batch.project for batch in plan.batches if not batch.project.skipped]
     graph = Graph(
         Task(f"environment:{project.id}", ProvideEnvironment(project), optional=project.advisory)
@@ -103,6 +103,15 @@ def environments_graph(plan: Plan, options: Options) -> Graph:
     for commands in filter(None, (project.commands for project in projects)):
         if commands.has_virtualenv:
             graph.add(Task(f"environment:{commands.id}", ProvideTaskEnvironment(commands)))
+    return graph
+
+
+def every_environment_graph(plan: Plan, options: Options) -> Graph:
+    """Only the virtualenvs, with those of the tasks. It runs no task."""
+    graph = environments_graph(plan, options)
+    for task in plan.tasks:
+        if task.has_virtualenv:
+            graph.add(Task(f"environment:{task.id}", ProvideTaskEnvironment(task)))
     return graph
 
 

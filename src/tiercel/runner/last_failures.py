@@ -10,7 +10,7 @@ import msgspec
 
 from tiercel import files
 from tiercel.agent import log
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import TASK, Project, Workspace
 from tiercel.config.options import Options
 from tiercel.evidence.results import SETTLED, BatchResult, Case
 from tiercel.graph import events
@@ -33,7 +33,9 @@ class LastFailures:
     """`.tiercel/failed/`, which has a file of JSON lines for each project with failures."""
 
     def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._root = workspace.root
+        self._batches: tuple[Batch, ...] = ()
         self._folder = workspace.state / "failed"
 
     def of(self, project: Project) -> list[str]:
@@ -49,11 +51,17 @@ class LastFailures:
 
     def note(self, event: events.Event, options: Options) -> None:
         """Stores a failure at once, so that it survives a kill, and drops the fixed ones when a batch ends."""
-        if isinstance(event, events.CasesFinished):
+        if isinstance(event, events.RunStarted):
+            self._batches = event.plan.batches
+        elif isinstance(event, events.TaskFinished) and event.result.status not in ("passed", "blocked", "interrupted"):
+            # The run may end before these projects are found to be blocked.
+            for project in (batch.project for batch in self._batches if not batch.project.skipped):
+                if TASK + event.result.name in self._workspace.needed_by(project.needs):
+                    self._add(project, [WHOLE_PROJECT])
+        elif isinstance(event, events.CasesFinished):
             project = event.batch.project
             if failed := [_target(project, case) for case in event.cases if case.failed]:
-                with Lock(self._folder / "lock"), self._file(project).open("ab") as file:
-                    file.write(_encode(failed))
+                self._add(project, failed)
         elif isinstance(event, events.BatchFinished):
             path = self._file(event.batch.project)
             if event.result.status not in ("passed", "skipped") or path.exists():
@@ -62,6 +70,10 @@ class LastFailures:
                         files.write(path, _encode(failing))
                     else:
                         path.unlink(missing_ok=True)
+
+    def _add(self, project: Project, targets: list[str]) -> None:
+        with Lock(self._folder / "lock"), self._file(project).open("ab") as file:
+            file.write(_encode(targets))
 
     def _file(self, project: Project) -> Path:
         return self._folder / f"{project.id.replace(':', '.')}.jsonl"

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
-from tiercel import files
+from tiercel import files, versioned
 from tiercel.agent import log
-from tiercel.config.model import Workspace
+from tiercel.config.model import TASK, Workspace
 from tiercel.config.options import Options, check_shard, names
 from tiercel.config.sections import cache_max_age
 from tiercel.errors import TiercelError, explained
 from tiercel.evidence.results import BatchResult
+from tiercel.evidence.task_record import FORMAT, TASKS, TaskRecord
 from tiercel.graph.plan import Plan, plan
 from tiercel.graph.run_folder import CODE, Manifest, RunFolder, prepare_state
+from tiercel.graph.scheduler import Job
+from tiercel.graph.task import PASSED, Graph, Outcome, Task
 from tiercel.snapshot import Snapshot
+from tiercel.tasks.graphs import OPEN, PREPARE
+from tiercel.tasks.run import Kind, Run
 from tiercel.words import some
 
 
@@ -51,18 +56,78 @@ def resumed_run(asked: Plan, options: Options, manifest: Manifest) -> tuple[Plan
     return earlier, resumed
 
 
-def reusable_results(plan: Plan, folder: RunFolder, manifest: Manifest) -> tuple[dict[str, BatchResult], str]:
+def task_record(plan: Plan, folder: RunFolder) -> TaskRecord:
+    """What the last run knew of its tasks. Refuses a run that lacks a task which its selectors do not bring back."""
+    record = TaskRecord()
+    with log.suppress(OSError, ValueError, msgspec.ValidationError):  # then no result that needs a task stands
+        found = versioned.parse((folder.path / TASKS).read_bytes(), FORMAT, f"The run {folder.id}")
+        record = msgspec.convert(found, TaskRecord)
+    planned = {task.name for task in plan.tasks}
+    if owed := [result.name for result in record.results if result.status != "passed" and result.name not in planned]:
+        raise TiercelError(
+            f"The last run was also to run the task {owed[0]}, and --resume runs only what tests need. "
+            "Give its command again."
+        )
+    return record
+
+
+def reusable_results(
+    plan: Plan, folder: RunFolder, manifest: Manifest, record: TaskRecord
+) -> tuple[dict[str, BatchResult], str]:
     """The results that need not run again, by project, and a line that says so. They expire as cached passes do."""
-    found, reasons = {}, set()
+    workspace, found, reasons = plan.workspace, {}, set()
+    needed = set(workspace.needed_by(id for batch in plan.batches for id in batch.project.needs))
     for batch in plan.batches:
         if result := folder.settled_result(batch):
-            if why := _why_expired(result, manifest, cache_max_age(plan.workspace.config)):
+            why = _why_expired(result, manifest, cache_max_age(workspace.config))
+            if result.status == "failed" and result.project in needed:
+                why = why or "a project that others need failed"
+            if not record.made.keys() >= _tasks_of(workspace, [result.project]):
+                why = why or "the outputs of a task that was needed are not known"
+            if why:
                 log.debug("running %s again: %s", result.project, why)
                 reasons.add(why)
                 folder.clear(batch.name)  # at once, since the manifest is about to name this Tiercel
             else:
                 found[result.project] = result
     return found, ", since ".join([f"{folder.id}: {len(found)} of {len(plan.batches)} batches stand", *reasons])
+
+
+def _tasks_of(workspace: Workspace, projects: Iterable[str]) -> set[str]:
+    ran = (id for id in projects if not workspace.projects[id].skipped)
+    return {id for id in workspace.needed_by(ran) if id in workspace.tasks}
+
+
+def remaining_graph(graph: Graph, plan: Plan, standing: Collection[str], record: TaskRecord) -> Graph:
+    """Without the projects whose results stand. The tasks run again, and the code is checked once more after them."""
+    graph = graph.without_groups(standing)
+    if plan.tasks:
+        tested = {id: record.made[id] for id in sorted(_tasks_of(plan.workspace, standing))}
+        check = Task("same-code", RequireSameCode(bool(standing), tested), needs=[OPEN], after=graph[PREPARE].after)
+        graph.add(check, needed_by=[PREPARE])
+    return graph
+
+
+class RequireSameCode(Kind, frozen=True):
+    """Takes the snapshot anew, with what the tasks wrote. Refuses to go on if standing results saw other files."""
+
+    has_results: bool
+    tested: dict[str, str]
+    """The digest of the outputs of each task that those results needed."""
+
+    def run(self, run: Run, job: Job) -> Outcome:
+        from tiercel.tasks.record import output_digests
+
+        workspace, made = run.workspace, output_digests(run)
+        if other := [id.removeprefix(TASK) for id, digest in self.tested.items() if made.get(id, digest) != digest]:
+            raise TiercelError(f"The outputs of {some(other)} changed since the last run. Run without --resume.")
+        run.folder.reopen()
+        before, run.snapshot = run.snapshot, Snapshot.take(workspace, run.folder.opened_ns)
+        if self.has_results:
+            changed = run.snapshot.differences(workspace, before.files, {run.options.junit or ""})
+            _refuse_other_code([name for name in changed if not workspace.producer_of(workspace.root / name)])
+        files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
+        return PASSED
 
 
 def _why_expired(result: BatchResult, manifest: Manifest, age: float | None) -> str | None:
@@ -85,6 +150,10 @@ def unchanged_snapshot(workspace: Workspace, folder: RunFolder, options: Options
             f"The run {folder.id} has no sound record of its code, so cannot resume. Run afresh."
         ) from None
     snapshot = Snapshot.take(workspace, folder.opened_ns)
-    if changed := snapshot.differences(workspace, tested, {options.junit or ""}):
-        raise TiercelError(f"The code changed since the last run ({some(changed)}). Run without --resume.")
+    _refuse_other_code(snapshot.differences(workspace, tested, {options.junit or ""}))
     return snapshot
+
+
+def _refuse_other_code(changed: list[str]) -> None:
+    if changed:
+        raise TiercelError(f"The code changed since the last run ({some(changed)}). Run without --resume.")

@@ -157,10 +157,11 @@ class Runner:
         run.emit(events.RunStarted(plan, budget))
         if self._options.resume:
             run.folder, run.snapshot = folder, snapshot
-            standing, note = resume.reusable_results(plan, folder, manifest)
+            record = resume.task_record(plan, folder)
+            standing, note = resume.reusable_results(plan, folder, manifest, record)
             for id, result in standing.items():
                 run.projects[id].result = result
-            graph = graph.without_groups(standing)
+            graph = resume.remaining_graph(graph, plan, standing, record)
             run.note("resume", note)
         slot_locks = workspace.state / "workers"
         self._scheduler = Scheduler(

@@ -52,6 +52,10 @@ class Prepare(Kind, frozen=True):
                 run.folder.reopen()
             run.snapshot = _take_snapshot(run)
             files.write(run.folder.path / CODE, msgspec.json.encode(run.snapshot.files))
+        if run.tasks:
+            from tiercel.tasks.record import record_tasks
+
+            record_tasks(run)
         run.recorder = Recorder(run.folder, run.result, run.budget.footprint)
         run.listeners.insert(0, run.recorder)
         run.recorder.save()

@@ -12,8 +12,9 @@ import msgspec
 
 from tiercel import files
 from tiercel.changes.impact import Affected, Impact
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import Project, Workspace, code_folders
 from tiercel.config.options import Options
+from tiercel.config.tasks import resolve_needs
 from tiercel.coverage.measured_files import has_coverage
 from tiercel.errors import EvidenceError, explained
 from tiercel.evidence.results import Problem
@@ -26,7 +27,7 @@ from tiercel.graph.task import PASSED, Graph, Outcome, Task
 from tiercel.output.display import Display
 from tiercel.output.views import ViewName
 from tiercel.runner.run import run
-from tiercel.shards import durations
+from tiercel.shards import combine, durations
 from tiercel.shards.checkout import Checkout
 from tiercel.shards.merge import JoinedProject, MergeInput
 from tiercel.shards.runs import JOINED
@@ -45,7 +46,8 @@ from tiercel.tasks.graphs import (
 )
 from tiercel.tasks.run import Kind, Run
 from tiercel.tasks.shard import new_packer
-from tiercel.words import plural
+from tiercel.tree import Subtrees
+from tiercel.words import plural, some
 
 
 def join(
@@ -72,7 +74,7 @@ def join(
 
     def merge_graph(plan: Plan, options: Options) -> Graph:
         graph = Graph(() if shards.flaws else _environment_tasks(shards))
-        add_preparation(graph)
+        add_preparation(graph, None if shards.flaws else _generators(plan))
         graph.add(Task("load-shards", load, needs=[PREPARE]), needed_by=[READY])
         add_ending(graph, READY)
         add_completeness(graph)
@@ -96,6 +98,20 @@ def _environment_tasks(shards: MergeInput) -> Iterator[Task]:
         yield Task(f"environment:{chosen.id}", ProvideEnvironment(chosen, tuple(project.id for project in projects)))
 
 
+def _generators(plan: Plan) -> Plan:
+    """The plan for the tasks that the merge runs itself, since it analyses the sources and may install their package.
+
+    Those are the ones that write among the sources or tests, and any other with outputs that a domain needs.
+    """
+    workspace = plan.workspace
+    early = [task for task in plan.tasks if task.outputs and not task.follows_tests]
+    code = Subtrees(code_folders(workspace) if early else ())
+    named = (name for domain in workspace.config.domains.values() for name in domain.needs)
+    of_domains = set(workspace.needed_by(id for id in resolve_needs(workspace, named, "") if id in workspace.tasks))
+    goals = tuple(task.id for task in early if task.id in of_domains or any(map(code.overlaps, task.outputs)))
+    return msgspec.structs.replace(plan, batches=(), goals=goals)
+
+
 class LoadShards(Kind, frozen=True):
     """Takes the place of the projects' tasks. It fails unless the shards add up to one whole run of this code."""
 
@@ -111,9 +127,14 @@ class LoadShards(Kind, frozen=True):
         files.write(run.folder.path / JOINED, msgspec.json.encode(record))
         unrelated = [Path(os.path.realpath(path)) for path in (*shards.folders, self.durations_file)]
         reach = Impact(run.workspace, run.store)
+        own = [task for task in run.tasks.values() if task.status != "pending"]
+        made = [task.name for task in own if task.status == "passed"]
+        if lacking := [task.name for task in own if task.status != "passed"]:
+            shards.flaws.append(f"The merge needs the outputs of {some(lacking)}, and could not make them here.")
         shards.compare(
-            Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected())
+            Checkout(run.workspace, run.snapshot.files, unrelated, lambda name: reach.of([name]) != Affected(), made)
         )
+        run.result.tasks = combine.of_tasks([*own, *(task for part in shards.runs for task in part.tasks)])
         shards.check_pythons({id: environment.python for id, environment in run.environments.items()})
         joined = shards.join(filtered=self.is_filtered)
         batches = [(batch, joined[batch.project.id]) for batch in plan.batches if batch.project.id in joined]
@@ -129,7 +150,7 @@ class LoadShards(Kind, frozen=True):
             run.result.merge = "error"
             if run.options.measures and has_coverage(plan):
                 remove_stale_reports(plan, run.options)
-        return Outcome.of(map(Problem, shards.flaws))
+        return Outcome.of(Problem(flaw, detail=shards.details.get(flaw, "")) for flaw in shards.flaws)
 
 
 class RecordDurations(Kind, frozen=True):

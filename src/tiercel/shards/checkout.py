@@ -32,12 +32,18 @@ class Checkout:
     """The code that the merge runs in. Logs, downloads and build products are not code, and an image may lack docs."""
 
     def __init__(
-        self, workspace: Workspace, state: dict[str, str], unrelated: Collection[Path], selects: Callable[[str], bool]
+        self,
+        workspace: Workspace,
+        state: dict[str, str],
+        unrelated: Collection[Path],
+        selects: Callable[[str], bool],
+        made: Collection[str],
     ) -> None:
         """`state` is its snapshot. `unrelated` files and folders are the merge's own inputs and outputs.
 
-        `selects` tells whether a change of a file selects any test.
+        `selects` tells whether a change of a file selects any test. `made` names the tasks that have passed here.
         """
+        self._workspace, self._made = workspace, set(made)
         self._root = root = workspace.root
         self._state = state
         self._unrelated = set(unrelated) - {root, *root.parents}
@@ -51,8 +57,14 @@ class Checkout:
         self._counts_as_code = cache(self._is_code)
         self._ignored: dict[str, bool] = {}
 
-    def differences(self, state: dict[str, str], large: dict[str, str], commit: str | None) -> list[str]:
-        """The files in which another checkout's snapshot differs from this one."""
+    def differences(
+        self, state: dict[str, str], large: dict[str, str], commit: str | None, made: Collection[str]
+    ) -> list[str]:
+        """The files in which another checkout's snapshot differs from this one. `made` names the tasks that it ran.
+
+        Of the tasks' untracked outputs only Python code counts, where both made it. The rest may be absent or
+        outdated on a side that did not need them, and a wheel or a binary is seldom the same twice.
+        """
         mine = self._state
         edited = [name for name in mine.keys() & state.keys() if not self._same(name, state[name], large.get(name))]
         found = [name for name in edited if name in self._tracked or self._counts_as_code(name)]
@@ -61,7 +73,16 @@ class Checkout:
         found += self._not_ignored(
             [name for name in unmatched if other_commit or self._counts_as_code(name) or self.is_data(name)]
         )
-        return sorted(name for name in found if not within(self._root / name, self._unrelated))
+        found = [name for name in found if name in self._tracked or not self.producer(name)]
+        both = self._made.intersection(made)
+        modules = (name for name in (*edited, *unmatched) if name.endswith(".py") and self.producer(name) in both)
+        found += filter(self._counts_as_code, modules)
+        return sorted(name for name in set(found) if not within(self._root / name, self._unrelated))
+
+    def producer(self, name: str) -> str | None:
+        """The name of the task that has this file among its outputs."""
+        task = self._workspace.producer_of(self._root / name)
+        return task.name if task else None
 
     def is_data(self, name: str) -> bool:
         """Whether it is no code, but tests may read it. Where it is missing they may skip, or have fewer cases."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import structs
 
-from tiercel.evidence.results import SETTLED, Asked, BatchResult, PieceResult, Status
+from tiercel.evidence.results import SETTLED, Asked, BatchResult, PieceResult, Status, TaskResult
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.shards.jobs import listing
 from tiercel.shards.runs import StoredRun
@@ -19,7 +19,7 @@ _BEST_FIRST: tuple[Status, ...] = (
 )  # fmt: skip
 
 
-def _severity(result: BatchResult | PieceResult) -> int:
+def _severity(result: BatchResult | PieceResult | TaskResult) -> int:
     return _BEST_FIRST.index(result.status)
 
 
@@ -98,6 +98,15 @@ def of_replicas(results: Mapping[str, BatchResult]) -> BatchResult:
         for case in result.cases:
             case.message = f"In {name}: {case.message}" if case.failed else case.message
     return _combined(list(results.values()), [piece for result in results.values() for piece in result.pieces])
+
+
+def of_tasks(results: Iterable[TaskResult]) -> list[TaskResult]:
+    """One result for each task, however many runs had it: the worst, and of passes one that was not reused."""
+    worst: dict[str, TaskResult] = {}
+    for result in results:
+        pair = (worst.get(result.name, result), result)
+        worst[result.name] = max(pair, key=lambda each: (_severity(each), not each.cached))
+    return list(worst.values())
 
 
 def _combined(results: Sequence[BatchResult], pieces: list[PieceResult]) -> BatchResult:

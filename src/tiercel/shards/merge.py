@@ -15,7 +15,8 @@ from tiercel.config.model import Workspace
 from tiercel.config.options import DEFAULTS, Options, names
 from tiercel.errors import EvidenceError, TiercelError
 from tiercel.evidence.arcs import SUFFIX
-from tiercel.evidence.results import BatchResult
+from tiercel.evidence.results import BatchResult, Problem
+from tiercel.evidence.task_record import TASKS
 from tiercel.graph.plan import Batch, plan
 from tiercel.shards import combine
 from tiercel.shards.checkout import Checkout, python_version
@@ -26,6 +27,7 @@ from tiercel.tree import within
 from tiercel.words import sentence
 
 _IMPACT_HINT = " If no test needs what it lacks, say so in an `impact` rule with selects = []."
+_TASK_HINT = " The task {} must make the same code in every checkout, and what is committed of it must be up to date."
 
 
 class JoinedProject(Struct):
@@ -61,7 +63,9 @@ class MergeInput:
         self._jobs, flaws = sort_into_jobs(runs, {error.shard for error in unusable if error.shard})
         log.debug("%d runs make %d jobs", len(runs), len(self._jobs))
         self.flaws += flaws
-        self.flaws += [f"{sentence(run)}: {fault.message}" for run in runs if run.seal for fault in run.seal.problems]
+        self.details = {f"{sentence(run)}: {fault.message}": fault.detail for run in runs for fault in _faults(run)}
+        """For some of the flaws, the end of a log."""
+        self.flaws += self.details
         plans = [plan_of(workspace, job[0]) for job in self._jobs]
         self._targeted = [{batch.project.id for batch in own.batches if batch.targets} for own in plans]
         self._expected = bool(expect)
@@ -106,12 +110,21 @@ class MergeInput:
         for job in self._jobs:
             for run in list(job):
                 large, commit = (run.seal.large, run.seal.commit) if run.seal else ({}, None)
-                if differing := checkout.differences(code := run.code(), large, commit):
+                made = {task.name for task in run.tasks if task.status == "passed"}
+                if differing := checkout.differences(code := run.code(), large, commit, made):
                     which = f"{listing(differing)} {'differ' if differing[1:] else 'differs'}"
                     lacks_only_data = all(name not in code and checkout.is_data(name) for name in differing)
                     hint = _IMPACT_HINT if lacks_only_data else ""
+                    if all(tasks := [checkout.producer(name) or "" for name in differing]):
+                        hint = _TASK_HINT.format(tasks[0])
                     self.flaws.append(f"{sentence(run)} was made from other code than this checkout: {which}.{hint}")
                     job.remove(run)
+                elif not run.tasks and self._needed_a_task(run):
+                    self.flaws.append(f"{sentence(run)} is not whole: it has no {TASKS}.")
+
+    def _needed_a_task(self, run: StoredRun) -> bool:
+        ran = (id for id, evidence in run.evidence.items() if evidence.result.status == "passed")
+        return any(need in self._workspace.tasks for id in ran for need in self._workspace.needs_of(id))
 
     def check_pythons(self, pythons: Mapping[str, Path]) -> None:
         """Refuses another version of Python than the one that ran the tests, since it counts statements differently."""
@@ -180,6 +193,14 @@ class MergeInput:
         starts = (root / os.path.relpath(start, origin) for start in result.asked.usual_starts if start)
         inside = [path for start in starts if within(Path(path := os.path.normpath(start)), [root])]
         result.asked = structs.replace(result.asked, junit=None, usual_starts=inside)
+
+
+def _faults(run: StoredRun) -> list[Problem]:
+    """What failed outside its batches. Without a seal, only its tasks' results tell."""
+    if run.seal:
+        return run.seal.problems
+    failed = (task for task in run.tasks if task.status not in ("passed", "blocked", "pending"))
+    return [Problem(f"The task {task.name} ended as {task.status}.") for task in failed]
 
 
 def _with_skipped_projects(workspace: Workspace, runs: Sequence[StoredRun]) -> Workspace:

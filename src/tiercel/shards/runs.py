@@ -17,8 +17,9 @@ import msgspec
 from tiercel import files
 from tiercel.agent import log
 from tiercel.errors import EvidenceError, TiercelError
-from tiercel.evidence import results
+from tiercel.evidence import results, task_record
 from tiercel.evidence.results import SETTLED, BatchResult, Problem
+from tiercel.evidence.task_record import TASKS, TaskRecord
 from tiercel.graph.run_folder import CODE, MANIFEST, SEAL, Manifest, tail
 from tiercel.graph.share import LISTED
 from tiercel.tree import relative
@@ -30,7 +31,7 @@ JOINED = "joined.json"
 SEAL_FORMAT = 1
 SHARD_ARCS = "shard.arcs"
 """Among a batch's blobs: the coverage of all that a shard ran of it."""
-_SEALED = (MANIFEST, CODE, "results/*.json", f"blobs/*/{LISTED}", f"blobs/*/{SHARD_ARCS}")
+_SEALED = (MANIFEST, CODE, TASKS, "results/*.json", f"blobs/*/{LISTED}", f"blobs/*/{SHARD_ARCS}")
 _DEEPEST = 4
 _LOG_LINES = 200
 
@@ -154,6 +155,9 @@ class StoredRun:
         self.evidence = {
             row.project: self._read_project(f"batch-{number:03}", row) for number, row in enumerate(rows, 1)
         }
+        has_tasks = TASKS in self.seal.files if self.seal else os.path.lexists(folder / TASKS)
+        self.tasks = self._versioned(TASKS, TaskRecord, task_record.FORMAT).results if has_tasks else []
+        """How each task of the configuration ended that it was to run."""
         self.projects = tuple(self.seal.projects if self.seal else self.evidence)
 
     def __str__(self) -> str:

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from msgspec import structs
 
-from tiercel.config.model import Project, Workspace
+from tiercel.config.model import Project, Workspace, reachable
 from tiercel.config.options import Options
 from tiercel.config.pytest_files import has_test_name
 from tiercel.graph import events
@@ -22,6 +22,7 @@ from tiercel.graph.share import Share
 from tiercel.shards import durations
 from tiercel.shards.durations import FORK_MS, Durations
 from tiercel.tree import relative, walk, within
+from tiercel.words import some
 
 EMPTY = "This shard holds no test. The merge needs its run folder all the same."
 _OPENING_MS = 300
@@ -41,7 +42,7 @@ class Shard:
         self.whole = whole
         self._durations_file = durations.path_of(whole.workspace, options)
         self.durations = durations.read(self._durations_file)
-        self.shares = shares(balanced(weights(whole, self.durations), count), index)
+        self.shares = shares(balanced(weights(whole, self.durations), count, tied(whole)), index)
         """By project, which of its test files run here."""
         own = only(whole, lambda project: project.id in self.shares)
         title = f"{whole.label}, shard {index}/{count}"
@@ -54,6 +55,8 @@ class Shard:
             basis = os.path.relpath(self._durations_file) if is_timed else "file size, with no recorded durations"
             return events.Note("shard", f"balanced by {basis}; `tiercel merge` will report and gate the coverage")
         projects = (batch.project for batch in self.whole.batches if batch.project.runs_pytest)
+        if group := next(iter(tied(self.whole)), None):
+            return events.Note("warning", f"{EMPTY} {some(group)} go to one shard, because of their needs.")
         if unsplit := next((project.id for project in projects if project.isolation == "project"), None):
             hint = f'{unsplit} is one piece, as its isolation is not "file" (see parallel in the table).'
             return events.Note("warning", f"{EMPTY} {hint}")
@@ -73,8 +76,32 @@ def shares(split: Split, shard: int) -> dict[str, Share]:
     return {project: Share(shard, owners, tuple(sorted(set(owners.values())))) for project, owners in held.items()}
 
 
-def balanced(milliseconds: dict[str, dict[str, int]], count: int) -> Split:
-    """Assigns the longest file first, each to the shard that would then end soonest."""
+def tied(plan: Plan) -> list[list[str]]:
+    """The groups of projects that needs join, also through tasks. A shard cannot wait for another's result."""
+    workspace, planned = plan.workspace, {batch.project.id for batch in plan.batches if not batch.project.skipped}
+    joins = planned | {task.id for task in plan.tasks if task.follows_tests}
+    neighbours: defaultdict[str, list[str]] = defaultdict(list)
+    for id in joins:
+        for need in joins.intersection(workspace.needs_of(id)):
+            neighbours[id].append(need)
+            neighbours[need].append(id)
+    groups = []
+    while neighbours:
+        groups.append(sorted(planned.intersection(reachable([min(neighbours)], neighbours.pop))))
+    return [group for group in groups if len(group) > 1]
+
+
+def balanced(milliseconds: dict[str, dict[str, int]], count: int, together: Collection[list[str]] = ()) -> Split:
+    """Assigns the longest file first, each to the shard that would then end soonest.
+
+    Each group of projects that must be `together` counts as one file.
+    """
+    if together:
+        grouped = {id for group in together for id in group}
+        totals = {group[0]: {group[0]: sum(sum(milliseconds[id].values()) for id in group)} for group in together}
+        found = balanced({id: own for id, own in milliseconds.items() if id not in grouped} | totals, count)
+        shards = {id: found[group[0]][group[0]] for group in together for id in group}
+        return found | {id: dict.fromkeys(milliseconds[id], shard) for id, shard in shards.items()}
     split: Split = {project: {} for project in milliseconds}
     loads = [0] * count
     opened: defaultdict[str, set[int]] = defaultdict(set)
@@ -133,6 +160,8 @@ def _sizes(workspace: Workspace, batch: Batch, recorded: dict[str, int]) -> dict
     if by_file(project):
         others = recorded.keys() - names - {COLLECTION}
         names |= {name for name in others if within(Path(os.path.normpath(workspace.root / name)), tops)}
+    # A generated file is there in one checkout and not yet in another, and all must come to the same split.
+    names = {name for name in names if not workspace.producer_of(workspace.root / name)} if workspace.tasks else names
     sizes = {name: os.path.getsize(path) for name in names if os.path.isfile(path := workspace.root / name)}
     is_whole = not by_file(project) or not sizes or project.id in recorded
     return {project.id: sum(sizes.values())} if is_whole else sizes

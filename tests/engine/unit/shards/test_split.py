@@ -2,10 +2,11 @@ import random
 
 import pytest
 
+from tiercel.api import Options, load, plan
 from tiercel.errors import TiercelError
 from tiercel.evidence.results import BatchResult, PieceResult
 from tiercel.shards import durations
-from tiercel.shards.shard import balanced, shares
+from tiercel.shards.shard import Shard, balanced, shares
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -35,6 +36,29 @@ def test_a_long_tailed_suite_is_split_near_the_best_that_its_files_allow(seed):
 
     longest = max(sum(own[name] for name in own if owners[name] == shard) for shard in range(1, 5))
     assert longest <= 1.05 * max(sum(own.values()) / 4, *own.values())
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_shard_has_the_whole_of_each_project_that_its_own_need(empty, seed):
+    chance, earlier = random.Random(seed), []
+    shop = empty.as_shop()
+    for number in range(7):
+        needs = chance.sample(earlier, min(len(earlier), chance.choice([0, 0, 1, 2])))
+        if chance.random() < 0.3:
+            shop.add_task(name := f"t{number}", "true", needs=needs)
+        else:
+            shop.table(f'[tool.tiercel.projects."{(name := f"d{number}:unit")}"]\nneeds = {needs}')
+            for _ in range(3):
+                shop.add_test(name, "pass")
+        earlier.append(name)
+    workspace, count = load(shop.root), chance.randint(2, 5)
+
+    shards = [Shard(plan(workspace), Options(shard=(index, count))).shares for index in range(1, count + 1)]
+
+    assert {id for held in shards for id in held} == workspace.projects.keys()
+    for held in shards:
+        for need in workspace.needed_by(need for id in held for need in workspace.needs_of(id)):
+            assert need in workspace.tasks or len(held[need].holders) == 1
 
 
 def test_durations_mean_the_same_however_they_are_saved(tmp_path):

@@ -19,7 +19,8 @@ _ENCODING = sys.getfilesystemencoding()
 _buffer = ctypes.create_string_buffer(_PATH_MAX + 1)
 _bytes = memoryview(_buffer).cast("B")
 _here, _there = (ctypes.c_size_t * 2)(ctypes.addressof(_buffer), _PATH_MAX), (ctypes.c_size_t * 2)()
-_read = ctypes.PyDLL(None, use_errno=True).process_vm_readv
+_libc = ctypes.PyDLL(None, use_errno=True)  # keeps the GIL, which is faster
+_read = _libc.process_vm_readv
 _ARGUMENTS = ctypes.byref(_here), ctypes.c_ulong(1), ctypes.byref(_there), ctypes.c_ulong(1), ctypes.c_ulong(0)
 
 
@@ -38,19 +39,24 @@ def memory(thread: int, address: int, size: int) -> bytes:
     return _bytes[:count].tobytes()
 
 
+def overwrite(thread: int, address: int, data: bytes) -> bool:
+    """Returns whether that was allowed."""
+    _bytes[: len(data)] = data
+    _there[0], _there[1] = address, len(data)
+    return bool(_libc.process_vm_writev(thread, *_ARGUMENTS) == len(data))
+
+
 def string(thread: int, address: int) -> str:
     """Empty for a null pointer, and for more than the kernel takes as a path."""
     if not address:
         return ""
     # The page after the string's end may not be mapped.
     text, ended, _ = memory(thread, address, min(_USUAL, _PAGE - address % _PAGE)).partition(b"\0")
-    while not ended:
-        if len(text) >= _PATH_MAX:
-            return ""
+    while not ended and len(text) < _PATH_MAX:
         start = address + len(text)
         more, ended, _ = memory(thread, start, _PAGE - start % _PAGE).partition(b"\0")
         text += more
-    return text.decode(_ENCODING, "surrogateescape")
+    return "" if len(text) >= _PATH_MAX else text.decode(_ENCODING, "surrogateescape")
 
 
 def link_to(thread: int, descriptor: int) -> str:

@@ -214,7 +214,7 @@ class Calls:
     def _move_contents(self, thread: int, old: str, new: str) -> None:
         if os.path.isdir(old) and not os.path.islink(old):
             self.paths.use("list", thread, old, False)
-            for name in os.listdir(old):
+            for name in sorted(os.listdir(old)):
                 self.paths.use("change", thread, f"{old}/{name}", False)
                 self.paths.use("write", thread, f"{new}/{name}", False)
                 self._move_contents(thread, f"{old}/{name}", f"{new}/{name}")

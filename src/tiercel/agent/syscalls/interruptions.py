@@ -41,12 +41,19 @@ class Interruptions:
 
     def set_handler(self, thread: int, number: int, action: int) -> None:
         handler, flags = struct.unpack("QQ", caller.memory(thread, action, 16))
-        if handler > _SIG_IGN and not flags & _SA_RESTART:
-            process = {int(caller.status(thread)["Tgid"][0]): caller.program_of(thread)}
-            if number in SENT and self._dormant is not None:
-                self._dormant |= process
-            else:
-                self._expose(process)
+        if handler <= _SIG_IGN or flags & _SA_RESTART:
+            return
+        program = caller.program_of(thread)
+        # dash is /bin/sh on Debian and Ubuntu, and its pipelines are often hit. It waits in `sigsuspend`, and itself
+        # repeats the calls that SIGCHLD would interrupt unobserved. So the kernel may as well repeat them all.
+        is_dash = number == signal.SIGCHLD and os.path.basename(program) == "dash"
+        if is_dash and caller.overwrite(thread, action + 8, struct.pack("Q", flags | _SA_RESTART)):
+            return
+        process = {int(caller.status(thread)["Tgid"][0]): program}
+        if number in SENT and self._dormant is not None:
+            self._dormant |= process
+        else:
+            self._expose(process)
 
     def send(self) -> None:
         self._expose(self._dormant or {})

@@ -36,6 +36,8 @@ class Listener:
     def __init__(self, machine: str) -> None:
         self.incomplete = ""
         self.hindered = False
+        self.has_ended = False
+        """Whether the command has. What it left behind is then signalled in any case."""
         self._machine = machine
         self._poll = select.poll()
         self._interruptions = Interruptions(lambda: bool(self._poll.poll(0)))
@@ -127,7 +129,8 @@ class Listener:
 
     def _withdraw(self) -> None:
         try:
-            self._interruptions.withdraw()
+            if not self.has_ended:
+                self._interruptions.withdraw()
         except Hindered as reason:
             self.give_up(reason)
 

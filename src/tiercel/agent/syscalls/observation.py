@@ -88,6 +88,8 @@ class Observation:
                     on_signal(number)
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.pid:
+                    if self._listener:
+                        self._listener.has_ended = True
                     return os.waitstatus_to_exitcode(ended[1])
 
     def has_survivors(self) -> bool:

@@ -123,7 +123,10 @@ class Paths:
         self._is_lasting, self._is_through_proc = False, True
         if link in _SELF:
             return self._resolve(f"/proc/{self._thread}", True)
-        target = os.readlink(link)
+        try:
+            target = os.readlink(link)
+        except OSError:  # of a process that has ended, or is another user's
+            return link, None
         if target[0] != "/" and ":" not in target:
             return self._resolve(f"{parent}/{target}", True)
         if target[0] != "/" or target.endswith(DELETED):
@@ -150,5 +153,5 @@ class Paths:
 def _listing(folder: str) -> str:
     try:
         return "/".join(sorted(os.listdir(folder)))
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
         return ""

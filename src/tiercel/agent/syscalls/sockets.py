@@ -32,7 +32,7 @@ class Sockets:
 
     @property
     def connections(self) -> list[str]:
-        return [address for address, port in self._outside.items() if port not in self._ports]
+        return [address for address, port in self._outside.copy().items() if port not in self._ports]
 
     def own(self, thread: int, descriptor: int) -> None:
         """Its port may be one that the kernel picks, so the socket is known by its inode."""

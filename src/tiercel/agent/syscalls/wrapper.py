@@ -32,7 +32,9 @@ def main(arguments: list[str]) -> int:
         finally:
             os._exit(0)
     os.close(inlet)
-    handlers = {number: signal.signal(number, partial(_pass_on, observer)) for number in ENDING}
+    received: list[int] = []
+    heeded = (number for number in ENDING if signal.getsignal(number) != signal.SIG_IGN)
+    handlers = {number: signal.signal(number, partial(_pass_on, observer, received)) for number in heeded}
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     if code := os.read(outlet, 16):
         if not code.endswith(b"+"):
@@ -43,6 +45,8 @@ def main(arguments: list[str]) -> int:
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
+    if received:
+        end_as(-received[0])
     for number, handler in handlers.items():
         signal.signal(number, handler)
     return run()
@@ -70,9 +74,11 @@ def _observe(run: partial[int], report: str, parent: int, mask: set[int | signal
             os.wait()
 
 
-def _pass_on(observer: int, number: int, _: object) -> None:
+def _pass_on(observer: int, received: list[int], number: int, _: object) -> None:
+    received.append(number)
     if number not in _FROM_THE_TERMINAL:
-        os.kill(observer, number)
+        with suppress(ProcessLookupError):
+            os.kill(observer, number)
 
 
 def _given_environ() -> dict[bytes, bytes]:

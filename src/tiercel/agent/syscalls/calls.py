@@ -134,7 +134,9 @@ class Calls:
         return self.paths.use(how, thread, path, follow)
 
     def _of_a_path(self, how: str, follow: bool, thread: int, a: Arguments) -> None:
-        self._use(how, thread, AT_FDCWD, string(thread, a[0]), follow)
+        path = string(thread, a[0])
+        if (how, path, follow) not in self.paths.known:  # most calls are those of `realpath`, over and over
+            self._use(how, thread, AT_FDCWD, path, follow)
 
     def _of_a_folder_and_path(self, how: str, follow: bool, flags: int | None, thread: int, a: Arguments) -> None:
         if path := string(thread, a[1]):

@@ -86,12 +86,14 @@ class Listener:
 
     def _answer_calls(self, descriptor: int) -> None:
         native, blank = table.ARCHITECTURES[self._machine], bytes(_CALL.size)
-        unpack, pack = _CALL.unpack, _ANSWER.pack
+        call, answer = bytearray(blank), bytearray(_ANSWER.size)  # `ioctl` is faster with a buffer that it may change
+        unpack, pack_into = _CALL.unpack, _ANSWER.pack_into
         handlers, moving, exposed = self._calls.handlers, self._calls.paths.moving, self._interruptions.exposed
         expected, withdrawn = None, 0
         while True:
             try:
-                key, thread, number, architecture, *arguments = unpack(ioctl(descriptor, _RECEIVE, blank))
+                call[:] = blank
+                ioctl(descriptor, _RECEIVE, call)
             except InterruptedError:
                 continue
             except FileNotFoundError:
@@ -101,6 +103,7 @@ class Listener:
                 if (withdrawn := withdrawn + 1) > 0:
                     self._withdraw()
                 continue
+            key, thread, number, architecture, *arguments = unpack(call)
             if key != expected and expected is not None and (withdrawn := withdrawn - (key - expected)) < 0:
                 self._withdraw()
             expected = key + 1
@@ -108,7 +111,6 @@ class Listener:
                 self._interruptions.receive()
             if moving:
                 moving.pop(thread, None)
-            failure = None
             try:
                 if architecture == native and number in handlers:
                     handlers[number](thread, arguments)
@@ -119,11 +121,11 @@ class Listener:
             except Unseen as reason:
                 self.give_up(reason)
             except Exception as error:
-                failure = self._explain(error, thread)
-            if failure and self._is_waiting(descriptor, key):
-                self.give_up(failure)
+                if self._is_waiting(descriptor, key):  # else its thread was killed, and the call is never made
+                    self.give_up(self._explain(error, thread))
             try:
-                ioctl(descriptor, _SEND, pack(key, _CONTINUE))
+                pack_into(answer, 0, key, _CONTINUE)
+                ioctl(descriptor, _SEND, answer)
             except FileNotFoundError:  # it was killed; or before Linux 5.19, any signal came
                 self._withdraw()
 

@@ -25,8 +25,9 @@ class Paths:
         """The state before the first use, by the way of using, the path and the real path."""
         self.moving: dict[int, tuple[str, ...]] = {}
         """By thread, the folders and links that its last call changes. When that happens is not seen."""
+        self.known: dict[tuple[str, str, bool], str] = {}
+        """The real path of each use that need not be noted again, by the arguments of `use`."""
         self._written: set[str] = set()
-        self._known: dict[tuple[str, str, bool], str] = {}
         self._folders = {"": ""}
         """The real paths of folders that exist."""
         self._walked: set[str] = set()
@@ -41,7 +42,7 @@ class Paths:
 
         Besides the ways in `Accesses`, `how` may be "change": a write that keeps some of the file's content.
         """
-        if (real := self._known.get(key := (how, path, follow))) is not None:
+        if (real := self.known.get(key := (how, path, follow))) is not None:
             return real
         self._thread, self._links, self._is_lasting, self._is_through_proc = thread, 0, True, False
         try:
@@ -68,13 +69,13 @@ class Paths:
             raise Unseen(f"it uses more than {_MOST_USES:,} paths")
         self.uses.setdefault((how, path, shown), state)
         if self._is_lasting:
-            self._known[key] = real
+            self.known[key] = real
         return real
 
     def move(self, thread: int, *reals: str) -> None:
         """A folder or a link is about to come to these places or leave them, so paths may then lead elsewhere."""
         self.moving[thread] = reals
-        self._known.clear()
+        self.known.clear()
         if not self._walked.isdisjoint(reals):
             self._folders, self._walked = {"": ""}, set()
 

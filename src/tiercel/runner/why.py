@@ -24,7 +24,7 @@ from tiercel.process import variables
 from tiercel.tree import relative
 
 if TYPE_CHECKING:
-    from tiercel.cache.commands.cache import CommandCache
+    from tiercel.cache.commands.cache import CommandCache, TaskCache
 
 
 class Explainer:
@@ -67,14 +67,19 @@ class Explainer:
         )
         return f"its environment has to be built first: {found}" if isinstance(found, str) else found
 
-    def _why_run(self, task: CommandTask, settings: object = None) -> str | None:
-        from tiercel.cache.commands.outputs import OutputError
-
+    def cache_of(self, task: CommandTask, settings: object = None) -> TaskCache | str:
+        """The cache as the task would meet it, or why it cannot be asked yet."""
         environment = self._environment(task) if task.has_virtualenv else None
         if isinstance(environment, str):
             return environment
         environ = variables.for_commands(self, task, environment, self._inherited)
-        own = self._commands.for_task(task, environ, environment, settings)
+        return self.commands.for_task(task, environ, environment, settings)
+
+    def _why_run(self, task: CommandTask, settings: object = None) -> str | None:
+        from tiercel.cache.commands.outputs import OutputError
+
+        if isinstance(own := self.cache_of(task, settings), str):
+            return own
         try:
             found = own.lookup()
             return found if isinstance(found, str) else own.outputs.obstacle(found)
@@ -86,7 +91,7 @@ class Explainer:
         return variables.inherited(release=False)
 
     @cached_property
-    def _commands(self) -> CommandCache:
+    def commands(self) -> CommandCache:
         from tiercel.cache.commands.cache import CommandCache
 
         return CommandCache(self.workspace, self._cache.store, self._cache.outputs)

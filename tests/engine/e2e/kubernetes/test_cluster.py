@@ -93,6 +93,22 @@ def test_a_failed_shard_neither_cancels_nor_retries_the_others_which_wait_for_ro
     assert (status["failedIndexes"], status["completedIndexes"], len(site.pods())) == ("0", "1,2", 3)
 
 
+def test_each_pod_makes_the_generated_source_that_its_image_and_this_checkout_lack(site, workspace):
+    site.grant("tiercel-job")
+    workspace.table('needs = ["gen"]')
+    script = "cp rates.in src/shop/rates.py; echo $$ > stamp"
+    workspace.add_task("gen", script, outputs=["src/shop/rates.py", "stamp"])
+    workspace.write("rates.in", "def rate(high):\n    if high:\n        return 19\n    return 7\n")
+    for high in (True, False):
+        workspace.add_test("shop:unit", f"from shop.rates import rate; assert rate({high})")
+    workspace.commit()
+
+    run = site.test("--job", "--image", site.build(), "--shards", 2, "--json", *QUICK)
+
+    assert (run.exit_code, run.tasks, run.json["cases"]["passed"]) == (0, {"gen": "ran"}, 2)
+    assert workspace.coverage("src/shop/rates.py")["executed_lines"] == [1, 2, 3, 4]
+
+
 def test_a_shard_that_dies_is_named_and_the_other_still_counts(site, workspace):
     site.grant("tiercel-job")
     hang = "Path('hanging').touch(); time.sleep(60)"

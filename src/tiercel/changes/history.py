@@ -97,6 +97,11 @@ def changed_paths(root: Path, since: str) -> list[str]:
     return sorted({posixpath.relpath(f"/{name}", f"/{prefix}") for name in names})
 
 
+def paths_in(root: Path, commit: str) -> set[str]:
+    """The files and folders that a commit has below `root`, relative to it."""
+    return set(os.fsdecode(answer(root, "ls-tree", "-r", "-t", "-z", "--name-only", commit)).split("\0"))
+
+
 def _unwatched(top: Path) -> Iterator[str]:
     """Changed files that git was told not to look at: `--assume-unchanged`, `--skip-worktree`, `core.ignoreStat`."""
     blobs = {}

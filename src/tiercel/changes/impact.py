@@ -16,6 +16,7 @@ from tiercel.changes.owners import Owners
 from tiercel.config.model import Project, Workspace
 from tiercel.config.paths import glob_matcher
 from tiercel.config.pytest_files import has_test_name
+from tiercel.config.schema import Env
 from tiercel.graph.selectors import select
 from tiercel.store import Store
 
@@ -32,10 +33,15 @@ class Affected(Struct, frozen=True):
     """Those that are selected whole."""
     projects: frozenset[str] = frozenset()
     everything: bool = False
+    """Whether every project is selected. It says nothing of tasks."""
+    tasks: frozenset[str] = frozenset()
 
     def __or__(self, other: Affected) -> Affected:
         return Affected(
-            self.domains | other.domains, self.projects | other.projects, self.everything or other.everything
+            self.domains | other.domains,
+            self.projects | other.projects,
+            self.everything or other.everything,
+            self.tasks | other.tasks,
         )
 
     def holds(self, project: Project) -> bool:
@@ -73,12 +79,13 @@ class Impact:
             return self._workspace.domains
         return found.domains.union(self._workspace.projects[id].domain for id in found.projects)
 
-    def of_path(self, name: str) -> Affected:
+    def of_path(self, name: str, *, is_generated: bool = False) -> Affected:
+        """What `is_generated` needs no owner or rule, since the projects that read it need its task."""
         # A changed path with domains below it is a submodule or a link.
         if name in _SELECT_EVERYTHING or name in self.owners.above_claims:
             return Affected(everything=True)
         ruled = [selected for matches, selected in self._rules if matches(name)]
-        found = self._owned(name, has_rule=bool(ruled)) | self._configured_by(name)
+        found = self._owned(name, has_rule=bool(ruled) or is_generated) | self._configured_by(name)
         for more in (*ruled, *(selected for matches, selected in self._inputs if matches(name))):
             found |= more
         return found | self._served_by(found.domains)
@@ -141,16 +148,21 @@ class Impact:
     def _inputs(self) -> list[tuple[Callable[[str], bool], Affected]]:
         readers: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for project in self._workspace.projects.values():
-            if patterns := (*project.inputs, *(project.env.build_inputs or ()), *self._required(project)):
+            commands = project.commands
+            patterns = (*project.inputs, *environment_inputs(self._workspace, project.env))
+            patterns += (*commands.inputs, *environment_inputs(self._workspace, commands.env)) if commands else ()
+            if patterns:
                 readers[patterns].add(project.id)
         return [(glob_matcher(patterns), Affected(projects=frozenset(ids))) for patterns, ids in readers.items()]
 
-    def _required(self, project: Project) -> Iterator[str]:
-        """The files and folders among its `env.requirements`."""
-        for line in project.env.requirements or ():
-            path = re.sub(r"^-[rce]\s*|^--[\w-]+[=\s]+|\[.*\]$", "", line.strip()).strip("'\"")
-            if ("/" in path or line.lstrip().startswith("-")) and os.path.exists(self._workspace.root / path):
-                yield path
+
+def environment_inputs(workspace: Workspace, env: Env) -> Iterator[str]:
+    """Its `build-inputs`, and the files and folders among its `requirements`."""
+    yield from env.build_inputs or ()
+    for line in env.requirements or ():
+        path = re.sub(r"^-[rce]\s*|^--[\w-]+[=\s]+|\[.*\]$", "", line.strip()).strip("'\"")
+        if ("/" in path or line.lstrip().startswith("-")) and os.path.exists(workspace.root / path):
+            yield path
 
 
 def _is_loaded_by_pytest(base: str) -> bool:

@@ -13,7 +13,9 @@ from watchfiles import Change, DefaultFilter
 from tiercel import files, git
 from tiercel.agent import log
 from tiercel.changes.owners import Owners
-from tiercel.config.model import Workspace
+from tiercel.changes.tasks import Reads
+from tiercel.config.model import CommandTask, Workspace
+from tiercel.config.paths import glob_matcher
 
 _RUNS_FOR_OUTPUT = 2
 _RUNS_FOR_GENERATED_CODE = 10
@@ -35,25 +37,43 @@ class Saves:
         self._echo_ends = 0.0
         self.outputs: set[str] = set()
         """What runs were seen to write: paths, and `folder/*` for ever new files there."""
+        self.added: set[str] = set()
+        """Paths that appeared, or were put in the place of others. Whoever reads it clears it."""
+        self._read: set[str] = set()
+        self._listed: set[str] = set()
+        self._patterns: set[str] = set()
+        self._made: set[str] = set()
+
+    def note_task(self, task: CommandTask, reads: Reads | None, made: Iterable[str]) -> None:
+        """After each run. What a task once read still counts, since a run of it that fails leaves no list."""
+        self._patterns.update(task.inputs)
+        self._made.update(made)
+        if reads:
+            self._read |= reads.files | reads.probed
+            self._listed |= reads.listed
 
     def expect_echo(self) -> None:
         """A line was just printed, which a `tee` may write to one of the files that changed during the last run."""
         self._echo_ends = time.monotonic() + _ECHO_SECONDS
 
     def while_idle(self, events: Iterable[tuple[Change, str]]) -> set[str]:
-        """The saves while no run is going: every write, but of files that git ignores only sources and tests."""
+        """The saves while no run is going: every write, but of ignored files only code and tasks' inputs."""
         names = self._touched(events).keys() - (self._echoing if time.monotonic() < self._echo_ends else ())
         for name in names:
             self._differs(name)
             self._streaks.pop(name, None)
             self.outputs.discard(name)
-        ignored = git.ignored(self.owners.workspace.root, names)
+        ignored = git.ignored(self.owners.workspace.root, names) - self._inputs_among(names)
         return {name for name in names if name not in ignored or self._is_code(name)}
 
     def during_run(self, events: Iterable[tuple[Change, str]]) -> set[str]:
-        """The saves during a run: not what changes in run after run, what git ignores or new files outside the code."""
-        touched = self._touched(events)
-        ignored, before, saved = git.ignored(self.owners.workspace.root, touched), self._streaks, set()
+        """The saves during a run: not tasks' outputs, nor what changes in run after run.
+
+        Of what git ignores, and of new files outside the code, only tasks' inputs count.
+        """
+        touched = self._without_tasks_outputs(self._touched(events))
+        inputs = self._inputs_among(touched)
+        ignored, before, saved = git.ignored(self.owners.workspace.root, touched) - inputs, self._streaks, set()
         self._streaks, self._echoing = Counter(), set(ignored)
         for name, added in touched.items():
             folder, is_python = name.rpartition("/")[0], name.endswith(".py")
@@ -61,7 +81,7 @@ class Saves:
             if name in ignored or not self._differs(name):
                 continue
             self._echoing.add(name)
-            if is_new and not (is_python or self._is_code(name) or self._is_tracked(name)):
+            if is_new and not (is_python or name in inputs or self._is_code(name) or self._is_tracked(name)):
                 continue
             pattern = f"{folder}/{'*.py' if is_python else '*'}".lstrip("/")
             keys = {name, pattern} if is_new else {name}
@@ -91,7 +111,26 @@ class Saves:
             fleeting = added and not os.path.lexists(path) and not self._digests.get(name)
             if not (fleeting or _is_our_stream(path) or (os.path.isdir(path) and seen == {Change.modified})):
                 found[name] = added
+        self.added.update(name for name, added in found.items() if added)
         return found
+
+    def _without_tasks_outputs(self, touched: dict[str, bool]) -> dict[str, bool]:
+        """A tracked file among the outputs is someone's, unless the task is known to have written all of it."""
+        workspace = self.owners.workspace
+        outputs = {name for name in touched if workspace.absence.generated.overlaps(workspace.root / name)}
+        tracked = set(git.files(workspace.root, "--cached") or ()) if outputs - self._made else set()
+        outputs -= tracked - self._made
+        return {name: added for name, added in touched.items() if name not in outputs}
+
+    def _inputs_among(self, names: Iterable[str]) -> set[str]:
+        """Those that a task reads, or that came or went in a folder that it lists."""
+        root, is_declared = self.owners.workspace.root, glob_matcher(self._patterns)
+
+        def is_listed(name: str) -> bool:
+            folder = name.rpartition("/")[0] or "."
+            return folder in self._listed and (name in self.added or not os.path.lexists(root / name))
+
+        return {name for name in names if name in self._read or is_declared(name) or is_listed(name)}
 
     def _differs(self, name: str) -> bool:
         """Whether a file differs from when it was last seen."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 Rules = Mapping[str, Collection[str]]
 PYTEST_ARGS = flag("pytest_args")
+NO_REF = "(no ref)"
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -86,6 +87,23 @@ allure = together(
     click.option("--allure", is_flag=True, help="Write the results for Allure, into allure-results/."),
     click.option("--allure-dir", type=click.Path(file_okay=False), help="Write them into this folder."),
 )
+
+
+def changed(about: str) -> Callable[[F], F]:
+    return click.option("--changed", is_flag=False, flag_value=NO_REF, metavar="[REF]", help=about)
+
+
+watch = together(
+    click.option("--watch", is_flag=True, help="Run again what each save affects, until Ctrl+C."),
+    click.option("--watched-without", hidden=True),  # marks each run of --watch, and lists the projects to leave out
+)
+
+
+def changed_since(chosen: Mapping[str, Any]) -> str | None:
+    """What `--changed` compares with, if it was given."""
+    if chosen["changed"] == "":
+        raise TiercelError("--changed was given an empty REF. Name a branch or a commit, or leave it out.")
+    return "HEAD" if chosen["changed"] == NO_REF else chosen["changed"]
 
 
 def options_from(chosen: Mapping[str, Any], **overrides: Any) -> Options:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 NEED_A_RUN = frozenset({*map(flag, names(needs_run=True)), "--deploy-list", "--job", "--view"})
 """The flags that ask for something which only a run can give."""
-_NO_REF = "(no ref)"
 _NO_DRIVER = "--coverage-driver nothing"
 _SHAPE_A_SELECTOR = {"--changed", "--print", "--python", "--variant"}
 _APART = {
@@ -57,16 +57,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 @click.command()
 @click.argument("selectors", nargs=-1, metavar="[SELECTOR]... [-- PYTEST ARGS]", shell_complete=flags.complete_selector)
-@click.option(
-    "--changed",
-    is_flag=False,
-    flag_value=_NO_REF,
-    metavar="[REF]",
-    help="Run what uncommitted changes select; with REF, all since the merge base, for the patch gate too.",
-)
+@flags.changed("Run what uncommitted changes select; with REF, all since the merge base, for the patch gate too.")
 @click.option("--print", is_flag=True, help="With --changed: write the selector, and run nothing.")
-@click.option("--watch", is_flag=True, help="Run again what each save affects, until Ctrl+C.")
-@click.option("--watched-without", hidden=True)  # marks each run of --watch, and lists the projects to leave out
+@flags.watch
 @flags.cells
 @click.option("--pick", is_flag=True, help="Choose what to run from a list.")
 @click.option("--failed", is_flag=True, help="Run the tests that failed when they last ran.")
@@ -120,9 +113,11 @@ def test(line: CommandLine, /, **chosen: Any) -> int:
     if cluster_flags.is_dashboard_alone(typed):
         return cluster_flags.set_up_dashboard(chosen)
     if chosen["watch"] and chosen["watched_without"] is None:
+        from tiercel.changes.selection import scope
         from tiercel.runner.watch import watch
 
-        return watch([*line.arguments, "--", *line.pytest_args], selectors, options, as_json=chosen["as_json"])
+        words, plan_of = [*line.arguments, "--", *line.pytest_args], partial(scope, selectors=selectors, cwd=Path.cwd())
+        return watch(["test", *words], plan_of, options, as_json=chosen["as_json"])
     if chosen["changed"] or chosen["watched_without"]:
         selectors, options = _narrow_to_changes(selectors, options, chosen)
     if chosen["print"]:
@@ -150,8 +145,7 @@ def parse(workspace: Workspace, arguments: list[str]) -> Request:
 
 def _options(chosen: Mapping[str, Any], typed: set[str], pytest_args: Sequence[str]) -> Options:
     """Checks the command line, and returns its `Options`."""
-    if chosen["changed"] == "":
-        raise TiercelError("--changed was given an empty REF. Name a branch or a commit, or leave it out.")
+    flags.changed_since(chosen)
     if chosen["graph"] and chosen["as_json"]:
         raise TiercelError("--graph prints Mermaid. For the plan as JSON, use --list --json.")
     if pytest_args:
@@ -180,15 +174,16 @@ def _narrow_to_changes(
 ) -> tuple[tuple[str, ...], Options]:
     """Selects what the changes affect. The REF of `--changed` is also the patch gate's base, unless one is given."""
     from tiercel.changes.selection import choose
+    from tiercel.graph.load import load
     from tiercel.output.terminal import Terminal
+    from tiercel.runner.task_files import TaskFiles
 
-    ref = chosen["changed"]
-    if ref == _NO_REF:
-        ref = "HEAD"
-    elif ref and not options.base:
+    workspace, ref = load(), flags.changed_since(chosen)
+    if ref and chosen["changed"] != flags.NO_REF and not options.base:
         options = replace(options, base=ref)
     left_out = (chosen["watched_without"] or "").split(",")
-    narrowed, note = choose(selectors, Path.cwd(), ref, left_out, gated=options.coverage)
+    reads_of = TaskFiles(workspace, options).reads
+    narrowed, note = choose(workspace, selectors, Path.cwd(), ref, reads_of, left_out, gated=options.coverage)
     if note:
         Terminal(sys.stderr).say("Changed", note)
     return narrowed, options

@@ -1,13 +1,12 @@
-"""`--watch`: runs the tests again after each save. Each run is a new process, so it inherits nothing from the last."""
+"""`--watch`: runs tests or tasks again after each save. Each run is a new process, so it inherits nothing."""
 
 from __future__ import annotations
 
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from pathlib import Path
 
 import watchfiles
 
@@ -15,22 +14,25 @@ from tiercel import git
 from tiercel.agent import log
 from tiercel.changes.owners import Owners
 from tiercel.changes.saves import Saves
-from tiercel.changes.selection import affected, scope
+from tiercel.changes.selection import Change, affected
+from tiercel.config.model import Workspace
 from tiercel.config.options import Options
 from tiercel.errors import TiercelError, explained
 from tiercel.graph.cancellation import Signals
 from tiercel.graph.load import load
+from tiercel.graph.plan import Plan
 from tiercel.output.terminal import Terminal, for_people
-from tiercel.store import Store
+from tiercel.runner.task_files import TaskFiles
 
 _QUIET_MS, _LONGEST_BURST_MS, _POLL_MS = 25, 500, 100
 Events = Iterator[set[tuple[watchfiles.Change, str]]]
+PlanOf = Callable[[Workspace], Plan]
 
 
-def watch(arguments: Sequence[str], selectors: Sequence[str], options: Options, *, as_json: bool) -> int:
-    """Runs `tiercel test` with these arguments, and again after each save that affects it, until a signal."""
+def watch(arguments: Sequence[str], plan_of: PlanOf, options: Options, *, as_json: bool) -> int:
+    """Runs `tiercel` with these arguments, and again after each save that affects their plan, until a signal."""
     workspace = load()
-    scope(workspace, selectors, Path.cwd())  # a mistake in the command ends it now
+    plan_of(workspace)  # a mistake in the command ends it now
     git.check(workspace.root)  # it tells saves from what runs write
     events = watchfiles.watch(
         workspace.root,
@@ -43,14 +45,22 @@ def watch(arguments: Sequence[str], selectors: Sequence[str], options: Options, 
     )
     outputs = filter(None, [options.junit, *(report.partition(":")[2] for report in options.coverage_report)])
     with closing(events), explained():
-        return _Watch(arguments, selectors, Saves(workspace, outputs), events, for_people(as_json)).until_signalled()
+        saves = Saves(workspace, outputs)
+        return _Watch(arguments, plan_of, options, saves, events, for_people(as_json)).until_signalled()
 
 
 class _Watch:
     def __init__(
-        self, arguments: Sequence[str], selectors: Sequence[str], saves: Saves, events: Events, terminal: Terminal
+        self,
+        arguments: Sequence[str],
+        plan_of: PlanOf,
+        options: Options,
+        saves: Saves,
+        events: Events,
+        terminal: Terminal,
     ) -> None:
-        self._arguments, self._selectors, self._saves, self._events = arguments, selectors, saves, events
+        self._arguments, self._plan_of, self._options = arguments, plan_of, options
+        self._saves, self._events = saves, events
         self._signals = Signals()
         self._terminal = terminal
         self._passed: set[str] = set()
@@ -72,35 +82,51 @@ class _Watch:
 
     def _saved_during_run(self) -> set[str]:
         known = set(self._saves.outputs)
+        with log.suppress(TiercelError):  # the run has shown it
+            self._note_files_of_tasks()
         saved = self._saves.during_run(next(self._events))
         for name in sorted(self._saves.outputs - known):
             self._say("Ignoring", f"{name}, which changes during each run, unless it is saved between runs")
         return saved
+
+    def _note_files_of_tasks(self) -> None:
+        workspace = self._saves.owners.workspace
+        if tasks := workspace.tasks and self._plan_of(workspace).tasks:
+            files = TaskFiles(workspace, self._options)
+            for task in tasks:
+                self._saves.note_task(task, files.reads(task), files.made(task))
 
     def _say(self, label: str, text: str) -> None:
         self._terminal.say(label, text)
         self._saves.expect_echo()
 
     def _needs_run(self, saved: set[str]) -> bool:
+        subject = "test"
         try:
             workspace = load()
             self._saves.owners = Owners(workspace)
-            found, why = affected(workspace, sorted(saved), Store(workspace.store_dir))
+            planned, added = self._plan_of(workspace), self._saves.added
+            change = Change(sorted(saved), lambda name: name not in added)
+            found, why = affected(planned, change, TaskFiles(workspace, self._options).reads)
             selected = {project.id for project in workspace.projects.values() if found.holds(project)}
             self._passed -= selected
-            planned = scope(workspace, self._selectors, Path.cwd())
-            due = self._is_broken or found.everything or not found.domains.isdisjoint(planned.domains)
-            due = due or any(batch.project.id in selected for batch in planned.batches)
+            if planned.goals:
+                due, subject = not found.tasks.isdisjoint(planned.goals), "task"
+            else:
+                due = found.everything or not found.domains.isdisjoint(planned.domains)
+                due = due or any(batch.project.id in selected for batch in planned.batches)
+            due = due or self._is_broken
         except TiercelError as error:
             log.debug("running, so that the run shows this error: %s", error)
             self._passed, why, due = set(), min(saved), True
-        self._say("Saved", why if due else f"{why}: no selected test is affected")
+        self._saves.added.clear()
+        self._say("Saved", why if due else f"{why}: no selected {subject} is affected")
         return due
 
     def _run(self) -> None:
-        """Runs `tiercel test` in a session of its own, so that each signal reaches it once: from here."""
+        """Runs the command in a session of its own, so that each signal reaches it once: from here."""
         without = f"--watched-without={','.join(sorted(self._passed))}"
-        command = [sys.executable, "-P", "-m", "tiercel", "test", without, *self._arguments]
+        command = [sys.executable, "-P", "-m", "tiercel", self._arguments[0], without, *self._arguments[1:]]
         with subprocess.Popen(command, start_new_session=True) as process:
             passed_on = 0
             while process.returncode is None:

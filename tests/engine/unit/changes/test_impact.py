@@ -14,10 +14,12 @@ from support.workspace import REPOSITORY
 from tiercel.changes import scan
 from tiercel.changes.impact import Impact
 from tiercel.changes.imports import Crossing, crossings
-from tiercel.changes.selection import affected, narrowed
+from tiercel.changes.selection import Change, affected, narrowed
+from tiercel.config.options import Options
 from tiercel.errors import TiercelError
 from tiercel.graph.load import load
 from tiercel.graph.plan import plan
+from tiercel.runner.task_files import TaskFiles
 from tiercel.store import Store
 
 IMPORTS = [
@@ -41,7 +43,9 @@ def repo(empty):
 
 def chosen(repo, *names, selectors=()):
     workspace = load(repo.root)
-    return " ".join(narrowed(plan(workspace, selectors), affected(workspace, names, Store(workspace.store_dir))[0]))
+    planned = plan(workspace, selectors)
+    found, _ = affected(planned, Change(names, lambda name: True), TaskFiles(workspace, Options()).reads)
+    return " ".join(narrowed(planned, found))
 
 
 def test_each_kind_of_path(repo):

@@ -150,11 +150,12 @@ def _matching_names(names: tuple[str, ...], patterns: tuple[str, ...]) -> list[s
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-def for_service(run: Run, home: tuple[Project, Environment] | None, own: Mapping[str, str]) -> dict[str, str]:
+def for_service(run: Run, home: tuple[Runnable, Environment] | None, own: Mapping[str, str]) -> dict[str, str]:
     """With a `home`, a service gets the variables of that project's tests, but is never kept to loopback."""
     environ = inherited(run.options.release)
     if home:
-        project, environment = structs.replace(home[0], loopback=False), home[1]
+        project, environment = home
+        project = structs.replace(project, loopback=False) if project.loopback else project
         environ = for_batch(run, project, environment)
         environ |= python_path(run, project, environ, "") | _for_worker(project, run.folder.id, "0", "")
     if secrets.secret_names(run.workspace):

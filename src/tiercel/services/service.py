@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from tiercel.agent.log import suppress
-from tiercel.config.model import Project
+from tiercel.config.model import Runnable
 from tiercel.environments.pool import Environment
 from tiercel.evidence.results import Problem
 from tiercel.graph.budget import size
@@ -27,7 +27,7 @@ from tiercel.services.settings import Settings, Unavailable, search_path
 
 _GRACE = 5.0
 _NOT_FOUND = 127
-Home = tuple[Project, Environment]
+Home = tuple[Runnable, Environment]
 """The project whose virtualenv, `pythonpath` and variables a service borrows."""
 
 

@@ -27,13 +27,13 @@ _PAUSE = 0.02
 
 class Services:
     def __init__(self, plan: Plan, environments: Mapping[str, Environment]) -> None:
-        """`environments` are by project, and need be complete only when the first service starts."""
+        """`environments` are by project or task, and need be complete only when the first service starts."""
         self._environments = environments
         self._configs = plan.workspace.config.services
         self._folder = plan.workspace.state / "services"
-        self._projects = [batch.project for batch in plan.batches if not batch.project.skipped]
-        users: list[Runnable] = [*self._projects, *plan.tasks]
-        self._users = Counter(name for user in users for name in user.requires)
+        projects = [batch.project for batch in plan.batches if not batch.project.skipped]
+        self._runnables: list[Runnable] = [*projects, *plan.tasks]
+        self._users = Counter(name for user in self._runnables for name in user.requires)
         self._known: dict[str, Service] = {}
         self._stopping: list[threading.Thread] = []
         self._fixed_ports, self._has_fixed_ports = Lock(self._folder / "fixed-ports"), False
@@ -112,8 +112,8 @@ class Services:
 
     def _home(self, name: str) -> Home | None:
         """An advisory cell lends its virtualenv last, since its faults must not reach other projects."""
-        users = [project for project in self._projects if name in project.requires and project.id in self._environments]
-        lender = min(users, key=lambda project: project.advisory, default=None)
+        users = [user for user in self._runnables if name in user.requires and user.id in self._environments]
+        lender = min(users, key=lambda user: user.advisory, default=None)
         return (lender, self._environments[lender.id]) if lender else None
 
     def failures(self, project: Runnable, *, closely: bool = False) -> list[Problem]:

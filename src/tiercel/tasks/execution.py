@@ -89,9 +89,11 @@ class Execution:
         if isinstance(found, Entry) and cache.outputs.are_those_of(found):
             return found
         if self._task.outputs:
-            if self._lock():
+            record = cache.record
+            self._lock()
+            cache.reload()
+            if cache.record != record:  # another run had the outputs
                 self._run.files_may_have_changed()
-                cache.reload()
                 found = cache.lookup()
             if isinstance(found, Entry):
                 try:
@@ -117,10 +119,14 @@ class Execution:
         if not task.cwd.is_dir():
             raise OutputError(f"The folder {relative(task.cwd, run.workspace.root)} of {task.name} does not exist.")
         cache.drop_misled_tool_caches()
+        self._edited = cache.outputs.edited()
         self._earlier = copy.copy(cache.record)
         # An edited file must outlast a killed run, and so the run's folder.
-        self._aside = run.workspace.state / "edited" / f"{run.folder.id}-{task.name}"
-        self._edited = cache.outputs.set_aside(self._aside) if task.outputs else []
+        place = run.workspace.state / "edited" if self._edited else self._scratch
+        self._aside = place / f"{run.folder.id}-{task.name}"
+        if task.outputs:
+            cache.outputs.set_aside(self._aside)
+            cache.save_record()
         served = run.services.variables(task.requires) if task.requires else {}
         with Worker(run.context, supervisor, task, self._output, served) as worker:
             self._private.append(str(worker.temp))
@@ -196,19 +202,18 @@ class Execution:
             return file.read(_LOG_BYTES).decode(errors="replace")
         return ""
 
-    def _lock(self) -> bool:
-        """Takes the task's outputs for this run. Returns whether another run had them."""
+    def _lock(self) -> None:
+        """Takes the task's outputs for this run."""
         lock = Lock(self._run.workspace.state / "tasks" / "locks" / self._task.name)
         self._held.callback(lock.release)
         if lock.acquire(wait=False):
-            self._cache.reload()
-            return False
+            return
         self._run.note("warning", f"{self._task.name} waits for another run to finish with its outputs.")
         while not lock.acquire(wait=False):
             if self._run.cancellation.is_stopping:
                 raise OutputError(f"The task {self._task.name} was still waiting for another run.")
             time.sleep(_PAUSE)
-        return True
+        self._run.files_may_have_changed()
 
     @cached_property
     def _scratch(self) -> Path:
@@ -282,5 +287,5 @@ class Execution:
                 (kept / name).parent.mkdir(parents=True, exist_ok=True)
                 old.rename(kept / name)
                 where = relative(kept / name, root)
-                self.warnings.append(f"{name} was edited since {self._task.name} made it. That version is in {where}.")
+                self.warnings.append(f"{name} was not as {self._task.name} last left it. That version is in {where}.")
         shutil.rmtree(self._aside, ignore_errors=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
@@ -169,7 +170,7 @@ class Run:
     def services(self) -> Services:
         from tiercel.services.services import Services
 
-        services = Services(self.plan, self.environments)
+        services = Services(self.plan, ChainMap(self.environments, self.task_environments))
         self.cleanup.callback(services.close)
         return services
 

@@ -138,6 +138,8 @@ class TaskCache:
             return self.disabled or "this run takes nothing from the cache"
         if self.record.has_failed:
             return "its last run did not pass"
+        if self.record.others is not None:
+            return "its last run did not end"
         index, reasons = self._index(), []
         for entry in index.entries:
             try:

@@ -67,6 +67,8 @@ class Record(Struct):
     folders: list[str] = []
     wanted_folders: list[str] = []
     """The outputs that its command fails without, since it writes into them and does not make them."""
+    others: list[str] | None = None
+    """While it runs, and so after a killed run: what lay among its outputs as it began."""
     has_failed: bool = False
     """Whether its last run did not pass. No earlier pass counts then, even in a cache that cannot be written."""
     unobservable: tuple[str, str] | None = None

@@ -97,6 +97,7 @@ class Observed:
         self._check_writes(states)
         own_caches = {top for path in self._written if (top := self._cache_of(path)) and top.startswith(self._root)}
         read = set(self.files_read())
+        listed = {use.real for use in self._uses if use.how == "list"}
         found: Inputs = defaultdict(dict)
         for use in self._uses:
             if use.how == "write" or use.real in made or self._is_temporary(use.real):
@@ -104,6 +105,8 @@ class Observed:
             # A link that it made itself, or that is gone with its TMPDIR, stands for what it led to.
             is_own_link = use.path != use.real and (_is_in(use.path, self._private) or self._made(use.path, made))
             path = use.real if is_own_link or use.path.startswith(_OF_THE_HOST) else use.path
+            if use.how == "stat" and os.path.dirname(use.real) in listed and states.is_by_product(use.real):
+                continue  # a walk of the tree, as mypy makes, asks about all that it comes upon
             if access := self._access(use, own_caches, read):
                 self._check_steady(use, path, states)
                 found[access][states.name(path)] = states.of(access, states.name(path))

@@ -84,20 +84,27 @@ class Outputs:
         self._record.files, self._record.folders = entry.outputs, entry.folders
         return None if all(map(os.path.lexists, self._task.outputs)) else "one of its outputs is gone"
 
-    def set_aside(self, scratch: Path) -> list[str]:
-        """Moves what the task made last time to `scratch`, so that it starts as in a fresh checkout.
+    def edited(self) -> list[str]:
+        """The files that differ from what the task made. What came during a killed run may be its work, or not."""
+        record = self._record
+        self._refuse_links_out(record.files)
+        if record.others is not None:
+            others = set(record.others)
+            left = {name: state for name, state in self._scan() if name not in others}
+            record.files = {name: Output("") for name in left if left[name] != "folder"} | record.files
+            record.folders = sorted({*record.folders, *(name for name in left if left[name] == "folder")})
+        now = ((name, self._states().output(name)) for name in record.files)
+        return [name for name, found in now if found and found.content != record.files[name].content]
 
-        Returns those of the files that were edited since.
-        """
-        self._refuse_links_out(self._record.files)
-        now = {name: found for name in self._record.files if (found := self._states().output(name))}
-        self._move(now, self._root, scratch)
+    def set_aside(self, scratch: Path) -> None:
+        """Moves what the task made last time to `scratch`, so that it starts as in a fresh checkout."""
+        self._move([name for name in self._record.files if os.path.lexists(self._root / name)], self._root, scratch)
         self._remove_folders()
         for folder in self._task.folders:
             folder.mkdir(parents=True, exist_ok=True)
         self._before = dict(self._scan())
+        self._record.others = list(self._before)
         self.make_wanted_folders()
-        return [name for name, found in now.items() if found.content != self._record.files[name].content]
 
     def make_wanted_folders(self) -> None:
         for name in self._record.wanted_folders:
@@ -115,6 +122,7 @@ class Outputs:
         outputs = ((name, self._states().output(name)) for name in own)
         self._record.files = {name: found for name, found in outputs if found and any(found.content)}
         self._record.folders = sorted(name for name, state in changed.items() if state == "folder")
+        self._record.others = None
         return [name for name in files if name not in self._record.files]
 
     def undo(self, earlier: Record, scratch: Path) -> None:

@@ -9,10 +9,11 @@ from functools import cache
 
 from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look
 from tiercel.cache.commands.entries import Access, Output
-from tiercel.changes.tool_files import is_tool_file
+from tiercel.changes.tool_files import is_tool_file, is_tool_path
 from tiercel.config.model import Workspace
 from tiercel.config.paths import find_glob
 from tiercel.snapshot import SavedDigests
+from tiercel.tree import above
 
 
 class PathStates:
@@ -76,6 +77,12 @@ class PathStates:
         if path in self._ways:
             return all(self.is_hidden(entry.path) for entry in entries(path, ()) or ())
         return os.path.exists(f"{path}/{CACHE_TAG}")
+
+    def is_by_product(self, path: str) -> bool:
+        """Whether it is a report of Tiercel's, or a file that another tool leaves as it works."""
+        if not path.startswith(self.root) or self._workspace.producer_of(path):
+            return False
+        return is_tool_path(self.name(path)) or any(top in self._own for top in (path, *above(path, os.sep)))
 
     def matching(self, patterns: Iterable[str]) -> dict[str, list[str]]:
         """By pattern, the names of the files that it matches or holds."""

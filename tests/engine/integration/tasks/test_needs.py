@@ -99,6 +99,7 @@ def test_a_service_is_prepared_when_ready_and_after_each_reset_with_what_it_need
         workspace.add_test(project, "from ask import ask; assert ask('hi') == '2'")
         requiring(workspace, "counter", project)
     workspace.add_task("dump", """cd src; python -c 'import ask; assert ask.ask("hi") == "2"'""", requires=["counter"])
+    workspace.table('env = { pythonpath = ["src"] }')
 
     assert workspace.tiercel("test").statuses == {"shop:unit": "passed", "shop:e2e": "passed"}
     assert [workspace.run_tasks("dump").tasks["dump"] for _ in range(2)] == ["ran", "ran"]
@@ -159,7 +160,7 @@ def test_a_task_is_held_to_its_time_and_the_memory_budget_and_leaves_no_process(
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_what_a_stopped_task_wrote_is_never_taken_for_its_output(workspace, number):
     workspace.write("word.txt", "one\n")
-    script = "echo half > out/a; if grep -q two word.txt; then touch waiting; sleep 60; fi; cp word.txt out/a"
+    script = "echo half > out/a; if grep -q two word.txt; then touch out/b waiting; sleep 60; fi; cp word.txt out/a"
     workspace.add_task("gen", script, outputs=["out/"])
     assert workspace.run_tasks("gen").exit_code == 0
     workspace.write("word.txt", "two\n")

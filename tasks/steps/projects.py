@@ -53,15 +53,15 @@ def put(path: Path, text: str | None) -> None:
 
 
 def install_tools(work: Path) -> dict[str, str]:
-    """Returns the variables under which commands find them. It leaves hatchling in uv's cache too."""
+    """Returns the variables under which commands find them. uv gets a cache of its own, with hatchling in it."""
     python, node = work / "tools/python", work / "tools/node"
+    variables = {"UV_CACHE_DIR": str(work / "tools/uv")}
     node.mkdir(parents=True, exist_ok=True)
-    if not python.exists():
-        run([tool("uv"), "venv", "--no-project", "--python", sys.executable, python], work)
-    run([tool("uv"), "pip", "install", "--compile-bytecode", "--python", python, *REQUIREMENTS], work)
+    run([tool("uv"), "venv", "--clear", "--no-project", "--python", sys.executable, python], work)
+    run([tool("uv"), "pip", "install", "--compile-bytecode", "--python", python, *REQUIREMENTS], work, variables)
     run(["npm", "install", "--no-fund", "--no-audit", "--prefix", node, *PACKAGES], work)
     folders = (python / "bin", node / "node_modules/.bin", Path(tool("uv")).parent, os.environ["PATH"])
-    return {"PATH": os.pathsep.join(map(str, folders))}
+    return variables | {"PATH": os.pathsep.join(map(str, folders))}
 
 
 def _fillers(name: str, text: str) -> dict[str, Versions]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import chain
@@ -18,39 +17,17 @@ from tiercel.agent.observer.look import CACHES
 from tiercel.config import paths
 from tiercel.config.model import Workspace
 from tiercel.config.packages import canonical, read_lock, read_package
-from tiercel.config.reading import section, text_of
-from tiercel.environments import requirements
+from tiercel.config.reading import section
+from tiercel.environments import interpreters, requirements
+from tiercel.environments.builds.build import Build, Local
+from tiercel.environments.builds.records import Records
 from tiercel.environments.indexes.declared import Declaration, Index
 from tiercel.environments.indexes.finding import Finder
-from tiercel.environments.recipe import Recipe
+from tiercel.environments.recipe import Recipe, sources_of
 from tiercel.tree import relative, walk
 from tiercel.words import some
 
-_NATIVE = (
-    ".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inc", ".m", ".mm", ".cu", ".cuh", ".S",
-    ".pyx", ".pxd", ".pxi", ".pyx.in", ".pyx.tp", ".pxi.in", ".i", ".rs", ".zig", ".f", ".f90", ".F90", ".pyf",
-    ".cmake",
-)  # fmt: skip
-_BUILD_FILES = frozenset({"Cargo.toml", "Cargo.lock", "CMakeLists.txt", "meson.build", "meson.options"})
-_METADATA_FILES = ("setup.py", "setup.cfg", "MANIFEST.in", "hatch.toml", "hatch_build.py", "uv.toml", "poetry.lock")
-_VERSION_FILES = ("__init__.py", "__about__.py", "__version__.py", "_version.py", "version.py")
-_VERSION = re.compile(r"^_*version\w*\s*[:=].*", re.MULTILINE | re.IGNORECASE)
-
-
-class Local(msgspec.Struct, frozen=True):
-    """A package that was installed from a folder."""
-
-    name: str
-    folder: str
-    editable: bool
-
-
-class Native(msgspec.Struct, frozen=True):
-    """A package's native code: the digests of its sources, and what was built from them."""
-
-    sources: dict[str, str]
-    built: dict[str, str]
-    """The extension modules that an editable install left among the sources, with size and time."""
+_OF_RESOLVING = ("name", "version", "requires-python", "dependencies", "optional-dependencies", "dynamic")
 
 
 class Inputs:
@@ -62,10 +39,11 @@ class Inputs:
         self.package = cache(read_package)
         self.indexes = Finder(workspace.root, self.package)
         self.mirrors: dict[tuple[str, ...], list[Index]] = {}
-        self.native = cache(self.read_native)
+        self.builds = Records(workspace)
+        self.interpreter = cache(interpreters.identity)
+        self.build_settings = cache(self._read_build_settings)
         self._metadata = cache(self._read_metadata)
         self._locked = cache(self._read_locked)
-        self._layout = cache(self._read_layout)
 
     def declared(self, recipe: Recipe) -> dict[str, str]:
         """What is known to matter before anything is installed, each under a name that a person can read."""
@@ -84,7 +62,7 @@ class Inputs:
                 found |= self._digests(self._below(match) if match.is_dir() else [match])
         if recipe.lock:
             found |= self._locked(self._root / recipe.lock)
-        return found | self.shipped(recipe) if recipe.has_wheel else found
+        return found
 
     @cached_property
     def _uv_settings(self) -> dict[str, str]:
@@ -92,8 +70,8 @@ class Inputs:
         table = section(self.package(self._root).declared, "tool", "uv")
         return self._digests([self._root / "uv.toml"]) | ({"[tool.uv]": _hash(table)} if table else {})
 
-    def shipped(self, recipe: Recipe) -> dict[str, str]:
-        """All that a wheel could be built from: its folder without the tests, and its sources' hidden files."""
+    def shippable(self, recipe: Recipe) -> dict[str, str]:
+        """What a wheel may hold copies of: its folder without the tests, and its sources' hidden files."""
         folder = self._root / (recipe.package or ".")
         found = {
             path
@@ -107,47 +85,23 @@ class Inputs:
         return self._digests(path for path in found if not path.parent.name.endswith(".egg-info"))
 
     def installed(self, local: Local) -> dict[str, str]:
-        """What matters of a package that was installed from a folder."""
-        folder = self._root / local.folder
-        indexes = _of_indexes(self.indexes.of_package(folder))
-        if not local.editable:
-            copied = (path for path in self._below(folder) if not path.parent.name.endswith(".egg-info"))
-            return self._digests(copied) | indexes
-        return self._metadata(folder) | self.native(folder).sources | self._layout(folder) | indexes
+        """What uv itself takes from a package that came from a folder. What its backend takes is in `builds`."""
+        folder = self.folder(local)
+        return self._metadata(folder) | _of_indexes(self.indexes.of_package(folder))
 
-    def layout_once_built(self, folder: Path) -> dict[str, str]:
-        """Reads the layout again, because a build may have written a package's version into its sources."""
-        self._layout.cache_clear()
-        return self._layout(folder)
+    def folder(self, local: Local) -> Path:
+        return Path(os.path.normpath(self._root / local.folder))
 
-    def _read_layout(self, folder: Path) -> dict[str, str]:
-        """Some backends point an editable install at the top-level packages that there are at the time.
+    def last_build(self, local: Local, python: Path) -> tuple[Build | None, str | None]:
+        """A package's last build for this interpreter, and why that no longer holds, if so."""
+        build = self.builds.last(local, self.interpreter(python))
+        return build, self.builds.why_stale(build, self.build_settings(local))
 
-        A version that is not in pyproject.toml is taken from the code, and stays in the installed metadata.
-        """
-        tops = sorted(path for pattern in ("*", "src/*") for path in folder.glob(f"{pattern}/__init__.py"))
-        name = relative(folder, self._root)
-        found = {f"the list of packages in {name}/": _hash(list(map(str, tops)))}
-        if self.package(folder).dynamic_version:
-            code = [top.with_name(file) for top in tops for file in _VERSION_FILES]
-            code += sorted([*folder.glob("*.py"), *folder.glob("src/*.py")])
-            stated = [line for path in code for line in _VERSION.findall(text_of(path))]
-            whole = [text_of(folder / file) for file in ("VERSION", "VERSION.txt", "version.txt")]
-            found[f"the version of the package in {name}/"] = _hash([*stated, *whole])
-        return found
-
-    def read_native(self, folder: Path) -> Native:
-        sources, built = [], {}
-        for here, _, names in walk(folder, {*self._outputs(folder), str(folder / "dist")}):
-            for name in names:
-                stem, suffix = os.path.splitext(name)
-                if suffix in (".so", ".pyd"):
-                    stat = os.lstat(os.path.join(here, name))
-                    built[relative(Path(here, name), self._root)] = f"{stat.st_size} {stat.st_mtime_ns}"
-                elif is_native(name):
-                    generated = suffix in (".c", ".cpp", ".h") and f"{stem}.pyx" in names
-                    sources += [] if generated else [Path(here, name)]
-        return Native(self._digests(sources), built)
+    def _read_build_settings(self, local: Local) -> str:
+        """The sources tell setuptools which of the root's folders are packages."""
+        package = self.package(self._root)
+        is_told = local.folder == "." and package.discovers_packages
+        return _hash([self._uv_settings, list(map(str, sources_of(self._workspace, package))) if is_told else []])
 
     def _outputs(self, folder: Path) -> set[str]:
         return {*self._written, *(str(folder / name) for name in ("build", "target"))}
@@ -164,16 +118,14 @@ class Inputs:
             yield from (Path(path) for path in kept if path not in self._written)
 
     def _read_metadata(self, folder: Path) -> dict[str, str]:
-        package = self.package(folder)
-        others = [folder / name for name in _METADATA_FILES]
-        if package.buildable and package.dynamic_dependencies:
-            others += requirements.find_files(folder, requirements.OF_BUILDS)
-            dynamic = section(package.declared, "tool", "setuptools", "dynamic")
-            for entry in (dynamic.get("dependencies"), *section(dynamic, "optional-dependencies").values()):
-                named = entry.get("file", ()) if isinstance(entry, dict) else ()
-                others += (folder / name for name in ([named] if isinstance(named, str) else named))
-        found = {relative(folder / "pyproject.toml", self._root): _hash(package.declared)}
-        return found | self._digests(others)
+        """What uv resolves by. If a backend is to supply any of that, it is among the results of a build."""
+        declared = self.package(folder).declared
+        tables = [
+            [section(declared, "project").get(key) for key in _OF_RESOLVING],
+            *(section(declared, *keys) for keys in (["dependency-groups"], ["tool", "uv"])),
+        ]
+        found = {relative(folder / "pyproject.toml", self._root): _hash(tables)}
+        return found | self._digests([folder / "uv.toml", folder / "poetry.lock"])
 
     def _read_locked(self, lock: Path) -> dict[str, str]:
         """Any member's manifest can make the lock stale."""
@@ -184,11 +136,6 @@ class Inputs:
 
     def _digests(self, candidates: Iterable[Path]) -> dict[str, str]:
         return {relative(path, self._root): files.digest(path) for path in candidates if path.is_file()}
-
-
-def is_native(name: str) -> bool:
-    """Whether a file of this name is built into an extension module, or says how."""
-    return name.endswith(_NATIVE) or name in _BUILD_FILES
 
 
 def _of_indexes(declarations: Iterable[Declaration]) -> dict[str, str]:
@@ -222,7 +169,7 @@ def from_folders(prefix: Path, root: Path) -> Iterator[Local]:
     for name, origin in _origins(prefix):
         if "dir_info" in origin:
             folder = relative(url2pathname(urlsplit(origin["url"]).path), root)
-            yield Local(name, folder, origin["dir_info"].get("editable", False))
+            yield Local(canonical(name), folder, "editable" if origin["dir_info"].get("editable") else "copy")
 
 
 def from_index(prefix: Path) -> set[str]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
@@ -19,7 +18,8 @@ from tiercel.agent import log
 from tiercel.config.model import Runnable, Workspace
 from tiercel.config.products import with_present_products, with_products
 from tiercel.environments import interpreters
-from tiercel.environments.inputs import Inputs, Local, Native, changes, from_index
+from tiercel.environments.builds.build import Local
+from tiercel.environments.inputs import Inputs, changes, from_index
 from tiercel.environments.recipe import Recipe, recipe, recipe_key
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock, is_held
@@ -45,7 +45,8 @@ class Stamp(msgspec.Struct, frozen=True):
     project: str
     interpreter: str
     inputs: dict[str, str]
-    locals: list[Local]
+    packages: list[tuple[Local, str]] | None = None
+    """Those that came from folders, each with the digest of what was installed."""
     homes: frozenset[str] = frozenset()
     """The domains' roots at the time."""
 
@@ -72,7 +73,7 @@ class Environments:
         if wanted not in self._ready:
             # One lock for all footprints: an editable build writes into the sources, which they share.
             with Lock(self._home.parent / "lock"):
-                found = self._search(wanted)
+                found = self._search(wanted, project)
                 if not isinstance(found, Environment):
                     found = self._build(wanted, project, found or self._why_new(wanted, project))
                 assert found.prefix
@@ -102,36 +103,55 @@ class Environments:
             self._recipes[key] = msgspec.structs.replace(found, home=relative(home, root))
         return self._recipes[key]
 
-    def _search(self, wanted: Recipe) -> Environment | str | None:
-        """An environment that fits the recipe, or why the one that was built for it no longer does, if there is one."""
+    def _search(self, wanted: Recipe, project: Runnable | None = None) -> Environment | str | None:
+        """An environment that fits the recipe, or why the one that was built for it no longer does, if there is one.
+
+        Given the `project` that needs it, this builds the packages whose inputs changed, to see if they come out alike.
+        """
         names, fingerprint = os.listdir(self._home) if self._home.is_dir() else (), wanted.fingerprint
         folders = (self._home / name for name in sorted(names) if name.startswith(fingerprint))
         reasons = []
         for folder in filter(Path.is_dir, folders):
-            if (reason := self._why_stale(folder, wanted)) is None:
+            if (reason := self._why_stale(folder, wanted, project)) is None:
                 log.debug("the environment %s is up to date", folder)
                 return Environment(interpreters.python_of(folder), folder)
             log.debug("the environment %s is stale: %s", folder, reason)
             reasons.append(reason)
         return reasons[0] if reasons else None
 
-    def _why_stale(self, folder: Path, wanted: Recipe) -> str | None:
+    def _why_stale(self, folder: Path, wanted: Recipe, project: Runnable | None) -> str | None:
         stamp = _read(folder / _STAMP, Stamp)
         if stamp is None:
             return "its last build failed or was cut short"
+        if stamp.packages is None:
+            return "another version of Tiercel built it"
         if stamp.interpreter != self._interpreter(folder, wanted):
             return "its interpreter changed"
         now = self._inputs.declared(wanted)
-        for local in stamp.locals:
+        for local, _ in stamp.packages:
             now |= self._inputs.installed(local)
         if changed := changes(stamp.inputs, now):
             return changed
         if names := self._newly_local(folder, wanted, stamp):
             return f"the workspace now holds {some(names)}"
-        for local, record in self._builds(stamp.locals):
-            if _read(record, Native) != self._inputs.native(self._workspace.root / local.folder):
-                return f"the extension modules of {local.name} are not those of its sources"
-        return None
+        reasons = (self._why_package_differs(folder, wanted, project, *package) for package in stamp.packages)
+        return next(filter(None, reasons), None)
+
+    def _why_package_differs(
+        self, folder: Path, wanted: Recipe, project: Runnable | None, local: Local, installed: str
+    ) -> str | None:
+        build, reason = self._inputs.last_build(local, interpreters.python_of(folder))
+        if build and not reason:
+            if project:
+                self._inputs.builds.save(local)
+            return None if installed in build.results else f"the package {local.name or local.folder} has changed"
+        if not project or local.way in ("wheel", "metadata"):
+            return reason
+        from tiercel.environments.install import Installer
+
+        self._tell(f"package {local.name} ({reason})")
+        result = Installer(self._workspace, self._inputs, wanted, folder, project.id).build_aside(local)
+        return None if result == installed else reason
 
     def _newly_local(self, folder: Path, wanted: Recipe, stamp: Stamp) -> list[str]:
         """The packages that it has from an index, and that have become a domain's since."""
@@ -170,16 +190,12 @@ class Environments:
         self._tell(f"environment of {project.id} ({reason})")
         self._prune()
         _remove(folder)
-        folder.mkdir(parents=True)
-        declared = self._inputs.declared(wanted)
-        found, installed = installer.install(interpreter)
-        for local, record in self._builds(found):
-            before = self._inputs.native(root / local.folder)
-            before.built.clear()
-            before.built.update(self._inputs.read_native(root / local.folder).built)
-            files.write(record, msgspec.json.encode(before))
+        inputs = self._inputs.declared(wanted)
+        packages = installer.install(interpreter)
+        for local in packages:
+            inputs |= self._inputs.installed(local)
         identity = self._interpreter(folder, wanted)
-        stamp = Stamp(bare, project.id, identity, declared | installed, found, self._homes)
+        stamp = Stamp(bare, project.id, identity, inputs, list(packages.items()), self._homes)
         files.write(folder / _STAMP, msgspec.json.encode(stamp))
         return Environment(interpreters.python_of(folder), folder)
 
@@ -187,13 +203,6 @@ class Environments:
         """Stands for the environment's interpreter and the one asked for. A version is not looked up on each run."""
         asked = self._workspace.root / wanted.python if wanted.python else Path(sys.executable)
         return "\n".join(map(interpreters.identity, (interpreters.python_of(folder), asked)))
-
-    def _builds(self, found: list[Local]) -> Iterator[tuple[Local, Path]]:
-        """For each editable package with native code, the record of its last build by any environment."""
-        for local in found:
-            if local.editable and self._inputs.native(self._workspace.root / local.folder).sources:
-                name = hashlib.sha256(os.fsencode(local.folder)).hexdigest()[:12]
-                yield local, self._home.parent / f"built-{name}.json"
 
     def _prune(self) -> None:
         """Removes the environments that no project would use any more."""

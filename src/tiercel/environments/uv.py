@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tiercel import git
 from tiercel.agent import log
+from tiercel.agent.syscalls import wrapped
 from tiercel.processes import OWN_GROUP, kill_group
 
 # These would aim uv at another environment or project, let it pass a stale lock, or leave the package out.
@@ -27,19 +28,27 @@ def file_option(option: str, name: str, variable: str) -> list[str]:
 
 
 def run(
-    arguments: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None, feed: str = ""
+    arguments: Sequence[str],
+    cwd: Path,
+    variables: Mapping[str, str] | None = None,
+    feed: str = "",
+    report: Path | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Runs uv with `feed` as its input. An empty value among `variables` unsets that variable."""
+    """Runs uv with `feed` as its input. An empty value among `variables` unsets that variable.
+
+    With a `report`, it is observed if it can be, and gets no input.
+    """
     from uv import find_uv_bin
 
     given = {"NO_COLOR": "1", **(variables or {})}
     environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in {*_UNSET, *given}}
     log.debug("running uv %s", " ".join(arguments))
+    command = [find_uv_bin(), *arguments]
     with subprocess.Popen(
-        [find_uv_bin(), *arguments],
+        wrapped(command, report) if report else command,
         cwd=cwd,
         env=environ | {name: value for name, value in given.items() if value},
-        stdin=subprocess.PIPE,
+        stdin=subprocess.DEVNULL if report else subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
@@ -47,7 +56,7 @@ def run(
         **OWN_GROUP,
     ) as process:
         try:
-            output, errors = process.communicate(feed)
+            output, errors = process.communicate(None if report else feed)
         except BaseException:
             kill_group(process)  # an interrupted install takes its compilers with it
             raise

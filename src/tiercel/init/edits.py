@@ -17,10 +17,14 @@ from tomlkit.items import InlineTable, Table
 from tiercel import files, git
 from tiercel.config.packages import Package
 from tiercel.config.reading import text_of
-from tiercel.environments.inputs import is_native
 from tiercel.tree import walk
 
 _WIDTH = 80
+_NATIVE = (
+    ".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".cu", ".pyx", ".pyx.in", ".pyx.tp", ".i", ".rs", ".zig", ".f", ".f90",
+    ".F90", "Cargo.toml", "CMakeLists.txt", "meson.build",
+)  # fmt: skip
+"""A package with a file that ends so may leave an extension module among its sources."""
 _KEY_ORDER = ("root", "sources", "uses", "env")
 _COMMENTS = {"parallel": "true if its files do not depend on each other: each is then reused alone"}
 
@@ -117,7 +121,7 @@ def build_leftovers(packages: Sequence[Package]) -> Iterator[tuple[str, list[str
     names = (
         name for package in packages if package.buildable for _, _, names in walk(package.folder) for name in names
     )
-    if any(map(is_native, names)):
+    if any(name.endswith(_NATIVE) for name in names):
         yield "a.so", ["*.so", "*.pyd"]
 
 

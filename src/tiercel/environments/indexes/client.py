@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tomlkit
 
@@ -20,6 +21,9 @@ from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
 from tiercel.environments.indexes.declared import DEFAULT, Index, Route, without_credentials
 from tiercel.environments.indexes.precedence import Search
+
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import Accesses
 
 Completed = subprocess.CompletedProcess[str]
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
@@ -35,6 +39,16 @@ class Client:
         self.python = ["--python", str(python)]
         self.settings = settings.other_settings(root)
         self._variables = variables
+        self._reports: list[Accesses] | None = None
+
+    @contextmanager
+    def observed(self) -> Iterator[list[Accesses]]:
+        """Gives a list that gets what the kernel sees of each uv that builds in the meantime."""
+        self._reports = []
+        try:
+            yield self._reports
+        finally:
+            self._reports = None
 
     def masked(self, text: str) -> str:
         """Hides the indexes' credentials in what uv printed, which includes a build backend's output."""
@@ -53,7 +67,7 @@ class Client:
         """`config` has uv's other settings. Only a file can give uv an order whole; credentials stay out of that."""
         search = self.search
         if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
-            return uv.run(arguments, self.root, {**self._variables, **variables}, feed)
+            return self._run(arguments, variables, feed)
         unasked = (index for index in search.known if index not in order)
         entries = [self._entry(index) for index in order[:-1]]
         entries += [self._entry(index) | {"default": True} for index in order[-1:] if index != DEFAULT]
@@ -62,9 +76,20 @@ class Client:
         config["allow-insecure-host"] = search.insecure_hosts
         own = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
         with _temporary("uv.toml", config) as path:
-            return uv.run(
-                [*arguments, f"--config-file={path}"], self.root, {**self._variables, **own, **variables}, feed
-            )
+            return self._run([*arguments, f"--config-file={path}"], {**own, **variables}, feed)
+
+    def _run(self, arguments: Sequence[str], variables: Mapping[str, str], feed: str) -> Completed:
+        variables = {**self._variables, **variables}
+        if self._reports is None or feed:
+            return uv.run(arguments, self.root, variables, feed)
+        with TemporaryDirectory() as folder:
+            # That Python looks for a module's bytecode beside it shows that the build ran the module.
+            done = uv.run(arguments, self.root, variables | {"PYTHONPYCACHEPREFIX": ""}, report=Path(folder, "report"))
+            try:
+                self._reports.append(json.loads(Path(folder, "report").read_bytes()))
+            except (OSError, ValueError):
+                self._reports.append({"paths": [], "connections": [], "incomplete": "no report", "hindered": False})
+        return done
 
     @contextmanager
     def pinning(self, pinned: Mapping[str, list[Route]]) -> Iterator[list[str]]:

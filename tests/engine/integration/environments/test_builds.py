@@ -1,0 +1,310 @@
+"""A local package is built again when what its build read has changed, and only then."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.extras import needs
+from support.workspace import wait_until
+from tiercel.config.load import load
+from tiercel.environments import uv
+from tiercel.environments.pool import Environments
+
+TABLE = '[tool.tiercel.domains.shop]\nsources = ["src/shop"]\n'
+DYNAMIC = 'dynamic = ["version"]\n'
+BACKENDS = {
+    "setuptools": ("setuptools.build_meta", DYNAMIC + '[tool.setuptools.dynamic]\nversion.attr = "shop.__version__"'),
+    "hatchling": ("hatchling.build", DYNAMIC + '[tool.hatch.version]\npath = "src/shop/__init__.py"'),
+    "flit_core": ("flit_core.buildapi", 'dynamic = ["version", "description"]'),
+    "pdm-backend": ("pdm.backend", DYNAMIC + '[tool.pdm.version]\nsource = "file"\npath = "src/shop/__init__.py"'),
+    "poetry-core": ("poetry.core.masonry.api", 'version = "1.0"'),
+    "uv_build": ("uv_build", 'version = "1.0"'),
+}
+MODULE = '"""A shop."""\n\n__version__ = "1.0"\n\n\ndef price():\n    return 1\n'
+EXTENSION = """
+#include <Python.h>
+#include "answer.def"
+static PyObject *answer(PyObject *self, PyObject *unused) { return PyLong_FromLong(ANSWER); }
+static PyMethodDef methods[] = {{"answer", answer, METH_NOARGS, NULL}, {NULL}};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_fast", NULL, -1, methods};
+PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
+"""
+
+
+class Shop:
+    def __init__(self, workspace, is_observed):
+        self.workspace, self.write, self.is_observed = workspace, workspace.write, is_observed
+        self.write("README.md", "# Shop\n\nIt sells.\n")
+        self.write("src/shop/__init__.py", MODULE)
+        self.write("src/shop/page.html", "<p>")
+        self.write("tests/shop/unit/test_a.py", "def test_a(): pass")
+
+    def manifest(self, requires, backend="setuptools.build_meta", more='version = "1.0"'):
+        system = f'[build-system]\nrequires = {requires.split()}\nbuild-backend = "{backend}"\n'
+        self.write("pyproject.toml", f'{system}{TABLE}[project]\nname = "shop"\nreadme = "README.md"\n{more}\n')
+
+    def edit(self, name, old, new, *, keep_time=False):
+        text, before = self.workspace.read(name), (self.workspace.root / name).stat()
+        assert old in text
+        path = self.write(name, text.replace(old, new))
+        if keep_time:
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def builds(self, footprint="safe"):
+        """Provides the first project's environment, and gives what was said to be built."""
+        loaded, said = load(self.workspace.root), []
+        environments = Environments(loaded, footprint, said.append)
+        try:
+            self.python = environments.provide(next(iter(loaded.projects.values()))).python
+        finally:
+            environments.release()
+        return [line.replace(" of shop:unit", "") for line in said]
+
+    def settle(self):
+        """Unobserved, what a build writes among the sources is taken for an edit until it has come out alike twice."""
+        self.builds()
+        assert not self.builds() or not (self.is_observed or self.builds())
+
+    def value(self, expression):
+        code = f"from importlib import import_module as load\nfrom importlib.metadata import *\nprint({expression})"
+        done = subprocess.run([self.python, "-IBc", code], capture_output=True, text=True)
+        return done.stdout.strip() or done.stderr.splitlines()[-1].partition(":")[0]
+
+    def edit_what_no_build_needs(self):
+        self.edit("README.md", "sells", "sells more")
+        self.workspace.table(
+            "[tool.spelling]\nlanguage = 'en'\n[tool.ruff]\nline-length = 9" if self.is_observed else ""
+        )
+        self.workspace.table("[tool.mypy]\nstrict = true")
+        self.edit("src/shop/__init__.py", "return 1", "return 2\n\n\ndef tax():\n    return 0")
+        self.write("src/shop/cart.py", "LIMIT = 3")
+        self.write("tests/shop/unit/test_b.py", "def test_b(): pass")
+        self.edit("tests/shop/unit/test_a.py", "pass", "assert 1")
+
+
+@pytest.fixture(params=["observed", "unobserved"])
+def shop(request, empty, monkeypatch):
+    if request.param == "unobserved":
+        monkeypatch.setattr(uv, "wrapped", lambda command, report: command)  # as it is on macOS
+    return Shop(empty, request.param == "observed")
+
+
+only_observed = pytest.mark.parametrize("shop", ["observed"], indirect=True)
+
+
+@pytest.mark.parametrize(
+    "backend", [pytest.param(name, marks=() if name == "flit_core" else pytest.mark.slow) for name in BACKENDS]
+)
+def test_of_the_sources_only_a_version_costs_a_build(shop, backend):
+    shop.manifest(backend, *BACKENDS[backend])
+    assert shop.builds() == ["environment (first use)"]
+
+    shop.edit_what_no_build_needs()
+    shop.edit("src/shop/page.html", "p", "br")
+    shop.edit("src/shop/__init__.py", "def price", "LIMIT = 3\n\n\ndef price")
+    assert shop.builds() == []
+
+    name = "src/shop/__init__.py" if "dynamic" in BACKENDS[backend][1] else "pyproject.toml"
+    shop.edit(name, '"1.0"', '"1.1"', keep_time=True)
+    assert shop.builds()[-1] == f"environment ({name} changed)"
+    assert (shop.value("version('shop')"), shop.builds()) == ("1.1", [])
+
+
+@pytest.mark.slow
+def test_a_sibling_follows_the_pins_and_the_table_that_its_script_reads(shop):
+    shop.manifest("flit_core", "flit_core.buildapi", 'version = "1.0"\ndescription = "x"\ndependencies = ["bank"]')
+    shop.workspace.table('[tool.tiercel.domains.bank]\nroot = "bank"\nsources = ["bank/bank"]')
+    shop.write(
+        "bank/pyproject.toml", '[project]\nname = "bank"\ndynamic = ["version", "dependencies"]\n[tool.ours]\nv = "1"'
+    )
+    script = """
+        import setuptools, tomllib
+        version = tomllib.load(open("pyproject.toml", "rb"))["tool"]["ours"]["v"]
+        setuptools.setup(packages=["bank"], version=version, install_requires=open("../meta/pins").read().splitlines())
+    """
+    shop.write("bank/setup.py", script)
+    shop.write("bank/bank/__init__.py")
+    shop.write("meta/pins", "six==1.16.0")
+    shop.builds()
+    shop.builds("ci")
+
+    shop.write("meta/pins", "six==1.16.0\n# why")
+    assert shop.builds() == ["package bank (meta/pins changed)"]
+    shop.write("meta/pins", "idna")
+    assert shop.builds() == ["package bank (meta/pins changed)", "environment (meta/pins changed)"]
+    assert shop.builds("ci") == ["environment (the package bank has changed)"]
+    assert (shop.value("load('six')"), shop.value("load('idna').__name__")) == ("ModuleNotFoundError", "idna")
+
+    shop.edit("bank/pyproject.toml", '"1"', '"2"')
+    assert shop.builds()[0] == "package bank ([tool.ours] in bank/pyproject.toml changed)"
+
+    # With no record, uv's cache still has the metadata of the last build.
+    shop.write("meta/pins", "six==1.15.0")
+    shutil.rmtree(shop.workspace.root / ".tiercel")
+    shop.builds()
+    assert (shop.value("version('six'), version('bank')"), shop.value("load('idna')")) == (
+        "1.15.0 2",
+        "ModuleNotFoundError",
+    )
+
+
+@pytest.mark.slow
+@only_observed
+def test_a_new_top_level_package_can_be_imported(shop):
+    shop.manifest("setuptools", more='version = "1.0"\n[tool.setuptools.packages.find]\ninclude = ["mail*", "bank*"]')
+    shop.write("mail/__init__.py")
+    shop.builds()
+
+    shop.write("mail/drafts/__init__.py")
+    shop.write("notes.txt")
+    assert shop.builds() == []
+    shop.write("bank/__init__.py")
+    assert shop.builds()[0] == "package shop (bank appeared)"
+    assert shop.value("load('bank').__name__, load('mail.drafts').__name__") == "bank mail.drafts"
+
+
+@pytest.mark.slow
+def test_an_extension_follows_its_header_and_goes_when_it_is_no_longer_built(shop):
+    needs("a C compiler", shutil.which("cc"))
+    shop.manifest("setuptools")
+    shop.write("setup.py", "from setuptools import *\nsetup(ext_modules=[Extension('shop._fast', ['fast.c'])])")
+    shop.write("fast.c", EXTENSION)
+    shop.write("answer.def", "#define ANSWER 41")
+    shop.workspace.commit()
+    shop.settle()
+
+    shop.edit_what_no_build_needs()
+    assert shop.builds() == []
+    shop.edit("answer.def", "41", "42", keep_time=True)
+    assert shop.builds() == ["package shop (answer.def changed)"]
+    assert shop.value("load('shop._fast').answer()") == "42"
+
+    next(shop.workspace.root.glob("src/shop/*.so")).unlink()
+    assert "is not as its build left it" in shop.builds()[0]
+    if shop.is_observed:
+        shop.write("setup.py", "from setuptools import *\nsetup()")
+        shop.builds()
+        assert shop.value("load('shop._fast')") == "ModuleNotFoundError"
+
+
+@pytest.mark.slow
+@only_observed
+def test_a_generator_that_goes_by_times_is_not_misled(shop):
+    shop.manifest("setuptools")
+    script = """
+        import setuptools
+        from pathlib import Path
+        for source in Path("schema").glob("*.txt"):
+            made = Path(f"src/shop/{source.stem}.py")
+            if not made.exists() or made.stat().st_mtime < source.stat().st_mtime:
+                made.write_text(f"VALUE = {source.read_text()}")
+        setuptools.setup()
+    """
+    shop.write("setup.py", script)
+    shop.write("schema/a.txt", "1")
+    shop.builds()
+
+    shop.write("schema/b.txt", "2")
+    assert shop.builds() == ["package shop (schema/b.txt appeared)"]
+    shop.edit("schema/a.txt", "1", "3", keep_time=True)
+    assert shop.builds() == ["package shop (schema/a.txt changed)"]
+    assert shop.value("load('shop.a').VALUE, load('shop.b').VALUE") == "3 2"
+
+    (shop.workspace.root / "schema/b.txt").unlink()
+    shop.builds()
+    assert (shop.value("load('shop.b')"), shop.builds()) == ("ModuleNotFoundError", [])
+
+
+@pytest.mark.slow
+def test_a_version_from_git_follows_the_tags(shop):
+    hook = '[tool.hatch]\nversion.source = "vcs"\nbuild.hooks.vcs.version-file = "src/shop/_version.py"'
+    shop.manifest("hatchling hatch-vcs", "hatchling.build", DYNAMIC + hook)
+    shop.workspace.commit()
+    shop.workspace.git("tag", "v3.0")
+    shop.write("CHANGES", "x")
+    shop.workspace.commit()
+    shop.builds()
+
+    shop.edit_what_no_build_needs()
+    assert shop.builds() == []
+    shop.workspace.commit()
+    assert shop.builds() == []
+    shop.workspace.git("tag", "v4.0")
+    assert shop.builds()[-1] == "environment (the git tags of HEAD changed)"
+    assert shop.value("version('shop')").startswith("4.")
+
+
+@pytest.mark.slow
+def test_a_copied_dependency_follows_its_files(shop):
+    shop.manifest("flit_core", "flit_core.buildapi", 'version = "1.0"\ndescription = "x"\ndependencies = ["bank"]')
+    shop.workspace.table('[tool.uv.sources]\nbank = { path = "bank" }')
+    shop.write("bank/setup.py", "from setuptools import *\nsetup(name='bank', packages=['bank'])")
+    shop.write("bank/bank/__init__.py", "RATE = 1")
+    shop.write("bank/bank/old.py")
+    shop.builds()
+    assert shop.builds() == []
+
+    shop.edit("bank/bank/__init__.py", "1", "2")
+    shop.builds()
+    assert shop.value("load('bank').RATE") == "2"
+
+    (shop.workspace.root / "bank/bank/old.py").unlink()
+    shop.builds()
+    assert shop.value("load('bank.old')") == "ModuleNotFoundError"
+
+
+@pytest.mark.slow
+def test_an_edit_during_a_build_is_built_next_time(shop, tmp_path):
+    shop.manifest("setuptools", more=DYNAMIC)
+    script = f"""
+        import os, setuptools, time
+        version = open("VERSION").read()
+        if version == "2" and os.sys.argv[1] == "editable_wheel":
+            open("{tmp_path}/read", "w")
+            while not os.path.exists("{tmp_path}/edited"): time.sleep(0.02)
+        setuptools.setup(version=version)
+    """
+    shop.write("setup.py", script)
+    shop.write("VERSION", "1")
+    shop.builds()
+
+    shop.write("VERSION", "2")
+    with ThreadPoolExecutor() as pool:
+        building = pool.submit(shop.builds)
+        try:
+            wait_until((tmp_path / "read").exists)
+            shop.write("VERSION", "3")
+        finally:
+            (tmp_path / "edited").touch()
+        building.result()
+    shop.builds()
+    assert shop.value("version('shop')") == "3"
+
+
+@pytest.mark.slow
+def test_a_build_with_the_same_result_voids_no_test_and_no_task(empty):
+    shop = Shop(empty, True)
+    shop.manifest("setuptools", more='version = "1.0"\nentry-points.pytest11.shop = "shop"')
+    shop.write("setup.py", "import setuptools\nsetuptools.setup()")
+    empty.table("""
+        [tool.tiercel.tasks.price]
+        command = ["python", "-c", "import shop, importlib.metadata as m; print(m.version('shop'), m.files('shop'))"]
+        env = { install = true }
+        [tool.tiercel.projects."shop:unit"]
+        needs = ["price"]
+    """)
+    empty.commit()
+    empty.tiercel("test")
+
+    shop.edit("setup.py", "import", "# why\nimport")
+    assert "built first: setup.py changed" in empty.tiercel("why").stdout
+    rebuilt = empty.tiercel("test", "--json")
+    shutil.rmtree(empty.root / ".tiercel/envs")
+    made_again = empty.tiercel("test", "--json")
+
+    assert rebuilt.stderr.count("Building") == 1 and "package shop (setup.py changed)" in rebuilt.stderr
+    for run in (rebuilt, made_again):
+        assert (run.json["cases"]["cached"], [task["cached"] for task in run.json["tasks"]]) == (1, [True])

@@ -15,6 +15,7 @@ from tiercel.environments.builds.build import UNSTEADY, Build, Input, Local
 from tiercel.environments.builds.observed import Observed
 from tiercel.environments.builds.reading import Reading
 from tiercel.environments.builds.result import Result
+from tiercel.environments.builds.states import WORKING_MARKS
 from tiercel.environments.builds.unobserved import Unobserved, survey
 from tiercel.environments.indexes.client import Client
 from tiercel.environments.inputs import Inputs
@@ -39,7 +40,7 @@ class Builder:
             wheel.forget_manifests(package.folder)
         result, reading = self._observe(local, run, last)
         # What it no longer makes could still be imported. If it only found that up to date, it now makes it again.
-        left = set(last.created).difference(reading.created) if last and local.way == "editable" else set()
+        left = _created_files(last).difference(reading.created) if last and local.way == "editable" else set()
         if last and self._remove(left, last.products):
             just_made = [Input("content", path, state=snapshot.digest(path)) for path in reading.products]
             self._remove(set(reading.created) - reading.working_folders, just_made)
@@ -80,7 +81,14 @@ class Builder:
                     bytecode.unlink(missing_ok=True)
         newest = max(map(_modified, last.created), default=0)
         if any(_modified(path) <= newest + 1 for path in changed):  # some tools compare whole seconds
-            self._remove(last.created, last.products)
+            marks = (
+                Path(path).glob(f"{depth}{mark}")
+                for path in last.created
+                for mark in WORKING_MARKS
+                for depth in ("", "*/")
+            )
+            folders = sorted({str(mark.parent) for found in marks for mark in found})
+            self._remove([*_created_files(last), *folders], last.products)
 
     def _remove(self, paths: Iterable[str], products: Iterable[Input]) -> bool:
         """Removes these things that a build made, unless the user has edited them or given them to git."""
@@ -98,6 +106,10 @@ class Builder:
     def _holds_outputs(self, path: str) -> bool:
         outputs = (output for task in self._workspace.tasks.values() for output in task.outputs)
         return any(output.is_relative_to(path) for output in outputs) or bool(self._workspace.producer_of(path))
+
+
+def _created_files(build: Build) -> set[str]:
+    return {product.path for product in build.products}.intersection(build.created)
 
 
 def _modified(path: str) -> float:

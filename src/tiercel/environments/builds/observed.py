@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from tiercel import git
 from tiercel.agent import log
-from tiercel.agent.observer.look import CACHE_TAG, is_installed, signature
+from tiercel.agent.observer.look import is_installed, signature
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.model import Workspace
 from tiercel.config.packages import Package
@@ -21,7 +21,7 @@ from tiercel.config.reading import section, text_of
 from tiercel.environments.builds.build import EXTENSIONS, PYTHON, UNSTEADY, Build, Input, Local
 from tiercel.environments.builds.reading import Reading
 from tiercel.environments.builds.result import Result
-from tiercel.environments.builds.states import WORKING_FOLDERS, States, states_version
+from tiercel.environments.builds.states import WORKING_FOLDERS, WORKING_MARKS, States, states_version
 from tiercel.snapshot import same_except_links
 from tiercel.tree import above, repository, within
 
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from tiercel.agent.protocol import Accesses
 
 _OF_THE_HOST = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/")
-_OF_BACKENDS = (".pdm-build", ".eggs")
+_OF_BACKENDS = (".pdm-build", ".eggs", "node_modules")
 _LOADED = re.compile(r"/site-packages/(\w+)(?:/.*)?\.(?:py|pyc|so)$")
-_COMPARES_TIMES = re.compile(r"mtime|newer|\b(?:make|ninja)\b")
+_COMPARES_TIMES = re.compile(r"""mtime|newer\w*\(|["'](?:make|ninja)\b""")
 
 
 class Observed(Reading):
@@ -56,6 +56,7 @@ class Observed(Reading):
         self._tools = set(re.findall(r"\w+", repr(section(package.declared, "build-system").get("requires")).lower()))
         self._imported: set[str] = set()
         self._outside: set[str] = set()
+        self._written_outside: set[str] = set()
         self._seen: dict[str, dict[str, str]] = defaultdict(dict)
         """For each way of using a path of the checkout, its state at the first such use."""
         self._written: dict[str, str] = {}
@@ -83,7 +84,9 @@ class Observed(Reading):
                     self._imported.add(source)
                     self._seen["read"].setdefault(source, self._seen["stat"].get(source) or signature(source))
         elif not self._is_ours(path):
-            if is_read and " " in state:
+            if how == "write":
+                self._written_outside.add(path)
+            elif is_read and " " in state:
                 self._outside.add(path)
         elif how == "write":
             self._written.setdefault(path, state)
@@ -133,7 +136,7 @@ class Observed(Reading):
         for top in reversed([folder, *above(folder, os.sep)]):
             if self._is_ours(top) and not within(self.folder, [Path(top)]):
                 is_named = os.path.basename(top) in WORKING_FOLDERS and not os.path.exists(f"{top}/__init__.py")
-                if is_named or any(os.path.exists(f"{top}/{mark}") for mark in (CACHE_TAG, "build.ninja")):
+                if is_named or any(os.path.exists(f"{top}/{mark}") for mark in WORKING_MARKS):
                     return top
         return None
 
@@ -253,6 +256,8 @@ class Observed(Reading):
     def _is_tool(self, path: str) -> bool:
         """Whether a file outside the checkout lasts, as a compiler or a header does, and is no setting of uv's."""
         hidden = os.path.join(os.path.expanduser("~"), ".")
-        if path.startswith((*_OF_THE_HOST, hidden, f"{self._python_home}lib/python", *self._tops)):
+        if path in self._written_outside or path.startswith(
+            (*_OF_THE_HOST, hidden, f"{self._python_home}lib/python", *self._tops)
+        ):
             return False
         return os.path.isfile(path) and not self._is_foreign(os.path.dirname(path)) and not path.endswith("uv.toml")

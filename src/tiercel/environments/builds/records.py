@@ -16,6 +16,7 @@ from tiercel.config.model import Workspace
 from tiercel.environments.builds.build import Build, Input, Local
 from tiercel.environments.builds.states import States
 from tiercel.tree import relative
+from tiercel.words import some
 
 _MOST_BUILDS = 24
 """For one folder, each with another interpreter or way of installing."""
@@ -46,6 +47,7 @@ class Records:
         if build.settings != settings:
             return "the settings for building it changed"
         if changes := list(dict.fromkeys(text for _, text in self.changes(build))):
+            log.debug("of what the build of %s read: %s", build.local.folder, some(changes, 20))
             return changes[0] + (f", and {len(changes) - 1:,} more" if changes[1:] else "")
         for product in build.products if build.local.way == "editable" else ():
             if self.states.change(product, build) and not self._is_made_by_another(product.path, build):

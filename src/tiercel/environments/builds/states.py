@@ -23,6 +23,8 @@ from tiercel.tree import is_never_code, relative
 
 WORKING_FOLDERS = ("build", "target")
 """Where backends and compilers keep what is half made."""
+WORKING_MARKS = (CACHE_TAG, "build.ninja", "CMakeCache.txt")
+"""One of these files shows that a folder is wholly a tool's."""
 ANY_TOOL = "*"
 """Among the tools of a manifest, it says that they are not known."""
 _OF_GIT = ("tags", "commit", "tracked")
@@ -55,6 +57,8 @@ class States:
         """Whether an entry of a listing could bear on the build."""
         name = os.path.basename(path)
         if is_tool_file(name) or name == ".git" or path in self.own:
+            return False
+        if is_folder and path == str(self._workspace.coverage_dir):
             return False
         if is_folder and any(os.path.exists(f"{path}/{mark}") for mark in (CACHE_TAG, "pyvenv.cfg", "conda-meta")):
             return False
@@ -92,7 +96,7 @@ class States:
         path, detail = input.path, input.detail or ()
         match input.aspect:
             case "kind":
-                return "" if path in self.own else look("kind", path, ())
+                return "" if path in self.own or path == str(self._workspace.coverage_dir) else look("kind", path, ())
             case "signature":
                 return " ".join(signature(path).split()[:2])
             case "listing":

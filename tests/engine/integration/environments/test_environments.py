@@ -200,7 +200,7 @@ def test_a_c_extension_is_built_again_when_its_source_changes(empty):
     # The first environment last saw this very source, but the module in the tree is the other's.
     source.write_text(EXTENSION % 41)
     reverted = empty.tiercel("test")
-    assert reverted.exit_code == 0 and "extension modules of shop" in reverted.stdout
+    assert reverted.exit_code == 0 and "package shop (fast.c changed)" in reverted.stdout
 
     source.write_text(EXTENSION % 43)
     again = empty.tiercel("test")

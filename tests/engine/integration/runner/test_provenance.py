@@ -142,7 +142,7 @@ def test_a_version_that_is_stated_in_the_code_reaches_the_installed_metadata(emp
 
     empty.write("six/src/six/__init__.py", '__version__ = "100"')
     versions, why = provide(empty)
-    assert versions["six"] == "100" and "the version of the package in six/ changed" in why
+    assert versions["six"] == "100" and "six/src/six/__init__.py changed" in why
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from tiercel import git, snapshot
 from tiercel.config.absence import owned
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
 from tiercel.environments import interpreters
+from tiercel.shards.runs import StoredRun
 from tiercel.tree import within
 
 _NOT_FOR_IMAGES = re.compile(r"\.|docs?/|LICEN[CS]E|(.*/)?(\.git\w+|Dockerfile[^/]*|[^/]*\.(md|rst))$")
@@ -57,14 +58,13 @@ class Checkout:
         self._counts_as_code = cache(self._is_code)
         self._ignored: dict[str, bool] = {}
 
-    def differences(
-        self, state: dict[str, str], large: dict[str, str], commit: str | None, made: Collection[str]
-    ) -> list[str]:
-        """The files in which another checkout's snapshot differs from this one. `made` names the tasks that it ran.
+    def differences(self, run: StoredRun, state: dict[str, str]) -> list[str]:
+        """The files in which another checkout's snapshot, `state`, differs from this one.
 
-        Of the tasks' untracked outputs only Python code counts, where both made it. The rest may be absent or
-        outdated on a side that did not need them, and a wheel or a binary is seldom the same twice.
+        Of the tasks' untracked outputs only Python code counts, where both made it or the run measured it. The rest may
+        be absent or outdated on a side that did not need them, and a wheel or a binary is seldom the same twice.
         """
+        large, commit = (run.seal.large, run.seal.commit) if run.seal else ({}, None)
         mine = self._state
         edited = [name for name in mine.keys() & state.keys() if not self._same(name, state[name], large.get(name))]
         found = [name for name in edited if name in self._tracked or self._counts_as_code(name)]
@@ -74,9 +74,10 @@ class Checkout:
             [name for name in unmatched if other_commit or self._counts_as_code(name) or self.is_data(name)]
         )
         found = [name for name in found if name in self._tracked or not self.producer(name)]
-        both = self._made.intersection(made)
-        modules = (name for name in (*edited, *unmatched) if name.endswith(".py") and self.producer(name) in both)
-        found += filter(self._counts_as_code, modules)
+        both = self._made.intersection(task.name for task in run.tasks if task.status == "passed")
+        for name in (name for name in (*edited, *unmatched) if name.endswith(".py") and self.producer(name)):
+            is_used = self.producer(name) in both or (name in state and run.may_have_measured(name))
+            found += [name] if is_used and self._counts_as_code(name) else []
         return sorted(name for name in set(found) if not within(self._root / name, self._unrelated))
 
     def producer(self, name: str) -> str | None:

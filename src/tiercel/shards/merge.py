@@ -27,7 +27,10 @@ from tiercel.tree import within
 from tiercel.words import sentence
 
 _IMPACT_HINT = " If no test needs what it lacks, say so in an `impact` rule with selects = []."
-_TASK_HINT = " The task {} must make the same code in every checkout, and what is committed of it must be up to date."
+_TASK_HINT = (
+    " The task {} must make the same code in every checkout. All that imports that code must need the task, and what"
+    " is committed of it must be up to date."
+)
 
 
 class JoinedProject(Struct):
@@ -109,9 +112,7 @@ class MergeInput:
         """Leaves out the runs of other code, since their results say nothing of this."""
         for job in self._jobs:
             for run in list(job):
-                large, commit = (run.seal.large, run.seal.commit) if run.seal else ({}, None)
-                made = {task.name for task in run.tasks if task.status == "passed"}
-                if differing := checkout.differences(code := run.code(), large, commit, made):
+                if differing := checkout.differences(run, code := run.code()):
                     which = f"{listing(differing)} {'differ' if differing[1:] else 'differs'}"
                     lacks_only_data = all(name not in code and checkout.is_data(name) for name in differing)
                     hint = _IMPACT_HINT if lacks_only_data else ""

@@ -9,6 +9,7 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ import msgspec
 from tiercel import files
 from tiercel.agent import log
 from tiercel.errors import EvidenceError, TiercelError
-from tiercel.evidence import results, task_record
+from tiercel.evidence import arcs, results, task_record
 from tiercel.evidence.results import SETTLED, BatchResult, Problem
 from tiercel.evidence.task_record import TASKS, TaskRecord
 from tiercel.graph.run_folder import CODE, MANIFEST, SEAL, Manifest, tail
@@ -168,6 +169,18 @@ class StoredRun:
     def code(self) -> dict[str, str]:
         """The snapshot of its checkout. It is not kept, since a thousand shards would each have their own."""
         return self._decoded(CODE, dict[str, str])
+
+    def may_have_measured(self, name: str) -> bool:
+        return self._measured is None or name in self._measured
+
+    @cached_property
+    def _measured(self) -> set[str] | None:
+        """The files in its coverage. None if that is not in the form that a shard packs, which names them plainly."""
+        data = [pair for evidence in self.evidence.values() for pair in evidence.data]
+        with log.suppress(msgspec.DecodeError):
+            if all(suffix == arcs.SUFFIX for suffix, _ in data):
+                return {name for _, content in data for name in arcs.decode(content).files}
+        return None
 
     def _read_project(self, batch: str, row: _Row) -> ProjectEvidence:
         if row.status == "pending" and not os.path.lexists(self.folder / "results" / f"{batch}.json"):

@@ -24,7 +24,7 @@ def origin(workspace):
     workspace.add_task("bundle", "echo $$ > bundle.js", outputs=["bundle.js"])
     for high in (True, False):
         workspace.add_test("shop:unit", f"from shop.gen.rates import rate; assert rate({high})")
-    workspace.add_test("bank:e2e", "assert Path('bundle.js').read_text()")
+    workspace.add_test("bank:e2e", "Path('bundle.js').read_text(); os.getenv('STRAY') and __import__('shop.gen.rates')")
     times = {"bank:e2e": {"bank:e2e": 9000}, "shop:unit": {f"tests/shop/unit/test_{n}.py": 5000 for n in (1, 2)}}
     workspace.write("times.json", json.dumps({"format": 1, "milliseconds": times}))
     workspace.commit()
@@ -63,6 +63,9 @@ def test_each_shard_makes_what_it_needs_and_a_fresh_checkout_merges_to_the_true_
         return " ".join(messages(here.tiercel("merge", runs, "--json", *HERE, env=variables)))
 
     assert "needs the outputs of gen, and could not make them" in flaws(FAULT="gen")
+    assert shard(first, 1, runs, STRAY="1").exit_code == 0
+    assert "1/3" in (flaw := flaws()) and "src/shop/gen/rates.py differs" in flaw
+    shard(first, 1, runs)
     assert shard(third, 3, runs, EXTRA=" + 0").exit_code == 0
     assert "src/shop/gen/rates.py differs. The task gen must make the same code" in flaws()
     assert shard(third, 3, runs, FAULT="gen").exit_code == 1

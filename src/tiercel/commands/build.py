@@ -8,7 +8,6 @@ import click
 
 from tiercel.commands import flags
 from tiercel.commands.cli import HELP
-from tiercel.config.options import flag
 from tiercel.errors import TiercelError
 
 
@@ -26,7 +25,7 @@ from tiercel.errors import TiercelError
 @click.option("--dry-run", is_flag=True, help="Show what would be tested, built and committed, and do none of it.")
 @flags.execution
 def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> None:
-    """Assemble dist/DEPLOY/: the files that git tracks, less other products', with the deploy's coverage reports."""
+    """Assemble dist/DEPLOY/: the files that git tracks, less other products', with its tasks' outputs and reports."""
     from tiercel.graph.load import load
     from tiercel.release.build import build
 
@@ -34,8 +33,8 @@ def build(deploys: tuple[str, ...], coverage: bool | None, **chosen: Any) -> Non
     if chosen["overwrite"] and not publishes:
         raise TiercelError("--overwrite is for a target, and this build has none. Add --publish or --update-private.")
     options = flags.options_from(chosen, coverage=publishes if coverage is None else coverage)
-    if not options.coverage and (idle := [name for name in options.given() if name != "coverage"]):
-        raise TiercelError(f"{flag(idle[0])} is for the tests, and this build runs none. Add --coverage.")
+    if not options.coverage and options.coverage_driver != "auto":
+        raise TiercelError("--coverage-driver is for the tests, and this build runs none. Add --coverage.")
     if options.coverage and not options.measures:
         raise TiercelError("build --coverage needs a driver that measures. Leave out --coverage-driver nothing.")
     targets = {name: chosen[name] for name in ("publish", "update_private", "overwrite", "dry_run")}

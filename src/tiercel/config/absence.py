@@ -35,7 +35,7 @@ class Absent(Struct, frozen=True):
 
 
 class Absence(Struct):
-    """What this tree rightly lacks, each with the reason that a skip gives. `pruning` fills in the last three."""
+    """What this tree rightly lacks, each with the reason that a skip gives. `pruning` fills in the last four."""
 
     root: Path
     artifact: Artifact | None = None
@@ -47,6 +47,8 @@ class Absence(Struct):
     """Folders and files."""
     products: dict[str, str] = {}
     projects: dict[str, Absent] = {}
+    tasks: dict[str, str] = {}
+    """Those that were taken out, by their names."""
     gates: dict[str, str] = {}
     """Those that were taken out, by their keys."""
     sources: dict[str, str] = {}
@@ -91,6 +93,10 @@ class Absence(Struct):
                 if self.artifact or not is_above:
                     return why
         return self._unshipped(name)
+
+    def why_missing(self, text: str) -> str | None:
+        """Why this path is absent, if it lies in an absent product or delegate."""
+        return self.missing.get(self._missing_top(relative(self.root / text, self.root)) or "")
 
     def is_left_out(self, why: str) -> bool:
         """Whether the reason is that the deploy left something out of this artifact."""

@@ -1,6 +1,7 @@
 """Takes out of the configuration the paths that this tree rightly lacks, so that what is left can be validated.
 
-Every name of a domain or a project stays valid: an absent project is kept, as one that is skipped.
+Every name of a domain or a project stays valid: an absent project is kept, as one that is skipped. An absent task is
+taken out, and so is each need of it.
 """
 
 from __future__ import annotations
@@ -8,18 +9,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from msgspec import structs
 
 from tiercel.config import paths, schema
 from tiercel.config.absence import Absence, Absent
 from tiercel.config.domains import can_name_domain, domain_name
-from tiercel.config.model import LEVELS
+from tiercel.config.model import LEVELS, reachable
 from tiercel.config.packages import read_package
 from tiercel.config.schema import Client, Gates, Impact, Service
 from tiercel.config.validation import subkey
 from tiercel.tree import relative
 
+Needing = TypeVar(
+    "Needing", schema.Task, schema.Check, schema.Delegate, schema.Project, schema.Domain, Service, schema.Deploy
+)
+Runs = TypeVar("Runs", bound=schema.Runs)
+_NEEDING = ("tasks", "checks", "domains", "projects", "services", "deploys")
+"""The tables whose entries have `needs`."""
 _LOCAL = re.compile(
     r"(?:(?:-[rce]|--requirement|--constraint|--editable)[=\s]*|(?=[^-\s@;]\S*/))([^:@;\[]+)(?:\[.*\])?"
 )
@@ -60,7 +68,7 @@ class Pruner:
         self._find_lost_services(sections)
         projects = {id: self._project(id, section) for id, section in sections.items()}
         projects |= dict(self._absent_parts(projects))
-        return structs.replace(
+        pruned = structs.replace(
             config,
             tests=None if config.tests and self._why(config.tests) else config.tests,
             exclude=self._kept(config.exclude),
@@ -73,6 +81,76 @@ class Pruner:
             audit=structs.replace(config.audit, exceptions=self._kept(config.audit.exceptions)),
             services={name: service for name, service in config.services.items() if name not in self._lost_services},
         )
+        return self._without_lost_tasks(pruned)
+
+    def _without_lost_tasks(self, config: schema.Config) -> schema.Config:
+        """`config` has its other parts pruned."""
+        absence = self._absence
+        absence.tasks = {name: why for name, task in config.tasks.items() if (why := self._why_lost(task))}
+        domains = {
+            name: structs.replace(domain, needs=()) if self._is_absent_domain(name, config) else domain
+            for name, domain in config.domains.items()
+        }
+        config = structs.replace(config, domains=domains)
+        if absence.artifact:
+            absence.tasks |= dict.fromkeys(self._needed_only_by_absent(config), "only what is left out needs it")
+        tasks = {
+            name: self._needing(self._runs(task)) for name, task in config.tasks.items() if name not in absence.tasks
+        }
+        while idle := [
+            name for name, task in tasks.items() if config.tasks[name].needs and not (task.command or task.needs)
+        ]:
+            absence.tasks |= dict.fromkeys(idle, "all that it stands for is absent")
+            tasks = {name: self._needing(task) for name, task in tasks.items() if name not in idle}
+        projects = {
+            id: structs.replace(project, delegate=project.delegate and self._needing(self._runs(project.delegate)))
+            for id, project in config.projects.items()
+        }
+        checks = {name: self._runs(check) for name, check in config.checks.items()}
+        config = structs.replace(config, tasks=tasks, projects=projects, checks=checks)
+        tables = {table: getattr(config, table) for table in _NEEDING}
+        return structs.replace(
+            config, **{table: {name: self._needing(each) for name, each in tables[table].items()} for table in tables}
+        )
+
+    def _why_lost(self, task: schema.Task) -> str | None:
+        """Why a task cannot run here, or has nothing to make."""
+        absence = self._absence
+        if self._root / task.cwd not in absence.generated and (why := self._why(task.cwd)):
+            return why
+        of_outputs = [absence.why_missing(text) for text in task.outputs]
+        of_inputs = [self._why(text) for text in task.inputs if self._root / text not in absence.generated]
+        unshipped = (why for why in of_inputs if why and why not in absence.missing.values())
+        whole = (reasons[0] for reasons in (of_outputs, of_inputs) if reasons and all(reasons))
+        return next(filter(None, (*whole, *unshipped, *map(self._lost_services.get, task.requires))), None)
+
+    def _is_absent_domain(self, name: str, config: schema.Config) -> bool:
+        """By its sources, or by its tests if it has none."""
+        if self._domains[name].sources:
+            return not config.domains[name].sources
+        own = (id for id in config.projects if id.partition(":")[0] == name)
+        return bool(self._gone(name)) and all(id in self._absence.projects for id in own)
+
+    def _needed_only_by_absent(self, config: schema.Config) -> set[str]:
+        """The tasks that something needed in the whole tree, and that nothing here does."""
+        absence, tasks = self._absence, config.tasks
+        checks = {name: check for name, check in config.checks.items() if not self._why(check.cwd)}
+        deploys = {name: deploy for name, deploy in config.deploys.items() if deploy.product not in absence.products}
+        here = structs.replace(config, checks=checks, deploys=deploys, tasks={})
+        starts = {*_needs(here), *(tasks.keys() - _needs(self._config))}
+        present = tasks.keys() - absence.tasks.keys()
+        needed = reachable(starts, lambda name: _words(tasks[name].needs) if name in present else ())
+        return tasks.keys() - needed - absence.tasks.keys()
+
+    def _runs(self, section: Runs) -> Runs:
+        inputs = tuple(
+            text for text in section.inputs if self._root / text in self._absence.generated or not self._why(text)
+        )
+        return structs.replace(section, inputs=inputs, env=section.env and self._env(section.env))
+
+    def _needing(self, section: Needing) -> Needing:
+        needs = (word for word in _words(section.needs) if word not in self._absence.tasks)
+        return structs.replace(section, needs=tuple(needs))
 
     def _tests_of(self, folder: str) -> str:
         found = paths.tests_folder(self._root / folder)
@@ -137,7 +215,8 @@ class Pruner:
         yield from (*config.gates.domains, *(service.domain for service in config.services.values() if service.domain))
         yield from (id.partition(":")[0] for id in config.projects)
         suites = [report.suite or "" for client in config.clients.values() for report in client.docs.coverage]
-        for selector in (*suites, *(selector for rule in config.impact for selector in rule.selects)):
+        needed = sorted(_needs(config) - config.tasks.keys())
+        for selector in (*suites, *needed, *(selector for rule in config.impact for selector in rule.selects)):
             for name, *rest in (word.strip().partition("@")[0].split(":") for word in selector.split(",")):
                 is_word = can_name_domain(name) and not (name == "checks" and config.checks)
                 if is_word and len(rest) < 3 and (not rest or rest[0] in LEVELS):
@@ -294,3 +373,15 @@ class Pruner:
 
     def _kept(self, texts: Iterable[str]) -> tuple[str, ...]:
         return tuple(text for text in texts if not self._why(text))
+
+
+def _words(needs: Iterable[str]) -> list[str]:
+    return [word.strip() for text in needs for word in text.split(",")]
+
+
+def _needs(config: schema.Config) -> set[str]:
+    """Every task and selector that any `needs` names."""
+    sections: list[Any] = [project.delegate for project in config.projects.values() if project.delegate]
+    for table in _NEEDING:
+        sections += getattr(config, table).values()
+    return {word for section in sections for word in _words(section.needs)}

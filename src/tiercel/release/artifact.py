@@ -6,11 +6,11 @@ import os
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from tiercel import files
 from tiercel.agent import log
 from tiercel.config import pins
-from tiercel.config.model import Workspace
 from tiercel.config.packages import read_lock
 from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
@@ -19,8 +19,9 @@ from tiercel.release import pinning
 from tiercel.release.copier import Copier
 from tiercel.release.declarations import MANIFESTS
 from tiercel.release.dependencies import Dependencies
-from tiercel.release.deploys import Withheld, reports_of
+from tiercel.release.deploys import reports_of
 from tiercel.release.manifest import FORMAT, MANIFEST, Bundled, Manifest
+from tiercel.release.needs import Needs
 from tiercel.release.outputs import Outputs
 from tiercel.release.pages import Pages
 from tiercel.release.reports import Found, Reports
@@ -37,36 +38,63 @@ IGNORE_FILES = {
 }
 
 
+class Made(NamedTuple):
+    """The files that a deploy's tasks wrote."""
+
+    root: Path
+    files: dict[str, str]
+    """The digest of each."""
+
+
 class Artifact:
-    def __init__(self, workspace: Workspace, deploy: str, staged: Path, tracked: Collection[str]) -> None:
-        """Copies the tree. `finish` makes an artifact of it."""
-        self._workspace = workspace
-        self.deploy = deploy
+    def __init__(
+        self,
+        needs: Needs,
+        staged: Path,
+        tracked: Collection[str],
+        made: Made | None = None,
+        *,
+        inputs: Collection[str] | None = None,
+    ) -> None:
+        """Copies the tree, and what the deploy's tasks have `made`. `finish` makes an artifact of it.
+
+        With `inputs` it is a tree for those tasks to run in, which also has these files unless a product owns them.
+        """
+        self._workspace = workspace = needs.workspace
+        self.deploy = deploy = needs.deploy
         self.reports: list[Found] = []
         self.filtered: set[str] = set()
         """The files that it holds as git stores them, and not as they are in the working tree."""
         self.dropped: dict[str, list[str]] = {}
         """For each pyproject.toml, the withheld packages that it no longer requires."""
-        self._withheld = Withheld(workspace, [deploy])
+        self._withheld = withheld = needs.withheld
         self._dependencies = Dependencies(workspace, self._withheld, tracked)
         self._outputs = Outputs(workspace, self._withheld, tracked)
         # uv and build backends write in place, so where they may run, no file is shared with the last artifact.
         may_lock = (workspace.config.products or self._withheld) and _named(tracked, "uv.lock")
-        self.copier = Copier(staged, None if may_lock else workspace.dist_dir / deploy)
+        self.copier = Copier(staged, None if may_lock or inputs is not None else workspace.dist_dir / deploy)
         replaced = (f"{MANIFEST}/", *(f"{report.home}/" for report in reports_of(workspace, deploy)))
-        names = [name for name in tracked if name not in self._withheld and not f"{name}/".startswith(replaced)]
-        leaking = set(filter(self._outputs.may_leak, names))
-        self.held_back = {self._outputs.folder_of(name) or name for name in leaking}
-        """Reports, records and locks that were committed, and may name or quote what is withheld."""
-        self.left_out = self.copier.copy_tree(workspace.root, (name for name in names if name not in leaking))
+        names = [name for name in tracked if name not in withheld]
+        names += sorted(name for name in {*(inputs or ())}.difference(names) if not withheld.owner(name))
+        names = [name for name in names if not f"{name}/".startswith(replaced)]
+        origin, written = made or (workspace.root, {})
+        self.made = {name: written[name] for name in sorted(written) if needs.ships(name)}
+        """The outputs that it holds, each with the digest that its task left it with."""
+        self._from_elsewhere = set() if origin == workspace.root else set(self.made)
+        self._generated = self._from_elsewhere | self.made.keys() - set(names)
+        leaking = {name for name in names if needs.distrusts(name) or self._outputs.may_leak(name)}
+        self.held_back = {self._outputs.folder_of(name) or name for name in leaking if name not in self.made}
+        """Reports, records, locks and outputs that were committed, and may name or quote what is withheld."""
+        kept, outputs = (name for name in names if name not in leaking), dict.fromkeys(self.made, origin)
+        self.left_out = self.copier.copy_tree(workspace.root, kept, outputs, keep_dangling=inputs is not None)
 
-    def finish(self, reportless: Collection[str] = ()) -> None:
+    def finish(self, reportless: Collection[str] = (), *, with_reports: bool = True) -> None:
         """Adds the reports, the pins and the manifest. `reportless` suites have just run and measured nothing."""
         config, copier = self._workspace.config, self.copier
         deploy = config.deploys[self.deploy]
         wanted = config.products[deploy.product].pins if deploy.product else ()
-        self.filtered = filtered(self._workspace.root, copier.digests.keys() - copier.links)
-        entries = self._bundle(reportless)
+        self.filtered = filtered(self._workspace.root, copier.digests.keys() - copier.links - self._generated)
+        entries = self._bundle(reportless) if with_reports else []
         for name in self.filtered:
             copier.put(name, as_stored(self._workspace.root / name), executable=os.access(copier.top / name, os.X_OK))
         self._relock({*self._drop_packages(), *self._pin(deploy.product or "", wanted)})
@@ -86,7 +114,8 @@ class Artifact:
 
     def _bundle(self, reportless: Collection[str]) -> list[Bundled]:
         copier, entries = self.copier, []
-        reports = Reports(self._workspace, {n: d for n, d in copier.digests.items() if n not in copier.links})
+        copies = copier.digests.keys() - copier.links - self._from_elsewhere
+        reports = Reports(self._workspace, {name: copier.digests[name] for name in copies})
         pages = Pages(self._workspace.root, self._outputs, self._may_show)
         with Lock(outputs_lock(self._workspace)):
             for report in reports_of(self._workspace, self.deploy):
@@ -102,7 +131,9 @@ class Artifact:
         return entries
 
     def _may_show(self, name: str) -> bool:
-        return self.copier.holds(name) and name not in self.filtered
+        """A report shows the workspace's file, and there a task may have made it from what is withheld."""
+        is_other = name in self._from_elsewhere and files.digest(self._workspace.root / name) != self.made[name]
+        return self.copier.holds(name) and name not in self.filtered and not is_other
 
     def _pin(self, product: str, wanted: tuple[str, ...]) -> list[str]:
         top = self.copier.top
@@ -115,7 +146,7 @@ class Artifact:
         """Removes the requirements on withheld packages, which would fail to install, or install a stranger's."""
         root, copier, edited = self._workspace.root, self.copier, []
         for name, gone in self._dependencies.to_drop().items():
-            if copier.holds(name) and name not in self.filtered:
+            if copier.holds(name) and name not in self.filtered and name not in self._generated:
                 content = (root / name).read_bytes()
                 if (without := pinning.without_packages(content, gone)) != content:
                     copier.put(name, without)
@@ -134,7 +165,9 @@ class Artifact:
             root,
             *(home for domain in self._workspace.domains.values() for home in (domain.root, *domain.root.parents)),
         }
-        for name in _named(copier.digests, "uv.lock") if edited or self._withheld else ():
+        for name in (
+            _named(sorted(copier.digests.keys() - self._generated), "uv.lock") if edited or self._withheld else ()
+        ):
             folder = (root / name).parent
             try:
                 members = [relative(member, root) for member in (folder, *read_lock(root / name).members)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+from tiercel import files
 from tiercel.errors import TiercelError
 
 _CHUNK = 1 << 20
@@ -27,10 +28,15 @@ class Copier:
         self.links: set[str] = set()
         self._made = {""}
 
-    def copy_tree(self, root: Path, names: Iterable[str]) -> dict[str, str]:
-        """Returns the names that were left out, each with the reason. A deleted file is not one of them."""
-        left_out, origin = {}, str(root)
-        for name in names:
+    def copy_tree(
+        self, root: Path, names: Iterable[str], made: Mapping[str, Path], *, keep_dangling: bool = False
+    ) -> dict[str, str]:
+        """Returns the names that were left out, each with the reason. A deleted file is not one of them.
+
+        `made` has more names, each with the tree to take it from.
+        """
+        left_out = {}
+        for name, origin in (dict.fromkeys(names, str(root)) | {name: str(made[name]) for name in made}).items():
             try:
                 found = os.lstat(source := f"{origin}/{name}")
             except (FileNotFoundError, NotADirectoryError):
@@ -40,15 +46,15 @@ class Copier:
             elif stat.S_ISREG(found.st_mode):
                 self._copy(source, name, found.st_size, 0o755 if found.st_mode & stat.S_IXUSR else 0o644)
             elif stat.S_ISLNK(found.st_mode):
-                os.symlink(text := os.readlink(source), self._place(name))
-                self.digests[name] = hashlib.sha256(os.fsencode(text)).hexdigest()
+                os.symlink(os.readlink(source), link := self._place(name))
+                self.digests[name] = digest_of(link)
                 self.links.add(name)
             else:
                 left_out[name] = "it is a submodule that is not checked out, or no longer a file"
         top = self.top.resolve()
         # All are judged before any is removed: one may lead out through another.
         lacking = (name for name in self.links if os.path.exists(root / name) and not os.path.exists(top / name))
-        links = dict.fromkeys(lacking, "it is a link to something that the artifact lacks")
+        links = dict.fromkeys(() if keep_dangling else lacking, "it is a link to something that the artifact lacks")
         links |= {name: "it is a link that leads out of the tree" for name in self.links if _leads_out(top, name)}
         for name in links:
             self.remove(name)
@@ -120,6 +126,11 @@ class Copier:
                 raise TiercelError(f"The artifact needs a folder {folder}/, but the tree has a file or a link there.")
             os.mkdir(self._place(folder))
             self._made.add(folder)
+
+
+def digest_of(path: Path | str) -> str:
+    """A file's SHA-256; for a link, that of its text."""
+    return hashlib.sha256(os.fsencode(os.readlink(path))).hexdigest() if os.path.islink(path) else files.digest(path)
 
 
 def _is_real(top: str, folder: str, known: dict[tuple[str, str], bool]) -> bool:

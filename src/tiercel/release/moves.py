@@ -51,7 +51,8 @@ def refuse_misplaced(workspace: Workspace, withheld: Withheld, names: Collection
         path = top.removesuffix("/")
         if os.path.islink(root / path) and (target := _link_target(root, path)) and target not in withheld:
             raise refusal(top, f"which is only a link to {target}", "Add that file to `owns`.")
-        if not (built and not built.had(path)) and not _has_content(root, path, names):
+        is_excused = (built and not built.had(path)) or root / path in workspace.absence.generated
+        if not is_excused and not _has_content(root, path, names):
             if not withheld.lists_what_ships:
                 remedy = "Correct `owns`, or add the files to git. To do without them, list what the deploy `ships`."
                 raise refusal(top, "where git tracks nothing of it", remedy)

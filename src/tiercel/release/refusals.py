@@ -10,26 +10,29 @@ from tiercel import files, git
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
 from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
+from tiercel.config.paths import is_absent
 from tiercel.coverage import report_folder
 from tiercel.environments.indexes.declared import has_credentials
 from tiercel.errors import BuildStopped, TiercelError
 from tiercel.graph.plan import plan
 from tiercel.graph.result import Result
+from tiercel.release.artifact import Artifact
 from tiercel.release.copier import Copier
 from tiercel.release.dependencies import Dependencies
 from tiercel.release.deploys import Withheld, is_in, places_of, reports_of
 from tiercel.release.moves import refuse_misplaced
+from tiercel.release.needs import Needs
 from tiercel.snapshot import Snapshot
-from tiercel.tree import relative, within
+from tiercel.tree import above, relative, within
 from tiercel.words import some
 
 
 def check_deploy(workspace: Workspace, deploy: str, tracked: Collection[str]) -> None:
     """Refuses a deploy that lacks its product, could ship something withheld, or has a package that needs it."""
-    root, config = workspace.root, workspace.config
+    root, config, generated = workspace.root, workspace.config, workspace.absence.generated
     product, withheld = config.deploys[deploy].product, Withheld(workspace, [deploy])
     for top in [relative(top, root) for top in owned(root, config.products[product])] if product else ():
-        if not os.path.lexists(root / top) or not _tracks(tracked, top):
+        if root / top not in generated and not (os.path.lexists(root / top) and _tracks(tracked, top)):
             raise TiercelError(
                 f"{deploy} cannot be built from this tree: its product owns {top}, where git tracks nothing. "
                 f"Add the files, or fix products.{product}.owns."
@@ -43,7 +46,8 @@ def check_deploy(workspace: Workspace, deploy: str, tracked: Collection[str]) ->
         return
     refuse_misplaced(workspace, withheld, tracked, f"Building {deploy}")
     for text in config.deploys[deploy].ships or ():
-        if not workspace.absence.explains(text) and not _tracks(tracked, relative(root / text, root)):
+        name = relative(root / text, root)
+        if not (workspace.absence.explains(text) or generated.overlaps(root / name) or _tracks(tracked, name)):
             raise TiercelError(
                 f'pyproject.toml: deploys.{deploy}.ships names "{text}", where git tracks nothing that an artifact '
                 "can hold. Add the files, or take it out of the list."
@@ -143,19 +147,70 @@ def refuse_uncommitted(workspace: Workspace) -> None:
         )
 
 
-def refuse_ignored(result: Result, tracked: Collection[str]) -> None:
-    """Refuses sources that ran though git ignores them, except a version file, which a build backend writes."""
+def refuse_ignored(result: Result, held: Collection[str], deploys: Collection[Needs]) -> None:
+    """Refuses sources that ran though git ignores them, except a version file, which a build backend writes.
+
+    `held` are the files that git tracks, and those that the deploys' tasks have made so far.
+    """
+    workspace = result.plan.workspace
+
+    def is_made_apart(name: str) -> bool:
+        """Whether it is a task's output that a deploy withholds, or makes in its clean tree."""
+        is_apart = any(needs.withheld and (needs.runs(name) or name in needs.withheld) for needs in deploys)
+        return is_apart and bool(workspace.producer_of(workspace.root / name))
+
     ran = [name for name, counts in result.coverage.files.items() if counts[0].covered] if result.coverage else []
-    if lacking := [name for name in ran if name not in tracked and Path(name).stem.strip("_") != "version"]:
+    ignored = (name for name in ran if name not in held and Path(name).stem.strip("_") != "version")
+    if lacking := [name for name in ignored if not is_made_apart(name)]:
+        if task := workspace.producer_of(workspace.root / lacking[0]):
+            is_stale = any(needs.runs(lacking[0]) for needs in deploys)
+            advice = (
+                f"{task.name} did not make it, so remove it."
+                if is_stale
+                else f'Add "{task.name}" to the `needs` of its domain.'
+            )
+            raise TiercelError(
+                f"The tests ran {lacking[0]}, among the outputs of the task {task.name}, and the artifact would "
+                f"lack it. {advice}"
+            )
         raise TiercelError(
             f"The tests ran {some(lacking)}, which git ignores, so the artifact would lack it. Add it to git, "
             "or, if installing the package writes it, list it under `omit` in coverage.py's settings."
         )
 
 
-def refuse_changed(workspace: Workspace, tested: Snapshot, copier: Copier) -> None:
+def refuse_committed_outputs(needs: Needs, tracked: Collection[str]) -> None:
+    """Refuses a source that can neither ship as it is committed, nor is made again."""
+    workspace = needs.workspace
+    for name in filter(needs.distrusts, tracked if workspace.tasks else ()):
+        if needs.is_source(name) and not needs.runs(name) and (task := workspace.producer_of(workspace.root / name)):
+            raise TiercelError(
+                f"{name} is an output of the task {task.name}, which may have made it from what {needs.deploy} "
+                f'withholds. Add "{task.name}" to the `needs` of its domain, so that the build makes it again.'
+            )
+
+
+def check_outputs(needs: Needs, artifact: Artifact, origin: Path) -> None:
+    """Stops the build if an output has changed since it was made, or if all that an output holds was there before."""
+    copied = artifact.copier.digests
+    for name, digest in artifact.made.items():
+        if name not in artifact.left_out and copied.get(name) != digest:
+            raise BuildStopped(f"The build stopped, since {name} changed after its task had made it. Build again.")
+    present = {top for name in copied for top in (name, *above(name))} if needs.tasks else set()
+    for task in (needs.workspace.tasks[id] for id in needs.tasks):
+        for name in filter(needs.ships, (relative(path, needs.workspace.root) for path in task.outputs)):
+            if name not in present and name not in artifact.left_out and not is_absent(origin / name):
+                raise BuildStopped(
+                    f"The build stopped, since the task {task.name} wrote nothing in {name} that can ship. What was "
+                    "there before may be stale. Remove it, and build again."
+                )
+
+
+def refuse_changed(workspace: Workspace, tested: Snapshot, copier: Copier, needs: Needs) -> None:
     """Stops the build if what was copied differs from what was tested. A test may rewrite a file as it was."""
     for name in (name for name in tested.files if name not in copier.links):
+        if needs.runs(name) or (needs.distrusts(name) and name not in copier.digests):
+            continue
         if not tested.had_digest(name, copier.digests.get(name) or files.digest(workspace.root / name)):
             raise BuildStopped(f"The build stopped, since {name} changed while the tests ran. Build again.")
 
@@ -165,10 +220,10 @@ def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
 
 
 def _untracked(workspace: Workspace) -> Iterator[str]:
-    """The untracked files, except what Tiercel, Python and the delegates' runners write."""
+    """The untracked files, except what Tiercel, tasks, Python and the delegates' runners write."""
     root, config = workspace.root, workspace.config
     others = (report.path for client in config.clients.values() for report in client.docs.coverage if report.path)
     outputs = {*workspace.outputs, *(Path(os.path.normpath(root / path / "coverage")) for path in others)}
     for name in git.files(root, "--others", "--exclude-standard") or ():
-        if not is_tool_path(name) and not within(root / name, outputs):
+        if not (is_tool_path(name) or within(root / name, outputs) or workspace.producer_of(root / name)):
             yield name

@@ -1,7 +1,12 @@
 """A workspace whose withheld product is marked, and the things that people do to it between releases."""
 
+import io
 import random
 import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
 
 from support.release.trees import bare
 from support.workspace import TABLE
@@ -30,12 +35,22 @@ RELEASES = """
 root = "{code}"
 sources = ["{code}/src"]
 env.pythonpath = ["{code}/src"]
+[tool.tiercel.tasks.collect]
+command = ["sh", "-ec", "mkdir -p kept; tar cf kept/$(ls kept | wc -l).tar --exclude=./.git --exclude=./.tiercel {skipped} ."]
+outputs = ["kept"]
+{vouched}
+[tool.tiercel.tasks.pack]
+command = ["sh", "-ec", "tar czf packs/all.tar.gz kept; python -m zipfile -c packs/all.whl packs/all.tar.gz src"]
+needs = ["collect"]
+outputs = ["packs/"]
+{vouched}
 [tool.tiercel.products.vault]
 owns = ["{owned_code}", "{owned_docs}"]
 optional = {optional}
 [tool.tiercel.deploys.open]
 clients = ["portal"]
 publish = "../open.git"
+needs = ["pack"]
 [tool.tiercel.deploys.paid]
 product = "vault"
 clients = ["members"]
@@ -50,8 +65,24 @@ references = ["docs"]
 FORMATS = {"text": ".txt", "markdown": ".md", "html": ".html", "lcov": ".info", "json": ".json", "cobertura": ".xml"}
 
 
+SKIPPED = " ".join(f"--exclude=./{folder}" for folder in ("kept", "packs", "dist", "public"))
+
+
+def unpacked(contents):
+    """Each name with its content, and then those inside it if it is an archive, to any depth."""
+    for name, content in contents.items():
+        yield name, content
+        if name.endswith((".whl", ".zip")):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                yield from unpacked({f"{name}/{inner}": archive.read(inner) for inner in archive.namelist()})
+        elif name.endswith((".tar", ".tar.gz")):
+            with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+                files = (member for member in archive if member.isfile())
+                yield from unpacked({f"{name}/{file.name}": archive.extractfile(file).read() for file in files})
+
+
 def marked(contents):
-    return sorted(name for name, content in contents.items() if MARK in name or MARK.encode() in content)
+    return sorted(name for name, content in unpacked(contents) if MARK in name or MARK.encode() in content)
 
 
 class Releases:
@@ -83,7 +114,8 @@ class Releases:
     def save(self):
         """Writes the table, and commits all that Tiercel left anywhere."""
         owned = {f"owned_{kind}": path for kind, path in self.owned.items()}
-        releases = RELEASES.format(code=self.places["code"], optional=str(self.optional).lower(), **owned)
+        tasks = {"skipped": SKIPPED, "vouched": "" if sys.platform == "linux" else 'cache = "inputs"'}
+        releases = RELEASES.format(code=self.places["code"], optional=str(self.optional).lower(), **owned, **tasks)
         settings = "".join(
             f'[tool.tiercel.{table}]\n{key} = "{value}"\n' for table, (key, value) in self.settings.items()
         )
@@ -142,6 +174,11 @@ class Releases:
             self.settings = before
         self.save()
 
+    def pack(self):
+        """Archives of the whole tree, which are then committed."""
+        self.tiercel("run", "pack")
+        self.save()
+
     def shard(self):
         root, shards = self.workspace.root, self.workspace.root.parent / self.fresh("shards")
         for share in ("1/2", "2/2"):
@@ -170,4 +207,10 @@ class Releases:
         found = {folder: marked(self.workspace.contents(folder)) for folder in ("dist/open", "public/portal")}
         objects = self.target.run("sh", "-c", "git cat-file --batch-all-objects --batch | grep -ac " + MARK)
         found["the target"] = int(objects.stdout)
+        listed = (line.partition(" ") for line in self.target.git("rev-list", "--all", "--objects").splitlines())
+        archives = {f"{id}/{name}": id for id, _, name in listed if name.endswith((".whl", ".tar.gz"))}
+        blobs = {
+            name: subprocess.check_output(["git", "show", id], cwd=self.target.root) for name, id in archives.items()
+        }
+        found["the target's archives"] = marked(blobs)
         return {place: marks for place, marks in found.items() if marks}

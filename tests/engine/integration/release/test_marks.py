@@ -1,17 +1,22 @@
-"""Whatever is done to a withheld product, in whatever order, no mark of it reaches an artifact, a target or a site."""
+"""Whatever is done to a withheld product, in whatever order, no mark of it reaches an artifact, a target or a site.
+
+The deploy's tasks pack all that they find, so the search goes into archives.
+"""
 
 import pytest
 
-from support.release.marks import Releases, marked
+from support.release.marks import Releases, marked, unpacked
 from support.release.trees import cloned, needs_site
 from support.workspace import Workspace
 
-CHANGES = ("rename", "accept", "shard")
+CHANGES = ("rename", "accept", "shard", "pack")
 RELEASES = ("build", "publish", "site")
 REMOVED = {
     "the refusal of a product that moved": "import tiercel.release.moves as r; r.refuse_misplaced = lambda *_: None",
     "the search for outputs": "from tiercel.release.outputs import Outputs; Outputs._judge = lambda *_: False",
     "the markers of folders": "import tiercel.release.outputs as o; o.Outputs._is_output_folder = lambda *_: False",
+    "the clean tree": "import tiercel.release.clean_tree as c; c.CleanTree.__new__ = lambda *_: None",
+    "the distrust of committed outputs": "from tiercel.release.needs import Needs; Needs.distrusts = lambda *_: False",
     "the editing of pages": "import tiercel.release.pages as p; p._NAME_CELL = p.re.compile(b'$^x')",
 }
 
@@ -38,7 +43,10 @@ def test_no_mark_reaches_an_artifact_a_target_or_a_site(empty, tmp_path, seed):
 
     assert first_leak(releases, extra_steps=10 if seed else 0) is None
 
-    assert "checkout" in cloned(releases.target.root, tmp_path / "clone").read("src/shop/__init__.py")
+    clone = cloned(releases.target.root, tmp_path / "clone")
+    assert "checkout" in clone.read("src/shop/__init__.py")
+    assert any(b"def checkout" in content for name, content in unpacked(clone.contents("packs")) if ".tar/" in name)
+    assert marked(empty.contents("packs"))
     assert any(name.startswith(releases.places["code"]) for name in marked(empty.contents(".")))
 
 

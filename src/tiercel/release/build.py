@@ -116,13 +116,10 @@ class _Build:
             refusals.check_deploy(workspace, name, self.tracked)
             needs.check(tests=tests)
             refusals.refuse_committed_outputs(needs, self.tracked)
-            if needs.tasks and needs.withheld:
-                from tiercel.release.clean_tree import CleanTree
-
-                self.clean_trees[name] = CleanTree(needs, self.tracked)
             refusals.check_replaceable(workspace, workspace.dist_dir / name, MANIFEST)
             for doubt in refusals.doubts(workspace, name):
                 self.terminal.say("Warning", doubt, "yellow")
+        self._plan_clean_trees()
         prepare_state(workspace.state)
         if self.target_keys:
             refusals.refuse_uncommitted(workspace)
@@ -130,6 +127,13 @@ class _Build:
             refusals.refuse_untested(workspace)
         if tests and self.target_keys:
             self._check_targets()
+
+    def _plan_clean_trees(self) -> None:
+        for name, needs in self.deploys.items():
+            if needs.tasks and needs.withheld:
+                from tiercel.release.clean_tree import CleanTree
+
+                self.clean_trees[name] = CleanTree(needs, self.tracked)
 
     def complete_history(self) -> None:
         """Unshallows the clone. Only the history tells whether a release is older, or a product has moved."""

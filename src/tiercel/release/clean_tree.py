@@ -138,16 +138,16 @@ class CleanTree:
 
     def _may_hold_withheld(self, path: str) -> bool:
         """Whether a file that was read is the workspace's, and not known to be the same as the copy's."""
+        name = relative(path, self._workspace.root)
         if within(path, [self._top]):
             return False
+        if self._needs.withheld.owner(name):
+            return True
         if is_installed(path):
             site = "".join(path.partition("-packages/")[:2])
             return path in self._built_from_withheld(site)
         if not self._is_original(path):
             return False
-        name = relative(path, self._workspace.root)
-        if self._needs.withheld.owner(name):
-            return True
         if any(map(self._has_virtualenv, above(name))) or _is_node_package(name):
             return False
         if name in self._copy.copier.digests and name not in self._copy.filtered and not self._needs.distrusts(name):
@@ -172,8 +172,8 @@ class CleanTree:
                 if url.scheme != "file" or origin.get("dir_info", {}).get("editable") or not self._is_original(source):
                     continue
                 name = relative(source, root)
-                is_foreign_archive = name in self._copy.copier.digests
-                if not (is_foreign_archive or (os.path.isdir(source) and self._needs.withheld.ships_all_of(name))):
+                is_shipped_archive = name in self._copy.copier.digests
+                if not (is_shipped_archive or (os.path.isdir(source) and self._needs.withheld.ships_all_of(name))):
                     found.update(os.path.realpath(os.path.join(site, file)) for file in package.files or ())
         return found
 

@@ -36,7 +36,7 @@ root = "{code}"
 sources = ["{code}/src"]
 env.pythonpath = ["{code}/src"]
 [tool.tiercel.tasks.collect]
-command = ["sh", "-ec", "mkdir -p kept; tar cf kept/$(ls kept | wc -l).tar --exclude=./.git --exclude=./.tiercel {skipped} ."]
+command = ["sh", "-ec", "mkdir -p kept; tar cf kept/$(ls kept | wc -l).tar {skipped} ."]
 outputs = ["kept"]
 {vouched}
 [tool.tiercel.tasks.pack]
@@ -65,7 +65,7 @@ references = ["docs"]
 FORMATS = {"text": ".txt", "markdown": ".md", "html": ".html", "lcov": ".info", "json": ".json", "cobertura": ".xml"}
 
 
-SKIPPED = " ".join(f"--exclude=./{folder}" for folder in ("kept", "packs", "dist", "public"))
+SKIPPED = " ".join(f"--exclude=./{folder}" for folder in (".git", ".tiercel", "kept", "packs", "dist", "public"))
 
 
 def unpacked(contents):

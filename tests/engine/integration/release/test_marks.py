@@ -9,13 +9,13 @@ from support.release.marks import Releases, marked, unpacked
 from support.release.trees import cloned, needs_site
 from support.workspace import Workspace
 
-CHANGES = ("rename", "accept", "shard", "pack")
+CHANGES = ("rename", "accept", "shard")
 RELEASES = ("build", "publish", "site")
 REMOVED = {
     "the refusal of a product that moved": "import tiercel.release.moves as r; r.refuse_misplaced = lambda *_: None",
     "the search for outputs": "from tiercel.release.outputs import Outputs; Outputs._judge = lambda *_: False",
     "the markers of folders": "import tiercel.release.outputs as o; o.Outputs._is_output_folder = lambda *_: False",
-    "the clean tree": "import tiercel.release.clean_tree as c; c.CleanTree.__new__ = lambda *_: None",
+    "the clean tree": "from tiercel.release.build import _Build; _Build._plan_clean_trees = lambda _: None",
     "the distrust of committed outputs": "from tiercel.release.needs import Needs; Needs.distrusts = lambda *_: False",
     "the editing of pages": "import tiercel.release.pages as p; p._NAME_CELL = p.re.compile(b'$^x')",
 }
@@ -28,7 +28,7 @@ def first_leak(releases, extra_steps):
     more = (*CHANGES, *RELEASES, "rename", "correct", "correct", "misspell", "move_reports")
     steps = [*CHANGES, *RELEASES, *chance.choices(more, k=extra_steps)]
     chance.shuffle(steps)
-    for step in steps:
+    for step in ["pack", *steps]:
         getattr(releases, step)()
         if step in RELEASES and (leaks := releases.leaks()):
             return leaks, releases.done

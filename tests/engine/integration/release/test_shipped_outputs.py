@@ -18,12 +18,12 @@ def store(workspace, tmp_path):
     bundle = "cp src/shop/gen.py out/bundle; echo true > out/run; chmod 700 out/run; ln -sf bundle out/latest"
     workspace.add_task("bundle", bundle, needs=["gen"], outputs=["out/"], cache="inputs")
     workspace.add_task("other", "echo other > other.txt", outputs=["other.txt"])
-    workspace.table("""
+    workspace.table(f"""
         [tool.tiercel.clients.portal.docs]
-        coverage = [{ id = "shop", suite = "shop:unit" }]
+        coverage = [{{ id = "shop", suite = "shop:unit" }}]
         [tool.tiercel.deploys.store]
         clients = ["portal"]
-        publish = "../store.git"
+        publish = "{tmp_path}/store.git"
         needs = ["bundle"]
     """)
     workspace.add_test(
@@ -80,6 +80,14 @@ def test_what_is_published_is_what_was_tested_and_its_clone_runs(store, tmp_path
     assert any("RATE" in page.decode() for page in clone.contents("docs/coverage/shop").values())
     assert "Unchanged" in store.tiercel("build", "store", "--publish", "--no-coverage", "--dry-run").text
     assert clone.tiercel("test", *CURRENT).exit_code == 0
+
+
+@pytest.mark.slow
+def test_preflight_takes_no_task_from_the_cache(store):
+    edit_config(store, 'outputs = ["src/shop/gen.py"]', 'outputs = ["src/shop/gen.py"]\ncache = "inputs"')
+    assert [store.run_tasks("gen").tasks["gen"] for _ in range(2)] == ["ran", "reused"]
+
+    assert store.tiercel("preflight", "--json", *CURRENT).tasks == {"gen": "ran"}
 
 
 @pytest.mark.slow

@@ -102,6 +102,21 @@ def test_a_task_that_finds_its_way_back_to_what_is_withheld_stops_the_build(work
         assert run.exit_code == 0 and workspace.read("dist/core/out").endswith("installed")
 
 
+@observed
+@pytest.mark.slow
+def test_a_task_imports_the_clean_trees_code_in_its_own_virtualenv_and_follows_the_tests_that_it_needs(workspace):
+    workspace.table('[project]\nname = "tiercel-test-shop"\nversion = "1"')
+    find = "import importlib.util as u; print([name for name in ('shop', 'game') if u.find_spec(name)])"
+    workspace.add_task("found", f'python -c "{find}" > found', outputs=["found"], needs=["shop:unit"])
+    workspace.table("env = { install = true, pythonpath = [] }")
+    with_a_product(workspace)
+    needing(workspace, "core", "found")
+
+    assert workspace.tiercel("build", "core", "--coverage").exit_code == 0
+
+    assert (workspace.read("dist/core/found"), workspace.read(".tiercel/ran")) == ("['shop']\n", "x")
+
+
 @pytest.mark.slow
 def test_a_task_that_cannot_be_observed_ships_only_if_its_inputs_are_vouched_for(empty):
     blind = "import tiercel.tasks.execution as e; e.Execution._observed = lambda _: None"

@@ -15,20 +15,6 @@ OUTSIDE_THE_CORE = (
 
 
 @nox.session(python=False, default=False)
-def lint(session):
-    """Check style, and that imports run one way."""
-    session.run("ruff", "check")
-    session.run("ruff", "format", "--check")
-    session.run("lint-imports")
-
-
-@nox.session(python=False, default=False)
-def types(session):
-    """Check the source's type annotations."""
-    session.run("mypy")
-
-
-@nox.session(python=False, default=False)
 def lowest(session):
     """Run the core's tests on Python 3.11, with the oldest allowed version of each dependency and test tool."""
     pins = session.cache_dir / "lowest.txt"

@@ -4,6 +4,7 @@ import pytest
 import tomllib
 
 from support.manual import blocks, this_repository
+from support.release.marks import unpacked
 from support.release.trees import copied, needs_site
 from support.workspace import REPOSITORY
 
@@ -25,6 +26,10 @@ def test_the_guide_works_as_typed_and_each_artifact_passes_its_tests_elsewhere(t
     assert core.tiercel("test").statuses["cyberia:unit"] == "skipped" and core.report()["verdict"] == "passed"
     published = copied(tmp_path / "engine-test-cyberia", tmp_path / "cyberia")
     assert published.tiercel("test", "cyberia").last_line == "7 passed, 0 failed, 0 skipped"
+    assert b"courtyard" in next(
+        content for name, content in unpacked(published.contents("suites/cyberia/wheels")) if name.endswith("/maps.py")
+    )
+    assert core.tiercel("run", "maps").is_refusal("[tool.tiercel.tasks] has none")
 
 
 def test_the_guide_shows_the_platforms_configuration():

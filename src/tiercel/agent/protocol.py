@@ -196,11 +196,11 @@ class Rest(TypedDict):
 
 
 class Wake(TypedDict):
-    """Start pytest for another project."""
+    """Start pytest for another project, or get ready for another task's commands."""
 
     kind: Literal["wake"]
-    pytest: PytestSettings
-    fork: bool
+    session: SessionConfig | None
+    cwd: str
     log: str
 
 

@@ -23,6 +23,7 @@ from tiercel.agent.record import HALT, SECRETS, encode
 from tiercel.errors import TiercelError
 from tiercel.graph.run_folder import RunFolder
 from tiercel.process.secrets import MaskedOutput
+from tiercel.process.variables import PRIVATE_TEMP
 
 if TYPE_CHECKING:
     import psutil
@@ -52,12 +53,12 @@ def private_temp(workspace: Path) -> tempfile.TemporaryDirectory[str]:
     usual = Path(tempfile.gettempdir()).resolve()
     fits = len(str(usual)) <= _LONGEST_TEMP and not usual.is_relative_to(workspace)
     parent = usual if fits or os.name == "nt" else os.path.realpath(SHORT_TEMP)
-    return tempfile.TemporaryDirectory(prefix="tc-", dir=parent, ignore_cleanup_errors=True)
+    return tempfile.TemporaryDirectory(prefix=PRIVATE_TEMP, dir=parent, ignore_cleanup_errors=True)
 
 
 def can_rest(environ: Mapping[str, str], session: SessionConfig | None) -> bool:
     """Whether a keeper can be woken for a batch. It must be able to fork, and write straight to the batch's log."""
-    return sys.platform == "linux" and SECRETS not in environ and bool(session and session["pytest"]["capture"])
+    return sys.platform == "linux" and SECRETS not in environ and (session is None or session["pytest"]["capture"])
 
 
 class Keeper:
@@ -160,6 +161,9 @@ class Keeper:
         """Moves the finished job's files to `folder`, and empties TMPDIR for the next."""
         self.inbox.rename(folder)
         self.inbox.mkdir()
+        self.empty_temp()
+
+    def empty_temp(self) -> None:
         with log.suppress(OSError):
             for entry in list(self._temp.iterdir()):
                 if entry.is_dir() and not entry.is_symlink():
@@ -218,8 +222,8 @@ class Keeper:
         successor.cpu_seconds = successor.own_cpu_seconds = 0.0
         return successor
 
-    def wake(self, session: SessionConfig, output: Path) -> None:
-        """Starts pytest in a keeper that rests. Only the session's `pytest` and `fork` may differ from before.
+    def wake(self, session: SessionConfig | None, cwd: Path, output: Path) -> None:
+        """Starts pytest, or commands, in a keeper that rests. Of the session only `pytest` and `fork` may be new.
 
         One that was started ahead of the run's snapshot is closed instead, if it has imported any of the user's code.
         """
@@ -227,7 +231,7 @@ class Keeper:
             log.debug("closing the keeper %d, which imported %s before the snapshot", self._process.pid, module)
             self.close()
         log.debug("waking the keeper %d", self._process.pid)
-        self._send({"kind": "wake", "pytest": session["pytest"], "fork": session["fork"], "log": str(output)})
+        self._send({"kind": "wake", "session": session, "cwd": str(cwd), "log": str(output)})
 
     def close(self) -> None:
         """Returns once nothing of its tree is left."""

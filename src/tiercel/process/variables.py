@@ -43,6 +43,8 @@ FOR_TASKS = (
     "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", *_FOR_DOWNLOADS,
 )  # fmt: skip
 """All that a task inherits without `pass-env`. Reading a variable cannot be observed, so each of these counts."""
+PRIVATE_TEMP = "tc-"
+"""Begins the name of a worker's TMPDIR."""
 _PROXY = re.compile("(?i)(https?|ftp|wss?|all)_proxy")
 _NOT_ISOLATED = ("PYTHONPATH", "PYTHONHOME", "__PYVENV_LAUNCHER__")
 _SITECUSTOMIZE = f"""\

@@ -81,10 +81,11 @@ class Worker:
         self, number: int, cwd: Path, extra: Mapping[str, str], base: dict[str, str] | None = None
     ) -> dict[str, str]:
         """Returns the variables that the commands get. `base` takes the place of those that tests would inherit."""
-        self._context.idle_keepers.take(number, None)
         environ = self._environ(None, number, "") if base is None else self._with_own(base, number)
         environ |= {"PWD": str(cwd), **extra}
         self._configure(Path(sys.executable), None, cwd, environ)
+        self._reusable_as = number, environ | {"TMPDIR": "", "PWD": ""}
+        self._take_idle_keeper(*self._reusable_as, None, cwd, environ)
         self._living_keeper()
         return environ
 
@@ -132,14 +133,11 @@ class Worker:
                 self._temp.cleanup()
             return
         for number in numbers:
-            if idle := context.idle_keepers.take(number, started_with):
-                log.debug("worker %d takes over the idle keeper for %s", number, project.id)
-                self._temp.cleanup()
-                self._keeper, self._temp = idle.keeper, idle.temp
-                environ["TMPDIR"] = self._temp.name
-                self._supervisor.watch(idle.keeper)
-                idle.keeper.wake(session, self._output)
+            self._take_idle_keeper(number, started_with, session, project.root, environ)
         self._living_keeper()
+
+    def empty_temp(self) -> None:
+        self._living_keeper().empty_temp()
 
     def run_command(self, command: Sequence[str], observe: Path | None = None) -> int:
         """With `observe`, the command's `Accesses` are written to that file."""
@@ -195,6 +193,17 @@ class Worker:
         self._new_keeper = partial(
             Keeper, folder, cwd, environ, self._output, nice=nice, python=python, session=session
         )
+
+    def _take_idle_keeper(
+        self, number: int, started_with: object, session: SessionConfig | None, cwd: Path, environ: dict[str, str]
+    ) -> None:
+        if idle := self._context.idle_keepers.take(number, started_with):
+            log.debug("worker %d takes over the idle keeper for %s", number, self._project.id)
+            self._temp.cleanup()
+            self._keeper, self._temp = idle.keeper, idle.temp
+            environ["TMPDIR"] = self._temp.name
+            self._supervisor.watch(idle.keeper)
+            idle.keeper.wake(session, cwd, self._output)
 
     def _living_keeper(self) -> Keeper:
         if self._keeper is None or self._keeper.gone:

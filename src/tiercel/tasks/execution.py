@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel.agent import log
-from tiercel.cache.commands.entries import Entry, Inputs
+from tiercel.cache.commands.entries import Entry
 from tiercel.cache.commands.outputs import OutputError
 from tiercel.cache.explanations import Uncacheable
 from tiercel.config.edges import missing_edge
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _LOG_BYTES = 64 << 10
 _SHORTEST_SECRET = 6
 _PAUSE = 0.02
+_OBSERVE_AGAIN_AFTER = 10
 
 
 class Ending(NamedTuple):
@@ -114,7 +115,7 @@ class Execution:
         from tiercel.process.worker import Worker
 
         run, task, cache = self._run, self._task, self._cache
-        self._supervisor, self._began = supervisor, time.monotonic()
+        self._supervisor = supervisor
         self._declared = cache.declared()
         if not task.cwd.is_dir():
             raise OutputError(f"The folder {relative(task.cwd, run.workspace.root)} of {task.name} does not exist.")
@@ -129,26 +130,24 @@ class Execution:
             cache.save_record()
         served = run.services.variables(task.requires) if task.requires else {}
         with Worker(run.context, supervisor, task, self._output, served) as worker:
-            self._private.append(str(worker.temp))
             given = {name: value.replace("{temp}", str(worker.temp)) for name, value in (extra or {}).items()}
             self.environ = worker.start_for_commands(number, task.cwd, given, self._environ)
+            self._private.append(str(worker.temp))
             yield worker
 
     def run_commands(self, worker: Worker, junit: str = "{junit}") -> Ending:
-        supervisor, commands, code = self._supervisor, self._task.commands, 0
-        for number, command in enumerate(commands, 1):
-            if self._task.id in self._run.projects:
-                with self._output.open("a", encoding="utf-8") as file:
-                    print(f"$ {shlex.join(command)}", file=file)
-            code = self._run_command(worker, [word.replace("{junit}", junit) for word in command])
-            if supervisor.stopping:
-                return Ending(code, supervisor.stop.status if supervisor.stop else "interrupted")
-            if code < 0 or (code and number < len(commands)):
-                problem = Problem(f"`{shlex.join(command)}` {ending(code)}.")
-                return Ending(code, status_of_signal(code) if code < 0 else "error", problem)
-        return Ending(code)
+        record = self._cache.record
+        # A signal may hinder a task by chance. One that is always hindered should seldom have to start twice.
+        if record.hindered_runs > 1 and record.hindered_runs % _OBSERVE_AGAIN_AFTER and self._run.store.reads:
+            self._unobserved = record.hindrance
+        while (ended := self._run_each(worker, junit)) is None:
+            record.hindrance = self._unobserved
+            self._start_over(worker)
+        is_hindered = self._unobserved and self._unobserved == record.hindrance
+        record.hindered_runs = record.hindered_runs + 1 if is_hindered else 0
+        return ended
 
-    def make_wanted_folders(self) -> bool:
+    def make_wanted_folders(self, worker: Worker) -> bool:
         """After a failure, makes the outputs that it wanted as folders. Returns whether to run it once more.
 
         protoc, for one, does not make the folder for its output, and the configuration need not say which are folders.
@@ -158,8 +157,7 @@ class Execution:
         wanted = [path for path in names if any(f"{name}/" in said for name in names[path])]
         if wanted:
             self._cache.record.wanted_folders = [relative(path, self._run.workspace.root) for path in wanted]
-            self._cache.outputs.make_wanted_folders()
-            self._output.write_bytes(b"")
+            self._start_over(worker)
         return bool(wanted)
 
     def finish(self, *, passed: bool, attachment: bytes = b"") -> None:
@@ -219,25 +217,42 @@ class Execution:
     def _scratch(self) -> Path:
         return Path(self._held.enter_context(tempfile.TemporaryDirectory(dir=self._run.folder.scratch)))
 
-    def _run_command(self, worker: Worker, command: list[str]) -> int:
-        record, key = self._cache.record, repr(self._task.commands)
-        if record.unobservable and record.unobservable[0] == key and self._run.store.reads:
-            self._unobserved = record.unobservable[1]
-        if self._task.cache is not True or self._unobserved:
-            return worker.run_command(command)
-        record.unobservable = None
-        code = worker.run_command(command, observe := self._scratch / f"accesses-{len(self._reports)}.json")
+    def _run_each(self, worker: Worker, junit: str) -> Ending | None:
+        """None if one was stopped, because it would have behaved differently for being observed."""
+        supervisor, commands, code = self._supervisor, self._task.commands, 0
+        for number, command in enumerate(commands, 1):
+            if self._task.id in self._run.projects:
+                with self._output.open("a", encoding="utf-8") as file:
+                    print(f"$ {shlex.join(command)}", file=file)
+            is_observed = self._task.cache is True and not self._unobserved
+            report = self._scratch / f"accesses-{len(self._reports)}.json" if is_observed else None
+            code = worker.run_command([word.replace("{junit}", junit) for word in command], report)
+            is_hindered = report and self._read_report(report)
+            if supervisor.stopping:
+                return Ending(code, supervisor.stop.status if supervisor.stop else "interrupted")
+            if is_hindered:
+                return None
+            if code < 0 or (code and number < len(commands)):
+                problem = Problem(f"`{shlex.join(command)}` {ending(code)}.")
+                return Ending(code, status_of_signal(code) if code < 0 else "error", problem)
+        return Ending(code)
+
+    def _read_report(self, path: Path) -> bool:
+        """Returns whether the command was hindered."""
         try:
-            report: Accesses = json.loads(observe.read_bytes())
+            report: Accesses = json.loads(path.read_bytes())
         except (OSError, ValueError):
             self._unobserved = "its processes cannot be observed on this system"
-            return code
-        if report["hindered"] and not self._supervisor.stopping:
-            record.unobservable = key, report["incomplete"]
-            self._unobserved = report["incomplete"]
-            return worker.run_command(command)
+            return False
         self._reports.append(report)
-        return code
+        if report["hindered"]:
+            self._unobserved = report["incomplete"]
+        return report["hindered"]
+
+    def _start_over(self, worker: Worker) -> None:
+        self._cache.outputs.start_over()
+        self._output.write_bytes(b"")
+        worker.empty_temp()
 
     def _observed(self) -> Observed | None:
         if self._unobserved or not self._reports:
@@ -247,23 +262,11 @@ class Execution:
         return Observed(self._run.workspace, self._task, self._reports, self._private, self._environ)
 
     def _store(self, observed: Observed | None, changed: list[str], attachment: bytes) -> None:
-        """`changed` are the files among its outputs that it changed, and that are not wholly its work."""
-        cache, states = self._cache, self._run.command_cache.states()
+        cache = self._cache
         try:
-            if observed:
-                inputs = observed.inputs(states, set(map(states.path, cache.record.files)))
-            elif self._task.cache == "inputs":
-                inputs = Inputs({"read": {name: states.of("read", name) for name in changed}})
-            else:
+            if not observed and self._task.cache != "inputs":
                 raise Uncacheable(f'{self._unobserved}; cache = "inputs" would vouch for its list of inputs')
-            cache.store(
-                inputs,
-                self._declared,
-                of_host=bool(observed and observed.asks_the_host),
-                log=self._without_passed_values(self.log()),
-                attachment=attachment,
-                seconds=time.monotonic() - self._began,
-            )
+            cache.store(observed, changed, self._declared, self._without_passed_values(self.log()), attachment)
         except (Uncacheable, OSError) as refusal:
             self.unstored = self._without_passed_values(str(refusal))
             log.debug("not storing %s: %s", self._task.id, self.unstored)

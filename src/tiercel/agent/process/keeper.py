@@ -174,8 +174,13 @@ class _Keeper:
         return None
 
     def _wake_up(self, request: Wake) -> Channel[Job, Exited] | None:
-        if session := self._config["session"]:
-            session["pytest"], session["fork"] = request["pytest"], request["fork"]
+        if (session := self._config["session"]) and (new := request["session"]):
+            session["pytest"], session["fork"] = new["pytest"], new["fork"]
+        else:
+            from ..syscalls import observation  # noqa: F401 (once, and not in each child)
+
+            os.environ["PWD"] = request["cwd"]
+            os.chdir(request["cwd"])
         output = os.open(request["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         os.dup2(output, 1)
         os.dup2(output, 2)

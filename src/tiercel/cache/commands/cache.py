@@ -187,12 +187,19 @@ class TaskCache:
             record.fed = {name: (*size, states.digest(states.path(name))) for name, size in sizes.items() if size}
 
     def store(
-        self, inputs: Inputs, declared: dict[str, str], *, of_host: bool, log: str, attachment: bytes, seconds: float
+        self, observed: Observed | None, changed: list[str], declared: dict[str, str], log: str, attachment: bytes
     ) -> None:
-        """`declared` is from before the run. Raises `Uncacheable`."""
-        cache, record = self._cache, self.record
-        if changed := _first_difference(declared, self.declared()):
-            raise Uncacheable(f"{changed} as it ran")
+        """`declared` is from before the run. Raises `Uncacheable`.
+
+        `changed` are the files among its outputs that it changed, and that are not wholly its work.
+        """
+        cache, record, now = self._cache, self.record, self._cache.states()
+        if difference := _first_difference(declared, self.declared()):
+            raise Uncacheable(f"{difference} as it ran")
+        made = set(map(now.path, record.files))
+        inputs = observed.inputs(now, made) if observed else Inputs({"read": {n: now.of("read", n) for n in changed}})
+        foreign = self.outputs.foreign() if observed and observed.searches_outputs(made) else None
+        host = cache.host if observed and observed.asks_the_host else ""
         own: Inputs = {}
         shared: Inputs = {}
         for access, states in inputs.items():
@@ -201,7 +208,7 @@ class TaskCache:
                 part.setdefault(access, {})[name] = state
         try:
             address = _digest(packed := msgspec.msgpack.encode(shared, order="sorted"))
-            msgspec.msgpack.encode((own, declared, record.files, record.folders))
+            msgspec.msgpack.encode((own, declared, record.files, record.folders, foreign))
         except UnicodeEncodeError as error:
             raise Uncacheable(f"the name {error.object!a} is not UTF-8") from None
         if sum(made.size for made in record.files.values()) > cache_max_size(self._workspace.config):
@@ -209,7 +216,7 @@ class TaskCache:
         names_root, salt = self.outputs.store(cache.store), os.urandom(8).hex()
         entry = Entry(
             self._key, salt, self._salted(salt), own, address, declared, record.files, record.folders, log, attachment,
-            seconds, cache.host if of_host else "", str(self._workspace.root) if names_root else "",
+            host, str(self._workspace.root) if names_root else "", foreign,
         )  # fmt: skip
         cache.store.put("shared inputs", address, value=packed)
         self._write(Index([entry, *self._index(even_if_fresh=True).entries][:_MOST_ENTRIES]))
@@ -264,6 +271,10 @@ class TaskCache:
             raise Stale(changed)
         if (entry.declared or self._task.inputs) and (changed := _first_difference(entry.declared, self.declared())):
             raise Stale(changed)
+        if entry.foreign is not None:
+            before, now = (dict.fromkeys(names, True) for names in (entry.foreign, self.outputs.foreign(entry.outputs)))
+            if changed := _first_difference(before, now):
+                raise Stale(changed)
         read = (states.path(name) for name, state in entry.inputs.get("read", {}).items() if state)
         if missing_edge(self._workspace, self._task, read):
             raise Stale("it reads the output of a task that it does not need")

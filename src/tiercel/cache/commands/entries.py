@@ -45,11 +45,12 @@ class Entry(Struct, frozen=True):
     log: str
     attachment: bytes
     """Whatever else its kind of task has to give back, such as a delegate's cases."""
-    seconds: float
     host: str = ""
     """Set if it asked the kernel about this host."""
     root: str = ""
     """Set if an output names the workspace's own path."""
+    foreign: list[str] | None = None
+    """The files among its outputs that it did not make, if it would have noticed one more."""
 
 
 class Index(Struct):
@@ -71,8 +72,10 @@ class Record(Struct):
     """While it runs, and so after a killed run: what lay among its outputs as it began."""
     has_failed: bool = False
     """Whether its last run did not pass. No earlier pass counts then, even in a cache that cannot be written."""
-    unobservable: tuple[str, str] | None = None
-    """Its command, and why that cannot be observed."""
+    hindrance: str = ""
+    """Why its commands had to start again, unobserved."""
+    hindered_runs: int = 0
+    """How many runs in a row went unobserved for that."""
     tool_caches: set[str] = set()
     """The folders in the workspace in which its tools keep results."""
     fed: dict[str, tuple[int, int, str]] = {}

@@ -44,7 +44,7 @@ class Observed:
         """`private` are the folders that exist for this run alone, such as its TMPDIR."""
         self._workspace, self._task, self._reports = workspace, task, reports
         self._root = os.path.join(workspace.root, "")
-        self._private = (*(os.path.join(folder, "") for folder in private), "/dev/")
+        self._private = tuple(os.path.join(folder, "") for folder in private)
         self._outputs = tuple(os.path.join(path, "") for path in task.outputs)
         self._ways = {folder for path in task.outputs for folder in above(str(path), os.sep)}
         home = environ.get("HOME", "")
@@ -54,7 +54,8 @@ class Observed:
         self._cache_at = cache(self._find_cache)
         uses = [Use(*use) for report in reports for use in report["paths"]]
         self.asks_the_host = any(use.path.startswith(_OF_THE_HOST) for use in uses)
-        self._uses = [use for use in uses if not _is_in(use.real, (*self._private, *_OF_THE_HOST))]
+        ignored = (*self._private, *_OF_THE_HOST)
+        self._uses = [use for use in uses if not (_is_in(use.real, ignored) or _is_device(use.real))]
         self._written: dict[str, str] = {}
         """The state of each path before the first attempt to change it."""
         self.read_first: set[str] = set()
@@ -82,6 +83,11 @@ class Observed:
         """Every use of a path outside its temporary folders."""
         return self._uses
 
+    def searches_outputs(self, made: set[str]) -> bool:
+        """Whether it would have noticed one more file among its outputs."""
+        uses = (use for use in self._uses if use.how == "list" or not (use.state or use.real in made))
+        return any(_is_in(use.real, self._outputs) for use in uses)
+
     def tool_caches(self) -> set[str]:
         """The caches that it used in the workspace."""
         tops = {self._cache_of(use.real) for use in self._uses}
@@ -102,14 +108,21 @@ class Observed:
         for use in self._uses:
             if use.how == "write" or use.real in made or self._is_temporary(use.real):
                 continue
+            if use.how == "read" and use.state == "device":
+                raise Uncacheable(f"it reads {states.name(use.real)}, which is a pipe or a device")
             # A link that it made itself, or that is gone with its TMPDIR, stands for what it led to.
-            is_own_link = use.path != use.real and (_is_in(use.path, self._private) or self._made(use.path, made))
+            is_own_link = use.path != use.real and (
+                _is_in(use.path, (*self._private, "/dev/")) or self._made(use.path, made)
+            )
             path = use.real if is_own_link or use.path.startswith(_OF_THE_HOST) else use.path
             if use.how == "stat" and os.path.dirname(use.real) in listed and states.is_by_product(use.real):
                 continue  # a walk of the tree, as mypy makes, asks about all that it comes upon
             if access := self._access(use, own_caches, read):
                 self._check_steady(use, path, states)
                 found[access][states.name(path)] = states.of(access, states.name(path))
+        for path in self._temporary:  # had it been there, the task might have done otherwise
+            if not (self._is_temporary(os.path.dirname(path)) or _is_in(path, self._outputs) or self._cache_of(path)):
+                found["probe"][states.name(path)] = ""
         for name in found["read"].keys() & found["stat"].keys():
             del found["stat"][name]
         return dict(found)
@@ -189,6 +202,10 @@ class Observed:
 
 def _is_in(path: str, prefixes: tuple[str, ...]) -> bool:
     return f"{path}/".startswith(prefixes)
+
+
+def _is_device(path: str) -> bool:
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
 
 
 def _source_of(path: str) -> str:

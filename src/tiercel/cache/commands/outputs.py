@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from tiercel.agent import log
@@ -104,12 +104,24 @@ class Outputs:
             folder.mkdir(parents=True, exist_ok=True)
         self._before = dict(self._scan())
         self._record.others = list(self._before)
-        self.make_wanted_folders()
+        self._make_wanted_folders()
 
-    def make_wanted_folders(self) -> None:
+    def _make_wanted_folders(self) -> None:
         for name in self._record.wanted_folders:
             if self._root / name in self._task.outputs and not os.path.lexists(self._root / name):
                 (self._root / name).mkdir(parents=True)
+
+    def start_over(self) -> None:
+        """Removes what has appeared since `set_aside`."""
+        for name, state in sorted(self._scan(), reverse=True):
+            if name not in self._before:
+                (shutil.rmtree if state == "folder" else os.unlink)(self._root / name)
+        self._make_wanted_folders()
+
+    def foreign(self, made: Collection[str] = ()) -> list[str]:
+        """The files among the outputs that are not the task's, nor in `made`."""
+        files = (name for name, state in self._scan() if state != "folder")
+        return sorted(name for name in files if name not in self._record.files and name not in made)
 
     def collect(self, is_overwritten: Callable[[str], bool]) -> list[str]:
         """After a run, notes in the record what it made. Returns the files that were there before, and that it changed.

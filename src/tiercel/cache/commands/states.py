@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
@@ -12,8 +13,11 @@ from tiercel.cache.commands.entries import Access, Output
 from tiercel.changes.tool_files import is_tool_file, is_tool_path
 from tiercel.config.model import Workspace
 from tiercel.config.paths import find_glob
+from tiercel.process.variables import PRIVATE_TEMP
 from tiercel.snapshot import SavedDigests
 from tiercel.tree import above
+
+_PRIVATE_TEMP = re.compile(rf"{PRIVATE_TEMP}\w{{8}}")
 
 
 class PathStates:
@@ -58,7 +62,7 @@ class PathStates:
         path = self.path(name)
         if access == "list":
             listed = (entry for entry in entries(path, ()) or () if not self.is_hidden(entry.path))
-            return "\0".join(sorted(ascii(entry.name) + "/" * entry.is_dir(follow_symlinks=False) for entry in listed))
+            return "\0".join(sorted(map(_marked, listed)))
         if access == "probe":
             kind = look("kind", path, ())
             return f"{kind} x" if kind.endswith("file") and os.access(path, os.X_OK) else kind
@@ -68,7 +72,7 @@ class PathStates:
     def is_hidden(self, path: str) -> bool:
         """Whether a listing of its folder leaves it out. Outputs and caches come and go as other tasks run."""
         folder, name = os.path.split(path)
-        if name in CACHES or name == ".tiercel" or path in self._own:
+        if name in CACHES or name == ".tiercel" or path in self._own or _PRIVATE_TEMP.fullmatch(name):
             return True
         if not path.startswith(self.root) or self._workspace.producer_of(folder):
             return False
@@ -106,3 +110,8 @@ class PathStates:
             for entry in entries(path, ()) or ():
                 if not is_tool_file(entry.name):
                     yield from self._files(entry.path, visited)
+
+
+def _marked(entry: os.DirEntry[str]) -> str:
+    """A listing also tells the kind of each entry. The marks are those of `ls -F`."""
+    return ascii(entry.name) + ("@" if entry.is_symlink() else "/" if entry.is_dir() else "")

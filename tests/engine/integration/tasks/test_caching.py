@@ -120,6 +120,40 @@ def test_a_task_with_effects_that_cannot_be_restored_is_not_stored_and_says_why(
 
 
 @pytest.mark.slow
+def test_what_a_task_only_removed_or_listed_counts_too(workspace):
+    workspace.write("folder/a")
+    workspace.add_task("default", "[ -e settings ] || { echo 1 > settings; rm settings; }")
+    workspace.add_task("links", "find folder -type l")
+    workspace.add_task("index", "ls out > out/index", outputs=["out/"])
+    names = ["default", "links", "index"]
+    assert workspace.run_tasks(*names).exit_code == 0
+    assert workspace.run_tasks(*names).tasks == dict.fromkeys(names, "reused")
+
+    workspace.write("settings")
+    (workspace.root / "folder/a").unlink()
+    (workspace.root / "folder/a").symlink_to("../settings")
+    workspace.write("out/mine")
+
+    assert workspace.run_tasks(*names).tasks == dict.fromkeys(names, "ran")
+    assert workspace.read("out/index") == "index\nmine\n"
+
+
+@pytest.mark.slow
+def test_a_task_that_observing_would_change_starts_again_from_nothing(workspace):
+    setuid = "su --version"
+    if os.geteuid() == 0:
+        setuid = shutil.copy(shutil.which("true"), workspace.root)
+        os.chown(setuid, 1, 1)
+        os.chmod(setuid, 0o4755)
+    workspace.add_task("gen", f'echo began; mkdir out "$TMPDIR/work"; {setuid}; touch out/a', outputs=["out"])
+
+    for _ in range(3):
+        run = workspace.tiercel("run", "gen")
+
+        assert run.exit_code == 0 and run.stdout.count("| began") == 1 and "not stored" in run.stdout
+
+
+@pytest.mark.slow
 def test_a_vouched_list_is_all_that_counts_and_extra_inputs_count_beside_what_is_seen(workspace):
     for name in ("listed/a", "unlisted"):
         workspace.write(name, "1")

@@ -9,6 +9,11 @@ import pytest
 from support.workspace import REPOSITORY, Workspace
 
 TABLE = """
+needs = ["idle"]
+
+[tool.tiercel.tasks.idle]
+command = ["true"]
+
 [tool.tiercel.gates]
 baseline = "baseline.json"
 
@@ -59,6 +64,7 @@ def test_each_stored_file_has_the_version_that_the_page_gives(used):
         (".tiercel/runs/*/manifest.json", "test --resume"),
         ("shard/manifest.json", "merge shard"),
         ("shard/shard.json", "merge shard"),
+        (".tiercel/runs/*/tasks.json", "test --resume"),
         (".tiercel/durations.json", "test --shard 1/2"),
         ("baseline.json", "test"),
         ("baseline.json", "baseline accept"),

@@ -93,8 +93,9 @@ class SavedDigests:
         if (saved := self._store.get("digests")) and saved.startswith(self._version):
             self._saved = msgspec.msgpack.decode(saved[len(self._version) :], type=dict[str, Content])
 
-    def content(self, path: str) -> Content:
-        current = signature(path)
+    def content(self, path: str, current: str = "") -> Content:
+        """`current` is its signature, if that was just taken."""
+        current = current or signature(path)
         if (saved := self._saved.get(path)) and saved.signature == current:
             self._used[path] = saved
             return saved

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
@@ -225,20 +225,17 @@ class Workspace(Struct, frozen=True, dict=True):
 
     def producer_of(self, path: Path | str) -> CommandTask | None:
         """The task that has this path among its outputs, or inside one."""
-        producers, name = self._producers, str(path)
-        while producers and len(name) > len(self._root_name):
-            if name in producers:
-                return producers[name]
-            name = name.rpartition(os.sep)[0]
-        return None
+        name = str(path)
+        return self.producers.get(name) or self._producer_of_folder(name.rpartition(os.sep)[0])
 
     @cached_property
-    def _producers(self) -> dict[str, CommandTask]:
+    def producers(self) -> dict[str, CommandTask]:
+        """By the path of each output."""
         return {str(path): task for task in self.tasks.values() for path in task.outputs}
 
     @cached_property
-    def _root_name(self) -> str:
-        return str(self.root)
+    def _producer_of_folder(self) -> Callable[[str], CommandTask | None]:
+        return cache(lambda folder: self.producer_of(folder) if folder and self.producers else None)
 
     @cached_property
     def code_domains(self) -> list[str]:

@@ -33,7 +33,7 @@ def with_tasks(workspace: Workspace) -> Workspace:
     workspace = structs.replace(workspace, tasks=_in_order(tasks, projects), projects=projects)
     _check_late_outputs(workspace)
     for task in tasks.values():
-        if task.cwd != workspace.root:
+        if not os.path.isdir(task.cwd):
             key = f"{subkey('tasks', task.name)}.cwd"
             paths.folder(workspace.root, relative(task.cwd, workspace.root), key, workspace.absence.generated)
     for project in (project for project in projects.values() if not project.skipped):

@@ -88,6 +88,8 @@ def _value(raw: object, kind: Any, key: str) -> object:
     """msgspec checks the leaves. Tables are walked here, because its messages leave out their names."""
     if isinstance(kind, type) and issubclass(kind, Section):
         return convert(raw, kind, key)
+    if kind is str and isinstance(raw, str) and "\0" not in raw:  # most values
+        return raw
     origin, args = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType) and args[1:] == (NoneType,):
         return _value(raw, args[0], key)

@@ -8,7 +8,8 @@ import platform
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -43,6 +44,8 @@ class CommandCache:
         self.workspace = workspace
         self.store = store
         self.records = Store(workspace.state / "tasks", any_tiercel=True)
+        self.salt = os.urandom(8).hex()
+        self.salted = cache(_salted)
         self._own = own
         self._digests = SavedDigests(workspace.root, workspace.state / "tasks", every_file=True)
         self._states: PathStates | None = None
@@ -213,7 +216,7 @@ class TaskCache:
             raise Uncacheable(f"the name {error.object!a} is not UTF-8") from None
         if sum(made.size for made in record.files.values()) > cache_max_size(self._workspace.config):
             raise Uncacheable("its outputs are larger than cache-max-size")
-        names_root, salt = self.outputs.store(cache.store), os.urandom(8).hex()
+        names_root, salt = self.outputs.store(cache.store), cache.salt
         entry = Entry(
             self._key, salt, self._salted(salt), own, address, declared, record.files, record.folders, log, attachment,
             host, str(self._workspace.root) if names_root else "", foreign,
@@ -247,10 +250,7 @@ class TaskCache:
         self._cache.store.put("task", self._task.id, value=msgspec.msgpack.encode(index))
 
     def _salted(self, salt: str) -> dict[str, bytes]:
-        return {
-            ascii(name)[1:-1]: hashlib.sha256(os.fsencode(salt + value)).digest()[:12]
-            for name, value in self._variables.items()
-        }
+        return dict(map(self._cache.salted, repeat(salt), self._variables, self._variables.values()))
 
     def _validate(self, entry: Entry) -> None:
         cache, states = self._cache, self._cache.states()
@@ -300,6 +300,10 @@ def _first_difference(before: Mapping[str, object], now: Mapping[str, object]) -
 
 def _difference(name: str, before: object, now: object) -> str:
     return f"{name} {'changed' if before and now else 'appeared' if now else 'is gone'}"
+
+
+def _salted(salt: str, name: str, value: str) -> tuple[str, bytes]:
+    return ascii(name)[1:-1], hashlib.sha256(os.fsencode(salt + value)).digest()[:12]
 
 
 def _size_and_second(path: str) -> tuple[int, int] | None:

@@ -118,8 +118,8 @@ class Observed:
             if use.how == "stat" and os.path.dirname(use.real) in listed and states.is_by_product(use.real):
                 continue  # a walk of the tree, as mypy makes, asks about all that it comes upon
             if access := self._access(use, own_caches, read):
-                self._check_steady(use, path, states)
                 found[access][states.name(path)] = states.of(access, states.name(path))
+                self._check_steady(use, path, states)  # afterwards, so that no edit can come between the two
         for path in self._temporary:  # had it been there, the task might have done otherwise
             if not (self._is_temporary(os.path.dirname(path)) or _is_in(path, self._outputs) or self._cache_of(path)):
                 found["probe"][states.name(path)] = ""

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look
+from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look, signature_of
 from tiercel.cache.commands.entries import Access, Output
 from tiercel.changes.tool_files import is_tool_file, is_tool_path
 from tiercel.config.model import Workspace
@@ -28,6 +28,7 @@ class PathStates:
     ) -> None:
         """`own` are Tiercel's outputs. `ways` are the folders on the way to the tasks' outputs."""
         self.root = os.path.join(workspace.root, "")
+        self._absolute = os.sep, workspace.root.anchor
         self._workspace = workspace
         self._digests = digests
         self._own = own
@@ -40,7 +41,7 @@ class PathStates:
         return path.removeprefix(self.root) if path + os.sep != self.root else "."
 
     def path(self, name: str) -> str:
-        return name if os.path.isabs(name) else self.root[:-1] if name == "." else self.root + name
+        return self.root[:-1] if name == "." else name if name.startswith(self._absolute) else self.root + name
 
     def digest(self, path: str) -> str:
         return self._digests.content(path).digest
@@ -55,29 +56,42 @@ class PathStates:
             return Output("", link=os.readlink(path))
         if not stat.S_ISREG(found.st_mode):
             return Output("")
-        return Output(self.digest(path), found.st_size, stat.S_IMODE(found.st_mode))
+        return Output(self._digests.content(path, signature_of(found)).digest, found.st_size, stat.S_IMODE(found.st_mode))
 
     def _state(self, access: Access, name: str) -> str:
         """Empty for what is absent. To a tool's cache a file's size and time are its content, so `stat` counts that."""
         path = self.path(name)
         if access == "list":
-            listed = (entry for entry in entries(path, ()) or () if not self.is_hidden(entry.path))
-            return "\0".join(sorted(map(_marked, listed)))
+            is_output = bool(self._workspace.producer_of(path))
+            listed = entries(path, ()) or ()
+            shown = (entry for entry in listed if not self._hides(entry.path, entry.name, is_output, entry.is_dir()))
+            return "\0".join(sorted(map(_marked, shown)))
         if access == "probe":
             kind = look("kind", path, ())
             return f"{kind} x" if kind.endswith("file") and os.access(path, os.X_OK) else kind
+        try:
+            found = os.lstat(path)
+        except (OSError, ValueError):
+            return ""
+        if stat.S_ISREG(found.st_mode):
+            return f"{found.st_mode & 0o700:o} {self._digests.content(path, signature_of(found)).digest[:32]}"
         kind = look("stat", path, ())
         return f"{kind} {self.digest(path)[:32]}" if kind[-1:].isdigit() else kind
 
     def is_hidden(self, path: str) -> bool:
         """Whether a listing of its folder leaves it out. Outputs and caches come and go as other tasks run."""
         folder, name = os.path.split(path)
+        return self._hides(path, name, bool(self._workspace.producer_of(folder)), True)
+
+    def _hides(self, path: str, name: str, is_in_output: bool, may_be_folder: bool) -> bool:
         if name in CACHES or name == ".tiercel" or path in self._own or _PRIVATE_TEMP.fullmatch(name):
             return True
-        if not path.startswith(self.root) or self._workspace.producer_of(folder):
+        if is_in_output or not path.startswith(self.root):
             return False
-        if self._workspace.producer_of(path) or is_tool_file(name):
+        if path in self._workspace.producers or is_tool_file(name):
             return True
+        if not may_be_folder:
+            return False
         if path in self._ways:
             return all(self.is_hidden(entry.path) for entry in entries(path, ()) or ())
         return os.path.exists(f"{path}/{CACHE_TAG}")

@@ -69,7 +69,6 @@ class Artifact:
         """For each pyproject.toml, the withheld packages that it no longer requires."""
         self._withheld = withheld = needs.withheld
         self._dependencies = Dependencies(workspace, self._withheld, tracked)
-        self._outputs = Outputs(workspace, self._withheld, tracked)
         # uv and build backends write in place, so where they may run, no file is shared with the last artifact.
         may_lock = (workspace.config.products or self._withheld) and _named(tracked, "uv.lock")
         self.copier = Copier(staged, None if may_lock or inputs is not None else workspace.dist_dir / deploy)
@@ -82,10 +81,12 @@ class Artifact:
         """The outputs that it holds, each with the digest that its task left it with."""
         self._from_elsewhere = set() if origin == workspace.root else set(self.made)
         self._generated = self._from_elsewhere | self.made.keys() - set(names)
+        outputs = dict.fromkeys(self.made, origin)
+        self._outputs = Outputs(workspace, withheld, tracked, outputs)
         leaking = {name for name in names if needs.distrusts(name) or self._outputs.may_leak(name)}
         self.held_back = {self._outputs.folder_of(name) or name for name in leaking if name not in self.made}
         """Reports, records, locks and outputs that were committed, and may name or quote what is withheld."""
-        kept, outputs = (name for name in names if name not in leaking), dict.fromkeys(self.made, origin)
+        kept = (name for name in names if name not in leaking)
         self.left_out = self.copier.copy_tree(workspace.root, kept, outputs, keep_dangling=inputs is not None)
 
     def finish(self, reportless: Collection[str] = (), *, with_reports: bool = True) -> None:

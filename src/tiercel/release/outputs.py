@@ -7,8 +7,9 @@ import mmap
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, cached_property
+from pathlib import Path
 
 from tiercel.config.model import Workspace
 from tiercel.config.outputs import ALLURE_RESULT
@@ -27,12 +28,15 @@ class Outputs:
     An output may be older than a rename, so the paths in `owns` cannot tell what it gives away.
     """
 
-    def __init__(self, workspace: Workspace, withheld: Withheld, names: Collection[str]) -> None:
-        """`names` are the files that could ship, and those that are withheld."""
+    def __init__(
+        self, workspace: Workspace, withheld: Withheld, names: Collection[str], made: Mapping[str, Path] = {}
+    ) -> None:
+        """`names` are the files that could ship, and those that are withheld. `made` are more, each with its tree."""
         self.withheld = withheld
         self._workspace = workspace
         self._root = workspace.root
-        self._names = names
+        self._names = [*names, *made]
+        self._made = made
         self._tests = workspace.test_folders
         clients = workspace.config.clients.values()
         self._bundles = {report.home for client in clients for report in client.docs.coverage}
@@ -120,7 +124,8 @@ class Outputs:
 
     def _still_has(self, name: str, code: Collection[str]) -> bool:
         """Whether a file still has these lines. Code that has left it may have gone to a withheld file."""
-        source = visible((self._root / name).read_bytes()) if code and os.path.isfile(self._root / name) else b""
+        path = self._made.get(name, self._root) / name
+        source = visible(path.read_bytes()) if code and os.path.isfile(path) else b""
         return all(visible(line.encode(errors="ignore")) in source for line in code)
 
     def _lists_withheld(self, report: str, listed: Iterable[str]) -> bool:

@@ -26,6 +26,7 @@ def test_the_guide_works_as_typed_and_each_artifact_passes_its_tests_elsewhere(t
     assert core.tiercel("test").statuses["cyberia:unit"] == "skipped" and core.report()["verdict"] == "passed"
     published = copied(tmp_path / "engine-test-cyberia", tmp_path / "cyberia")
     assert published.tiercel("test", "cyberia").last_line == "7 passed, 0 failed, 0 skipped"
+    assert published.read("coverage/baseline.json") == clone.read("coverage/baseline.json")
     assert b"courtyard" in next(
         content for name, content in unpacked(published.contents("suites/cyberia/wheels")) if name.endswith("/maps.py")
     )

@@ -43,6 +43,8 @@ class RunTask(Kind, frozen=True):
                     problems.insert(0, Problem(str(error)))
                 result.outputs, result.unstored = execution.outputs, execution.unstored
                 result.warnings = execution.warnings
+        else:
+            result.cached = all(id in run.tasks and run.tasks[id].cached for id in self.task.needs)
         result.seconds = time.monotonic() - began
         run.allowance.has_failure |= result.status not in ("passed", "interrupted")
         run.emit(events.TaskFinished(result))

@@ -122,13 +122,11 @@ class Observed(Reading):
         find = cache(self._working_folder)
         self.working_folders = set(filter(None, map(find, {os.path.dirname(path) for path in changed})))
         self.products = sorted(path for path in changed if os.path.isfile(path) and not find(os.path.dirname(path)))
-        made = (*self.products, *self.working_folders)
-        self.created = [path for path in made if self._written.get(path) == "" or path.endswith(EXTENSIONS)]
+        self.created = [path for path in self.products if not self._written[path] or path.endswith(EXTENSIONS)]
         earlier = set(self._last.created if self._last else ())
         # What it found up to date, and used, is still its own.
-        self.products += sorted(earlier.intersection(self._seen["read"]) - {*changed, *self.working_folders})
-        self.products = [path for path in self.products if os.path.isfile(path)]
-        self.created += earlier.intersection([*self.products, *self.working_folders]).difference(self.created)
+        self.products += sorted(filter(os.path.isfile, earlier.intersection(self._seen["read"]).difference(changed)))
+        self.created += earlier.intersection(self.products).difference(self.created)
         self._made = {*self.created, *(path for path in self.products if path not in self._seen["read"])}
         self._made |= {path for path, before in self._written.items() if not before}
 

@@ -40,7 +40,8 @@ class Reading:
 
     @cached_property
     def is_compiled(self) -> bool:
-        return any(name.endswith(EXTENSIONS) for name in (*self.result.files, *self.products))
+        names = (*self.result.files, *self.products)
+        return not self.result.is_pure or any(name.endswith(EXTENSIONS) for name in names)
 
     @property
     def is_custom(self) -> bool:

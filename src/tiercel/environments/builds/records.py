@@ -49,7 +49,7 @@ class Records:
         if changes := list(dict.fromkeys(text for _, text in self.changes(build))):
             log.debug("of what the build of %s read: %s", build.local.folder, some(changes, 20))
             return changes[0] + (f", and {len(changes) - 1:,} more" if changes[1:] else "")
-        for product in build.products if build.local.way == "editable" else ():
+        for product in build.products if build.local.way != "metadata" else ():
             if self.states.change(product, build) and not self._is_made_by_another(product.path, build):
                 return f"{relative(product.path, self._workspace.root)} is not as its build left it"
         return None

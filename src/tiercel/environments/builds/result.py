@@ -24,6 +24,8 @@ class Result(Struct, frozen=True):
     """The lines of its metadata that decide what else is installed."""
     files: dict[str, str] = {}
     """Their digests, by name. That of the metadata leaves out the description."""
+    is_pure: bool = True
+    """Whether its wheel is for any platform."""
 
     @property
     def digest(self) -> str:
@@ -48,14 +50,16 @@ def packed(wheel: Path) -> Result:
 
 
 def _result(contents: Iterable[tuple[str, bytes]]) -> Result:
-    files, head, description = {}, "", ""
+    files, head, description, is_pure = {}, "", "", True
     for name, content in contents:
         if is_metadata := name.count("/") == 1 and name.endswith(".dist-info/METADATA"):
             head, _, description = content.decode(errors="replace").replace("\r\n", "\n").partition("\n\n")
+        if name.count("/") == 1 and name.endswith(".dist-info/WHEEL"):
+            is_pure = all(line.rstrip().endswith(b"-any") for line in content.splitlines() if line.startswith(b"Tag:"))
         files[name] = hashlib.sha256(head.encode() if is_metadata else content).hexdigest()
     lines = head.splitlines()
     version = next((line.partition(":")[2].strip() for line in lines if line.startswith("Version:")), "")
-    return Result(version, description, tuple(line for line in lines if line.startswith(_OF_RESOLVING)), files)
+    return Result(version, description, tuple(line for line in lines if line.startswith(_OF_RESOLVING)), files, is_pure)
 
 
 def forget_time(info: Path) -> None:

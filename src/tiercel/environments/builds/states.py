@@ -23,7 +23,7 @@ from tiercel.tree import is_never_code, relative
 
 WORKING_FOLDERS = ("build", "target")
 """Where backends and compilers keep what is half made."""
-WORKING_MARKS = (CACHE_TAG, "build.ninja", "CMakeCache.txt")
+WORKING_MARKS = (CACHE_TAG, ".rustc_info.json", "build.ninja", "CMakeCache.txt")
 """One of these files shows that a folder is wholly a tool's."""
 ANY_TOOL = "*"
 """Among the tools of a manifest, it says that they are not known."""

@@ -1,6 +1,7 @@
 """A local package is built again when what its build read has changed, and only then."""
 
 import os
+import random
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -96,7 +97,13 @@ only_observed = pytest.mark.parametrize("shop", ["observed"], indirect=True)
 
 
 @pytest.mark.parametrize(
-    "backend", [pytest.param(name, marks=() if name == "flit_core" else pytest.mark.slow) for name in BACKENDS]
+    ("shop", "backend"),
+    [
+        pytest.param(way, name, marks=() if name == "flit_core" else pytest.mark.slow)
+        for way, names in (("observed", BACKENDS), ("unobserved", ["setuptools", "flit_core"]))
+        for name in names
+    ],
+    indirect=["shop"],
 )
 def test_of_the_sources_only_a_version_costs_a_build(shop, backend):
     shop.manifest(backend, *BACKENDS[backend])
@@ -123,18 +130,18 @@ def test_a_sibling_follows_the_pins_and_the_table_that_its_script_reads(shop):
     script = """
         import setuptools, tomllib
         version = tomllib.load(open("pyproject.toml", "rb"))["tool"]["ours"]["v"]
-        setuptools.setup(packages=["bank"], version=version, install_requires=open("../meta/pins").read().splitlines())
+        setuptools.setup(packages=["bank"], version=version, install_requires=open("../.ci/pins").read().splitlines())
     """
     shop.write("bank/setup.py", script)
     shop.write("bank/bank/__init__.py")
-    shop.write("meta/pins", "six==1.16.0")
+    shop.write(".ci/pins", "six==1.16.0")
     shop.builds()
     shop.builds("ci")
 
-    shop.write("meta/pins", "six==1.16.0\n# why")
-    assert shop.builds() == ["package bank (meta/pins changed)"]
-    shop.write("meta/pins", "idna")
-    assert shop.builds() == ["package bank (meta/pins changed)", "environment (meta/pins changed)"]
+    shop.write(".ci/pins", "six==1.16.0\n# why")
+    assert shop.builds() == ["package bank (.ci/pins changed)"]
+    shop.write(".ci/pins", "idna")
+    assert shop.builds() == ["package bank (.ci/pins changed)", "environment (.ci/pins changed)"]
     assert shop.builds("ci") == ["environment (the package bank has changed)"]
     assert (shop.value("load('six')"), shop.value("load('idna').__name__")) == ("ModuleNotFoundError", "idna")
 
@@ -142,7 +149,7 @@ def test_a_sibling_follows_the_pins_and_the_table_that_its_script_reads(shop):
     assert shop.builds()[0] == "package bank ([tool.ours] in bank/pyproject.toml changed)"
 
     # With no record, uv's cache still has the metadata of the last build.
-    shop.write("meta/pins", "six==1.15.0")
+    shop.write(".ci/pins", "six==1.15.0")
     shutil.rmtree(shop.workspace.root / ".tiercel")
     shop.builds()
     assert (shop.value("version('six'), version('bank')"), shop.value("load('idna')")) == (
@@ -184,10 +191,9 @@ def test_an_extension_follows_its_header_and_goes_when_it_is_no_longer_built(sho
 
     next(shop.workspace.root.glob("src/shop/*.so")).unlink()
     assert "is not as its build left it" in shop.builds()[0]
-    if shop.is_observed:
-        shop.write("setup.py", "from setuptools import *\nsetup()")
-        shop.builds()
-        assert shop.value("load('shop._fast')") == "ModuleNotFoundError"
+    shop.write("setup.py", "from setuptools import *\nsetup()")
+    shop.builds()
+    assert shop.value("load('shop._fast')") == "ModuleNotFoundError"
 
 
 @pytest.mark.slow
@@ -216,6 +222,59 @@ def test_a_generator_that_goes_by_times_is_not_misled(shop):
     (shop.workspace.root / "schema/b.txt").unlink()
     shop.builds()
     assert (shop.value("load('shop.b')"), shop.builds()) == ("ModuleNotFoundError", [])
+
+    shop.write("src/shop/a.py", "MINE = 1")
+    (shop.workspace.root / "schema/a.txt").unlink()
+    shop.builds()
+    assert shop.workspace.read("src/shop/a.py") == "MINE = 1"
+
+
+GENERATOR = """
+from pathlib import Path
+
+def expand(path, read):
+    read.add(path)
+    words = path.read_text().split() if path.exists() else ["absent"]
+    return [expand(path.parent / word, read) if word.startswith("part") else word for word in words]
+
+def generate(root, read):
+    return repr([(path.name, expand(path, read)) for path in sorted(root.glob("schema/*.main"))])
+
+if Path("backend.py").exists():
+    from flit_core.buildapi import *
+    Path("src/shop/generated.py").write_text(generate(Path(), set()))
+"""
+
+
+@pytest.mark.slow
+@only_observed
+def test_after_seeded_edits_a_package_is_what_a_fresh_build_gives(shop):
+    shop.manifest("flit_core", "backend", 'version = "1.0"\ndescription = "x"')
+    shop.edit("pyproject.toml", "build-backend", 'backend-path = ["."]\nbuild-backend')
+    shop.write("backend.py", GENERATOR)
+    shop.write("schema/0.main", "part1")
+    exec(GENERATOR, fresh := {})
+    root, chance, idle = shop.workspace.root, random.Random(18), 0
+    shop.builds()
+
+    for step in range(30):
+        number, kind = chance.randrange(4), chance.choice(["{}.main", "part{}", "part{}"])
+        path, read = root / "schema" / kind.format(number), set()
+        fresh["generate"](root, read)
+        existed = path.exists()
+        if existed and chance.random() < 0.25:
+            path.unlink()
+        else:
+            path.write_text(f"{step:02} " + chance.choice(["", f"part{number + 1}"]))
+            os.utime(path, (1e9, 1e9))
+
+        builds = shop.builds()
+
+        assert shop.workspace.read("src/shop/generated.py") == fresh["generate"](root, set())
+        if existed and path.exists() and path not in read:
+            assert builds == []
+            idle += 1
+    assert idle
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import posixpath
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from tiercel.config.model import CommandTask, Domain, Workspace, reachable
 from tiercel.config.paths import glob_matcher
 from tiercel.config.tasks import resolve_needs
 from tiercel.errors import TiercelError
-from tiercel.release.deploys import Withheld, is_in
+from tiercel.release.deploys import Withheld
 from tiercel.tree import relative, walk, within
 
 
@@ -74,15 +74,7 @@ class Needs:
         return set(filter(self.ships, (relative(path, root) for path in paths)))
 
     def distrusts(self, name: str) -> bool:
-        """Whether a tracked file may have been made from what is withheld, being a task's committed output.
-
-        Not if it is empty, or if the task's `inputs` single it out, and so say that someone wrote it.
-        """
-        if not (self.withheld and (producer := self._producer(name))):
-            return False
-        outputs, path = self._outputs(producer), self.workspace.root / name
-        inside = [text for text in producer.inputs if any(is_in(posixpath.normpath(text), top) for top in outputs)]
-        return not (glob_matcher(inside)(name) or (path.is_file() and not path.stat().st_size))
+        return may_be_made_from(self.withheld, self.workspace, name)
 
     def is_source(self, name: str) -> bool:
         """Whether a path lies among the sources that ship."""
@@ -114,3 +106,15 @@ class Needs:
         """By its sources, or by its tests if it has none."""
         tests = (place for project in self.workspace.projects_by_name[domain.name] for place in project.places)
         return any(relative(place, self.workspace.root) not in self.withheld for place in domain.sources or tests)
+
+
+def may_be_made_from(withheld: Withheld, workspace: Workspace, name: str) -> bool:
+    """Whether a file of the workspace is a task's output, and so may hold what is withheld.
+
+    Not if it is empty, or if the task's `inputs` single it out, and so say that someone wrote it.
+    """
+    root = workspace.root
+    if not (withheld and (producer := workspace.producer_of(f"{root}/{name}"))):
+        return False
+    inside = [text for text in producer.inputs if within(os.path.normpath(root / text), producer.outputs)]
+    return not (glob_matcher(inside)(name) or ((root / name).is_file() and not (root / name).stat().st_size))

@@ -10,6 +10,7 @@ from tiercel import git
 from tiercel.config.model import Workspace
 from tiercel.release.deploys import Withheld, products_of
 from tiercel.release.moves import refuse_misplaced
+from tiercel.release.needs import may_be_made_from
 from tiercel.release.outputs import Outputs
 from tiercel.release.tracked import filtered, in_git
 from tiercel.tree import relative, walk
@@ -26,6 +27,7 @@ class Public:
         self._root = root = workspace.root
         deploys = [name for name, deploy in workspace.config.deploys.items() if client in deploy.clients]
         self.products = products_of(workspace, deploys) if deploys else list(workspace.config.products)
+        self._workspace = workspace
         self.withheld = Withheld(workspace, deploys)
         self._known: set[str] | None = None
         if tracked := in_git(root):
@@ -48,4 +50,10 @@ class Public:
         inside = real.is_relative_to(self._root) and real.is_file()
         named = relative(self._root / path, self._root) not in self.withheld
         known = self._known is None or name in self._known
-        return inside and named and known and name not in self.withheld and not self.outputs.may_leak(name)
+        return inside and named and known and name not in self.withheld and not self._may_leak(name)
+
+    def _may_leak(self, name: str) -> bool:
+        """In an artifact, the tasks' outputs were made from what it ships."""
+        built = self._workspace.absence.artifact
+        is_doubtful = may_be_made_from(self.withheld, self._workspace, name) and not (built and built.had(name))
+        return is_doubtful or self.outputs.may_leak(name)

@@ -56,7 +56,9 @@ class PathStates:
             return Output("", link=os.readlink(path))
         if not stat.S_ISREG(found.st_mode):
             return Output("")
-        return Output(self._digests.content(path, signature_of(found)).digest, found.st_size, stat.S_IMODE(found.st_mode))
+        return Output(
+            self._digests.content(path, signature_of(found)).digest, found.st_size, stat.S_IMODE(found.st_mode)
+        )
 
     def _state(self, access: Access, name: str) -> str:
         """Empty for what is absent. To a tool's cache a file's size and time are its content, so `stat` counts that."""

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from support.release.marks import MARK, Releases, marked, unpacked
-from support.release.trees import SECRET, copied, edit_config, with_a_product
+from support.release.trees import SECRET, copied, edit_config, needs_site, with_a_product
 
 CURRENT = ("--env", "current")
 observed = pytest.mark.skipif(sys.platform != "linux", reason="only Linux's kernel tells what a task reads")
@@ -62,6 +62,10 @@ def test_a_generated_source_is_made_again_without_the_product_and_its_report_pag
     assert "Withheld src/shop/gen/of_game.py" in run.text and SECRET in workspace.read("src/shop/gen/all.py")
     shown = json.loads(workspace.read("dist/core/docs/coverage/all/report.json"))["files"]
     assert "src/shop/gen/of_shop.py" in shown and "src/shop/gen/all.py" not in shown
+
+    needs_site()
+    assert workspace.tiercel("client", "portal").exit_code == 0
+    assert [name for name, page in workspace.contents("public").items() if SECRET.encode() in page] == []
 
     edit_config(workspace, 'needs = ["gen"]', '[tool.tiercel.projects."shop:unit"]\nneeds = ["gen"]')
     assert workspace.tiercel("build", "core").is_refusal("src/shop/gen/all.py is an output of the task gen")

@@ -74,6 +74,12 @@ class Subtrees:
         self._tops = {str(top): top for top in tops}
         self._sorted = sorted(f"{top}{os.sep}" for top in self._tops)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Subtrees) and self._sorted == other._sorted
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._sorted))
+
     def __contains__(self, path: Path | str) -> bool:
         return str(path) in self._tops or not self._tops.keys().isdisjoint(above(str(path), os.sep))
 

@@ -167,6 +167,13 @@ def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> s
     return found
 
 
+def tracked(root: Path, paths: Iterable[Path | str], *options: str) -> set[str]:
+    """The files that git tracks at or below these paths, relative to `root`. None where git cannot say."""
+    with log.suppress(GitError):
+        return set(files(root, *options, "--", *(f":(literal){path}" for path in paths)) or ())
+    return set()
+
+
 def files(root: Path, *options: str) -> list[str] | None:
     """`git ls-files` below `root`, relative to it. None if there is no repository."""
     answer = _require(root, "ls-files", "-z", *options)

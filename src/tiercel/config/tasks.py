@@ -101,6 +101,7 @@ class _Reader:
         key, section = subkey("projects", project.name), self._config.projects.get(project.name, schema.Project())
         needs = [*self._needs(section.needs, f"{key}.needs"), *self._of_services(project.requires)]
         needs += self._of_domain(project.domain) if project.domain in self._config.domains else []
+        needs += self._generating(project.domain) if project.implicit else []
         commands = None
         if check := project.check:
             key = subkey(CHECKS, project.id.rpartition(":")[2])
@@ -155,6 +156,12 @@ class _Reader:
             if other in domains
         }
         return needs.pop(own, []) + [id for ids in needs.values() for id in ids if id not in self._workspace.projects]
+
+    def _generating(self, domain: str) -> list[str]:
+        """The tasks that write into its sources. With no entry in the configuration, it cannot name them."""
+        sources = Subtrees(path for path in self._workspace.domains[domain].sources if path != self._root)
+        outputs = ((name, text) for name, task in self._config.tasks.items() for text in task.outputs)
+        return [TASK + name for name, text in outputs if sources.overlaps(os.path.normpath(self._root / text))]
 
     def _of_services(self, names: Iterable[str]) -> list[str]:
         ids = []

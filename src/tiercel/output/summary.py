@@ -45,8 +45,9 @@ _MISSING_PACKAGE_HINT = (
 def last_line(result: Result) -> str:
     if result.plan.goals:
         tally = Counter("reused" if task.cached else task.status for task in result.tasks)
-        ran, reused, blocked, pending = (tally.pop(word, 0) for word in ("passed", "reused", "blocked", "pending"))
-        return f"{ran} ran, {reused} reused, {tally.total()} failed, {blocked + pending} not run"
+        ran, reused = tally.pop("passed", 0), tally.pop("reused", 0)
+        not_run = sum(tally.pop(status, 0) for status in ("blocked", "pending", "interrupted"))
+        return f"{ran} ran, {reused} reused, {tally.total()} failed, {not_run} not run"
     counts = result.counts
     return f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped"
 

@@ -58,7 +58,7 @@ def show_reasons(
     total = f"{len(pieces) - len(to_run)} of {plural(len(pieces), 'known piece')} would be reused"
     if seconds := sum(piece.seconds for piece in to_run):
         total += f"; the others last took {seconds:.1f} s"
-    terminal.write(["", total])
+    terminal.write(["", total + (", unless those tasks' outputs change" if len(reused) < len(tasks) else "")])
 
 
 def _rows(project: ProjectReasons, every: bool) -> Iterator[tuple[str, str, str]]:

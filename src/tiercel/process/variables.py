@@ -131,6 +131,8 @@ def for_commands(
     """
     if task.cache or task.id.startswith(TASK):
         environ = _matching(environ, (*FOR_TASKS, *task.pass_env))
+        # ruff keeps a file's verdict when a new module changes how its imports sort. It is quick without its cache.
+        environ.setdefault("RUFF_NO_CACHE", "true")
     bom = bool(environment) and _reads_a_bom(run.workspace.root, task.root)
     environ = _for_batch(run, task, environment, dict(environ), bom=bom)
     # A linter that is installed beside Tiercel is found though their virtualenv is not active.

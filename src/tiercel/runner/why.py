@@ -81,6 +81,7 @@ class Explainer:
         if isinstance(own := self.cache_of(task, settings), str):
             return own
         try:
+            own.outputs.disown_tracked()
             found = own.lookup()
             return found if isinstance(found, str) else own.outputs.obstacle(found)
         except OutputError as error:

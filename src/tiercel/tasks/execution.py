@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import os
 import shlex
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -16,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel.agent import log
-from tiercel.cache.commands.entries import Entry
+from tiercel.cache.commands.entries import Entry, Inputs
 from tiercel.cache.commands.outputs import OutputError
 from tiercel.cache.explanations import Uncacheable
 from tiercel.config.edges import missing_edge
@@ -28,6 +26,7 @@ from tiercel.process import variables
 from tiercel.processes import ending
 from tiercel.tasks.run import Run
 from tiercel.tree import relative
+from tiercel.words import some
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import Accesses
@@ -64,7 +63,8 @@ class Execution:
         self._cache = run.command_cache.for_task(task, self._environ, environment, settings)
         self._held = ExitStack()
         self._reports: list[Accesses] = []
-        self._unobserved = ""
+        self._unobserved = self._misled = ""
+        self._seen: Observed | None = None
         self._private = [str(run.folder.path)]
         self.reason = ""
         """Why the cache could not answer."""
@@ -93,7 +93,8 @@ class Execution:
             record = cache.record
             self._lock()
             cache.reload()
-            if cache.record != record:  # another run had the outputs
+            cache.outputs.disown_tracked()
+            if cache.record != record:  # as when another run had the outputs
                 self._run.files_may_have_changed()
                 found = cache.lookup()
             if isinstance(found, Entry):
@@ -119,14 +120,10 @@ class Execution:
         self._declared = cache.declared()
         if not task.cwd.is_dir():
             raise OutputError(f"The folder {relative(task.cwd, run.workspace.root)} of {task.name} does not exist.")
-        cache.drop_misled_tool_caches()
-        self._edited = cache.outputs.edited()
-        self._earlier = copy.copy(cache.record)
-        # An edited file must outlast a killed run, and so the run's folder.
-        place = run.workspace.state / "edited" if self._edited else self._scratch
-        self._aside = place / f"{run.folder.id}-{task.name}"
+        self._tools = cache.tool_caches()
+        self._kept = run.workspace.state / "edited" / f"{run.folder.id}-{task.name}"
+        cache.outputs.set_aside(self._scratch / "earlier", self._kept)
         if task.outputs:
-            cache.outputs.set_aside(self._aside)
             cache.save_record()
         served = run.services.variables(task.requires) if task.requires else {}
         with Worker(run.context, supervisor, task, self._output, served) as worker:
@@ -140,36 +137,26 @@ class Execution:
         # A signal may hinder a task by chance. One that is always hindered should seldom have to start twice.
         if record.hindered_runs > 1 and record.hindered_runs % _OBSERVE_AGAIN_AFTER and self._run.store.reads:
             self._unobserved = record.hindrance
-        while (ended := self._run_each(worker, junit)) is None:
-            record.hindrance = self._unobserved
-            self._start_over(worker)
+        while (ended := self._run_each(worker, junit)) is None or self._needs_another_attempt(ended):
+            if ended is None:
+                record.hindrance = self._unobserved
+            self._cache.outputs.start_over()
+            self._output.write_bytes(b"")
+            worker.empty_temp()
         is_hindered = self._unobserved and self._unobserved == record.hindrance
         record.hindered_runs = record.hindered_runs + 1 if is_hindered else 0
         return ended
 
-    def make_wanted_folders(self, worker: Worker) -> bool:
-        """After a failure, makes the outputs that it wanted as folders. Returns whether to run it once more.
-
-        protoc, for one, does not make the folder for its output, and the configuration need not say which are folders.
-        """
-        task, said = self._task, self.log()
-        names = {path: (os.path.relpath(path, task.cwd), str(path)) for path in task.outputs if not path.exists()}
-        wanted = [path for path in names if any(f"{name}/" in said for name in names[path])]
-        if wanted:
-            self._cache.record.wanted_folders = [relative(path, self._run.workspace.root) for path in wanted]
-            self._start_over(worker)
-        return bool(wanted)
-
     def finish(self, *, passed: bool, attachment: bytes = b"") -> None:
         """Call it once the worker has ended, however the commands did."""
-        cache = self._cache
+        cache, observed = self._cache, self._observed()
         self._run.files_may_have_changed()
-        observed = self._observed()
-        is_seen = observed is not None and observed.is_complete
-        changed = cache.outputs.collect(lambda path: is_seen and path not in observed.read_first)  # type: ignore[union-attr]
+        changed = cache.outputs.collect(observed)
+        states = self._run.command_cache.states()
+        inputs: Inputs = {"read": {name: states.of("read", name) for name in changed}}
         try:
             if observed:
-                cache.note_tool_caches(observed)
+                inputs = cache.inputs(observed, self._tools)
                 if error := missing_edge(self._run.workspace, self._task, observed.files_read(absent_too=not passed)):
                     raise OutputError(error)
             if passed:
@@ -184,14 +171,14 @@ class Execution:
                 cache.record.has_failed = False
             else:
                 cache.record.wanted_folders = []
-                cache.outputs.undo(self._earlier, self._aside)
+                cache.outputs.undo()
                 if not self._run.cancellation.is_stopping:
                     cache.evict()
-            self._keep_edits()
+            self._keep_edits(is_observed=bool(observed and observed.is_complete))
             cache.save_record()
             self._run.files_may_have_changed()
         if passed and not (cache.disabled or self._run.options.census or self._run.inspect):
-            self._store(observed, changed, attachment)
+            self._store(observed, inputs, attachment)
 
     def log(self) -> str:
         """The end of what it printed."""
@@ -245,28 +232,60 @@ class Execution:
             self._unobserved = "its processes cannot be observed on this system"
             return False
         self._reports.append(report)
+        self._seen = None
         if report["hindered"]:
             self._unobserved = report["incomplete"]
         return report["hindered"]
 
-    def _start_over(self, worker: Worker) -> None:
-        self._cache.outputs.start_over()
-        self._output.write_bytes(b"")
-        worker.empty_temp()
+    def _needs_another_attempt(self, ended: Ending) -> bool:
+        """Whether something made this one differ from a run in a fresh checkout. If so, that is now out of the way."""
+        if ended.status:
+            return False
+        if ended.exit_code and self._wants_folders():
+            return True
+        outputs, observed = self._cache.outputs, self._observed()
+        if not observed:
+            return False
+        self._misled = self._tools.hidden_change(observed, outputs.earlier) or ""
+        is_cold = bool(self._misled) and self._tools.empty(observed)
+        if observed.effect(self._run.command_cache.states()):
+            return False
+        is_cold = is_cold and not outputs.changed_in_place(observed)
+        if is_cold or outputs.put_users_files_back(passed=not ended.exit_code) or outputs.set_leftovers_aside(observed):
+            log.debug("%s starts again, because of %s", self._task.id, self._misled or "files among its outputs")
+            self._reports = []
+            return True
+        return False
+
+    def _wants_folders(self) -> bool:
+        """protoc, for one, does not make the folder for its output, and the configuration need not say which are."""
+        task, record, said = self._task, self._cache.record, self.log()
+        names = {path: (os.path.relpath(path, task.cwd), str(path)) for path in task.outputs if not path.exists()}
+        wanted = (path for path in names if any(f"{name}/" in said for name in names[path]))
+        new = {relative(path, self._run.workspace.root) for path in wanted}.difference(record.wanted_folders)
+        record.wanted_folders += sorted(new)
+        return bool(new)
 
     def _observed(self) -> Observed | None:
         if self._unobserved or not self._reports:
             return None
-        from tiercel.cache.commands.observed import Observed
+        if self._seen is None:
+            from tiercel.cache.commands.observed import Observed
 
-        return Observed(self._run.workspace, self._task, self._reports, self._private, self._environ)
+            workspace, known = self._run.workspace, self._tools.known
+            self._seen = Observed(workspace, self._task, self._reports, self._private, self._environ, known)
+        return self._seen
 
-    def _store(self, observed: Observed | None, changed: list[str], attachment: bytes) -> None:
+    def _store(self, observed: Observed | None, inputs: Inputs, attachment: bytes) -> None:
         cache = self._cache
         try:
             if not observed and self._task.cache != "inputs":
                 raise Uncacheable(f'{self._unobserved}; cache = "inputs" would vouch for its list of inputs')
-            cache.store(observed, changed, self._declared, self._without_passed_values(self.log()), attachment)
+            if self._misled:
+                raise Uncacheable(f"a tool's cache may hide {self._misled}")
+            if self._without_passed_values(cases := attachment.decode()) != cases:
+                raise Uncacheable("its cases hold the value of a variable that is passed on")
+            cache.store(observed, inputs, self._declared, self._without_passed_values(self.log()), attachment)
         except (Uncacheable, OSError) as refusal:
             self.unstored = self._without_passed_values(str(refusal))
             log.debug("not storing %s: %s", self._task.id, self.unstored)
@@ -277,18 +296,13 @@ class Execution:
         passed = variables.passed_on(self._task, self._environ)
         for name, value in sorted(passed.items(), key=lambda pair: -len(pair[1])):
             if len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, f"${name}")
+                text = text.replace(value, f"${name}").replace(json.dumps(value, ensure_ascii=False)[1:-1], f"${name}")
         return text
 
-    def _keep_edits(self) -> None:
-        """Removes what was set aside, except a file that was edited and now has other content."""
-        root, kept = self._run.workspace.root, self._aside.with_name(f"{self._aside.name}.kept")
-        for name in self._edited:
-            old, new = self._aside / name, root / name
-            is_same = old.is_file() and new.is_file() and old.read_bytes() == new.read_bytes()
-            if (old.exists() or old.is_symlink()) and not is_same:
-                (kept / name).parent.mkdir(parents=True, exist_ok=True)
-                old.rename(kept / name)
-                where = relative(kept / name, root)
-                self.warnings.append(f"{name} was not as {self._task.name} last left it. That version is in {where}.")
-        shutil.rmtree(self._aside, ignore_errors=True)
+    def _keep_edits(self, *, is_observed: bool) -> None:
+        outputs, task = self._cache.outputs, self._task
+        if not is_observed:
+            outputs.keep_removed(self._run.folder.path / "removed")
+        if differing := outputs.keep_edits():
+            where = relative(self._kept, self._run.workspace.root)
+            self.warnings.append(f"{task.name} replaced {some(differing)}, which it had not left so. See {where}.")

@@ -65,8 +65,6 @@ class RunTask(Kind, frozen=True):
                 run.services.guard(task, supervisor)
             with execution.start(supervisor, job.slots[0].number) as worker:
                 ended = execution.run_commands(worker)
-                if ended.exit_code and not ended.status and execution.make_wanted_folders(worker):
-                    ended = execution.run_commands(worker)
             result.exit_code, result.log = ended.exit_code, execution.log()
             result.status = ended.status or ("failed" if ended.exit_code else "passed")
             if task.requires and not run.cancellation.is_stopping:

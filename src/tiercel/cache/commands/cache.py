@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import platform
-import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from tiercel.agent import log
-from tiercel.cache.commands.entries import Entry, Index, Inputs, Record
+from tiercel.cache.commands.entries import Entry, Fed, Index, Inputs, Record
 from tiercel.cache.commands.outputs import OutputError, Outputs
 from tiercel.cache.commands.states import PathStates
 from tiercel.cache.explanations import Stale, Uncacheable
@@ -31,6 +32,7 @@ from tiercel.tree import above, relative
 
 if TYPE_CHECKING:
     from tiercel.cache.commands.observed import Observed
+    from tiercel.cache.commands.tool_caches import ToolCaches
 
 T = TypeVar("T")
 _MOST_ENTRIES = 4
@@ -61,7 +63,7 @@ class CommandCache:
 
     def states(self) -> PathStates:
         if (states := self._states) is None:
-            states = self._states = PathStates(self.workspace, self._digests, self._own, self._ways)
+            states = self._states = PathStates(self.workspace, self._digests, self._own, self.outputs_below)
         return states
 
     def files_may_have_changed(self) -> None:
@@ -87,9 +89,13 @@ class CommandCache:
         return _digest(platform.node().encode() + (machine.read_bytes() if machine.is_file() else b""))
 
     @cached_property
-    def _ways(self) -> set[str]:
-        outputs = (str(path) for task in self.workspace.tasks.values() for path in task.outputs)
-        return {folder for path in outputs for folder in above(path, os.sep)}
+    def outputs_below(self) -> dict[str, list[tuple[str, str]]]:
+        """For each folder on the way to some outputs: the next path on that way, and the output."""
+        below = defaultdict(list)
+        for output in self.workspace.producers:
+            for path, folder in pairwise((output, *above(output, os.sep))):
+                below[folder].append((path, output))
+        return dict(below)
 
 
 class TaskCache:
@@ -118,15 +124,15 @@ class TaskCache:
 
     def reload(self) -> None:
         """Reads again what the task has left in the workspace, which another run may have changed."""
-        self.record = _decode(self._cache.records.get("record", self._task.id), Record) or Record()
+        self.record = self._read_state("record", Record)
         tops = tuple(f"{name}/" for name in self._cache.names(self._task.outputs))
         # What is no longer among its outputs is the user's from now on.
         self.record.files = {name: made for name, made in self.record.files.items() if f"{name}/".startswith(tops)}
-        self.record.folders = [name for name in self.record.folders if f"{name}/".startswith(tops)]
+        self.record.folders = {name: mode for name, mode in self.record.folders.items() if f"{name}/".startswith(tops)}
         self.outputs = Outputs(self._workspace.root, self._task, self.record, self._cache.states)
 
     def save_record(self) -> None:
-        self._cache.records.put("record", self._task.id, value=msgspec.msgpack.encode(self.record))
+        self._write_state("record", self.record)
 
     @property
     def disabled(self) -> str | None:
@@ -170,39 +176,32 @@ class TaskCache:
         own = (name for name in names if self._workspace.producer_of(states.path(name)) is not self._own_producer)
         return state | {name: states.of("read", name) for name in own}
 
-    def drop_misled_tool_caches(self) -> None:
-        """Python and mypy trust their caches while a file keeps its size and whole second, which an edit can do."""
-        record, states = self.record, self._cache.states()
-        for name, (size, second, digest) in record.fed.items():
-            if _size_and_second(path := states.path(name)) == (size, second) and states.digest(path) != digest:
-                log.debug("removing the caches of %s: %s changed, and kept its size and time", self._task.id, name)
-                for folder in record.tool_caches:
-                    shutil.rmtree(states.path(folder), ignore_errors=True)
-                record.fed, record.tool_caches = {}, set()
-                return
+    def tool_caches(self) -> ToolCaches:
+        """Call it just before the task runs."""
+        from tiercel.cache.commands.tool_caches import ToolCaches
 
-    def note_tool_caches(self, observed: Observed) -> None:
-        record, states = self.record, self._cache.states()
-        record.tool_caches |= set(map(states.name, observed.tool_caches()))
-        if record.tool_caches:
-            names = {*record.fed, *(states.name(path) for path in observed.files_read() if self._is_own(path))}
-            sizes = {name: _size_and_second(states.path(name)) for name in names}
-            record.fed = {name: (*size, states.digest(states.path(name))) for name, size in sizes.items() if size}
+        return ToolCaches(self._workspace, self._task, self._read_state("fed", Fed), self._cache.states())
+
+    def inputs(self, observed: Observed, tool_caches: ToolCaches) -> Inputs:
+        """Those of the run that has just ended. A failed one fills its tools' caches too."""
+        states, before = self._cache.states(), tool_caches.fed
+        inputs = tool_caches.note(observed, observed.inputs(states, set(map(states.path, self.record.files))))
+        if tool_caches.fed.caches or tool_caches.fed.inputs or before.inputs:
+            self._write_state("fed", tool_caches.fed)
+        return inputs
 
     def store(
-        self, observed: Observed | None, changed: list[str], declared: dict[str, str], log: str, attachment: bytes
+        self, observed: Observed | None, inputs: Inputs, declared: dict[str, str], log: str, attachment: bytes
     ) -> None:
-        """`declared` is from before the run. Raises `Uncacheable`.
-
-        `changed` are the files among its outputs that it changed, and that are not wholly its work.
-        """
+        """`declared` is from before the run. Raises `Uncacheable`."""
         cache, record, now = self._cache, self.record, self._cache.states()
         if difference := _first_difference(declared, self.declared()):
             raise Uncacheable(f"{difference} as it ran")
-        made = set(map(now.path, record.files))
-        inputs = observed.inputs(now, made) if observed else Inputs({"read": {n: now.of("read", n) for n in changed}})
-        foreign = self.outputs.foreign() if observed and observed.searches_outputs(made) else None
-        host = cache.host if observed and observed.asks_the_host else ""
+        foreign, host, is_warm = None, "", False
+        if observed:
+            observed.check(now)
+            foreign = self.outputs.foreign() if observed.searches_outputs(set(map(now.path, record.files))) else None
+            host, is_warm = cache.host if observed.asks_the_host else "", bool(observed.warm_caches)
         own: Inputs = {}
         shared: Inputs = {}
         for access, states in inputs.items():
@@ -217,9 +216,10 @@ class TaskCache:
         if sum(made.size for made in record.files.values()) > cache_max_size(self._workspace.config):
             raise Uncacheable("its outputs are larger than cache-max-size")
         names_root, salt = self.outputs.store(cache.store), cache.salt
+        neighbours = [name for name, top in self._neighbours(own).items() if observed and observed.has_listed(top)]
         entry = Entry(
             self._key, salt, self._salted(salt), own, address, declared, record.files, record.folders, log, attachment,
-            host, str(self._workspace.root) if names_root else "", foreign,
+            host, str(self._workspace.root) if names_root or is_warm else "", foreign, neighbours,
         )  # fmt: skip
         cache.store.put("shared inputs", address, value=packed)
         self._write(Index([entry, *self._index(even_if_fresh=True).entries][:_MOST_ENTRIES]))
@@ -242,6 +242,30 @@ class TaskCache:
         root = self._cache.states().root
         return path.startswith(root) and "/site-packages/" not in path and not path.startswith(f"{root}.tiercel/")
 
+    def _read_state(self, key: str, kind: type[T]) -> T:
+        """The `json` module, unlike msgspec, takes a file's name that is not UTF-8."""
+        with log.suppress(ValueError):
+            return msgspec.convert(json.loads((self._cache.records.get(key, self._task.id) or b"{}").decode()), kind)
+        return kind()
+
+    def _write_state(self, key: str, state: Record | Fed) -> None:
+        self._cache.records.put(key, self._task.id, value=json.dumps(msgspec.to_builtins(state)).encode())
+
+    def _neighbours(self, inputs: Inputs) -> dict[str, str]:
+        """The outputs that it does not need, though they lie where it lists and have files of a type that it reads.
+
+        Listings leave outputs out, or each new one would rerun every task that lists the workspace. Each is given
+        with the path that a listing would show.
+        """
+        states, workspace, found = self._cache.states(), self._workspace, {}
+        for folder in inputs.get("list", ()):
+            for top, output in self._cache.outputs_below.get(states.path(folder), ()):
+                if missing_edge(workspace, self._task, [output]) and states.is_hidden(top):
+                    types = {os.path.splitext(name)[1] for name, state in inputs.get("read", {}).items() if state}
+                    if (types - {""}) & states.suffixes_in(output):
+                        found[states.name(output)] = top
+        return found
+
     def _index(self, *, even_if_fresh: bool = False) -> Index:
         store = Store(self._cache.store.home) if even_if_fresh else self._cache.store
         return _decode(store.get("task", self._task.id), Index) or Index()
@@ -261,7 +285,7 @@ class TaskCache:
         if entry.host and entry.host != cache.host:
             raise Stale("it read /proc or /sys on another host")
         if entry.root and entry.root != str(self._workspace.root):
-            raise Stale("its outputs name the path of another checkout")
+            raise Stale("its pass holds only in another checkout")
         if changed := _changed(entry.inputs, states):
             raise Stale(changed)
         if entry.shared not in states.checked:
@@ -275,6 +299,8 @@ class TaskCache:
             before, now = (dict.fromkeys(names, True) for names in (entry.foreign, self.outputs.foreign(entry.outputs)))
             if changed := _first_difference(before, now):
                 raise Stale(changed)
+        if new := self._neighbours(entry.inputs).keys() - entry.neighbours:
+            raise Stale(f"{min(new)} appeared")
         read = (states.path(name) for name, state in entry.inputs.get("read", {}).items() if state)
         if missing_edge(self._workspace, self._task, read):
             raise Stale("it reads the output of a task that it does not need")
@@ -304,13 +330,6 @@ def _difference(name: str, before: object, now: object) -> str:
 
 def _salted(salt: str, name: str, value: str) -> tuple[str, bytes]:
     return ascii(name)[1:-1], hashlib.sha256(os.fsencode(salt + value)).digest()[:12]
-
-
-def _size_and_second(path: str) -> tuple[int, int] | None:
-    with log.suppress(OSError):
-        found = os.stat(path)
-        return found.st_size, int(found.st_mtime)
-    return None
 
 
 def _digest(content: bytes) -> str:

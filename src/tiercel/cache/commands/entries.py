@@ -6,8 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-Access = Literal["read", "stat", "probe", "list", "cached"]
-"""How a path was used. What is "cached" lies in a tool's cache, and counts only while it is there."""
+Access = Literal["read", "stat", "probe", "list", "cached", "left"]
+"""How a path was used.
+
+What is "cached" lies in a tool's cache, and counts only while it is there. What is "left" may be a product that the
+task left in such a cache, and must be that very file.
+"""
 Inputs = dict[Access, dict[str, str]]
 """For each kind of access, the state of each path. Paths in the workspace are relative to it."""
 
@@ -40,17 +44,19 @@ class Entry(Struct, frozen=True):
     declared: dict[str, str]
     """The state of each file that its `inputs` name."""
     outputs: dict[str, Output]
-    folders: list[str]
-    """Those that it made among its outputs, the outermost first."""
+    folders: dict[str, int]
+    """The mode of each that it made among its outputs."""
     log: str
     attachment: bytes
     """Whatever else its kind of task has to give back, such as a delegate's cases."""
     host: str = ""
     """Set if it asked the kernel about this host."""
     root: str = ""
-    """Set if an output names the workspace's own path."""
+    """Set if an output names the workspace's own path, or if it rests on a tool's cache there."""
     foreign: list[str] | None = None
     """The files among its outputs that it did not make, if it would have noticed one more."""
+    neighbours: list[str] = []
+    """Other tasks' outputs that it does not need, but came upon in a listing and could have taken for its inputs."""
 
 
 class Index(Struct):
@@ -65,7 +71,9 @@ class Record(Struct):
 
     files: dict[str, Output] = {}
     """Those that are wholly its work, and so may be replaced or removed while they are unchanged."""
-    folders: list[str] = []
+    folders: dict[str, int] = {}
+    users_files: list[str] = []
+    """The files among its outputs that it uses, and was seen not to make."""
     wanted_folders: list[str] = []
     """The outputs that its command fails without, since it writes into them and does not make them."""
     others: list[str] | None = None
@@ -76,7 +84,14 @@ class Record(Struct):
     """Why its commands had to start again, unobserved."""
     hindered_runs: int = 0
     """How many runs in a row went unobserved for that."""
-    tool_caches: set[str] = set()
-    """The folders in the workspace in which its tools keep results."""
-    fed: dict[str, tuple[int, int, str]] = {}
-    """For each file that those results may come from: its size, its time in whole seconds, and its digest."""
+
+
+class Fed(Struct):
+    """What the caches of a task's tools may rest on."""
+
+    caches: set[str] = set()
+    """Those in which it has written."""
+    inputs: Inputs = {}
+    """Those of all its runs since the caches were empty, as its last run left them."""
+    ended: int = 0
+    """The second in which that run ended."""

@@ -5,19 +5,28 @@ Only a file that is wholly the task's work, and unchanged since, is ever replace
 
 from __future__ import annotations
 
+import copy
+import filecmp
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from tiercel import git
 from tiercel.agent import log
 from tiercel.agent.observer.look import signature
 from tiercel.cache.commands.entries import Entry, Output, Record
 from tiercel.cache.commands.states import PathStates
 from tiercel.config.model import CommandTask
 from tiercel.store import Store
-from tiercel.tree import above, relative, within
+from tiercel.tree import above, real_path, relative, within
+
+if TYPE_CHECKING:
+    from tiercel.cache.commands.observed import Observed
 
 _CHUNK = 8 << 20
 """A file is stored in parts of this many bytes, so that its size does not decide the runner's memory."""
@@ -34,6 +43,10 @@ class Outputs:
         self._record = record
         self._states = states
         self._before: dict[str, str] = {}
+        """The signature of all that lay among the outputs as the task began."""
+        self._uncommitted: Collection[str] = ()
+        self._leftovers: dict[str, bool] = {}
+        """Those that are set aside, and whether the task had read each."""
 
     def are_those_of(self, entry: Entry) -> bool:
         output = self._states().output
@@ -77,6 +90,8 @@ class Outputs:
             for name in due:
                 self._move([name], scratch / "new", self._root)
                 placed.append(name)
+            for name, mode in sorted(entry.folders.items(), reverse=True):
+                (self._root / name).chmod(mode)
         except OSError as error:
             self._move(placed, self._root, scratch / "new")
             self._put_back(outdated, scratch / "old")
@@ -84,35 +99,80 @@ class Outputs:
         self._record.files, self._record.folders = entry.outputs, entry.folders
         return None if all(map(os.path.lexists, self._task.outputs)) else "one of its outputs is gone"
 
-    def edited(self) -> list[str]:
-        """The files that differ from what the task made. What came during a killed run may be its work, or not."""
-        record = self._record
+    def disown_tracked(self) -> None:
+        """A file that git tracks is in a fresh checkout too, so from now on only the command itself may change it."""
+        if not (files := self._record.files) or not (tracked := files.keys() & self._tracked):
+            return
+        edited = {name for name in tracked if self._is_edited(name)}
+        self._uncommitted = edited and edited & git.tracked(self._root, self._task.outputs, "--modified")
+        self._record.files = {name: made for name, made in files.items() if name not in tracked}
+
+    def set_aside(self, spare: Path, kept: Path) -> None:
+        """Moves what the task made last time to `spare`, so that it starts as in a fresh checkout.
+
+        What may be the user's work goes to `kept` instead, which must outlast a killed run.
+        """
+        record, self._spare, self._kept = self._record, spare, kept
         self._refuse_links_out(record.files)
-        if record.others is not None:
-            others = set(record.others)
+        if record.others is not None:  # what came during a killed run may be its work, or not
+            others = {*record.others, *self._tracked}
             left = {name: state for name, state in self._scan() if name not in others}
             record.files = {name: Output("") for name in left if left[name] != "folder"} | record.files
-            record.folders = sorted({*record.folders, *(name for name in left if left[name] == "folder")})
-        now = ((name, self._states().output(name)) for name in record.files)
-        return [name for name, found in now if found and found.content != record.files[name].content]
-
-    def set_aside(self, scratch: Path) -> None:
-        """Moves what the task made last time to `scratch`, so that it starts as in a fresh checkout."""
-        self._move([name for name in self._record.files if os.path.lexists(self._root / name)], self._root, scratch)
+            record.folders = {name: 0 for name in left if left[name] == "folder"} | record.folders
+        self._earlier = copy.copy(record)
+        for name in record.files:
+            if os.path.lexists(self._root / name):
+                self._move([name], self._root, kept if self._is_edited(name) else spare)
+        for name in self._uncommitted:
+            (kept / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self._root / name, kept / name, follow_symlinks=False)
         self._remove_folders()
         for folder in self._task.folders:
-            folder.mkdir(parents=True, exist_ok=True)
-        self._before = dict(self._scan())
-        self._record.others = list(self._before)
-        self._make_wanted_folders()
+            if not self._is_cargos(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        self._begin()
 
-    def _make_wanted_folders(self) -> None:
-        for name in self._record.wanted_folders:
-            if self._root / name in self._task.outputs and not os.path.lexists(self._root / name):
-                (self._root / name).mkdir(parents=True)
+    @property
+    def earlier(self) -> Collection[str]:
+        """The files that it made last time."""
+        return self._earlier.files
+
+    def changed_in_place(self, observed: Observed) -> list[str]:
+        """The files that were there before, and that it read and then changed."""
+        read = (name for name in self._before if self._real(name) in observed.read_first)
+        return [name for name in read if self._real(name) in observed.written and not self._is_as_before(name)]
+
+    def set_leftovers_aside(self, observed: Observed) -> bool:
+        """Moves away the files that it found among its outputs, and may have taken for up to date, as make does.
+
+        They are of a run without Tiercel, or else the user's. Returns whether there were any.
+        """
+        found = [name for name in self._before if self._real(name) in observed.found]
+        found = [name for name in found if name not in self._record.users_files and name not in self._tracked]
+        if not any(map(self._is_as_before, found)) or not self._tracked.isdisjoint(self.changed_in_place(observed)):
+            return False
+        self.start_over()
+        self._leftovers |= {name: self._real(name) in observed.read_first for name in found}
+        self._move([name for name in found if os.path.lexists(self._root / name)], self._root, self._kept)
+        self._begin()
+        return True
+
+    def put_users_files_back(self, *, passed: bool) -> bool:
+        """Those of the leftovers that it did not make again; after a failure, only those that it had read.
+
+        Returns whether there were any.
+        """
+        wanted = [name for name, was_read in self._leftovers.items() if passed or was_read]
+        if not (names := [name for name in wanted if not os.path.lexists(self._root / name)]):
+            return False
+        self.start_over()
+        self._record.users_files += self._put_back(names, self._kept)
+        self._leftovers = {name: False for name in self._leftovers if name not in names and not passed}
+        self._begin()
+        return True
 
     def start_over(self) -> None:
-        """Removes what has appeared since `set_aside`."""
+        """Removes what has appeared since the task began."""
         for name, state in sorted(self._scan(), reverse=True):
             if name not in self._before:
                 (shutil.rmtree if state == "folder" else os.unlink)(self._root / name)
@@ -123,25 +183,50 @@ class Outputs:
         files = (name for name, state in self._scan() if state != "folder")
         return sorted(name for name in files if name not in self._record.files and name not in made)
 
-    def collect(self, is_overwritten: Callable[[str], bool]) -> list[str]:
-        """After a run, notes in the record what it made. Returns the files that were there before, and that it changed.
+    def collect(self, observed: Observed | None) -> list[str]:
+        """After a run, notes in the record what it made. Returns the files that it changed, and are not its own.
 
-        Such a file becomes its own only if it `is_overwritten`, that is, replaced without having been read.
+        One that was there before becomes its own only if it was seen to replace that without reading it.
         """
         changed = {name: state for name, state in self._scan() if self._before.get(name) != state}
         files = [name for name, state in changed.items() if state != "folder"]
-        own = [name for name in files if name not in self._before or is_overwritten(str(self._root / name))]
+        own = [name for name in files if name not in self._before]
+        if observed and observed.is_complete:  # someone else may have saved a file there meanwhile
+            files = [name for name in files if self._real(name) in observed.written]
+            own = [name for name in files if name not in self._before or self._real(name) not in observed.read_first]
         outputs = ((name, self._states().output(name)) for name in own)
         self._record.files = {name: found for name, found in outputs if found and any(found.content)}
-        self._record.folders = sorted(name for name, state in changed.items() if state == "folder")
+        folders = sorted(name for name, state in changed.items() if state == "folder")
+        self._record.folders = {name: stat.S_IMODE((self._root / name).stat().st_mode) for name in folders}
         self._record.others = None
         return [name for name in files if name not in self._record.files]
 
-    def undo(self, earlier: Record, scratch: Path) -> None:
+    def undo(self) -> None:
         """After a failure, puts back what was set aside and not made again."""
-        back = self._put_back(earlier.files, scratch)
+        earlier = self._earlier
+        back = [name for place in (self._spare, self._kept) for name in self._put_back(earlier.files, place)]
         self._record.files |= {name: earlier.files[name] for name in back}
-        self._record.folders = sorted({*self._record.folders, *earlier.folders})
+        self._record.folders = earlier.folders | self._record.folders
+
+    def keep_removed(self, folder: Path) -> None:
+        """For a task that was not observed, whose earlier outputs may include a file that someone else saved."""
+        gone = (name for name in self._earlier.files if not os.path.lexists(self._root / name))
+        self._move([name for name in gone if os.path.lexists(self._spare / name)], self._spare, folder)
+
+    def keep_edits(self) -> list[str]:
+        """At the end. Returns the files of which `kept` has another version, and removes all else from there."""
+        self._put_back(self._leftovers, self._kept)
+        differing = []
+        for folder, _, names in os.walk(self._kept, topdown=False):
+            for old in (Path(folder, name) for name in names):
+                new = self._root / (name := relative(old, self._kept))
+                if old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False):
+                    old.unlink()
+                else:
+                    differing.append(name)
+            with log.suppress(OSError):
+                os.rmdir(folder)
+        return sorted(differing)
 
     def check(self) -> None:
         for path in self._task.outputs:
@@ -166,6 +251,37 @@ class Outputs:
                     if not store.has(*(key := ("output", made.digest, str(number)))):
                         store.put(*key, value=part)
         return names_root
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return git.tracked(self._root, self._task.outputs)
+
+    def _begin(self) -> None:
+        self._before = dict(self._scan())
+        self._record.others = list(self._before)
+        self._make_wanted_folders()
+
+    def _make_wanted_folders(self) -> None:
+        for name in self._record.wanted_folders:
+            if self._root / name in self._task.outputs and not os.path.lexists(self._root / name):
+                (self._root / name).mkdir(parents=True)
+
+    def _is_cargos(self, folder: Path) -> bool:
+        """cargo marks `target/` as a cache only if it makes that folder itself."""
+        tops = (top for top in (folder, *folder.parents) if top.name == "target" and not top.exists())
+        return any(top.with_name("Cargo.toml").exists() for top in tops)
+
+    def _is_edited(self, name: str) -> bool:
+        found = self._states().output(name)
+        return found is not None and found.content != self._record.files[name].content
+
+    def _is_as_before(self, name: str) -> bool:
+        return signature(str(self._root / name)) == self._before[name]
+
+    def _real(self, name: str) -> str:
+        """The path by which the observer knows it."""
+        folder, last = os.path.split(self._root / name)
+        return os.path.join(real_path(folder, self._root), last)
 
     def _scan(self) -> Iterator[tuple[str, str]]:
         """The name and the signature of all that is among the outputs. It follows no link."""

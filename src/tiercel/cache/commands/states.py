@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look, signature_of
+from tiercel.agent.observer.look import CACHE_TAG, CACHES, entries, look, signature, signature_of
 from tiercel.cache.commands.entries import Access, Output
 from tiercel.changes.tool_files import is_tool_file, is_tool_path
 from tiercel.config.model import Workspace
@@ -34,6 +34,7 @@ class PathStates:
         self._own = own
         self._ways = ways
         self.of = cache(self._state)
+        self.suffixes_in = cache(self._suffixes_in)
         self.checked: dict[str, str | None] = {}
         """For each set of shared inputs that was compared with these states, the first difference."""
 
@@ -68,6 +69,8 @@ class PathStates:
             listed = entries(path, ()) or ()
             shown = (entry for entry in listed if not self._hides(entry.path, entry.name, is_output, entry.is_dir()))
             return "\0".join(sorted(map(_marked, shown)))
+        if access == "left":
+            return signature(path)
         if access == "probe":
             kind = look("kind", path, ())
             return f"{kind} x" if kind.endswith("file") and os.access(path, os.X_OK) else kind
@@ -76,7 +79,7 @@ class PathStates:
         except (OSError, ValueError):
             return ""
         if stat.S_ISREG(found.st_mode):
-            return f"{found.st_mode & 0o700:o} {self._digests.content(path, signature_of(found)).digest[:32]}"
+            return f"{found.st_mode & 0o755:o} {self._digests.content(path, signature_of(found)).digest[:32]}"
         kind = look("stat", path, ())
         return f"{kind} {self.digest(path)[:32]}" if kind[-1:].isdigit() else kind
 
@@ -103,6 +106,9 @@ class PathStates:
         if not path.startswith(self.root) or self._workspace.producer_of(path):
             return False
         return is_tool_path(self.name(path)) or any(top in self._own for top in (path, *above(path, os.sep)))
+
+    def _suffixes_in(self, output: str) -> set[str]:
+        return {os.path.splitext(path)[1] for path in self._files(output, set()) if os.path.lexists(path)}
 
     def matching(self, patterns: Iterable[str]) -> dict[str, list[str]]:
         """By pattern, the names of the files that it matches or holds."""

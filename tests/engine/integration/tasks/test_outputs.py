@@ -45,7 +45,7 @@ def test_an_edit_of_an_output_is_never_lost(workspace):
     run = workspace.tiercel("run", "gen", "--fresh")
     (kept,) = workspace.root.glob(".tiercel/edited/*/out/a")
     assert (run.exit_code, workspace.read("out/a"), kept.read_text()) == (0, "a", "my fix")
-    assert "out/a was not as gen last left it" in run.stdout
+    assert "gen replaced out/a, which it had not left so" in run.stdout
 
 
 @pytest.mark.slow

@@ -170,7 +170,7 @@ def ignored(root: Path, names: Iterable[str], *, tracked_too: bool = False) -> s
 def tracked(root: Path, paths: Iterable[Path | str], *options: str) -> set[str]:
     """The files that git tracks at or below these paths, relative to `root`. None where git cannot say."""
     with log.suppress(GitError):
-        return set(files(root, *options, "--", *(f":(literal){path}" for path in paths)) or ())
+        return set(files(root, *options, "--", *map(str, paths)) or ())
     return set()
 
 

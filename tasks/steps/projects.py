@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tasks.benchmark.commands import run, tool
 
-REQUIREMENTS = ("grpcio-tools==1.86.1", "hatchling==1.33.0")
+REQUIREMENTS = ("grpcio-tools==1.86.1", "hatchling==1.33.0", "setuptools==84.2.1")
 PACKAGES = ("rollup@5.2.1", "turbo@2.11.19")
 UNRELATED = "notes/plans.txt"
 _FILLERS = 30
@@ -53,7 +53,7 @@ def put(path: Path, text: str | None) -> None:
 
 
 def install_tools(work: Path) -> dict[str, str]:
-    """Returns the variables under which commands find them. uv gets a cache of its own, with hatchling in it."""
+    """Returns the variables under which commands find them. uv gets its own cache, with the backends in it."""
     python, node = work / "tools/python", work / "tools/node"
     variables = {"UV_CACHE_DIR": str(work / "tools/uv")}
     node.mkdir(parents=True, exist_ok=True)
@@ -192,8 +192,8 @@ requires = ["{REQUIREMENTS[1]}"]
 build-backend = "hatchling.build"
 """
 _DYNAMIC = _PACKAGE.replace('version = "1.<n>"', 'dynamic = ["version"]')
-WHEEL = Project(
-    "uv-build",
+HATCHLING = Project(
+    "uv-hatchling",
     ["uv", "build", "--offline", "--wheel", "--out-dir", "wheels"],
     ["wheels"],
     {
@@ -210,4 +210,16 @@ WHEEL = Project(
     },
 )
 
-PROJECTS = {project.name: project for project in (PROTOC, RUFF, MYPY, ROLLUP, CC, WHEEL)}
+_BY_SETUPTOOLS = _PACKAGE.replace(REQUIREMENTS[1], REQUIREMENTS[2]).replace("hatchling.build", "setuptools.build_meta")
+SETUPTOOLS = Project(
+    "uv-setuptools",
+    ["env", "SOURCE_DATE_EPOCH=1700000000", *HATCHLING.command],  # or the wheel would hold its files' times
+    ["wheels"],
+    {
+        **{name: versions for name, versions in HATCHLING.files.items() if name not in ("hatch.toml", ".gitignore")},
+        "pyproject.toml": [_BY_SETUPTOOLS, f'{_BY_SETUPTOOLS}\n[tool.setuptools.package-data]\n"*" = ["*.csv"]\n'],
+        "setup.cfg": [None, "[bdist_wheel]\npython_tag = py311\n", "[bdist_wheel\n"],
+    },
+)
+
+PROJECTS = {project.name: project for project in (PROTOC, RUFF, MYPY, ROLLUP, CC, HATCHLING, SETUPTOOLS)}

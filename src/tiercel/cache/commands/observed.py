@@ -78,9 +78,10 @@ class Observed:
         self._finder = finder = CacheFinder(workspace, environ, self.written)
         self._tops = {path: top for path in {use.real for use in self._uses} if (top := finder.of(path))}
         tops = set(self._tops.values())
-        self.caches_written = {top for path in self.written if (top := self._tops.get(path))}
-        self.caches_written -= set(filter(finder.is_bytecode, tops))
-        self._own_caches = {*self.caches_written, *known_caches, *filter(finder.is_surely_cache, tops)}
+        written_in = (self._tops[path] for path in self.written if path in self._tops)
+        self.caches_written = {top for top in written_in if not finder.is_bytecode(top)}
+        self._own_caches = {*self.caches_written, *known_caches, *(top for top in tops if finder.is_surely_cache(top))}
+        self._ways |= {way for top in self.caches_written for way in above(top, os.sep) if way in self.written}
         inside = {top for top in tops if top.startswith(self._root) and not is_installed(top)}
         read_in = {self._tops.get(path) for path in self.read_first if not path.endswith(_MARKS)}
         self._passed_by = inside - read_in

@@ -93,7 +93,7 @@ class PathStates:
             return True
         if is_in_output or not path.startswith(self.root):
             return False
-        if path in self._workspace.producers or is_tool_file(name):
+        if path in self._workspace.producers or is_tool_file(name) or is_named_as_cache(name):
             return True
         if not may_be_folder:
             return False
@@ -132,6 +132,11 @@ class PathStates:
             for entry in entries(path, ()) or ():
                 if not is_tool_file(entry.name):
                     yield from self._files(entry.path, visited)
+
+
+def is_named_as_cache(name: str) -> bool:
+    """Such as `.eslintcache`. It may be a file or a folder."""
+    return name.endswith((".tsbuildinfo", ".egg-info")) or (name.endswith("cache") and name.startswith("."))
 
 
 def _marked(entry: os.DirEntry[str]) -> str:

@@ -19,7 +19,7 @@ from tiercel import git
 from tiercel.agent import log
 from tiercel.agent.observer.look import CACHE_TAG, CACHES, is_installed
 from tiercel.cache.commands.entries import Fed, Inputs
-from tiercel.cache.commands.states import PathStates
+from tiercel.cache.commands.states import PathStates, is_named_as_cache
 from tiercel.config.edges import missing_edge
 from tiercel.config.model import CommandTask, Workspace
 from tiercel.snapshot import Snapshot
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from tiercel.cache.commands.observed import Observed
 
 BYTECODE = "__pycache__"
-_NAMED = re.compile(r"\..+cache|.+\.tsbuildinfo|.+\.egg-info")
 _OF_SETUPTOOLS = re.compile(r".*/build(?:/(?:lib(?:\..+)?|temp\..+|bdist\..+|scripts-.+))?")
 
 
@@ -71,7 +70,7 @@ class CacheFinder:
     def _is_named(self, path: str) -> bool:
         name = os.path.basename(path)
         is_own = path.startswith(self._root) and not is_installed(path)
-        return name in CACHES or self._holds_caches(path) or bool(is_own and _NAMED.fullmatch(name))
+        return name in CACHES or self._holds_caches(path) or (is_own and is_named_as_cache(name))
 
     def _find(self, path: str) -> str | None:
         parent, name = os.path.split(path)

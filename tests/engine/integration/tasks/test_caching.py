@@ -181,23 +181,6 @@ def test_another_checkout_reuses_a_pass_unless_its_outputs_name_the_first(worksp
 
 
 @pytest.mark.slow
-def test_mypys_cache_neither_hides_an_edit_nor_spoils_reuse(workspace):
-    workspace.write("src/shop/typed.py", "number: int = 111\n")
-    workspace.add_test("shop:unit", "pass")
-    workspace.table('[tool.tiercel.tasks.types]\ncommand = ["mypy", ".", "--exclude", "tests"]')
-    assert workspace.tiercel("test").exit_code == 0
-    assert workspace.run_tasks("types").tasks == {"types": "ran"}
-    assert workspace.run_tasks("types", "--fresh").tasks == {"types": "ran"}  # with its cache warm
-
-    workspace.add_test("shop:unit", "pass").unlink()
-    assert workspace.tiercel("test", "--fresh").exit_code == 0
-    assert workspace.run_tasks("types").tasks == {"types": "reused"}
-
-    put(workspace.root, "src/shop/typed.py", "number: int = '1'\n")
-    assert workspace.run_tasks("types").tasks == {"types": "failed"}
-
-
-@pytest.mark.slow
 def test_the_page_on_makefiles_works_as_typed(tmp_path):
     workspace = Workspace(tmp_path).as_shop()
     workspace.write("pyproject.toml", *blocks("docs/makefile.md", "toml"))

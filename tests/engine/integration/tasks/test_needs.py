@@ -79,6 +79,18 @@ def test_a_task_that_reads_an_output_it_does_not_need_is_told_the_missing_edge(w
 
 
 @pytest.mark.slow
+def test_a_new_output_in_a_folder_that_a_task_lists_counts_if_the_task_reads_such_files(workspace):
+    workspace.write("lib/a.txt")
+    workspace.add_task("join", "cat lib/*.txt")
+    workspace.add_task("pack", "touch lib/a.zip", outputs=["lib/a.zip"])
+    workspace.add_task("gen", "touch lib/b.txt", outputs=["lib/b.txt"])
+
+    statuses = [workspace.run_tasks(name).tasks[name] for name in ("join", "pack", "join", "gen", "join")]
+
+    assert statuses == ["ran", "ran", "reused", "ran", "error"]
+
+
+@pytest.mark.slow
 def test_a_test_that_reads_an_output_it_does_not_need_fails_even_if_it_was_cached(workspace):
     workspace.write("gen.txt", "1\n")
     workspace.add_test("shop:unit", "assert Path('gen.txt').read_text()")
@@ -129,6 +141,16 @@ def test_checks_and_delegates_have_needs_and_are_cached_only_if_they_ask(workspa
     workspace.write("word.txt", "bad\n")
     statuses = workspace.tiercel("test").statuses
     assert [project for project in statuses if statuses[project] == "passed"] == ["shop:unit"]
+
+
+@pytest.mark.slow
+def test_a_delegate_whose_cases_hold_a_passed_value_is_not_stored(workspace):
+    script = JUNIT.replace('"one"', """"'$TOKEN'\"""")
+    keys = f"command = ['sh', '-c', '''{script}''']\ncache = true\npass-env = ['TOKEN']"
+    workspace.table(f'[tool.tiercel.projects."web:e2e".delegate]\n{keys}')
+
+    assert workspace.tiercel("test", "web", env={"TOKEN": "made-up-token"}).outcomes == {"made-up-token": "passed"}
+    assert not any(b"made-up-token" in content for content in workspace.contents(".tiercel/store").values())
 
 
 @pytest.mark.slow

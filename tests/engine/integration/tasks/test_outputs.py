@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from support.workspace import wait_until
+
 COPIES = "for name in $(ls in); do cp in/$name out/$name; done"
 
 
@@ -17,7 +19,7 @@ def test_outputs_are_restored_whole_with_the_log_and_beside_the_users_files(work
     workspace.write("in/a", "a")
     workspace.write("in/b", "b").chmod(0o755)
     workspace.write("out/mine", "mine")
-    workspace.add_task("gen", f"{COPIES}; ln -s a out/link; mkdir out/empty; echo done", outputs=["out"])
+    workspace.add_task("gen", f"{COPIES}; ln -s a out/link; mkdir -m 700 out/empty; echo done", outputs=["out"])
     assert workspace.run_tasks("gen").exit_code == 0
     first = workspace.contents("out")
 
@@ -30,7 +32,11 @@ def test_outputs_are_restored_whole_with_the_log_and_beside_the_users_files(work
     assert restored.last_line == "0 ran, 1 reused, 0 failed, 0 not run" and "| done" in restored.stdout
     assert workspace.contents("out") == first
     out = workspace.root / "out"
-    assert os.access(out / "b", os.X_OK) and os.readlink(out / "link") == "a" and (out / "empty").is_dir()
+    assert (
+        os.access(out / "b", os.X_OK)
+        and os.readlink(out / "link") == "a"
+        and (out / "empty").stat().st_mode & 0o777 == 0o700
+    )
 
 
 def test_an_edit_of_an_output_is_never_lost(workspace):
@@ -59,6 +65,66 @@ def test_a_missing_output_is_an_error_and_a_failure_keeps_the_earlier_outputs(wo
     workspace.write("script", "exit 1")
     assert workspace.run_tasks("gen").tasks == {"gen": "failed"}
     assert workspace.read("b") == "1\n"
+
+
+@pytest.mark.slow
+def test_a_file_that_someone_saves_among_the_outputs_during_a_run_is_not_the_tasks(workspace):
+    workspace.write("out/index", "old")
+    workspace.add_task("gen", "touch out/began; [ -e go ] || sleep 1", outputs=["out"])
+    started = workspace.start("tiercel", "run", "gen")
+    wait_until((workspace.root / "out/began").exists)
+    for name in ("out/index", "out/notes", "go"):
+        workspace.write(name, "mine")
+    assert started.wait().exit_code == 0
+
+    assert workspace.run_tasks("gen", "--fresh").tasks == {"gen": "ran"}
+    assert workspace.contents("out") == {"began": b"", "index": b"mine", "notes": b"mine"}
+
+
+@pytest.mark.slow
+def test_an_output_that_git_tracks_is_neither_removed_nor_restored_over(workspace):
+    workspace.write("model", "a")
+    script = "cat log/* | grep -q $(cat model) || cp model log/$(ls log | wc -l); cp model latest"
+    workspace.add_task("migrate", script, outputs=["log/", "latest"])
+    assert workspace.run_tasks("migrate").exit_code == 0
+    workspace.commit()
+    workspace.write("latest", "my fix")
+
+    for model in "ba":
+        workspace.write("model", model)
+        assert workspace.run_tasks("migrate").tasks == {"migrate": "ran"}
+        workspace.commit()
+
+    assert workspace.contents("log") == {"0": b"a", "1": b"b"}
+    assert [path.read_text() for path in workspace.root.glob(".tiercel/edited/*/latest")] == ["my fix"]
+
+
+@pytest.mark.slow
+def test_what_a_run_without_tiercel_left_is_made_again_and_the_users_own_files_stay(workspace):
+    script = (
+        "[ out/app -nt main ] || { grep -v broken header > out/new; cat main out/mine >> out/new; mv out/new out/app; }"
+    )
+    workspace.add_task("app", script + "; cat out/mine", outputs=["out"])
+    for name in ("main", "header", "out/mine", "out/app"):
+        workspace.write(name, f"{name}\n")
+    os.utime(workspace.root / "main", (0, 0))
+
+    assert workspace.run_tasks("app").tasks == {"app": "ran"}
+    assert workspace.contents("out") == {"app": b"header\nmain\nout/mine\n", "mine": b"out/mine\n"}
+    assert workspace.run_tasks("app").tasks == {"app": "reused"}
+    workspace.write("header", "broken")
+    assert workspace.run_tasks("app").tasks == {"app": "failed"}
+
+
+@pytest.mark.slow
+def test_an_output_whose_name_is_not_utf8_is_made_and_removed(workspace):
+    workspace.write("in/" + os.fsdecode(b"caf\xe9"))
+    workspace.add_task("gen", "cp -r in out", outputs=["out"])
+    assert "is not UTF-8" in workspace.run_tasks("gen").json["tasks"][0]["unstored"]
+    next((workspace.root / "in").iterdir()).unlink()
+
+    assert workspace.run_tasks("gen").exit_code == 0
+    assert workspace.contents("out") == {}
 
 
 @pytest.mark.slow

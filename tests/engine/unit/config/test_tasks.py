@@ -76,6 +76,13 @@ def test_a_domain_needs_the_tasks_of_the_domains_that_it_uses_and_of_its_service
     assert {task.name for task in plan(load(shop.root), ["till"]).tasks} == {"proto", "seed"}
 
 
+def test_a_package_with_no_domains_needs_the_tasks_that_write_into_its_sources(empty):
+    empty.write("src/shop/__init__.py")
+    empty.write("pyproject.toml", task("gen", 'outputs = ["src/shop/gen.py"]') + task("docs", 'outputs = ["site"]'))
+
+    assert [task.name for task in plan(load(empty.root)).tasks] == ["gen"]
+
+
 def test_a_long_chain_of_tasks_loads(shop):
     shop.table(task("t0") + "".join(task(f"t{n}", f'needs = ["t{n - 1}"]') for n in range(1, 3000)))
 

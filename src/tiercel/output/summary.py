@@ -75,7 +75,9 @@ class Summary:
         yield from self._remarks()
         yield from self._coverage()
         yield from self._next_commands()
-        verdict = f"in {result.seconds:.1f} s; the run is in {self._shell.path(result.folder)}"
+        verdict = f"in {result.seconds:.1f} s"
+        if not (result.options.release and result.plan.goals):  # a deploy's tasks may run in a temporary tree
+            verdict += f"; the run is in {self._shell.path(result.folder)}"
         yield self._terminal.prose(result.verdict.capitalize(), verdict, colour_of(result.verdict))
 
     def _tables(self) -> list[str]:

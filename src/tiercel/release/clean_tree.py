@@ -11,7 +11,7 @@ import json
 import os
 import posixpath
 from collections.abc import Collection, Iterator
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import distributions
 from itertools import takewhile
 from pathlib import Path
@@ -50,6 +50,7 @@ class CleanTree:
         self._workspace = workspace = needs.workspace
         self._inputs = [text for id in needs.tasks for text in workspace.tasks[id].inputs]
         self._has_virtualenv = cache(self._holds_virtualenv)
+        self._node_name = cache(self._read_node_name)
         self._built_from_withheld = cache(self._find_built_from_withheld)
         deploy = workspace.config.deploys[needs.deploy]
         if deploy.ships and self._inputs:
@@ -148,11 +149,27 @@ class CleanTree:
             return path in self._built_from_withheld(site)
         if not self._is_original(path):
             return False
-        if any(map(self._has_virtualenv, above(name))) or _is_node_package(name):
+        if _is_node_package(name):  # one from a folder may be installed as a copy, and under any name
+            packages = (self._node_name(folder) for folder in above(name) if _is_node_package(folder))
+            return not self._withheld_node_names.isdisjoint(packages)
+        if any(map(self._has_virtualenv, above(name))):
             return False
         if name in self._copy.copier.digests and name not in self._copy.filtered and not self._needs.distrusts(name):
             return False
         return not files.digest(path) or files.digest(path) != files.digest(self._top / name)
+
+    @cached_property
+    def _withheld_node_names(self) -> set[str]:
+        """The names of the workspace's Node.js packages that hold something withheld."""
+        folders = (posixpath.dirname(name) for name in self._tracked if posixpath.basename(name) == "package.json")
+        return {
+            self._node_name(folder) for folder in folders if not self._needs.withheld.ships_all_of(folder or ".")
+        } - {""}
+
+    def _read_node_name(self, folder: str) -> str:
+        with log.suppress(OSError, ValueError, LookupError, TypeError):
+            return str(json.loads((self._workspace.root / folder / "package.json").read_bytes())["name"])
+        return ""
 
     def _is_original(self, path: str) -> bool:
         return within(path, [self._workspace.root]) and not within(path, [self._top])

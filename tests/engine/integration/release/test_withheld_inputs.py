@@ -81,11 +81,13 @@ def test_a_generated_source_is_made_again_without_the_product_and_its_report_pag
         ("cat {root}/build/stale.py", "build/stale.py"),
         ("git -C {root} show HEAD:src/game/__init__.py", ".git/"),
         ("cat node_modules/game/__init__.py", "src/game/__init__.py"),
+        ("cat node_modules/alias/lib/index.js", "node_modules/alias/lib/index.js"),
         ("cat {root}/../site-packages/game.py", "site-packages/game.py"),
         ("cat {root}/src/shop/__init__.py node_modules/tool/index.js; test ! -e node_modules/.cache", None),
     ],
 )
 def test_a_task_that_finds_its_way_back_to_what_is_withheld_stops_the_build(workspace, script, found):
+    workspace.write("src/game/package.json", '{"name": "game"}')
     workspace.add_task("pack", f"({script.format(root=workspace.root)}) > out", outputs=["out"], cache=False)
     with_a_product(workspace)
     needing(workspace, "core", "pack")
@@ -95,6 +97,8 @@ def test_a_task_that_finds_its_way_back_to_what_is_withheld_stops_the_build(work
     workspace.write("../site-packages/whole-1.dist-info/direct_url.json", json.dumps(origin))
     workspace.write("../site-packages/whole-1.dist-info/RECORD", "game.py,,")
     workspace.write("node_modules/tool/index.js", "installed")
+    workspace.write("node_modules/alias/package.json", '{"name": "game"}')
+    workspace.write("node_modules/alias/lib/index.js", SECRET)
     (workspace.root / "node_modules/game").symlink_to("../src/game")
 
     run = workspace.tiercel("build", "core")

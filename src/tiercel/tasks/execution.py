@@ -169,6 +169,11 @@ class Execution:
         finally:
             if passed:
                 cache.record.has_failed = False
+                if self._misled:  # it could not start again, and its tool may have skipped what was set aside
+                    self.warnings.append(
+                        f"{self._task.name} may have missed {self._misled}, because of a tool's cache."
+                    )
+                    cache.outputs.undo()
             else:
                 cache.record.wanted_folders = []
                 cache.outputs.undo()
@@ -301,8 +306,11 @@ class Execution:
 
     def _keep_edits(self, *, is_observed: bool) -> None:
         outputs, task = self._cache.outputs, self._task
-        if not is_observed:
-            outputs.keep_removed(self._run.folder.path / "removed")
+        root, removed = self._run.workspace.root, self._run.folder.path / "removed"
+        # Unobserved, a file that someone else saved looks like its own, and one that its tool skipped looks outdated.
+        if not is_observed and (gone := outputs.keep_removed(removed)):
+            advice = "If its tool keeps a cache, add that to its outputs."
+            self.warnings.append(f"{task.name} no longer makes {some(gone)}. See {relative(removed, root)}. {advice}")
         if differing := outputs.keep_edits():
-            where = relative(self._kept, self._run.workspace.root)
+            where = relative(self._kept, root)
             self.warnings.append(f"{task.name} replaced {some(differing)}, which it had not left so. See {where}.")

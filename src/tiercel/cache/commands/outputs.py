@@ -202,16 +202,17 @@ class Outputs:
         return [name for name in files if name not in self._record.files]
 
     def undo(self) -> None:
-        """After a failure, puts back what was set aside and not made again."""
+        """Puts back what was set aside and not made again."""
         earlier = self._earlier
         back = [name for place in (self._spare, self._kept) for name in self._put_back(earlier.files, place)]
         self._record.files |= {name: earlier.files[name] for name in back}
         self._record.folders = earlier.folders | self._record.folders
 
-    def keep_removed(self, folder: Path) -> None:
-        """For a task that was not observed, whose earlier outputs may include a file that someone else saved."""
+    def keep_removed(self, folder: Path) -> list[str]:
+        """Moves there the earlier outputs that it did not make again, and returns them."""
         gone = (name for name in self._earlier.files if not os.path.lexists(self._root / name))
-        self._move([name for name in gone if os.path.lexists(self._spare / name)], self._spare, folder)
+        self._move(names := [name for name in gone if os.path.lexists(self._spare / name)], self._spare, folder)
+        return names
 
     def keep_edits(self) -> list[str]:
         """At the end. Returns the files of which `kept` has another version, and removes all else from there."""

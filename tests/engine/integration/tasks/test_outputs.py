@@ -82,6 +82,19 @@ def test_a_file_that_someone_saves_among_the_outputs_during_a_run_is_not_the_tas
 
 
 @pytest.mark.slow
+def test_what_an_unobserved_task_no_longer_makes_is_kept_with_the_run(workspace):
+    workspace.write("in/a", "a")
+    workspace.add_task("gen", COPIES, outputs=["out/"], cache=False)
+    assert workspace.run_tasks("gen").exit_code == 0
+    (workspace.root / "in/a").unlink()
+
+    run = workspace.run_tasks("gen")
+
+    assert "gen no longer makes out/a" in run.stderr
+    assert (workspace.contents("out"), workspace.read(f"{run.json['run']}/removed/out/a")) == ({}, "a")
+
+
+@pytest.mark.slow
 def test_an_output_that_git_tracks_is_neither_removed_nor_restored_over(workspace):
     workspace.write("model", "a")
     script = "cat log/* | grep -q $(cat model) || cp model log/$(ls log | wc -l); cp model latest"

@@ -52,6 +52,17 @@ def test_a_tool_runs_again_without_its_cache_if_that_hid_a_change_or_a_missing_o
     assert workspace.run_tasks("check").tasks == {"check": "failed"}
 
 
+def test_a_task_with_effects_does_not_run_twice_and_keeps_the_outputs_that_its_tool_skipped(workspace):
+    for name in ("header", "in/a", "in/b"):
+        workspace.write(name, "1")
+    workspace.add_task("compile", f"{COMPILER}echo ran >> log", outputs=["out"])
+    assert workspace.run_tasks("compile").exit_code == 0
+    workspace.write("in/a", "2")
+
+    assert "compile may have missed that out/b was removed" in workspace.tiercel("run", "compile").stdout
+    assert (workspace.contents("out"), workspace.read("log")) == ({"a": b"12", "b": b"11"}, "ran\nran\n")
+
+
 def test_a_cache_that_a_task_only_reads_is_its_input_and_is_never_removed(workspace):
     for name in ("data/CACHEDIR.TAG", "data/a.csv", "title"):
         workspace.write(name, "1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import tempfile
 import time
@@ -140,7 +141,9 @@ class Execution:
         while (ended := self._run_each(worker, junit)) is None or self._needs_another_attempt(ended):
             if ended is None:
                 record.hindrance = self._unobserved
-            self._cache.outputs.start_over()
+            log.debug("%s starts again", self._task.id)
+            self._cache.outputs.start_over(self._seen_so_far())
+            self._reports = []
             self._output.write_bytes(b"")
             worker.empty_temp()
         is_hindered = self._unobserved and self._unobserved == record.hindrance
@@ -156,7 +159,7 @@ class Execution:
         inputs: Inputs = {"read": {name: states.of("read", name) for name in changed}}
         try:
             if observed:
-                inputs = cache.inputs(observed, self._tools)
+                inputs = cache.inputs(observed, self._tools, passed=passed)
                 if error := missing_edge(self._run.workspace, self._task, observed.files_read(absent_too=not passed)):
                     raise OutputError(error)
             if passed:
@@ -246,34 +249,44 @@ class Execution:
         """Whether something made this one differ from a run in a fresh checkout. If so, that is now out of the way."""
         if ended.status:
             return False
-        if ended.exit_code and self._wants_folders():
-            return True
-        outputs, observed = self._cache.outputs, self._observed()
+        task, outputs, observed, passed = self._task, self._cache.outputs, self._observed(), not ended.exit_code
+        is_repeatable = observed and not (
+            observed.effect(self._run.command_cache.states()) or observed.has_consumed_a_file()
+        )
+        if wanted := [] if passed else self._wanted_folders():
+            if is_repeatable:
+                self._cache.record.wanted_folders += wanted
+                return True
+            self.warnings.append(f'If {task.name} needs the folder {wanted[0]}, write that output as "{wanted[0]}/".')
         if not observed:
             return False
-        self._misled = self._tools.hidden_change(observed, outputs.earlier) or ""
-        is_cold = bool(self._misled) and self._tools.empty(observed)
-        if observed.effect(self._run.command_cache.states()):
+        self._misled = self._tools.hidden_change(observed, outputs.expected(), passed=passed) or ""
+        if emptied := self._tools.empty(observed) if self._misled else []:
+            self.warnings.append(
+                f"{some(emptied)} may have hidden {self._misled}, and was moved to .tiercel/old-caches."
+            )
+        if not is_repeatable:
             return False
-        is_cold = is_cold and not outputs.changed_in_place(observed)
-        if is_cold or outputs.put_users_files_back(passed=not ended.exit_code) or outputs.set_leftovers_aside(observed):
-            log.debug("%s starts again, because of %s", self._task.id, self._misled or "files among its outputs")
-            self._reports = []
+        if back := outputs.put_users_files_back(observed, passed=passed):
+            if read := [name for name, was_read in back.items() if was_read]:
+                self.warnings.append(f"{task.name} reads {some(read)} among its outputs, which a fresh checkout lacks.")
             return True
-        return False
+        is_cold = bool(emptied) and not outputs.changed_in_place(observed)
+        return outputs.set_leftovers_aside(observed, in_any_case=bool(emptied)) or is_cold
 
-    def _wants_folders(self) -> bool:
+    def _wanted_folders(self) -> list[str]:
         """protoc, for one, does not make the folder for its output, and the configuration need not say which are."""
-        task, record, said = self._task, self._cache.record, self.log()
+        task, said = self._task, self.log()
         names = {path: (os.path.relpath(path, task.cwd), str(path)) for path in task.outputs if not path.exists()}
-        wanted = (path for path in names if any(f"{name}/" in said for name in names[path]))
-        new = {relative(path, self._run.workspace.root) for path in wanted}.difference(record.wanted_folders)
-        record.wanted_folders += sorted(new)
-        return bool(new)
+        wanted = (path for path in names if any(re.search(rf"(?<![\w-]){re.escape(n)}/", said) for n in names[path]))
+        return sorted(
+            {relative(path, self._run.workspace.root) for path in wanted} - {*self._cache.record.wanted_folders}
+        )
 
     def _observed(self) -> Observed | None:
-        if self._unobserved or not self._reports:
-            return None
+        return None if self._unobserved or not self._reports else self._seen_so_far()
+
+    def _seen_so_far(self) -> Observed:
         if self._seen is None:
             from tiercel.cache.commands.observed import Observed
 

@@ -182,10 +182,12 @@ class TaskCache:
 
         return ToolCaches(self._workspace, self._task, self._read_state("fed", Fed), self._cache.states())
 
-    def inputs(self, observed: Observed, tool_caches: ToolCaches) -> Inputs:
+    def inputs(self, observed: Observed, tool_caches: ToolCaches, *, passed: bool) -> Inputs:
         """Those of the run that has just ended. A failed one fills its tools' caches too."""
         states, before = self._cache.states(), tool_caches.fed
-        inputs = tool_caches.note(observed, observed.inputs(states, set(map(states.path, self.record.files))))
+        inputs = tool_caches.note(
+            observed, observed.inputs(states, set(map(states.path, self.record.files))), passed=passed
+        )
         if tool_caches.fed.caches or tool_caches.fed.inputs or before.inputs:
             self._write_state("fed", tool_caches.fed)
         return inputs

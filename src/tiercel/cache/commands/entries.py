@@ -78,6 +78,8 @@ class Record(Struct):
     """The outputs that its command fails without, since it writes into them and does not make them."""
     others: list[str] | None = None
     """While it runs, and so after a killed run: what lay among its outputs as it began."""
+    kept_in: str = ""
+    """Where its last run set aside what may be the user's."""
     has_failed: bool = False
     """Whether its last run did not pass. No earlier pass counts then, even in a cache that cannot be written."""
     hindrance: str = ""
@@ -93,5 +95,5 @@ class Fed(Struct):
     """Those in which it has written."""
     inputs: Inputs = {}
     """Those of all its runs since the caches were empty, as its last run left them."""
-    ended: int = 0
-    """The second in which that run ended."""
+    trusted_until: float = 0.0
+    """A tool that goes by times may miss an edit that is dated earlier."""

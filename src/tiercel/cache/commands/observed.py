@@ -124,6 +124,11 @@ class Observed:
             ways[use.real].add(use.how)
         return dict(ways)
 
+    def has_consumed_a_file(self) -> bool:
+        """Whether it renamed or removed one that it had read, as gzip does. Its outputs may be all that is left."""
+        gone = (path for path in self.read_first if path in self.written and not os.path.lexists(path))
+        return any(path not in self._tops for path in gone)
+
     def has_listed(self, path: str) -> bool:
         """Whether a listing showed it this path."""
         folder, name = os.path.split(path)

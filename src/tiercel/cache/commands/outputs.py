@@ -123,6 +123,9 @@ class Outputs:
         for name in record.files:
             if os.path.lexists(self._root / name):
                 self._move([name], self._root, kept if self._is_edited(name) else spare)
+        if record.others is not None and record.kept_in:
+            self._put_back(list(_files_in(self._root / record.kept_in)), self._root / record.kept_in)
+        record.kept_in = relative(kept, self._root)
         for name in self._uncommitted:
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self._root / name, kept / name, follow_symlinks=False)
@@ -132,50 +135,53 @@ class Outputs:
                 folder.mkdir(parents=True, exist_ok=True)
         self._begin()
 
-    @property
-    def earlier(self) -> Collection[str]:
-        """The files that it made last time."""
-        return self._earlier.files
+    def expected(self) -> list[str]:
+        """The files that it made last time, and those that an earlier run without Tiercel may have made."""
+        return [*self._earlier.files, *self._untracked()]
 
     def changed_in_place(self, observed: Observed) -> list[str]:
         """The files that were there before, and that it read and then changed."""
         read = (name for name in self._before if self._real(name) in observed.read_first)
         return [name for name in read if self._real(name) in observed.written and not self._is_as_before(name)]
 
-    def set_leftovers_aside(self, observed: Observed) -> bool:
-        """Moves away the files that it found among its outputs, and may have taken for up to date, as make does.
+    def set_leftovers_aside(self, observed: Observed, *, in_any_case: bool) -> bool:
+        """Moves away the untracked files among its outputs, if it may have taken one for up to date, as make does.
 
-        They are of a run without Tiercel, or else the user's. Returns whether there were any.
+        They are of a run without Tiercel, or else the user's. Returns whether it did.
         """
-        found = [name for name in self._before if self._real(name) in observed.found]
-        found = [name for name in found if name not in self._record.users_files and name not in self._tracked]
-        if not any(map(self._is_as_before, found)) or not self._tracked.isdisjoint(self.changed_in_place(observed)):
+        names = [name for name in self._untracked() if os.path.lexists(self._root / name)]
+        is_trusted = any(self._real(name) in observed.found and self._is_as_before(name) for name in names)
+        if not (names and (is_trusted or in_any_case) and self._tracked.isdisjoint(self.changed_in_place(observed))):
             return False
-        self.start_over()
-        self._leftovers |= {name: self._real(name) in observed.read_first for name in found}
-        self._move([name for name in found if os.path.lexists(self._root / name)], self._root, self._kept)
+        self.start_over(observed)
+        self._leftovers |= {name: self._real(name) in observed.read_first for name in names}
+        self._move(names, self._root, self._kept)
         self._begin()
         return True
 
-    def put_users_files_back(self, *, passed: bool) -> bool:
+    def put_users_files_back(self, observed: Observed, *, passed: bool) -> dict[str, bool]:
         """Those of the leftovers that it did not make again; after a failure, only those that it had read.
 
-        Returns whether there were any.
+        Returns whether it had read each. With any, it has to start again.
         """
-        wanted = [name for name, was_read in self._leftovers.items() if passed or was_read]
-        if not (names := [name for name in wanted if not os.path.lexists(self._root / name)]):
-            return False
-        self.start_over()
-        self._record.users_files += self._put_back(names, self._kept)
-        self._leftovers = {name: False for name in self._leftovers if name not in names and not passed}
-        self._begin()
-        return True
+        due = (name for name, was_read in self._leftovers.items() if passed or was_read)
+        if back := {name: self._leftovers[name] for name in due if not os.path.lexists(self._root / name)}:
+            self.start_over(observed)
+            self._record.users_files += self._put_back(back, self._kept)
+            self._leftovers = {name: False for name in self._leftovers if name not in back and not passed}
+            self._begin()
+        return back
 
-    def start_over(self) -> None:
-        """Removes what has appeared since the task began."""
-        for name, state in sorted(self._scan(), reverse=True):
-            if name not in self._before:
-                (shutil.rmtree if state == "folder" else os.unlink)(self._root / name)
+    def start_over(self, observed: Observed) -> None:
+        """Removes what it was seen to make since it began."""
+        for name, state in [] if observed.has_consumed_a_file() else sorted(self._scan(), reverse=True):
+            if name in self._before:
+                continue
+            if state == "folder":
+                with log.suppress(OSError):
+                    (self._root / name).rmdir()
+            elif self._real(name) in observed.written:
+                (self._root / name).unlink()
         self._make_wanted_folders()
 
     def foreign(self, made: Collection[str] = ()) -> list[str]:
@@ -194,6 +200,7 @@ class Outputs:
         if observed and observed.is_complete:  # someone else may have saved a file there meanwhile
             files = [name for name in files if self._real(name) in observed.written]
             own = [name for name in files if name not in self._before or self._real(name) not in observed.read_first]
+            own = [] if observed.has_consumed_a_file() else own
         outputs = ((name, self._states().output(name)) for name in own)
         self._record.files = {name: found for name, found in outputs if found and any(found.content)}
         folders = sorted(name for name, state in changed.items() if state == "folder")
@@ -217,17 +224,14 @@ class Outputs:
     def keep_edits(self) -> list[str]:
         """At the end. Returns the files of which `kept` has another version, and removes all else from there."""
         self._put_back(self._leftovers, self._kept)
-        differing = []
-        for folder, _, names in os.walk(self._kept, topdown=False):
-            for old in (Path(folder, name) for name in names):
-                new = self._root / (name := relative(old, self._kept))
-                if old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False):
-                    old.unlink()
-                else:
-                    differing.append(name)
+        for name in list(_files_in(self._kept)):
+            old, new = self._kept / name, self._root / name
+            if old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False):
+                old.unlink()
+        for folder, *_ in os.walk(self._kept, topdown=False):
             with log.suppress(OSError):
                 os.rmdir(folder)
-        return sorted(differing)
+        return sorted(_files_in(self._kept))
 
     def check(self) -> None:
         for path in self._task.outputs:
@@ -255,7 +259,7 @@ class Outputs:
 
     @cached_property
     def _tracked(self) -> set[str]:
-        return git.tracked(self._root, self._task.outputs)
+        return git.tracked(self._root, self._task.outputs, "--recurse-submodules")
 
     def _begin(self) -> None:
         self._before = dict(self._scan())
@@ -266,6 +270,11 @@ class Outputs:
         for name in self._record.wanted_folders:
             if self._root / name in self._task.outputs and not os.path.lexists(self._root / name):
                 (self._root / name).mkdir(parents=True)
+
+    def _untracked(self) -> list[str]:
+        """The files that were there as it began, and of which it is not known whose they are."""
+        files = (name for name, state in self._before.items() if state != "folder")
+        return [name for name in files if name not in self._record.users_files and name not in self._tracked]
 
     def _is_cargos(self, folder: Path) -> bool:
         """cargo marks `target/` as a cache only if it makes that folder itself."""
@@ -329,6 +338,10 @@ class Outputs:
         for name in names:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source / name, target / name)
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    return (relative(os.path.join(inner, name), folder) for inner, _, names in os.walk(folder) for name in names)
 
 
 def _fetch(store: Store, made: Output, target: Path) -> bool:

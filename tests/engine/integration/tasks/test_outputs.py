@@ -82,6 +82,31 @@ def test_a_file_that_someone_saves_among_the_outputs_during_a_run_is_not_the_tas
 
 
 @pytest.mark.slow
+def test_what_a_task_made_of_a_file_that_it_consumed_is_never_removed(workspace):
+    workspace.write("data/header")
+    workspace.write("data/mine.csv", "mine")
+    workspace.add_task("pack", "cat data/header; mv data/mine.csv data/mine.txt || true", outputs=["data"])
+
+    for _ in range(3):
+        assert workspace.run_tasks("pack", "--fresh").exit_code == 0
+        assert workspace.contents("data") == {"header": b"", "mine.txt": b"mine"}
+
+
+@pytest.mark.slow
+def test_a_users_file_that_a_killed_run_had_set_aside_comes_back(workspace):
+    workspace.write("out/mine", "mine")
+    workspace.add_task("gen", "cat out/mine || [ -e waiting ] || { touch waiting; sleep 60; }", outputs=["out/"])
+    started = workspace.start("tiercel", "run", "gen")
+    wait_until((workspace.root / "waiting").exists)
+    started.process.kill()
+    started.wait()
+    wait_until(lambda: not workspace.survivors())
+
+    assert "gen reads out/mine among its outputs" in workspace.tiercel("run", "gen").stdout
+    assert workspace.contents("out") == {"mine": b"mine"}
+
+
+@pytest.mark.slow
 def test_what_an_unobserved_task_no_longer_makes_is_kept_with_the_run(workspace):
     workspace.write("in/a", "a")
     workspace.add_task("gen", COPIES, outputs=["out/"], cache=False)
@@ -147,6 +172,10 @@ def test_a_folder_that_the_command_fails_without_is_made(workspace):
     assert workspace.run_tasks("gen").tasks == {"gen": "ran"}
     assert workspace.run_tasks("gen", "--fresh").tasks == {"gen": "ran"}
     assert workspace.contents("src/gen") == {"a": b"1\n"}
+
+    workspace.add_task("upload", "echo sent >> ledger; echo 1 > sent/a", outputs=["sent"])
+    assert 'write that output as "sent/"' in workspace.tiercel("run", "upload").stdout
+    assert workspace.read("ledger") == "sent\n"
 
 
 @pytest.mark.slow

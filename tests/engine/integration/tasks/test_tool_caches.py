@@ -28,6 +28,13 @@ def test_mypys_cache_neither_hides_an_edit_nor_spoils_reuse(workspace):
     assert workspace.tiercel("test", "--fresh").exit_code == 0
     assert workspace.run_tasks("types").tasks == {"types": "reused"}
 
+    workspace.write("src/shop/typed.py", "def (")
+    workspace.write("src/shop/__init__.py", "total = 1\n")
+    assert workspace.run_tasks("types").tasks == {"types": "failed"}
+    workspace.write("src/shop/typed.py", "number: int = 222\n")
+    assert workspace.run_tasks("types").tasks == {"types": "ran"}
+    assert not (workspace.root / ".tiercel/old-caches").exists()
+
     put(workspace.root / "src/shop/typed.py", "number: int = '1'\n")
     assert workspace.run_tasks("types").tasks == {"types": "failed"}
 
@@ -52,6 +59,21 @@ def test_a_tool_runs_again_without_its_cache_if_that_hid_a_change_or_a_missing_o
     assert workspace.run_tasks("check").tasks == {"check": "failed"}
 
 
+def test_what_a_bare_run_left_is_made_again_before_a_pass_is_stored(workspace):
+    for name in ("header", "in/a", "in/b"):
+        workspace.write(name, "1")
+    workspace.add_task("compile", COMPILER, outputs=["out"])
+    workspace.run("sh", "-ec", COMPILER)
+    workspace.write("in/a", "2")
+    workspace.write(".toolcache/mine", "mine")
+    assert workspace.run_tasks("compile").exit_code == 0
+    shutil.rmtree(workspace.root / "out")
+
+    assert workspace.run_tasks("compile").tasks == {"compile": "reused"}
+    assert workspace.contents("out") == {"a": b"12", "b": b"11"}
+    assert workspace.read(".tiercel/old-caches/.toolcache/mine") == "mine"
+
+
 def test_a_task_with_effects_does_not_run_twice_and_keeps_the_outputs_that_its_tool_skipped(workspace):
     for name in ("header", "in/a", "in/b"):
         workspace.write(name, "1")
@@ -59,7 +81,7 @@ def test_a_task_with_effects_does_not_run_twice_and_keeps_the_outputs_that_its_t
     assert workspace.run_tasks("compile").exit_code == 0
     workspace.write("in/a", "2")
 
-    assert "compile may have missed that out/b was removed" in workspace.tiercel("run", "compile").stdout
+    assert "compile may have missed that out/b has to be made" in workspace.tiercel("run", "compile").stdout
     assert (workspace.contents("out"), workspace.read("log")) == ({"a": b"12", "b": b"11"}, "ran\nran\n")
 
 

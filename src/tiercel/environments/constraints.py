@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiercel.config.packages import Package, canonical
+from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.pins import name_of, parse_requirement, requirement_lists
 from tiercel.config.reading import section, subtables
 from tiercel.environments import requirements
@@ -59,6 +59,40 @@ def local_dependencies(
         waiting += (other for other in new if other not in found)
         found |= dict.fromkeys(new)
     return list(found)[1:]
+
+
+def local_build_requirements(package: Package, read: Callable[[Path], Package]) -> dict[str, Path]:
+    """The folders from which uv takes what it builds a package with, and what those need in turn, by name."""
+    found: dict[str, Path] = {}
+    waiting = [package]
+    for user in waiting:
+        lines = [*section(user.declared, "build-system").get("requires", ())]
+        lines += section(user.declared, "project").get("dependencies", ()) if user is not package else ()
+        for wanted in filter(None, map(parse_requirement, lines)):
+            folder = _folder_of(wanted, user, read)
+            if folder and folder.is_dir() and folder != package.folder and canonical(wanted.name) not in found:
+                found[canonical(wanted.name)] = folder
+                waiting.append(read(folder))
+    return found
+
+
+def _folder_of(wanted: Requirement, user: Package, read: Callable[[Path], Package]) -> Path | None:
+    """By its URL, by the sources of its `user`, or by those of the uv workspace that holds that."""
+    if wanted.url:
+        from urllib.parse import unquote, urlsplit
+
+        url = urlsplit(wanted.url.replace("${PROJECT_ROOT}", str(user.folder)))
+        return (user.folder / unquote(url.path)).resolve() if url.scheme in ("file", "") else None
+    name = canonical(wanted.name)
+    top = next((folder for folder in (user.folder, *user.folder.parents) if workspace_globs(folder)[0]), user.folder)
+    for home in (user, read(top)):
+        for source in (source for key, source in _sources(home) if canonical(key) == name):
+            if "path" in source:
+                return Path(home.folder, source["path"]).resolve()
+            if source.get("workspace"):
+                members = (top, *(match for pattern in workspace_globs(top)[0] for match in top.glob(pattern)))
+                return next((member for member in members if canonical(read(member).name or "") == name), None)
+    return None
 
 
 def _local(lines: Iterable[object], places: Iterable[Path], siblings: Mapping[str, Package]) -> list[Path]:

@@ -51,6 +51,7 @@ class Installer:
         self._variables = _flat_layout_variables(workspace, inputs.package(self._root))
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
+        self._local_dependencies = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
         variables = self._variables | inputs.indexes.pip.network_variables()
         self._client = Client(self._search(), self._root, self._python, variables)
         own = self._package.name if recipe.package else None
@@ -62,8 +63,7 @@ class Installer:
         recipe, finder = self._recipe, self._inputs.indexes
         on_the_web = requirements.remote(recipe.lines(self._root))
         remote = [line for url in on_the_web for line in remote_options(os.path.expandvars(url))]
-        local = constraints.local_dependencies(recipe, self._root, self._siblings, self._inputs.package)
-        of_local = [declared for folder in local for declared in finder.of_package(folder)]
+        of_local = [declared for folder in self._local_dependencies for declared in finder.of_package(folder)]
         return search(finder.levels(recipe.home, recipe.requirements, remote), public_address, of_local)
 
     def install(self, interpreter: Path) -> dict[Local, str]:
@@ -116,20 +116,26 @@ class Installer:
         own = Local(canonical(package.name or ""), recipe.package or ".", way)
         if recipe.install and self._needs_build(own):
             self.build_aside(own)  # or uv would build it unobserved first
+        others = (Local("", relative(folder, self._root), "editable") for folder in self._local_dependencies)
+        with self._builder.noting([other for other in others if self._inputs.last_build(other, self._python)[1]]):
+            return self._install_all(own)
+
+    def _install_all(self, own: Local) -> dict[Local, str]:
+        recipe, package = self._recipe, self._package
         declared = self._sync() if recipe.lock else self._from_package()
         listed = [argument for line in recipe.requirements for argument in without_options(line)]
         wanted = [*declared, *listed, *self._constrained(), *self._pinned(), *TOOLS]
         if recipe.has_wheel:
             return {own: self._install_wheel(own, wanted)}
         if "--requirements" in declared and package.dynamic_dependencies:
-            wanted.append(f"--refresh-package={package.name}")
+            wanted.append(uv.refreshing(own.name))
             return {own: self._builder.build(own, partial(self._install_for_metadata, wanted)).digest}
         self._check(self._indexes.install(wanted))
         return {}
 
-    def _install_for_metadata(self, wanted: list[str]) -> Result:
+    def _install_for_metadata(self, wanted: list[str], options: list[str]) -> Result:
         """uv keeps the package's metadata to itself, so no two results are known to be alike."""
-        self._check(self._indexes.install(wanted))
+        self._check(self._indexes.install([*wanted, *options]))
         return Result(files={"": os.urandom(8).hex()})
 
     def _needs_build(self, local: Local, result: str | None = None) -> bool:
@@ -148,10 +154,10 @@ class Installer:
 
         is_copied = local.way == "copy" and not (local.folder == "." and self._variables)
 
-        def run() -> Result:
+        def run(options: list[str]) -> Result:
             with TemporaryDirectory() as scratch:
                 variables = self._clean_build_variables(Path(scratch)) if is_copied else {}
-                self._check(self._indexes.run(arguments, variables, home))
+                self._check(self._indexes.run([*arguments, *options], variables, home))
             return self._installed(local.name) if prefix == self._folder else installed(prefix, self._python)
 
         self._built.add(local.folder)
@@ -173,10 +179,9 @@ class Installer:
         # By way of an sdist, for setuptools would also ship what earlier builds left in build/.
         way = [] if package.uses_setuptools else ["--wheel"]
 
-        def run() -> Result:
-            self._check(
-                self._indexes.run(["build", *way, *self._client.python, "--out-dir", str(out), str(package.folder)])
-            )
+        def run(options: list[str]) -> Result:
+            arguments = ["build", *way, *options, *self._client.python, "--out-dir", str(out), str(package.folder)]
+            self._check(self._indexes.run(arguments))
             return packed(*out.glob("*.whl"))
 
         result = self._builder.build(local, run)
@@ -217,7 +222,7 @@ class Installer:
             if sibling.dynamic_dependencies and self._needs_build(
                 Local(name, relative(sibling.folder, root), "editable")
             ):
-                arguments.append(f"--refresh-package={name}")
+                arguments.append(uv.refreshing(name))
         # A package's own lock takes its siblings from an index.
         arguments += (f"--editable={siblings[name].folder}" for name in sorted(from_index(self._folder) & {*siblings}))
         if recipe.lock and recipe.install and overruled.difference(TOOLS):

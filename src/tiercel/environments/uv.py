@@ -27,6 +27,11 @@ def file_option(option: str, name: str, variable: str) -> list[str]:
     return [f"{option}={file}" for file in (name, *os.environ.get(variable, "").split())]
 
 
+def refreshing(name: str) -> str:
+    """The option by which uv builds a local package anew. It implies `--refresh-package`, which uv refuses offline."""
+    return f"--upgrade-package={name}"
+
+
 def run(
     arguments: Sequence[str],
     cwd: Path,

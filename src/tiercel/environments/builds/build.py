@@ -60,10 +60,5 @@ class Build(Struct):
     inputs: list[Input]
     products: list[Input]
     """The files that it wrote among the sources."""
-    created: list[str]
-    """Those of the products that are wholly a build's work."""
-    working_folders: list[str]
-    times: tuple[float, float]
-    """When it began and ended."""
     scripts: list[str]
     """The workspace's own code that it ran."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 from importlib.util import source_from_cache
 from pathlib import Path
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 _OF_THE_HOST = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/")
 _OF_BACKENDS = (".pdm-build", ".eggs", "node_modules")
+_OF_INSTALLERS = ("pyvenv.cfg", "interpreter-v4", "archive-v0")
+"""Each marks a virtualenv or uv's cache."""
+_OF_THE_USER = ("uv.toml", "netrc", "gitconfig", "/git/config", "credentials.toml")
 _LOADED = re.compile(r"/site-packages/(\w+)(?:/.*)?\.(?:py|pyc|so)$")
 _COMPARES_TIMES = re.compile(r"""mtime|newer\w*\(|["'](?:make|ninja)\b""")
 
@@ -43,11 +46,13 @@ class Observed(Reading):
         result: Result,
         reports: Sequence[Accesses],
         last: Build | None,
+        kept: Collection[str],
         states: States,
         python: Path,
     ) -> None:
+        """`kept` is what earlier builds had created, and was still there."""
         super().__init__(workspace, local, package, result)
-        self._last, self._states = last, states
+        self._last, self._kept, self._states = last, kept, states
         self._python_home = os.path.join(python.resolve().parents[1], "")
         tops = {str(repository(workspace.root)), str(repository(package.folder))}
         self._tops = tuple(os.path.join(top, "") for top in sorted(tops, key=len, reverse=True))
@@ -103,14 +108,13 @@ class Observed(Reading):
         top = next((top for top in self._tops if f"{path}/".startswith(top)), None)
         return bool(top) and not is_tool_path(path[len(top or "") :]) and not self._is_foreign(os.path.dirname(path))
 
-    def _find_foreign(self, folder: str) -> bool:
-        """Whether a folder is in a virtualenv, in uv's cache, in a backend's or in an output of Tiercel's."""
+    def _find_foreign(self, folder: str, marks: tuple[str, ...] = (*_OF_INSTALLERS, "conda-meta")) -> bool:
+        """Whether a folder is in an environment, in uv's cache, in a backend's or in an output of Tiercel's."""
         if folder == os.sep or f"{folder}/" in self._tops or folder == self.folder:
             return False
-        marks = ("pyvenv.cfg", "conda-meta", "interpreter-v4", "archive-v0")
         is_known = folder in self._states.own or os.path.basename(folder) in _OF_BACKENDS
         is_marked = is_known or any(os.path.exists(f"{folder}/{mark}") for mark in marks)
-        return is_marked or self._is_foreign(os.path.dirname(folder))
+        return is_marked or self._is_foreign(os.path.dirname(folder), marks)
 
     def _find_products(self) -> None:
         # An attempt may have failed, and a new link to a file does not change it.
@@ -121,14 +125,21 @@ class Observed(Reading):
         ]
         find = cache(self._working_folder)
         self.working_folders = set(filter(None, map(find, {os.path.dirname(path) for path in changed})))
-        self.products = sorted(path for path in changed if os.path.isfile(path) and not find(os.path.dirname(path)))
-        self.created = [path for path in self.products if not self._written[path] or path.endswith(EXTENSIONS)]
-        earlier = set(self._last.created if self._last else ())
-        # What it found up to date, and used, is still its own.
-        self.products += sorted(filter(os.path.isfile, earlier.intersection(self._seen["read"]).difference(changed)))
-        self.created += earlier.intersection(self.products).difference(self.created)
-        self._made = {*self.created, *(path for path in self.products if path not in self._seen["read"])}
-        self._made |= {path for path, before in self._written.items() if not before}
+        half_made = {path for path in (*changed, *self._kept) if find(os.path.dirname(path))}
+        self.products = sorted(path for path in changed if os.path.isfile(path) and path not in half_made)
+        # A file that it only moved holds what was there before.
+        gone = {tuple(before.split()[:3]) for path, before in self._written.items() if not os.path.lexists(path)}
+        moved = {path for path in changed if " " in (now := signature(path)) and tuple(now.split()[:3]) in gone}
+        overwritten = {path for path in changed if path not in self._seen["read"]}
+        self.created = [
+            path
+            for path in changed
+            if path in self._kept
+            or (path not in moved and (not self._written[path] or (path in overwritten and path.endswith(EXTENSIONS))))
+        ]
+        """The files and folders that are wholly a build's work."""
+        self._made = {*self.created, *overwritten, *(path for path in half_made if not os.path.isdir(path))}
+        self._new = {path for path, before in self._written.items() if not before}
 
     def _working_folder(self, folder: str) -> str | None:
         for top in reversed([folder, *above(folder, os.sep)]):
@@ -177,10 +188,8 @@ class Observed(Reading):
         ]
 
     def _may_count(self, path: str) -> bool:
-        if path in self._made or self.is_only_in_sdist(path) or not self._made.isdisjoint(above(path, os.sep)):
-            return False
-        is_half_made = path in self.working_folders or not self.working_folders.isdisjoint(above(path, os.sep))
-        return not is_half_made or path in self._tracked or self.workspace.producer_of(path) is not None
+        is_made = path in self._made or path in self._new or not self._new.isdisjoint(above(path, os.sep))
+        return not (is_made or self.is_only_in_sdist(path))
 
     def _counts_by_kind(self, path: str, state: str) -> bool:
         """What it found in a listing counts as far as that does."""
@@ -216,10 +225,10 @@ class Observed(Reading):
 
     def _has_leftovers(self, looked_at: set[str]) -> bool:
         """Whether it looked at a file that an earlier build may have made, and neither used it nor made it again."""
-        if any(folder not in self._made or folder not in self._written for folder in self.working_folders):
+        if not self._new.issuperset(self.working_folders):
             return True
         unused = looked_at - self._written.keys() - self._seen["read"].keys()
-        if self._last and not unused.isdisjoint(self._last.created):
+        if not unused.isdisjoint(self._kept):
             return True
         if self.scripts or self.is_copied:
             return bool(unused - self._tracked)
@@ -252,10 +261,11 @@ class Observed(Reading):
         return not self.is_copied and not os.path.exists(f"{folder}/.rustc_info.json")
 
     def _is_tool(self, path: str) -> bool:
-        """Whether a file outside the checkout lasts, as a compiler or a header does, and is no setting of uv's."""
-        hidden = os.path.join(os.path.expanduser("~"), ".")
-        if path in self._written_outside or path.startswith(
-            (*_OF_THE_HOST, hidden, f"{self._python_home}lib/python", *self._tops)
+        """Whether a file that is no source lasts, as a compiler or a header does, and is no setting of the user's."""
+        if path in self._written_outside or path.startswith((*_OF_THE_HOST, f"{self._python_home}lib/python")):
+            return False
+        if path.endswith(_OF_THE_USER) or any(
+            is_tool_path(path[len(top) :]) for top in self._tops if path.startswith(top)
         ):
             return False
-        return os.path.isfile(path) and not self._is_foreign(os.path.dirname(path)) and not path.endswith("uv.toml")
+        return os.path.isfile(path) and not self._is_foreign(os.path.dirname(path), _OF_INSTALLERS)

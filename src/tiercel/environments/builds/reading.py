@@ -28,7 +28,6 @@ class Reading:
         self.is_copied = local.way in ("copy", "wheel")
         self.scripts: list[str] = []
         self.products: list[str] = []
-        self.created: list[str] = []
         self.working_folders: set[str] = set()
         self._is_wheel = local.way == "wheel"
         self._shipped = set(result.files.values())
@@ -77,7 +76,11 @@ class Reading:
 
     def is_transformed(self, path: str) -> bool:
         """Whether a module may have been made into something else."""
-        return self._generates_code or os.path.basename(path).partition(".")[0] in self._compiled_modules
+        name = os.path.basename(path)
+        if self._generates_code or name in self._shipped_names or name.partition(".")[0] in self._compiled_modules:
+            return True
+        # A script is installed with another first line, and maybe under another name.
+        return self._has_commands and text_of(Path(path)).startswith("#!")
 
     def of_listing(self, folder: str, suffixes: Collection[str]) -> Input | None:
         """`suffixes` are those of the files that it read there or below, which it may have found by a pattern."""
@@ -159,6 +162,10 @@ class Reading:
             return False
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         return 2 * sum(line in self.result.description for line in lines) >= len(lines)
+
+    @cached_property
+    def _has_commands(self) -> bool:
+        return any(name.startswith("..") for name in self.result.files)
 
     @cached_property
     def _compiled_modules(self) -> set[str]:

@@ -19,12 +19,12 @@ from tiercel.config.packages import read_package
 from tiercel.config.reading import read_toml, section, text_of
 from tiercel.environments.builds.build import ALL, DATA, EXTENSIONS, MODULES, PYTHON, UNSTEADY, Build, Input
 from tiercel.errors import TiercelError
-from tiercel.tree import is_never_code, relative
+from tiercel.tree import above, is_never_code, relative
 
 WORKING_FOLDERS = ("build", "target")
 """Where backends and compilers keep what is half made."""
 WORKING_MARKS = (CACHE_TAG, ".rustc_info.json", "build.ninja", "CMakeCache.txt")
-"""One of these files shows that a folder is wholly a tool's."""
+"""One of these files shows that a tool works in a folder, where there may be sources too."""
 ANY_TOOL = "*"
 """Among the tools of a manifest, it says that they are not known."""
 _OF_GIT = ("tags", "commit", "tracked")
@@ -78,7 +78,8 @@ class States:
     @cached_property
     def own(self) -> frozenset[str]:
         """Tiercel's outputs."""
-        return frozenset(map(str, self._workspace.outputs))
+        workspace, baseline = self._workspace, self._workspace.config.gates.baseline
+        return frozenset(map(str, (*workspace.outputs, *([workspace.root / baseline] if baseline else ()))))
 
     def _witness(self, input: Input) -> str:
         if input.aspect == "tags":
@@ -107,7 +108,9 @@ class States:
             case "commit":
                 return self._git(path, "rev-parse", "--quiet", "--verify", "HEAD")
             case "tracked":
-                return _hash(self._git(path, "ls-files", "-z"))
+                names = self._git(path, "ls-files", "-z").split("\0")
+                paths = (f"{path}/{name}" for name in names)
+                return _hash([each for each in paths if self.own.isdisjoint((each, *above(each)))])
             case "tags":
                 asked = ("--merged", "--points-at")
                 return _hash([self._git(path, "for-each-ref", f"{how}=HEAD", "refs/tags") for how in asked])

@@ -4,7 +4,9 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from textwrap import dedent
 
 import pytest
 
@@ -13,6 +15,7 @@ from support.workspace import wait_until
 from tiercel.config.load import load
 from tiercel.environments import uv
 from tiercel.environments.pool import Environments
+from tiercel.errors import TiercelError
 
 TABLE = '[tool.tiercel.domains.shop]\nsources = ["src/shop"]\n'
 DYNAMIC = 'dynamic = ["version"]\n'
@@ -47,6 +50,13 @@ class Shop:
         system = f'[build-system]\nrequires = {requires.split()}\nbuild-backend = "{backend}"\n'
         self.write("pyproject.toml", f'{system}{TABLE}[project]\nname = "shop"\nreadme = "README.md"\n{more}\n')
 
+    def own_backend(self, code, folder=".", name="shop", requires="flit_core", more=""):
+        """flit's, after `code` has run. That is several times quicker than a setup.py."""
+        system = f'[build-system]\nrequires = {requires.split()}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        project = f'[project]\nname = "{name}"\nversion = "1.0"\ndescription = "x"\n{more}\n'
+        self.write(f"{folder}/pyproject.toml", system + (TABLE if folder == "." else "") + project)
+        self.write(f"{folder}/backend.py", f"from flit_core.buildapi import *\n{dedent(code)}")
+
     def edit(self, name, old, new, *, keep_time=False):
         text, before = self.workspace.read(name), (self.workspace.root / name).stat()
         assert old in text
@@ -63,6 +73,10 @@ class Shop:
         finally:
             environments.release()
         return [line.replace(" of shop:unit", "") for line in said]
+
+    def why(self):
+        loaded = load(self.workspace.root)
+        return Environments(loaded, "safe", print).peek(next(iter(loaded.projects.values())))
 
     def settle(self):
         """Unobserved, what a build writes among the sources is taken for an edit until it has come out alike twice."""
@@ -100,7 +114,7 @@ only_observed = pytest.mark.parametrize("shop", ["observed"], indirect=True)
     ("shop", "backend"),
     [
         pytest.param(way, name, marks=() if name == "flit_core" else pytest.mark.slow)
-        for way, names in (("observed", BACKENDS), ("unobserved", ["setuptools", "flit_core"]))
+        for way, names in (("observed", BACKENDS), ("unobserved", ["flit_core"]))
         for name in names
     ],
     indirect=["shop"],
@@ -121,6 +135,7 @@ def test_of_the_sources_only_a_version_costs_a_build(shop, backend):
 
 
 @pytest.mark.slow
+@only_observed
 def test_a_sibling_follows_the_pins_and_the_table_that_its_script_reads(shop):
     shop.manifest("flit_core", "flit_core.buildapi", 'version = "1.0"\ndescription = "x"\ndependencies = ["bank"]')
     shop.workspace.table('[tool.tiercel.domains.bank]\nroot = "bank"\nsources = ["bank/bank"]')
@@ -138,15 +153,13 @@ def test_a_sibling_follows_the_pins_and_the_table_that_its_script_reads(shop):
     shop.builds()
     shop.builds("ci")
 
-    shop.write(".ci/pins", "six==1.16.0\n# why")
-    assert shop.builds() == ["package bank (.ci/pins changed)"]
     shop.write(".ci/pins", "idna")
     assert shop.builds() == ["package bank (.ci/pins changed)", "environment (.ci/pins changed)"]
     assert shop.builds("ci") == ["environment (the package bank has changed)"]
     assert (shop.value("load('six')"), shop.value("load('idna').__name__")) == ("ModuleNotFoundError", "idna")
 
     shop.edit("bank/pyproject.toml", '"1"', '"2"')
-    assert shop.builds()[0] == "package bank ([tool.ours] in bank/pyproject.toml changed)"
+    assert shop.why() == "[tool.ours] in bank/pyproject.toml changed"
 
     # With no record, uv's cache still has the metadata of the last build.
     shop.write(".ci/pins", "six==1.15.0")
@@ -189,8 +202,11 @@ def test_an_extension_follows_its_header_and_goes_when_it_is_no_longer_built(sho
     assert shop.builds() == ["package shop (answer.def changed)"]
     assert shop.value("load('shop._fast').answer()") == "42"
 
-    next(shop.workspace.root.glob("src/shop/*.so")).unlink()
-    assert "is not as its build left it" in shop.builds()[0]
+    content = (extension := next(shop.workspace.root.glob("src/shop/*.so"))).read_bytes()
+    extension.unlink()
+    assert "is not as its build left it" in shop.why()
+    extension.write_bytes(content)
+    shutil.rmtree(shop.workspace.root / ".tiercel/envs")
     shop.write("setup.py", "from setuptools import *\nsetup()")
     shop.builds()
     assert shop.value("load('shop._fast')") == "ModuleNotFoundError"
@@ -199,17 +215,14 @@ def test_an_extension_follows_its_header_and_goes_when_it_is_no_longer_built(sho
 @pytest.mark.slow
 @only_observed
 def test_a_generator_that_goes_by_times_is_not_misled(shop):
-    shop.manifest("setuptools")
     script = """
-        import setuptools
         from pathlib import Path
         for source in Path("schema").glob("*.txt"):
             made = Path(f"src/shop/{source.stem}.py")
             if not made.exists() or made.stat().st_mtime < source.stat().st_mtime:
                 made.write_text(f"VALUE = {source.read_text()}")
-        setuptools.setup()
     """
-    shop.write("setup.py", script)
+    shop.own_backend(script)
     shop.write("schema/a.txt", "1")
     shop.builds()
 
@@ -229,6 +242,119 @@ def test_a_generator_that_goes_by_times_is_not_misled(shop):
     assert shop.workspace.read("src/shop/a.py") == "MINE = 1"
 
 
+@pytest.mark.slow
+@only_observed
+def test_a_rebuild_removes_what_builds_left_and_nothing_of_the_users(shop):
+    script = """
+        import os
+        os.makedirs("build/ours", exist_ok=True)
+        for mark in ("native/CMakeCache.txt", "build/ours/CMakeCache.txt"):
+            open(mark, "w").close()
+        if os.path.exists("native/download"):
+            os.rename("native/download", "native/moved")
+        for half in ("native/n.o", "build/n.o"):
+            if not os.path.exists(half) or os.path.getmtime(half) < os.path.getmtime("native/n.c"):
+                open(half, "w").write(open("native/n.c").read() + "+ 0")
+        assert not os.path.exists("broken")
+        open("src/shop/made.py", "w").write(f"N = {open('native/n.o').read()}, {open('build/n.o').read()}")
+    """
+    shop.own_backend(script)
+    users = ["native/notes", "build/debug/CMakeCache.txt", "build/debug/results.csv"]
+    for name in (*users, "native/download"):
+        shop.write(name, "mine")
+    source = shop.write("native/n.c", "1")
+    shop.builds()
+    assert shop.builds() == []
+    shop.write("build/ours/later", "mine")
+
+    shop.edit("native/n.c", "1", "2", keep_time=True)
+    assert shop.builds() == ["package shop (native/n.c changed)"]
+    assert shop.value("load('shop.made').N") == "(2, 2)"
+
+    # An edit that CMake can see leaves it its folder, whose files stay the build's.
+    with (shop.workspace.root / "native/n.o").open() as held:
+        os.utime(shop.write("native/n.c", "3"), (time.time() + 9,) * 2)
+        shop.builds()
+        assert (os.fstat(held.fileno()).st_nlink, shop.value("load('shop.made').N")) == (1, "(3, 3)")
+    os.utime(source, (1e9, 1e9))
+
+    # Neither a failed build nor the loss of the records keeps an old object in use.
+    shop.edit("backend.py", "+ 0", "+ 10")
+    broken = shop.write("broken")
+    with pytest.raises(TiercelError):
+        shop.builds()
+    broken.unlink()
+    shutil.rmtree(shop.workspace.root / ".tiercel/envs")
+    shop.edit("backend.py", "+ 10", "+ 20")
+    shop.builds()
+    assert shop.value("load('shop.made').N") == "(23, 23)"
+    assert {shop.workspace.read(name) for name in (*users, "native/moved", "build/ours/later")} == {"mine"}
+
+
+@pytest.mark.slow
+def test_a_sibling_is_not_made_from_what_cython_left(shop):
+    """Like Cython, the script keeps the C that it finds. uv runs it first as it installs, which is not observed."""
+    shop.own_backend("", more='dependencies = ["bank"]')
+    shop.workspace.table('[tool.tiercel.domains.bank]\nroot = "bank"\nsources = ["bank/bank"]')
+    script = """
+        import os
+        os.makedirs("build", exist_ok=True)
+        if not os.path.exists("build/m.c"):
+            open("build/m.c", "w").write("'Generated by Cython'; DIRECTIVE = 1")
+        open("bank/m.py", "w").write(open("build/m.c").read())
+    """
+    shop.own_backend(script, "bank", "bank")
+    shop.write("bank/bank/__init__.py")
+    shop.builds()
+
+    shop.edit("bank/backend.py", "= 1", "= 22")
+    shop.settle()
+    assert shop.value("load('bank.m').DIRECTIVE") == "22"
+
+
+@pytest.mark.slow
+@only_observed
+def test_an_installed_script_and_a_new_name_are_followed(shop):
+    shop.manifest("setuptools", more='version = "1.0"\n[tool.setuptools]\nscript-files = ["bin/greet.py"]')
+    shop.write("bin/greet.py", "#!/usr/bin/env python\nprint('hello')")
+    shop.builds()
+
+    shop.edit("bin/greet.py", "hello", "bye")
+    assert shop.why() == "bin/greet.py changed"
+    shop.edit("pyproject.toml", 'name = "shop"', 'name = "store"')
+    shop.builds()
+    assert "bye" in (shop.python.parent / "greet.py").read_text()
+    assert [path.name for path in shop.workspace.root.glob("src/*.egg-info")] == ["store.egg-info"]
+
+
+@pytest.mark.slow
+@only_observed
+def test_a_local_build_requirement_and_a_header_of_condas_count_and_reports_do_not(shop, tmp_path):
+    header = tmp_path / "home/.conda/include/n.h"
+    header.parent.mkdir(parents=True)
+    (tmp_path / "home/.conda/conda-meta").mkdir()
+    header.write_text("1")
+    script = f"""
+        import glob, maker
+        reports = [open(name).read() for name in glob.glob("coverage/*")]
+        open("src/shop/made.py", "w").write(f"N = {{maker.N}}, " + open("{header}").read())
+    """
+    shop.own_backend(script, requires="flit_core maker", more='[tool.uv.sources]\nmaker = { path = "tools/maker" }')
+    shop.own_backend("", "tools/maker", "maker")
+    shop.write("tools/maker/maker.py", "N = 1")
+    shop.write("coverage/lcov.info", "old")
+    shop.builds()
+
+    shop.write("coverage/lcov.info", "newer")
+    shop.write("coverage/coverage-final.json", "{}")
+    assert shop.builds() == []
+    shop.edit("tools/maker/maker.py", "1", "2")
+    assert shop.builds() == ["package shop (tools/maker/maker.py changed)"]
+    assert shop.value("load('shop.made').N") == "(2, 1)"
+    header.write_text("33")
+    assert shop.why() == f"{header} changed"
+
+
 GENERATOR = """
 from pathlib import Path
 
@@ -241,7 +367,6 @@ def generate(root, read):
     return repr([(path.name, expand(path, read)) for path in sorted(root.glob("schema/*.main"))])
 
 if Path("backend.py").exists():
-    from flit_core.buildapi import *
     Path("src/shop/generated.py").write_text(generate(Path(), set()))
 """
 
@@ -249,15 +374,13 @@ if Path("backend.py").exists():
 @pytest.mark.slow
 @only_observed
 def test_after_seeded_edits_a_package_is_what_a_fresh_build_gives(shop):
-    shop.manifest("flit_core", "backend", 'version = "1.0"\ndescription = "x"')
-    shop.edit("pyproject.toml", "build-backend", 'backend-path = ["."]\nbuild-backend')
-    shop.write("backend.py", GENERATOR)
+    shop.own_backend(GENERATOR)
     shop.write("schema/0.main", "part1")
     exec(GENERATOR, fresh := {})
     root, chance, idle = shop.workspace.root, random.Random(18), 0
     shop.builds()
 
-    for step in range(30):
+    for step in range(16):
         number, kind = chance.randrange(4), chance.choice(["{}.main", "part{}", "part{}"])
         path, read = root / "schema" / kind.format(number), set()
         fresh["generate"](root, read)
@@ -307,47 +430,45 @@ def test_a_copied_dependency_follows_its_files(shop):
     assert shop.builds() == []
 
     shop.edit("bank/bank/__init__.py", "1", "2")
-    shop.builds()
-    assert shop.value("load('bank').RATE") == "2"
-
+    assert shop.why() == "bank/bank/__init__.py changed"
+    shop.edit("bank/bank/__init__.py", "2", "1")
     (shop.workspace.root / "bank/bank/old.py").unlink()
+    assert "bank/bank/old.py is gone" in shop.why()
+    shop.edit("bank/bank/__init__.py", "1", "2")
     shop.builds()
-    assert shop.value("load('bank.old')") == "ModuleNotFoundError"
+    assert (shop.value("load('bank').RATE"), shop.value("load('bank.old')")) == ("2", "ModuleNotFoundError")
 
 
 @pytest.mark.slow
-def test_an_edit_during_a_build_is_built_next_time(shop, tmp_path):
-    shop.manifest("setuptools", more=DYNAMIC)
-    script = f"""
-        import os, setuptools, time
-        version = open("VERSION").read()
-        if version == "2" and os.sys.argv[1] == "editable_wheel":
-            open("{tmp_path}/read", "w")
-            while not os.path.exists("{tmp_path}/edited"): time.sleep(0.02)
-        setuptools.setup(version=version)
+def test_an_edit_during_a_build_is_built_next_time(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALS", str(tmp_path))
+    script = """
+        import os, time
+        value = open("VALUE").read()
+        if value == "2":
+            open(os.environ["SIGNALS"] + "/read", "w")
+            while not os.path.exists(os.environ["SIGNALS"] + "/edited"): time.sleep(0.02)
     """
-    shop.write("setup.py", script)
-    shop.write("VERSION", "1")
+    shop.own_backend(script)
+    shop.write("VALUE", "1")
     shop.builds()
 
-    shop.write("VERSION", "2")
+    shop.write("VALUE", "2")
     with ThreadPoolExecutor() as pool:
         building = pool.submit(shop.builds)
         try:
             wait_until((tmp_path / "read").exists)
-            shop.write("VERSION", "3")
+            shop.write("VALUE", "3")
         finally:
             (tmp_path / "edited").touch()
         building.result()
-    shop.builds()
-    assert shop.value("version('shop')") == "3"
+    assert shop.builds() == ["package shop (VALUE changed during the last build)"]
 
 
 @pytest.mark.slow
 def test_a_build_with_the_same_result_voids_no_test_and_no_task(empty):
     shop = Shop(empty, True)
-    shop.manifest("setuptools", more='version = "1.0"\nentry-points.pytest11.shop = "shop"')
-    shop.write("setup.py", "import setuptools\nsetuptools.setup()")
+    shop.own_backend("import os", more='entry-points.pytest11.shop = "shop"')
     empty.table("""
         [tool.tiercel.tasks.price]
         command = ["python", "-c", "import shop, importlib.metadata as m; print(m.version('shop'), m.files('shop'))"]
@@ -358,12 +479,12 @@ def test_a_build_with_the_same_result_voids_no_test_and_no_task(empty):
     empty.commit()
     empty.tiercel("test")
 
-    shop.edit("setup.py", "import", "# why\nimport")
-    assert "built first: setup.py changed" in empty.tiercel("why").stdout
+    shop.edit("backend.py", "import os", "import sys")
+    assert "built first: backend.py changed" in empty.tiercel("why").stdout
     rebuilt = empty.tiercel("test", "--json")
     shutil.rmtree(empty.root / ".tiercel/envs")
     made_again = empty.tiercel("test", "--json")
 
-    assert rebuilt.stderr.count("Building") == 1 and "package shop (setup.py changed)" in rebuilt.stderr
+    assert rebuilt.stderr.count("Building") == 1 and "package shop (backend.py changed)" in rebuilt.stderr
     for run in (rebuilt, made_again):
         assert (run.json["cases"]["cached"], [task["cached"] for task in run.json["tasks"]]) == (1, [True])

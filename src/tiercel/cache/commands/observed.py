@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tiercel.agent.observer.look import CACHE_TAG, is_installed, signature
+from tiercel.cache.commands.cache_finder import BYTECODE, CacheFinder, may_hold_products
 from tiercel.cache.commands.entries import Access, Inputs
 from tiercel.cache.commands.states import PathStates
-from tiercel.cache.commands.tool_caches import BYTECODE, CacheFinder, may_hold_products
 from tiercel.cache.explanations import Uncacheable
 from tiercel.config.model import CommandTask, Workspace
 from tiercel.snapshot import same_except_links

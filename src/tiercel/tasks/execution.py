@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,7 +61,7 @@ class Execution:
         self._run, self._task, self._output = run, task, output
         environment = run.task_environments.get(task.id)
         self._environ = variables.for_commands(run.context, task, environment, run.inherited)
-        self._cache = run.command_cache.for_task(task, self._environ, environment, settings)
+        self._for_task = partial(run.command_cache.for_task, task, self._environ, environment, settings)
         self._held = ExitStack()
         self._reports: list[Accesses] = []
         self._unobserved = self._misled = ""
@@ -87,9 +87,10 @@ class Execution:
         """A stored pass that holds, with its outputs in place."""
         if self._task.follows_tests or self._task.id in self._run.projects:  # which may have written anywhere
             self._run.command_cache.files_may_have_changed()
-        cache, found = self._cache, self._cache.lookup()
-        if isinstance(found, Entry) and cache.outputs.are_those_of(found):
-            return found
+        with self._run.command_cache.looking_up:
+            self._cache = cache = self._for_task()
+            if isinstance(found := cache.lookup(), Entry) and cache.outputs.are_those_of(found):
+                return found
         if self._task.outputs:
             record = cache.record
             self._lock()

@@ -7,9 +7,10 @@ import json
 import os
 import platform
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -46,8 +47,11 @@ class CommandCache:
         self.workspace = workspace
         self.store = store
         self.records = Store(workspace.state / "tasks", any_tiercel=True)
+        self.looking_up = threading.Lock()
+        """A lookup is mostly short system calls. Two at once would hand over the GIL at each, which is slower."""
         self.salt = os.urandom(8).hex()
         self.salted = cache(_salted)
+        self._name = cache(partial(relative, root=workspace.root))
         self._own = own
         self._digests = SavedDigests(workspace.root, workspace.state / "tasks", every_file=True)
         self._states: PathStates | None = None
@@ -81,7 +85,7 @@ class CommandCache:
         return self._outputs_needed[task.id]
 
     def names(self, paths: Iterable[Path]) -> list[str]:
-        return [relative(path, self.workspace.root) for path in paths]
+        return list(map(self._name, paths))
 
     @cached_property
     def host(self) -> str:

@@ -49,11 +49,12 @@ class Outputs:
         """Those that are set aside, and whether the task had read each."""
 
     def are_those_of(self, entry: Entry) -> bool:
-        output = self._states().output
+        states = self._states()
+        output, others = states.output, {*entry.folders, *(states.name(str(path)) for path in self._task.outputs)}
         return (
             self._record.files == entry.outputs
             and all(output(name) == made for name, made in entry.outputs.items())
-            and all(map(os.path.lexists, (*self._task.outputs, *(self._root / name for name in entry.folders))))
+            and all(os.path.lexists(states.path(name)) for name in others - entry.outputs.keys())
         )
 
     def obstacle(self, entry: Entry) -> str | None:

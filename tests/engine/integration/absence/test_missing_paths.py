@@ -142,6 +142,7 @@ def test_every_key_may_lead_into_an_absent_optional_product(empty):
     assert workspace.absence.gates.keys() == {"domains.both", "levels.integration"}
 
 
+@pytest.mark.slow
 def test_gates_still_judge_what_is_present(workspace):
     with_a_game(workspace, "true").table("""
         [tool.tiercel.gates]

@@ -51,6 +51,7 @@ def at(startup):
     return variables
 
 
+@pytest.mark.slow
 def test_a_pass_expires_at_midnight_in_utc_and_in_any_zone_that_it_was_in(workspace, at):
     workspace.table('[tool.tiercel.projects."shop:contract"]\nenv.set = { TZ = "EAST-9" }')
     workspace.add_file("shop:contract", "def test_it(): pass", "test_table.py")
@@ -109,6 +110,7 @@ def test_a_resume_runs_again_what_passed_on_another_date(workspace, at):
     assert (later.exit_code, ran(later)) == (0, {"plain"})
 
 
+@pytest.mark.slow
 def test_a_resume_runs_again_what_passed_on_another_local_date(workspace, at):
     east = {"TZ": "EAST-9"}
     workspace.tiercel("test", *CURRENT, env=at(2, 14) | east)

@@ -93,6 +93,7 @@ def test_awkward_tests_pass_on_each_python(empty, version):
     check(empty)
 
 
+@pytest.mark.slow
 def test_an_edit_outside_the_workspace_that_keeps_size_and_time_is_not_hidden_by_bytecode(workspace, tmp_path):
     workspace.add_file("shop:unit", "import library\ndef test_it(): assert library.VALUE == 1", "test_library.py")
     workspace.add_file("shop:unit", "import plugin\ndef test_it(): assert plugin.VALUE == 1", "test_plugin.py")

@@ -86,6 +86,7 @@ def test_only_the_files_that_ran_an_edited_function_run_and_the_report_is_a_fres
     assert measured(workspace) == reused
 
 
+@pytest.mark.slow
 def test_a_project_that_pytest_xdist_spreads_is_stored_and_follows_edits(workspace):
     workspace.table('[tool.tiercel.projects."shop:unit"]\nisolation = "project"')
     workspace.add_test("shop:unit", "assert checkout()", "assert checkout()")
@@ -98,6 +99,7 @@ def test_a_project_that_pytest_xdist_spreads_is_stored_and_follows_edits(workspa
     assert reasons(workspace, *spread) == {"shop:unit": "tests/shop/unit/test_new.py appeared"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["", "raise ValueError"])
 def test_a_file_that_python_reads_as_it_starts_is_not_missed(workspace, ending):
     workspace.write(

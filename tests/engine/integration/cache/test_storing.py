@@ -59,6 +59,7 @@ def test_what_cannot_be_seen_is_not_stored_and_why_says_so(workspace):
     assert "not stored: it uses a socket" in workspace.tiercel("why").stdout
 
 
+@pytest.mark.slow
 def test_a_native_driver_may_be_imported_but_not_even_try_to_connect(empty):
     workspace = empty.as_shop()
     edit(workspace, "pyproject.toml", "pythonpath", 'requirements = ["psycopg2-binary", "psycopg[binary]"]\npythonpath')
@@ -143,6 +144,7 @@ def test_a_cache_that_cannot_be_written_changes_no_result(workspace):
     assert workspace.tiercel("test", env=blocked).exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_failure_evicts_from_a_cache_that_is_read_only(workspace, tmp_path):
     add(workspace, moody=f"import posix\nassert not posix.access('{tmp_path}/bad', 0)")
     store = {"TIERCEL_CACHE_DIR": str(tmp_path / "store")}

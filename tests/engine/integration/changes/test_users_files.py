@@ -117,6 +117,7 @@ def changed(workspace):
     return workspace.tiercel("test", "--changed", "--print").stdout.strip()
 
 
+@pytest.mark.slow
 def test_the_users_files_count_for_changed_and_resume_and_what_tiercel_wrote_does_not(shared):
     asked = ("--junit", "coverage/junit.xml", "--coverage-report", "cobertura:coverage/c.xml", "--allure")
     assert shared.tiercel("test", *asked).exit_code == 0

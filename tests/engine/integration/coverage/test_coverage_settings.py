@@ -122,6 +122,7 @@ def test_a_named_file_above_the_members_holds_in_shards_and_their_merge(members)
     assert merged.exit_code == 1 and "57 of 60 statements (95.00%), floor 96%" in merged.stdout
 
 
+@pytest.mark.slow
 def test_a_members_tests_count_by_its_own_settings(members):
     members.write(".coveragerc", "[run]\nsource = packages\n[report]\nfail_under = 90")
     members.write("packages/b/.coveragerc", "[run]\nomit = tests/*")
@@ -166,6 +167,7 @@ def test_a_shard_lets_the_tests_touch_only_what_is_omitted(workspace):
     assert done.exit_code == 1 and "src/shop/b.py was changed" in done.text and "a_pb2.py was" not in done.text
 
 
+@pytest.mark.slow
 def test_the_threshold_of_a_domain_without_sources_holds_for_those_that_it_uses(members):
     members.table('[tool.tiercel.domains.whole]\nroot = "whole"\nuses = ["a"]\nenv.pythonpath = ["packages/a/src"]')
     members.write("whole/.coveragerc", FULL)
@@ -283,6 +285,7 @@ def test_a_threshold_is_judged_on_the_files_that_pytest_cov_would_count(workspac
     assert verdict in " ".join(done.stdout.split()) and done.exit_code == int("passed" not in verdict)
 
 
+@pytest.mark.slow
 def test_a_threshold_counts_a_file_that_a_link_brings_in(shop):
     shop.write(".coveragerc", "[report]\nfail_under = 50")
     (shop.root / "src/shop/linked.py").symlink_to(shop.write("common/linked.py", "x = 1"))

@@ -28,6 +28,7 @@ def test_a_plugin_is_found_on_the_project_s_pythonpath(shop):
     assert shop.coverage()["missing_lines"] == []
 
 
+@pytest.mark.slow
 def test_an_edit_of_a_plugin_counts_although_its_bytecode_seems_current(shop):
     shop.write("excluder.py", PLUGIN)
     assert shop.tiercel("test").exit_code == 0

@@ -42,6 +42,7 @@ def test_a_package_with_no_configuration_runs_what_plain_pytest_collects(empty):
     assert len(list(empty.root.glob(".tiercel/envs/safe/*/pyvenv.cfg"))) == 1
 
 
+@pytest.mark.slow
 def test_an_environment_follows_its_pins_and_says_why(empty):
     empty.as_shop()
     empty.table('[tool.tiercel.domains.shop.env]\nrequirements = ["-r wanted.txt"]')
@@ -223,6 +224,7 @@ def test_a_package_that_is_a_pytest_plugin_has_its_imports_covered_in_each_check
         assert "assert 'owed' == 'paid'" in other.tiercel("test").stdout
 
 
+@pytest.mark.slow
 def test_another_copy_of_the_package_is_not_tested_in_its_place(workspace, tmp_path):
     shutil.copytree(workspace.root / "src/shop", tmp_path / "shop")
     workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace('pythonpath = ["src"]', ""))
@@ -233,6 +235,7 @@ def test_another_copy_of_the_package_is_not_tested_in_its_place(workspace, tmp_p
     assert run.statuses == {"shop:unit": "error"} and "not from src/shop" in run.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [{}, {"PYTHONDONTWRITEBYTECODE": "1"}], ids=["bytecode beside", "bytecode apart"])
 def test_an_edit_that_keeps_size_and_time_is_what_runs(workspace, env):
     workspace.add_test("shop:unit", "assert checkout() == 'paid'")

@@ -393,6 +393,7 @@ LOGINS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", LOGINS)
 def test_credentials_are_used_but_neither_shown_nor_stored(machine, way):
     with machine.company.served("me:s3cret/word") as (host, _):

@@ -87,6 +87,7 @@ def flat(empty):
     return empty
 
 
+@pytest.mark.slow
 def test_a_wheel_lacks_what_the_checkout_has_and_its_coverage_is_that_of_the_sources(flat):
     flat.write("pyproject.toml", SETUPTOOLS)
     flat.add_test("shop:unit", "prices()", "legacy()", "helped()", CHILD)

@@ -44,6 +44,7 @@ def test_a_cached_test_starts_no_keeper(workspace):
     assert (run.exit_code, decisions(run, "started the keeper")) == (0, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["", "raise ValueError"])
 def test_an_edit_counts_in_a_module_that_python_imports_as_it_starts(workspace, ending):
     workspace.write("src/sitecustomize.py", f"import os\nos.environ['STATE'] = 'paid'\n{ending}")

@@ -71,6 +71,7 @@ def change(shop, name, text):
     return shop.git("rev-parse", "HEAD").strip()
 
 
+@pytest.mark.slow
 @remote_and_checkout
 def test_edits_in_the_target_are_listed_before_any_test_and_only_overwrite_undoes_them(shop, target, private):
     publish(shop)

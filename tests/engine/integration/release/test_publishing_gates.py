@@ -152,6 +152,7 @@ def test_each_test_runs_once_for_all_deploys_and_each_report_counts_only_its_sui
     assert (wide["statements"]["covered"], wide["statements"]["total"]) == (8, 10)  # without the game's call of lib
 
 
+@pytest.mark.slow
 def test_only_the_tests_of_shipped_code_run_even_if_they_do_not_ship_themselves(tree, remote):
     in_deploy(tree, 'ships = ["src/lib"]')
     tree.write("src/lib/__init__.py", "def one(): return 0")
@@ -233,6 +234,7 @@ def test_deploys_whose_pins_rule_each_other_out_are_refused_together(tree, tmp_p
     assert publish(tree, deploys="web,arcade")[0].is_refusal("pytest<8", "a command of its own")
 
 
+@pytest.mark.slow
 def test_fail_under_in_the_file_that_cov_config_names_stops_publishing(tree):
     tree.table('[tool.pytest.ini_options]\naddopts = "--cov-config=ci.ini"')
     tree.write("ci.ini", "[report]\nfail_under = 99\n")
@@ -240,6 +242,7 @@ def test_fail_under_in_the_file_that_cov_config_names_stops_publishing(tree):
     assert failed_gates(publish(tree)[0]) == {"fail_under"}
 
 
+@pytest.mark.slow
 def test_a_failure_outside_the_suite_stops_publishing_but_not_a_plain_build(tree, remote):
     in_deploy(tree, 'clients = ["portal"]')
     tree.table('[tool.tiercel.clients.portal.docs]\ncoverage = [{ id = "shop", suite = "shop:unit" }]')

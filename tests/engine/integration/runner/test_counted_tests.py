@@ -37,6 +37,7 @@ def test_an_unrun_line_of_a_test_fails_the_gate_and_is_named(shop):
     assert reported(shop) == ["src/shop/__init__.py"]
 
 
+@pytest.mark.slow
 def test_a_pass_is_reused_only_if_it_measured_what_now_counts(shop):
     shop.write(".coveragerc", "[run]\nsource = shop\n")
     assert run(shop)[0] == 0
@@ -82,6 +83,7 @@ def test_a_package_that_poses_as_its_sibling_is_no_foreign_copy(shop):
     assert "12 of 13 statements" in run(shop)[1]
 
 
+@pytest.mark.slow
 def test_a_script_outside_the_sources_counts_with_its_exclusions_and_what_ran_of_it(shop):
     shop.write(".coveragerc", "[run]\nsource = .\nomit = tests/*\n[report]\nfail_under = 100")
     shop.write("noxfile.py", "if True:  # pragma: no cover\n    x = 1\n")

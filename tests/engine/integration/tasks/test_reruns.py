@@ -24,7 +24,8 @@ def shop(workspace):
     return workspace
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--fail-fast"], marks=pytest.mark.slow)], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--fail-fast"]], ids=str)
 def test_failed_runs_the_projects_that_a_task_kept_from_running(shop, flags):
     assert tiercel_test(shop, "shop", *flags).exit_code == 1
 

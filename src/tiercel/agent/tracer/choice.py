@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from importlib.machinery import PathFinder
 
 from .. import cov_config, log
 from ..compat import coverage_tracing, cpython
@@ -13,10 +12,6 @@ from .base import Inexact
 # From here on coverage.py's default core is sysmon, whose numbers differ from ctrace's in rare cases.
 _SYSMON_IS_DEFAULT = sys.implementation.name == "cpython" and sys.version_info >= (3, 14)
 _PYTHON = "Python {}.{}".format(*sys.version_info)
-# These compile or interpret the bytecode of the user's functions, and would meet the probes.
-_BYTECODE_READERS: tuple[str, ...] = ("numba", "torch", "pony", "apache_beam", "bytecode", "varname")
-if sys.version_info < (3, 11):  # Later it goes by positions, which the probes keep.
-    _BYTECODE_READERS += ("executing",)
 _LIGHT_THREADS = {"eventlet", "gevent", "greenlet"}
 
 
@@ -58,10 +53,6 @@ def _obstacle_to_native() -> str:
 
 
 def _obstacle_to_probes() -> str:
-    for package in _BYTECODE_READERS:
-        # A folder that merely has the name is found as a namespace package, without an origin.
-        if (found := PathFinder.find_spec(package)) and found.origin:
-            return f"it changes bytecode on {_PYTHON}, which the installed package {package} reads"
     try:
         from .probes.swap import layout_is_known
     except (ImportError, AttributeError):

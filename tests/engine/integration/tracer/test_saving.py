@@ -3,8 +3,7 @@
 import pytest
 
 MODULE = "def pick(x):\n    if x:\n        return 1\n    return 2\n"
-REWRITE = "import m; code = m.pick.__code__; m.pick.__code__ = code.replace(co_code=code.co_code + code.co_code[-2:])"
-EVALUATOR = "import _testinternalcapi; _testinternalcapi.set_eval_frame_record([]); import m"
+EVALUATOR = "import _testinternalcapi; _testinternalcapi.set_eval_frame_record([])"
 
 
 @pytest.mark.parametrize("driver", ["native", "ctrace"])
@@ -63,10 +62,10 @@ def test_threads_that_start_the_same_code_at_once_while_another_saves(lab):
         ("3.11", "ctrace", "import coverage; c = coverage.Coverage(None); c.start(); c.stop()", "paused"),
         ("3.13", "native", "import sys; sys.monitoring.set_events(4, 0)", "switched off"),
         ("3.10", "native", "import deep", "nests as many blocks"),
-        ("3.11", "native", REWRITE, "changed the bytecode of pick"),
-        ("3.11", "native", EVALUATOR, "another tool evaluates frames"),
+        ("3.11", "native", f"import m; {EVALUATOR}; m.pick.__code__.co_code", "read measured bytecode"),
+        ("3.11", "native", f"{EVALUATOR}; import m", "another tool evaluates frames"),
     ],
-    ids=["trace function", "nested coverage", "monitoring", "nested blocks", "rewritten", "frame evaluator"],
+    ids=["trace function", "nested coverage", "monitoring", "nested blocks", "compiler", "frame evaluator"],
 )
 def test_a_disturbed_measurement_is_in_doubt(lab_on, version, driver, disturbance, doubt):
     lab = lab_on(version)

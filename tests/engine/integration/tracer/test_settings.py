@@ -91,12 +91,6 @@ def test_the_ctrace_core_is_taken_only_where_it_is_not_the_default(lab):
     assert lab.choose("auto", COVERAGE_CORE="ctrace")[0] == ("ctrace" if lab.version >= (3, 14) else "native")
 
 
-def test_a_package_that_reads_bytecode_rules_out_only_the_probes(lab):
-    lab.write("elsewhere/numba/__init__.py", "")
-
-    assert lab.choose("auto")[0] == ("native" if lab.version >= (3, 12) else "ctrace")
-
-
 def test_another_release_of_coverage_keeps_its_own_sysmon_core(lab_on):
     lab = lab_on("3.14")
     lab.write("elsewhere/coverage/__init__.py", "")

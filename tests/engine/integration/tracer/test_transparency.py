@@ -97,7 +97,9 @@ def test_a_debugger_sees_the_same_steps_and_measuring_goes_on(lab):
         """
         import io, pdb, sys
         def trace(frame, event, argument):
-            if frame.f_code.co_filename.endswith("m.py") or "tiercel/agent" in frame.f_code.co_filename:
+            file = frame.f_code.co_filename
+            # `types.coroutine` calls `code.replace`, which is one of the descriptors that are written in Python.
+            if file.endswith("m.py") or ("tiercel/agent" in file and frame.f_code.co_name != "replace"):
                 story.append([frame.f_code.co_name, event, frame.f_lineno])
                 return trace
         sys.dont_write_bytecode = True

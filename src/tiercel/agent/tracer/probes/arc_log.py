@@ -9,8 +9,6 @@ if TYPE_CHECKING:
 
     from ..packing import Arc
 
-_SINK = "type('Sink', (dict,), {'__hash__': object.__hash__, 'marshalled_original': original})()"
-
 NOTE = "note"
 """The key whose value is the line that a frame left on its way to a fork without a line."""
 
@@ -18,7 +16,7 @@ logs: dict[str, ArcLog] = {}
 
 
 class ArcLog(dict[str, object]):
-    """What ran of one file, as keys. It is a constant of code objects, so it must hash and pickle."""
+    """What ran of one file, as keys."""
 
     __slots__ = ("switchboards",)
 
@@ -35,23 +33,9 @@ class ArcLog(dict[str, object]):
             for switchboard in self.switchboards:
                 switchboard.switch_on()
 
-    def __hash__(self) -> int:  # type: ignore[override]
-        return 0
-
-    def __repr__(self) -> str:
-        return "<coverage log>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return sink()
-
-
-def sink(original: bytes = b"") -> tuple[Any, ...]:
-    """How a probe's constants pickle: as something that takes its stores, where Tiercel may be absent."""
-    return eval, (_SINK, {"original": original})
-
 
 def log_of(name: str) -> ArcLog:
-    return logs.setdefault(name, ArcLog())
+    return logs.get(name) or logs.setdefault(name, ArcLog())
 
 
 def key_of(arc: Arc) -> str:

@@ -34,7 +34,8 @@ class Layout:
         self._flow = flow
         self.chunks: list[bytes] = []
         self.origins: list[int] = []
-        self._copied_up_to: dict[int, int] = {}
+        self.ends: dict[int, int] = {}
+        """For each chunk that holds original instructions, in order, the unit after the last of them."""
         self._jumps: list[tuple[int, int, Hashable]] = []
         self._labels: dict[Hashable, int] = {}
         self.offsets: list[int] = []
@@ -48,8 +49,13 @@ class Layout:
         self.origins.append(origin)
 
     def copy(self, start: int, end: int) -> None:
-        self._copied_up_to[len(self.chunks)] = end
+        self.ends[len(self.chunks)] = end
         self.add(self._flow.code[2 * start : 2 * end], start)
+
+    def copy_jump(self, start: int, end: int, label: Hashable) -> None:
+        """The original jump that lies here, with a new target."""
+        self.ends[len(self.chunks)] = end
+        self.jump(self._flow.ops[end - 1], label, start)
 
     def jump(self, opcode: int, label: Hashable, origin: int) -> None:
         self._jumps.append((len(self.chunks), opcode, label))
@@ -102,6 +108,7 @@ class Layout:
         entries = {span[0] >> 1: index for index, span in enumerate(code.co_lines())}
         entries[len(self._flow.ops)] = len(positions) - 1
         table, previous = bytearray(), NOWHERE
+        jumps = {index for index, _, _ in self._jumps}
         for index, (chunk, origin) in enumerate(zip(self.chunks, self.origins, strict=True)):
             if origin == NOWHERE:
                 entry = bytes((_NO_LOCATION,))
@@ -111,9 +118,9 @@ class Layout:
                 if origin == previous:
                     entry = _without_step(entry)
             previous = origin
-            if index in self._copied_up_to:
+            if index in self.ends and index not in jumps:
                 table += entry
-                table += old[positions[number + 1] : positions[entries[self._copied_up_to[index]]]]
+                table += old[positions[number + 1] : positions[entries[self.ends[index]]]]
                 continue
             for length in range(len(chunk) >> 1, 0, -8):
                 table.append(entry[0] & 0xF8 | (7 if length > 7 else length - 1))
@@ -171,7 +178,7 @@ if VERSION == (3, 10):
     # traceback may be another frame's; then its line does not fit its offset, and key 0 is logged.
     _TEXTS["lift_traceback"] = "ROT_THREE ROT_THREE DUP_TOP"
     _TEXTS["log_raise"] = """
-        DUP_TOP LOAD_ATTR:tb_lasti size BINARY_MODULO raise_index ROT_TWO BINARY_SUBSCR
+        DUP_TOP LOAD_ATTR:tb_raw_lasti size BINARY_MODULO raise_index ROT_TWO BINARY_SUBSCR
         ROT_TWO DUP_TOP ROT_THREE LOAD_ATTR:tb_lineno
         ROT_TWO DUP_TOP ROT_THREE raise_lines ROT_TWO BINARY_SUBSCR BINARY_SUBTRACT UNARY_NOT BINARY_MULTIPLY
         raise_keys ROT_TWO BINARY_SUBSCR DUP_TOP log ROT_TWO STORE_SUBSCR
@@ -183,7 +190,9 @@ else:
     _TEXTS["drop_offset"] = "SWAP:2 POP_TOP"
     _TEXTS["log_recalled"] = "BINARY_OP:0 STORE_SUBSCR"
 
-NAMES = ("tb_lasti", "tb_lineno") if VERSION == (3, 10) else ()
+RAW_LASTI = "tb_raw_lasti"
+"""On 3.10, the name under which a traceback still tells its offset in the probed code."""
+NAMES = (RAW_LASTI, "tb_lineno") if VERSION == (3, 10) else ()
 """What follows a code object's own names."""
 
 _assembled: dict[tuple[int, int], Snippets] = {}

@@ -9,12 +9,12 @@ from __future__ import annotations
 import ctypes
 import sys
 from _thread import RLock, get_ident
-from ctypes import c_int, c_ubyte, c_void_p, py_object, pythonapi
-from marshal import dumps
+from ctypes import c_int, c_ubyte, c_ulong, c_void_p, py_object, pythonapi
+from types import TracebackType
 
 from ..opcodes import EXTENDED_ARG, VERSION, op
-from .arc_log import sink
 from .assembler import encode
+from .originals import RAW, Constants, raw_code, raw_constants, raw_replace
 from .weave import Unweavable
 
 TYPE_CHECKING = False
@@ -51,40 +51,29 @@ else:
     _CODE = _fields("co_consts", start=_HEADER + _WORD)
 _FRAME_OBJECT = _fields("back", "frame", start=_HEADER)
 _FRAME = _fields("function", "globals", "builtins", "locals", "code", "object", "previous", "last", start=0)
+_TRACEBACK_LASTI = _HEADER + 2 * _WORD
+_TYPE_FLAGS = _HEADER + 19 * _WORD
+_IMMUTABLE_TYPE = 1 << 8
 
 
 class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
     """The bytes that the interpreter runs for one code object, for its probes to write to."""
 
     _type_ = c_ubyte
-    __iter__ = None  # A pointer has no end, and code that walks `co_consts` would read on until it crashed.
-    original: CodeType
+    __iter__ = None  # A pointer has no end, and code that walks all objects would read on until it crashed.
     probed: CodeType
     offsets: list[int]
     """Of each probe's first byte."""
 
-    def connect(self, original: CodeType, probed: CodeType) -> None:
+    def connect(self, probed: CodeType) -> None:
         # Copies made by `replace` share this object, so the memory that it points to must stay.
-        self.original, self.probed = original, probed
+        self.probed = probed
         c_void_p.from_buffer(self).value = _instructions(probed)
 
     def switch_on(self) -> None:
         """Has the probes that switched themselves off log once more."""
         for offset in self.offsets:
             self[offset] = _NOP
-
-    @property
-    def marshalled_original(self) -> bytes:
-        return dumps(self.original)
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __repr__(self) -> str:
-        return "<coverage switchboard>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return sink(self.marshalled_original)
 
 
 def layout_is_known() -> bool:
@@ -96,9 +85,31 @@ def layout_is_known() -> bool:
         for name, offset in _CODE.items()
         if name.startswith("co_")
     )
+    traceback = TracebackType(None, frame, 1234, 1)
+    known = known and c_int.from_address(id(traceback) + _TRACEBACK_LASTI).value == traceback.tb_lasti
+    known = known and c_ulong.from_address(id(TracebackType) + _TYPE_FLAGS).value == TracebackType.__flags__
     if known and VERSION == (3, 11):
         return bool(_word(_frame_data(frame) + _FRAME["code"]).value == id(code))
     return known
+
+
+def set_descriptor(kind: type, name: str, descriptor: object) -> None:
+    """Sets an attribute of a built-in type, or deletes it if `descriptor` is None."""
+    flags = c_ulong.from_address(id(kind) + _TYPE_FLAGS)
+    flags.value &= ~_IMMUTABLE_TYPE
+    try:
+        delattr(kind, name) if descriptor is None else setattr(kind, name, descriptor)
+    finally:
+        flags.value |= _IMMUTABLE_TYPE
+
+
+def set_lasti(traceback: TracebackType, offset: int) -> None:
+    c_int.from_address(id(traceback) + _TRACEBACK_LASTI).value = offset
+
+
+def has_other_evaluator() -> bool:
+    """Whether a debugger or a compiler has put in its own frame evaluator (PEP 523)."""
+    return bool(_evaluator(_interpreter()) != _DEFAULT_EVALUATOR)
 
 
 def redirect(code: CodeType, probed: CodeType, runs_next: bool) -> None:
@@ -113,9 +124,10 @@ def _overwrite(code: CodeType, probed: CodeType) -> None:
     """On 3.10 the instructions are an object of their own, so `code` can simply take the probed code's parts."""
     if _word(id(code) + _CODE["zombie_frame"]).value:  # A frame of the old size, kept for the next run.
         raise Unweavable("its code ran before measuring began")
-    c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
-    for name in ("co_names", "co_linetable", "co_code", "co_consts"):  # The constants mark it as probed.
-        _point(id(code) + _CODE[name], getattr(probed, name))
+    _point(id(code) + _CODE["co_consts"], raw_constants(probed))  # First, as they disguise the rest.
+    _set_stack_size(code, probed)
+    for name in ("co_names", "co_linetable", "co_code"):
+        _point(id(code) + _CODE[name], RAW[name].__get__(probed))
 
 
 class _Detour:
@@ -128,22 +140,24 @@ class _Detour:
     _open: dict[int, _Detour] = {}  # noqa: RUF012
 
     def __init__(self, code: CodeType, probed: CodeType) -> None:
-        self.code, self.probed, self.constants = code, probed, code.co_consts
+        self.code, self.probed, self.original = code, probed, raw_replace(code)
+        self.constants = code.co_consts
         self.expected = 0
         self.tracers: dict[int, Any] = {}
         call = encode(op("PUSH_NULL")) + encode(op("LOAD_CONST"), len(self.constants)) + encode(op("CALL"))
-        # Reading `co_code` also caches it, so nothing that inspects the code meanwhile sees the call.
         if len(code.co_code) < len(call):
             raise Unweavable("its code is too short")
         self.replaced = ctypes.string_at(_instructions(code), len(call))
-        c_int.from_address(id(code) + _STACK_SIZE).value = probed.co_stacksize
         # A plain function, since the call of a bound method would not be inlined.
-        _point(id(code) + _CODE["co_consts"], (*self.constants, lambda: self.arrive(sys._getframe())))
+        constants = Constants((*self.constants, lambda: self.arrive(sys._getframe())))
+        constants.original, constants.own, constants.woven = self.original, self.constants, {}
+        _point(id(code) + _CODE["co_consts"], constants)
+        _set_stack_size(code, probed)
         ctypes.memmove(_instructions(code), call, len(call))
 
     @classmethod
     def add(cls, code: CodeType, probed: CodeType, runs_next: bool) -> None:
-        if not _calls_are_inlined():
+        if has_other_evaluator():  # Then no call is inlined.
             raise Unweavable("another tool evaluates frames")
         if id(code) not in cls._open:
             cls._open[id(code)] = cls(code, probed)
@@ -159,14 +173,16 @@ class _Detour:
             self.expected -= 1
             if not self.expected:
                 ctypes.memmove(_instructions(code), self.replaced, len(self.replaced))
+                _set_stack_size(code, self.original)
                 _word(id(code) + _CODE["co_consts"]).value = id(self.constants)
                 del self._open[id(code)]
         frame = _word(_frame_data(callee) + _FRAME["previous"]).value
         function: Any = py_object.from_address(frame + _FRAME["function"]).value
         function.__code__ = probed
         # The probed code ends in a landing pad: it drops this call's result and jumps to the start.
-        pad = len(probed.co_code) - 4
-        while probed.co_code[pad] == EXTENDED_ARG:
+        instructions = raw_code(probed)
+        pad = len(instructions) - 4
+        while instructions[pad] == EXTENDED_ARG:
             pad -= 2
         address, place = id(probed), _instructions(probed) + pad - 2
         frame_code, last = _word(frame + _FRAME["code"]), _word(frame + _FRAME["last"])
@@ -177,13 +193,12 @@ class _Detour:
             sys.settrace(tracer)
 
 
-def _calls_are_inlined() -> bool:
-    """False while a debugger or a compiler has put in its own frame evaluator (PEP 523)."""
-    return bool(_evaluator(_interpreter()) == _DEFAULT_EVALUATOR)
-
-
 def _instructions(code: CodeType) -> int:
-    return id(code.co_code) + bytes.__basicsize__ - 1 if VERSION == (3, 10) else id(code) + _CODE_SIZE
+    return id(raw_code(code)) + bytes.__basicsize__ - 1 if VERSION == (3, 10) else id(code) + _CODE_SIZE
+
+
+def _set_stack_size(code: CodeType, model: CodeType) -> None:
+    c_int.from_address(id(code) + _STACK_SIZE).value = RAW["co_stacksize"].__get__(model)
 
 
 def _frame_data(frame: FrameType) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import gc
-import marshal
 import os
 import sys
 from functools import partial
@@ -12,9 +11,10 @@ from types import CodeType, FunctionType
 
 from ...compat import cpython
 from ..base import Tracer, write_file
-from . import swap
+from . import disguise, swap
 from .arc_log import logs
-from .probed import ProbedCode, has_probes, is_altered, without_probes
+from .originals import has_probes
+from .probed import ProbedCode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,13 +29,14 @@ class ProbeTracer(Tracer):
 
     def __init__(self, scope: Scope, scratch: str) -> None:
         self._scope = scope
-        self._probed = ProbedCode(scratch)
+        self._probed = ProbedCode(scope, scratch)
         self._doubt: str | None = None
         self._sizes: dict[str, int] | None = None
         """Of the logs, when the pause began. Probes cannot be held, so what they log meanwhile is dropped."""
+        self._may_be_rebuilt = False
+        """Whether measured code was read. From then on a plain copy of it may lie in the code of any file."""
+        disguise.install(self._on_read)
         self._probe_loaded_functions()
-        for name in ("dump", "dumps"):
-            setattr(marshal, name, _Unprobing(getattr(marshal, name)))
         # The last is raised when a function's `__code__` is set.
         watched, intercept = {"exec", "function.__new__", "object.__setattr__"}, self._intercept
 
@@ -69,14 +70,19 @@ class ProbeTracer(Tracer):
     def doubt(self) -> str | None:
         return self._doubt
 
+    def _on_read(self) -> None:
+        self._may_be_rebuilt = True
+        if swap.has_other_evaluator():  # It can run what it makes of the bytecode, and no audit hook sees that.
+            self._doubt = "a tool that evaluates frames read measured bytecode; the ctrace driver can measure it"
+
     def _intercept(self, code: CodeType, runs_next: bool) -> None:
         name = self._scope.names.get(code.co_filename)
         if name is None:
             module_file = cpython.file_being_imported(sys._getframe(1).f_back) if runs_next else None
             name = self._scope.resolve(code.co_filename, module_file)
-        if name or is_altered(code):
+        if name or (self._may_be_rebuilt and self._probed.holds_measured_code(code)):
             with swap.lock:
-                if not has_probes(code) or is_altered(code):
+                if not has_probes(code):
                     self._probe(code, name, lambda probed: swap.redirect(code, probed, runs_next))
 
     def _probe(self, code: CodeType, name: str, install: Callable[[CodeType], object]) -> None:
@@ -100,25 +106,3 @@ class ProbeTracer(Tracer):
                 continue
             if name := resolve(code.co_filename, function.__globals__.get("__file__")):
                 self._probe(code, name, partial(setattr, function, "__code__"))
-
-
-class _Unprobing:
-    """`marshal` refuses a probe's constants, so it is given the original code.
-
-    Like the built-in function that it replaces, it becomes no method in a class, and is pickled by name.
-    """
-
-    def __init__(self, write: Callable[..., Any]) -> None:
-        self._write = write
-        self.__name__ = self.__qualname__ = write.__name__
-        self.__module__, self.__doc__ = write.__module__, write.__doc__
-
-    def __call__(self, value: object, /, *arguments: Any) -> Any:
-        try:
-            return self._write(value, *arguments)
-        except ValueError:
-            pass
-        return self._write(without_probes(value), *arguments)
-
-    def __reduce__(self) -> str:
-        return self.__name__

@@ -16,6 +16,7 @@ from ..flow import ENTRY, NO_HANDLER, Flow
 from ..opcodes import END_ASYNC_FOR, RAISE_VARARGS, RERAISE, RETURNS, SETUPS, VERSION, find, mask, op
 from .arc_log import NOTE, key_of
 from .assembler import CONSTANTS, EXTRA_STACK, NAMES, NOWHERE, Layout, encode, exception_table, snippets
+from .offsets import pack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
     from ..packing import Arc
 
-    Recipe = tuple[dict[str, Any], tuple[Any, ...]]
+    Recipe = tuple[dict[str, Any], tuple[Any, ...], bytes]
 
 _BLOCKS = VERSION == (3, 10)
 _MAX_BLOCKS = 20
@@ -39,7 +40,7 @@ class Unweavable(Exception):
 
 
 def weave(code: CodeType) -> Recipe:
-    """Arguments for `code.replace`, and the constants to append after the log and the switchboard."""
+    """Arguments for `code.replace`, the constants to append after the log and the switchboard, and packed offsets."""
     return _Weaver(code).recipe()
 
 
@@ -85,7 +86,7 @@ class _Weaver:
             fields["co_names"] = (*code.co_names, *NAMES)
         else:
             fields["co_exceptiontable"] = self._exception_table()
-        return fields, tuple(self.constants[2:])
+        return fields, tuple(self.constants[2:]), pack(layout)
 
     def _plan(self) -> None:
         flow = self.flow
@@ -135,8 +136,7 @@ class _Weaver:
             if start in exits:
                 self._emit_exit(exits[start], start)
             if start in jumps:
-                unit = jumps[start]
-                layout.jump(ops[unit], self._jump_label(unit), start)
+                layout.copy_jump(start, jumps[start] + 1, self._jump_label(jumps[start]))
             else:
                 layout.copy(start, end)
 

@@ -138,6 +138,29 @@ def test_code_that_is_rebuilt_from_what_was_read_counts_as_in_coverage(lab):
     assert measured["files"]["m.py"]["missing_lines"] == [8, 9, 14, 17, 18, 20, 21, 24, 28]
 
 
+def test_a_location_table_that_joins_instructions_is_measured_and_kept(lab_on):
+    lab = lab_on("3.11")
+    lab.write("src/m.py", MODULE)
+
+    measured = lab.agree("""
+        import itertools, m, sys, traceback
+        code, table, current = m.fail.__code__, bytearray(), m.fail.__code__.co_firstlineno
+        for line, units in itertools.groupby(place[0] for place in code.co_positions()):
+            for length in range(len(list(units)), 0, -8):
+                step, current = 2 * abs(line - current) + (line < current), line
+                table += bytes((0xF0 + min(length, 8) - 1, step, 0, 1 + 16, 1 + 22))  # columns 16 to 22
+        m.fail.__code__ = code.replace(co_linetable=bytes(table[:-5]))
+        try:
+            m.fail(1)
+        except AttributeError:
+            sys.stderr = type("Story", (), {"write": story.append, "flush": list})()
+            sys.__excepthook__(*sys.exc_info())
+    """)
+
+    assert "".join(measured["story"]).count("^") == 6
+    assert [23, [24]] in measured["files"]["m.py"]["executed_branches"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("pickler", ["cloudpickle", "dill"])
 def test_a_pickle_by_value_has_the_same_bytes_however_often_the_function_ran(lab, pickler):

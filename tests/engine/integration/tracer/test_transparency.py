@@ -242,7 +242,7 @@ def test_copies_of_code_with_other_constants_or_another_file_run_as_changed(lab)
     assert measured["files"]["copied.py"]["missing_lines"] == [8]
 
 
-def test_marshal_dumps_can_still_be_kept_in_a_class_and_pickled(lab):
+def test_marshal_dumps_can_still_be_kept_in_a_class_and_pickled_and_fails_as_before(lab):
     measured = lab.run(
         "native",
         """
@@ -250,7 +250,13 @@ def test_marshal_dumps_can_still_be_kept_in_a_class_and_pickled(lab):
         class Codec:
             dumps = marshal.dumps
         story += marshal.loads(Codec().dumps(3)), pickle.loads(pickle.dumps(marshal.dumps)) is marshal.dumps
+        endless = [object()]
+        endless.append(endless)
+        try:
+            marshal.dumps(endless)
+        except ValueError as error:
+            story.append(str(error))
         """,
     )
 
-    assert measured["story"] == [3, True]
+    assert measured["story"] == [3, True, "unmarshallable object"]

@@ -18,7 +18,7 @@ NOWHERE = -1
 
 _CACHES = {op("STORE_SUBSCR"): 1, op("BINARY_SUBSCR"): 4, op("BINARY_OP"): 1} if VERSION == (3, 11) else {}
 _ENTRY_MASK = mask(range(128, 256))
-_NO_COLUMNS, _NO_LOCATION = 0xE8, 0xF8
+_NO_COLUMNS, _LONG_FORM, _NO_LOCATION = 0xE8, 0xF0, 0xF8
 
 
 def encode(opcode: int, argument: int = 0) -> bytes:
@@ -103,10 +103,13 @@ class Layout:
         An entry's first byte holds its form and its length, of up to eight units. Lines are relative, so
         only the first chunk of an origin may repeat its entry's step.
         """
-        old = code.co_linetable
+        old, size = code.co_linetable, len(self._flow.ops)
+        starts = [span[0] >> 1 for span in code.co_lines()]
+        # The compiler starts an entry at each instruction. Other assemblers join entries, or leave them out.
+        if set(self.origins).difference(starts, [NOWHERE]):
+            old, starts = _entry_for_each_unit(code), list(range(size))
         positions = [*find(old, _ENTRY_MASK), len(old)]
-        entries = {span[0] >> 1: index for index, span in enumerate(code.co_lines())}
-        entries[len(self._flow.ops)] = len(positions) - 1
+        entries = {start: index for index, start in enumerate((*starts, size))}
         table, previous = bytearray(), NOWHERE
         jumps = {index for index, _, _ in self._jumps}
         for index, (chunk, origin) in enumerate(zip(self.chunks, self.origins, strict=True)):
@@ -128,6 +131,24 @@ class Layout:
                 if entry[0] < _NO_LOCATION:
                     entry = b"\xe8\0"
         return bytes(table)
+
+
+def _entry_for_each_unit(code: CodeType) -> bytes:
+    """Python 3.11's table of the same locations, with no entry that is longer than one unit."""
+    table, current, locations = bytearray(), code.co_firstlineno, iter(code.co_positions())
+    for _ in range(len(code.co_code) >> 1):
+        line, end_line, *columns = next(locations, (None, None))
+        if line is None:
+            table.append(_NO_LOCATION)
+            continue
+        table.append(_LONG_FORM)
+        step, current = abs(line - current) << 1 | (line < current), line
+        for number in (step, (end_line or line) - line, *(0 if column is None else column + 1 for column in columns)):
+            while number > 63:
+                table.append(number & 63 | 64)
+                number >>= 6
+            table.append(number)
+    return bytes(table)
 
 
 def _without_step(entry: bytes) -> bytes:

@@ -141,9 +141,12 @@ class _Unprobing:
     def __call__(self, value: object, /, *arguments: Any) -> Any:
         try:
             return self._write(value, *arguments)
-        except ValueError:
-            pass
-        return self._write(without_probes(value), *arguments)
+        except ValueError as error:
+            try:
+                value = without_probes(value)
+            except RecursionError:  # It holds itself, or is too deep for `marshal` too.
+                raise error from None
+        return self._write(value, *arguments)
 
     def __reduce__(self) -> str:
         return self.__name__

@@ -13,7 +13,7 @@ from ..opcodes import VERSION
 from .arc_log import log_of
 from .assembler import CONSTANTS
 from .offsets import OffsetMap
-from .originals import WOVEN_FIELDS, Constants, has_probes, raw_replace
+from .originals import WOVEN_FIELDS, Constants, has_probes, raw_constants, raw_replace
 from .swap import Switchboard
 from .weave import weave
 
@@ -45,10 +45,15 @@ class ProbedCode:
 
     def holds_measured_code(self, code: CodeType) -> bool:
         """Whether code of a measured file is nested in it, and has no probes."""
-        return any(
-            nested.co_filename != code.co_filename and self._scope.resolve(nested.co_filename)
-            for nested in _family(code)
-        )
+        for nested in raw_constants(code):
+            if type(nested) is not CodeType:
+                continue
+            if nested.co_filename != code.co_filename and self._scope.resolve(nested.co_filename):
+                if not has_probes(nested):
+                    return True
+            elif self.holds_measured_code(nested):
+                return True
+        return False
 
     def _recipes(self, family: list[CodeType]) -> list[Recipe]:
         if sum(len(code.co_code) for code in family) < _WORTH_SHARING:

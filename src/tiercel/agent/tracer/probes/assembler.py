@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, count
 
 from ..opcodes import ABSOLUTE, BACKWARD, EXTENDED_ARG, VERSION, find, mask, op
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Hashable, Iterable
     from types import CodeType
 
     from ..flow import Flow
@@ -36,7 +36,7 @@ class Layout:
         self.origins: list[int] = []
         self.ends: dict[int, int] = {}
         """For each chunk that holds original instructions, in order, the unit after the last of them."""
-        self._jumps: list[tuple[int, int, Hashable]] = []
+        self._jumps: dict[int, tuple[int, Hashable]] = {}
         self._labels: dict[Hashable, int] = {}
         self.offsets: list[int] = []
         """After `assemble`, the byte at which each chunk starts, and then the end."""
@@ -58,8 +58,9 @@ class Layout:
         self.jump(self._flow.ops[end - 1], label, start)
 
     def jump(self, opcode: int, label: Hashable, origin: int) -> None:
-        self._jumps.append((len(self.chunks), opcode, label))
-        self.add(b"\0\0", origin)
+        self._jumps[len(self.chunks)] = opcode, label
+        self.chunks.append(b"\0\0")
+        self.origins.append(origin)
 
     def unit(self, label: Hashable) -> int:
         return self.offsets[self._labels[label]] >> 1
@@ -70,7 +71,7 @@ class Layout:
         while grown:
             grown = False
             self.offsets = offsets = list(accumulate(map(len, chunks), initial=0))
-            for index, opcode, label in self._jumps:
+            for index, (opcode, label) in self._jumps.items():
                 distance = offsets[self._labels[label]] - (0 if opcode in ABSOLUTE else offsets[index + 1])
                 jump = encode(opcode, (-distance if opcode in BACKWARD else distance) >> 1)
                 grown = grown or len(jump) != len(chunks[index])
@@ -78,7 +79,12 @@ class Layout:
         return bytearray().join(chunks)
 
     def line_table(self, code: CodeType) -> bytes:
-        return self._locations(code) if VERSION == (3, 11) else self._line_deltas(code)
+        if VERSION == (3, 10):
+            return self._line_deltas(code)
+        try:
+            return self._locations(code.co_linetable, [span[0] >> 1 for span in code.co_lines()])
+        except KeyError:  # The compiler starts an entry at each instruction. Other assemblers join entries.
+            return self._locations(_entry_for_each_unit(code), range(len(self._flow.ops)))
 
     def _line_deltas(self, code: CodeType) -> bytes:
         """Python 3.10's table: pairs of a length in bytes and a signed step in lines, -128 for no line."""
@@ -97,21 +103,16 @@ class Layout:
                 step = rest
         return bytes(table)
 
-    def _locations(self, code: CodeType) -> bytes:
-        """Python 3.11's table, spliced from the original's entries, so that every column is kept.
+    def _locations(self, old: bytes, starts: Iterable[int]) -> bytes:
+        """Python 3.11's table, spliced from the `old` entries, which begin at `starts`, so that every column is kept.
 
         An entry's first byte holds its form and its length, of up to eight units. Lines are relative, so
         only the first chunk of an origin may repeat its entry's step.
         """
-        old, size = code.co_linetable, len(self._flow.ops)
-        starts = [span[0] >> 1 for span in code.co_lines()]
-        # The compiler starts an entry at each instruction. Other assemblers join entries, or leave them out.
-        if set(self.origins).difference(starts, [NOWHERE]):
-            old, starts = _entry_for_each_unit(code), list(range(size))
         positions = [*find(old, _ENTRY_MASK), len(old)]
-        entries = {start: index for index, start in enumerate((*starts, size))}
+        entries = dict(zip(starts, count()))
+        entries[len(self._flow.ops)] = len(positions) - 1
         table, previous = bytearray(), NOWHERE
-        jumps = {index for index, _, _ in self._jumps}
         for index, (chunk, origin) in enumerate(zip(self.chunks, self.origins, strict=True)):
             if origin == NOWHERE:
                 entry = bytes((_NO_LOCATION,))
@@ -121,7 +122,7 @@ class Layout:
                 if origin == previous:
                     entry = _without_step(entry)
             previous = origin
-            if index in self.ends and index not in jumps:
+            if index in self.ends and index not in self._jumps:
                 table += entry
                 table += old[positions[number + 1] : positions[entries[self.ends[index]]]]
                 continue

@@ -55,7 +55,8 @@ def offsets_of(code: CodeType) -> OffsetMap | None:
 
 
 def has_probes(code: CodeType) -> bool:
-    return offsets_of(code) is not None
+    constants = raw_constants(code)
+    return type(constants) is Constants and constants.offsets is not None
 
 
 def plain(code: CodeType, **changes: Any) -> CodeType:

@@ -10,10 +10,10 @@ from types import CodeType
 from ...log import suppress
 from ..base import Damaged, read_file, write_file
 from ..opcodes import VERSION
-from .arc_log import log_of
+from .arc_log import ArcLog, log_of
 from .assembler import CONSTANTS
 from .offsets import OffsetMap
-from .originals import WOVEN_FIELDS, Constants, has_probes, raw_constants, raw_replace
+from .originals import RAW, WOVEN_FIELDS, Constants, has_probes, raw_code, raw_constants, raw_replace
 from .swap import Switchboard
 from .weave import weave
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Below this many bytes of bytecode, weaving is quicker than writing a file.
 _WORTH_SHARING = 600
+_SHAPE = [RAW[name].__get__ for name in ("co_firstlineno", *WOVEN_FIELDS) if name != "co_consts"]
 
 
 class ProbedCode:
@@ -39,8 +40,10 @@ class ProbedCode:
     def of(self, code: CodeType, name: str) -> CodeType:
         """`code` with probes in it and in all the code nested in it, logging for the file `name`."""
         if id(code) not in self._known:
-            recipes = iter(self._recipes(list(_family(code))))
-            self._known[id(code)] = code, self._build(code, recipes, name)
+            family: list[CodeType] = []
+            _gather(code, family)
+            steps = zip(family, self._recipes(family), strict=True)
+            self._known[id(code)] = code, self._build(steps, log_of(name), code.co_filename)
         return self._known[id(code)][1]
 
     def holds_measured_code(self, code: CodeType) -> bool:
@@ -56,10 +59,11 @@ class ProbedCode:
         return False
 
     def _recipes(self, family: list[CodeType]) -> list[Recipe]:
-        if sum(len(code.co_code) for code in family) < _WORTH_SHARING:
+        if sum(map(len, map(raw_code, family))) < _WORTH_SHARING:
             return list(map(weave, family))
-        # Version 2 of the format does not depend on reference counts.
-        digest = source_hash(VERSION[1], dumps(list(map(_shape, family)), 2)).hex()
+        # All that a recipe depends on. Version 2 of the format does not depend on reference counts.
+        shapes = [list(map(read, family)) for read in _SHAPE], list(map(len, map(raw_constants, family)))
+        digest = source_hash(VERSION[1], dumps(shapes, 2)).hex()
         path = f"{self._scratch}{sep}probes-{digest}"
         try:
             recipes: list[Recipe] = read_file(path)[1]
@@ -69,19 +73,18 @@ class ProbedCode:
                 write_file(path, "recipes", recipes)
         return recipes
 
-    def _build(self, code: CodeType, recipes: Iterator[Recipe], name: str) -> CodeType:
-        fields, added, offsets = next(recipes)
-        own = code.co_consts
+    def _build(self, steps: Iterator[tuple[CodeType, Recipe]], log: ArcLog, file: str) -> CodeType:
+        """Probes the next code of a family. `log` is that of the code around it, which was compiled as `file`."""
+        code, (fields, added, offsets) = next(steps)
+        if code.co_filename != file:  # A test put it together from parts.
+            file, log = code.co_filename, log_of(self._scope.resolve(code.co_filename))
+        own = raw_constants(code)
         if CodeType in map(type, own):
-            own = tuple(
-                [
-                    self._build(constant, recipes, self._name_of(constant, code, name))
-                    if _is_plain(constant)
-                    else constant
-                    for constant in own
-                ]
-            )
-        log, switchboard = log_of(name), Switchboard()
+            own = tuple([
+                self._build(steps, log, file) if type(constant) is CodeType and not has_probes(constant) else constant
+                for constant in own
+            ])  # fmt: skip
+        switchboard = Switchboard()
         constants = Constants((*own, log, switchboard, *added))
         constants.original = raw_replace(code) if VERSION == (3, 10) else code  # There `code` may be overwritten.
         constants.own, constants.offsets, constants.woven = own, OffsetMap(offsets), fields
@@ -92,23 +95,12 @@ class ProbedCode:
         log.switchboards.append(switchboard)
         return probed
 
-    def _name_of(self, nested: CodeType, outer: CodeType, name: str) -> str:
-        """Code that a test put together can come from several files."""
-        return name if nested.co_filename == outer.co_filename else self._scope.resolve(nested.co_filename)
 
-
-def _is_plain(constant: object) -> bool:
-    return type(constant) is CodeType and not has_probes(constant)
-
-
-def _family(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
+def _gather(code: CodeType, family: list[CodeType]) -> None:
+    """Lists `code`, and all in it that has no probes, as code whose raw fields are the original ones."""
+    if type(constants := raw_constants(code)) is Constants:  # It waits for its first run.
+        code, constants = constants.original, constants.own
+    family.append(code)
+    for constant in constants:
         if type(constant) is CodeType and not has_probes(constant):
-            yield from _family(constant)
-
-
-def _shape(code: CodeType) -> tuple[object, ...]:
-    """All that a recipe depends on."""
-    fields = [getattr(code, name) for name in WOVEN_FIELDS if name != "co_consts"]
-    return code.co_firstlineno, len(code.co_consts), *fields
+            _gather(constant, family)

@@ -79,7 +79,7 @@ class Switchboard(ctypes._Pointer):  # type: ignore[type-arg]
 def layout_is_known() -> bool:
     """Checks the offsets above against live objects, by reading alone."""
     frame = sys._getframe()
-    code = frame.f_code
+    code = ctypes.cast.__code__  # Not this code, which is disguised while Tiercel measures itself.
     known = c_int.from_address(id(code) + _STACK_SIZE).value == code.co_stacksize and all(
         _word(id(code) + offset).value == id(getattr(code, name))
         for name, offset in _CODE.items()
@@ -89,7 +89,7 @@ def layout_is_known() -> bool:
     known = known and c_int.from_address(id(traceback) + _TRACEBACK_LASTI).value == traceback.tb_lasti
     known = known and c_ulong.from_address(id(TracebackType) + _TYPE_FLAGS).value == TracebackType.__flags__
     if known and VERSION == (3, 11):
-        return bool(_word(_frame_data(frame) + _FRAME["code"]).value == id(code))
+        return bool(_word(_frame_data(frame) + _FRAME["code"]).value == id(frame.f_code))
     return known
 
 

@@ -37,6 +37,8 @@ ENTRY = -1
 """The source of the edge into the first instruction."""
 NO_HANDLER = -1
 """The handler of an instruction whose exceptions leave the code."""
+UNCLEAR = -1
+"""The depth of a handler about which the entries of the exception table disagree."""
 
 _POPS = group("POP_BLOCK POP_EXCEPT END_ASYNC_FOR")
 _JUMP_MASK = mask(JUMPS)
@@ -60,7 +62,7 @@ class Flow:
         self._read_lines(code)
         self.jumps = {unit: self._target(unit) for unit in find(ops, _JUMP_MASK)}
         if VERSION >= (3, 11):
-            self.handlers, self.depths = _read_exception_table(code.co_exceptiontable, len(ops))
+            self.handlers, self.depths = _read_exception_table(code, len(ops))
         else:
             self.handlers, self.depths = _read_block_stack(ops, self.jumps)
         if VERSION >= (3, 12):
@@ -181,19 +183,22 @@ class Flow:
         self.jumps.update({unit: target + width for unit, target in ends.items()})
 
 
-def _read_exception_table(table: bytes, size: int) -> tuple[list[int], dict[int, int]]:
+def _read_exception_table(code: CodeType, size: int) -> tuple[list[int], dict[int, int]]:
     """The handler of each code unit, and for each handler its stack depth and `lasti` flag, as encoded."""
     numbers, number = [], 0
-    for byte in table:
+    for byte in code.co_exceptiontable:
         number = number << 6 | byte & 63
         if not byte & 64:
             numbers.append(number)
             number = 0
-    handlers, depths = [NO_HANDLER] * size, {}
+    handlers = [NO_HANDLER] * size
+    depths: dict[int, int] = {}
     for index in range(0, len(numbers), 4):
         start, length, handler, depth = numbers[index : index + 4]
         handlers[start : start + length] = [handler] * length
-        depths[handler] = depth
+        if (known := depths.setdefault(handler, depth)) != depth:
+            # Not the compiler's work. A depth that the stack cannot have is that of code that never runs.
+            depths[handler] = min(known, depth) if max(known, depth) >> 1 > code.co_stacksize else UNCLEAR
     return handlers, depths
 
 

@@ -62,7 +62,8 @@ def test_the_default_core_as_a_driver_agrees_with_coverage(lab):
     lab.agree(scenario(lab, range(4)), "sysmon" if lab.version >= (3, 14) else "ctrace")
 
 
-@pytest.mark.parametrize("version", [pytest.param("3.10", marks=pytest.mark.slow), "3.11"])
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.10", "3.11"])
 @pytest.mark.parametrize("seeds", [batch[::10] for batch in BATCHES], ids=str)
 def test_a_trace_function_sees_the_original_code_and_offsets(lab_on, version, seeds):
     lab = lab_on(version)

@@ -161,6 +161,28 @@ def test_a_location_table_that_joins_instructions_is_measured_and_kept(lab_on):
     assert [23, [24]] in measured["files"]["m.py"]["executed_branches"]
 
 
+@pytest.mark.parametrize(("depth", "is_in_doubt"), [(30, False), (1, True)])
+def test_an_exception_table_that_gives_dead_code_another_depth_is_safe(lab_on, depth, is_in_doubt):
+    lab = lab_on("3.11")
+    lab.write("src/m.py", MODULE)
+
+    measured = lab.run(
+        "native",
+        f"""
+        import m
+        code = m.pick.__code__
+        dead = bytes((128 | len(code.co_code) // 2, 1, code.co_exceptiontable[2], 2 * {depth}))
+        longer = code.co_code + code.co_code[-2:]
+        m.pick.__code__ = code.replace(co_code=longer, co_exceptiontable=code.co_exceptiontable + dead)
+        story.append(m.pick(0))
+    """,
+    )
+
+    assert measured["story"] == ["no"]
+    assert ("several stack depths" in str(measured["doubt"])) is is_in_doubt
+    assert (9 in measured["files"]["m.py"]["missing_lines"]) is is_in_doubt
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("pickler", ["cloudpickle", "dill"])
 def test_a_pickle_by_value_has_the_same_bytes_however_often_the_function_ran(lab, pickler):

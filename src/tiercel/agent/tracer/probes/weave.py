@@ -12,7 +12,7 @@ around the whole code does so for exceptions that leave it.
 
 from __future__ import annotations
 
-from ..flow import ENTRY, NO_HANDLER, Flow
+from ..flow import ENTRY, NO_HANDLER, UNCLEAR, Flow
 from ..opcodes import END_ASYNC_FOR, RAISE_VARARGS, RERAISE, RETURNS, SETUPS, VERSION, find, mask, op
 from .arc_log import NOTE, key_of
 from .assembler import CONSTANTS, EXTRA_STACK, NAMES, NOWHERE, Layout, encode, exception_table, snippets
@@ -62,6 +62,11 @@ class _Weaver:
         """The `END_ASYNC_FOR` that handles a `throw` at each `await` of an `async for`'s own line."""
         self.copies: set[int] = set()
         """The chunks that `_emit_loop_end_for_throw` made."""
+        # Only another assembler than Python's own writes these.
+        if UNCLEAR in flow.depths.values():
+            raise Unweavable(f"a handler of {code.co_name} has several stack depths")
+        if _BLOCKS and self.blind:
+            raise Unweavable(f"a branch of {code.co_name} has no line")
         self._plan()
 
     def recipe(self) -> Recipe:
@@ -94,7 +99,8 @@ class _Weaver:
             if arc := flow.arc(*edge):
                 self.ways[edge] = arc
             elif flow.landing(edge[1]) is None:
-                self.ways[edge] = self._constant(f"{flow.lines[edge[0]]} ") + self.snippets["note"]
+                line = flow.outside if edge[0] == ENTRY else flow.lines[edge[0]]
+                self.ways[edge] = self._constant(f"{line} ") + self.snippets["note"]
         for fork in self.blind:
             for target in (flow.after(fork), flow.jumps[fork]):
                 end = self._constant(str(flow.landing(target) or ""))

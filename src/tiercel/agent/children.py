@@ -9,12 +9,11 @@ import atexit
 import os
 import signal
 import sys
-from _thread import get_ident
 from json import loads
 from os import getpid, urandom
 from zlib import crc32
 
-from . import audit, log, observer, tracer
+from . import audit, log, observer, termination, tracer
 from .compat import cpython
 from .observer.real_os import SPAWNS, is_python, stand_in
 from .observer.real_os import os as untouched
@@ -28,10 +27,6 @@ if TYPE_CHECKING:
     from .observer.seen import Seen
     from .protocol import ChildConfig, ProcessEvent
 
-NUDGE: int = getattr(signal, "SIGURG", 0)
-"""Python runs a handler only between instructions. A SIGTERM that lands just before a blocking call waits for
-that call, which in a multiprocessing pool is for ever. The runner then interrupts the call with this signal,
-which any other process ignores."""
 _PAUSED = "_TIERCEL_NO_COVER"
 """Holds the session's inbox while its coverage is paused, so that the children started meanwhile are paused too."""
 _CAN_BLOCK = hasattr(signal, "pthread_sigmask")
@@ -87,7 +82,7 @@ class Measurement:
         self._folder = os.path.dirname(sys.executable)
         self._name: str | None = None
         self._pid = getpid()
-        self._masks: dict[int, set[Any]] = {}
+        self._is_child = False
         self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
         Measurement.current = self
 
@@ -108,28 +103,32 @@ class Measurement:
         """From here on, forked children save their data too, and so does this process however it exits."""
         stand_in("_exit", self._exiting)
         audit.listen(SPAWNS, self._spawning)
-        audit.listen(("os.kill", "os.killpg"), self._signalling)
+        if termination.REQUEST:
+            audit.listen(("os.kill", "os.killpg", "signal.pthread_kill"), self._signalling)
+            stand_in("raise_signal", lambda _, numbers, __: self._signalling("", (0, *numbers, 0)), signal)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._forked)
+            os.register_at_fork(after_in_child=self._forked)
 
     def announce(self, command: str) -> None:
         self._pid = getpid()
         self._name = f"{self._pid}-{urandom(4).hex()}"
         self._record.write({"event": "process", "name": self._name, "pid": self._pid, "command": command[:200]})
 
+    def take_over(self) -> None:
+        """For the agent's own fork, which is to save the data that its parent announced."""
+        self._pid = getpid()
+
     def announce_child(self, command: str) -> None:
-        self._block()
+        self._is_child = True
         try:
+            if termination.REQUEST:
+                if signal.getsignal(termination.REQUEST) == signal.SIG_DFL:
+                    termination.listen(self._asked_to_save)
+                termination.owe(self._record.inbox)
             self.announce(command)
-            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-                signal.signal(signal.SIGTERM, self._terminated)
-                if NUDGE and signal.getsignal(NUDGE) == signal.SIG_DFL:
-                    signal.signal(NUDGE, lambda *_: None)
         except OSError as error:
             log.debug("a child cannot announce itself: %s", error)
             self._name = None  # it runs as another user, or its session is over
-        finally:
-            self._unblock()
 
     def save(self) -> None:
         """Each call writes a new file, so that a kill midway cannot spoil one that the record names."""
@@ -137,7 +136,8 @@ class Measurement:
             return
         file = f"{self._name}-{urandom(4).hex()}.data"
         path = f"{self._record.inbox}/{file}"
-        self._block()
+        # SIGTERM waits while the data is written.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}) if _CAN_BLOCK else ()
         try:
             checksum, doubt = 0, None
             if self._tracer:
@@ -161,38 +161,36 @@ class Measurement:
         except Exception as error:
             self._note({"event": "unsaved", "name": self._name, "reason": str(error)})
         finally:
-            self._unblock()
+            if self._is_child:
+                termination.settle(self._record.inbox)
+            if _CAN_BLOCK:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
     def _exiting(self, *_: object) -> None:
         with log.suppress(BaseException):  # not even Ctrl+C may make `os._exit` return
             self.save()
 
-    def _terminated(self, number: int, frame: FrameType | None) -> None:
-        try:
-            self.save()
-        finally:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    # SIGTERM waits while data is written, and across a fork: Python forgets a signal that reaches a child
-    # before its first instruction, and whoever then joins that child would wait for ever.
-    def _block(self) -> None:
-        if _CAN_BLOCK:
-            self._masks.setdefault(get_ident(), signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}))
-
-    def _unblock(self) -> None:
-        if (mask := self._masks.pop(get_ident(), None)) is not None:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def _asked_to_save(self, number: int, frame: FrameType | None) -> None:
+        if termination.answer(self._record.inbox, self.save):
+            self.announce_child(f"{' '.join(sys.argv)}, which outlived a SIGTERM")
 
     def _forked(self) -> None:
         # subprocess runs the fork hooks for a `preexec_fn`, and then replaces the process from C.
         if not self.own_fork and not cpython.is_subprocess_fork(sys._getframe().f_back):
             self.announce_child(f"a fork of {' '.join(sys.argv)}")
-        self._unblock()
 
     def _signalling(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] == signal.SIGTERM:
-            self._note({"event": "terminated", "pid": arguments[0] if event == "os.kill" else 0})
+        """Has the data saved of each process that SIGTERM is about to reach."""
+        target, inbox = arguments[0], self._record.inbox
+        if arguments[1] != signal.SIGTERM:
+            return
+        if event == "os.killpg" or (event == "os.kill" and target <= 0):
+            pids = termination.owing_in_group(inbox, abs(target) or os.getpgrp())
+        else:
+            pids = [target if event == "os.kill" else getpid()]
+        termination.ask_to_save(inbox, set(pids) - {getpid()})
+        if getpid() in pids and self._is_child and termination.is_fatal():
+            self.save()
 
     def _note(self, event: ProcessEvent) -> None:
         with log.suppress(OSError):  # its session is over, or the disk is full, which the record's other gaps will show

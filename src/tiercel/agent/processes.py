@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from . import log
@@ -21,6 +22,34 @@ def adopt_orphans() -> bool:
 
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     return True
+
+
+class Lifeline:
+    """Has Linux kill a process group when this process dies, in whatever way.
+
+    It holds both ends of a pipe. When either is closed, the kernel signals the owner of the other.
+    """
+
+    def __init__(self) -> None:
+        import fcntl
+
+        self._ends = os.pipe()
+        for end in self._ends:
+            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+
+    def tie(self, group: int) -> None:
+        """Takes the place of any earlier group."""
+        import fcntl
+
+        for end in self._ends:
+            with log.suppress(ProcessLookupError):
+                fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+
+    def drop(self) -> None:
+        """For a fork, which would keep the pipe open."""
+        for end in self._ends:
+            os.close(end)
 
 
 def execute(command: list[str], environ: dict[bytes, bytes] | None = None) -> int:
@@ -41,22 +70,24 @@ def not_started(command: list[str], error: OSError) -> int:
 class Descendants:
     """The processes below `root`. It is cheap to ask often, since one that is unrelated is read only once."""
 
-    def __init__(self, root: int) -> None:
+    def __init__(self, root: int, warn: Callable[[Collection[int]], None] = lambda pids: None) -> None:
+        """`warn` is given the processes that are about to get SIGTERM."""
         self._root = root
+        self._warn = warn
         self._unrelated: set[int] = set()
 
-    def parents(self, keep: int | None = None) -> dict[int, int]:
-        """The parent of each living descendant, except `keep`, which is a child of the root."""
+    def parents(self, keep: Collection[int] = ()) -> dict[int, int]:
+        """The parent of each living descendant, except those to `keep`."""
         alive = set(map(int, filter(str.isdigit, os.listdir("/proc"))))
         self._unrelated &= alive
         parents, dead = {}, set()
-        for pid in alive - self._unrelated - {self._root, keep}:
+        for pid in alive - self._unrelated - {self._root, *keep}:
             with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(1024).rpartition(b")")[2].split()
                 parents[pid] = int(fields[1]) if fields else 0
                 if fields[:1] == [b"Z"] and fields[17] == b"1":
                     dead.add(pid)
-        ours, unrelated = {self._root, keep or self._root}, self._unrelated | {0}
+        ours, unrelated = {self._root, *keep}, self._unrelated | {0}
         for pid in parents:
             line = [pid]
             while line[-1] in parents and line[-1] not in ours and line[-1] not in unrelated:
@@ -67,18 +98,20 @@ class Descendants:
             elif line[-1] in unrelated:
                 unrelated.update(line)
         self._unrelated = unrelated - {0}
-        return {pid: parents[pid] for pid in ours - dead - {self._root, keep}}
+        return {pid: parents[pid] for pid in ours - dead - {self._root, *keep}}
 
-    def send(self, number: int, keep: int | None = None) -> int:
+    def send(self, number: int, keep: Collection[int] = ()) -> int:
         """Signals all but `keep`, and returns how many there were."""
         pids = self.parents(keep)
+        if pids and number == signal.SIGTERM:
+            self._warn(pids)
         for pid in pids:
             with log.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, number)
         return len(pids)
 
-    def end(self, grace: float, keep: int | None = None) -> None:
-        """SIGTERM, so that they can save their coverage; then SIGKILL, until none is left to fork another."""
+    def end(self, grace: float, keep: Collection[int] = ()) -> None:
+        """SIGTERM; then SIGKILL, until none is left to fork another."""
         if grace and not self.send(signal.SIGTERM, keep):
             return
         deadline = time.monotonic() + grace

@@ -96,6 +96,10 @@ class SessionConfig(TypedDict):
     """The folder on PYTHONPATH whose `sitecustomize.py` loads the agent. Empty where a `.pth` file does."""
     fork: bool
     """Whether pytest may be set up once, and forked for each job."""
+    divided: bool
+    """Whether the project's files are to have several sessions, if nothing forbids that."""
+    xdist: bool
+    """Whether pytest-xdist is loaded."""
 
 
 class KeeperConfig(TypedDict):
@@ -129,8 +133,8 @@ class ChildConfig(SessionConfig):
 
 # Requests to a keeper
 
-Import = tuple[str, str | None]
-"""A module, and where its top-level package must be found; None for one from outside the workspace."""
+Import = tuple[str, str, str | None]
+"""A module; a name to take from it, or ""; and where its top-level package must be, if that is in the workspace."""
 
 
 class ListFiles(TypedDict):
@@ -147,13 +151,38 @@ class FindUnclaimed(TypedDict):
     name: str
 
 
-class RunTests(TypedDict):
-    kind: Literal["run"]
-    name: str
-    file: str | None
-    """None for all the files of the project."""
+class WorkerIdentity(TypedDict):
+    """As in pytest-xdist's `workerinput`."""
+
+    workerid: str
+    workercount: int
+    testrunuid: str
+
+
+class Trials(TypedDict):
+    """Try each session fixture in a fork first. If it is slow or has an effect, hand the job back."""
+
+    seconds: float
+    passed: list[str]
+    """The fixtures that need no further trial."""
+
+
+class _Division(TypedDict, total=False):
     preload: list[Import]
     """Modules to import before forking."""
+    worker: WorkerIdentity
+    trials: Trials
+    apart: bool
+    """Run one of the files, and hold the session fixtures for further jobs with the others, if that can be done."""
+    tied: bool
+    """Whether these are all the files whose marks tie them to each other."""
+
+
+class RunTests(_Division):
+    kind: Literal["run"]
+    name: str
+    files: list[str]
+    """Empty for all the files of the project."""
 
 
 class RunCommand(TypedDict):
@@ -230,7 +259,12 @@ class Unusable(TypedDict):
     reason: str
 
 
-class Exited(TypedDict):
+class _Survivors(TypedDict, total=False):
+    waiting: list[int]
+    """The processes that hold session fixtures for the next job. They stay, and so does what is in TMPDIR."""
+
+
+class Exited(_Survivors):
     """A job has ended, and so has every process that it started."""
 
     kind: Literal["exited"]
@@ -257,6 +291,7 @@ class AskedOptions(TypedDict, total=False):
     """What pytest's options ask of a project as a whole. `evidence.results.Asked` stores and explains them."""
 
     junit: str | None
+    junit_suite: str | None
     fail_under: float | None
     branch: bool
     cov_sources: list[str]
@@ -265,7 +300,6 @@ class AskedOptions(TypedDict, total=False):
     ini_folder: str | None
     python_files: list[str]
     doctests: bool
-    session_report: str | None
     usual_starts: list[str]
 
 
@@ -282,7 +316,14 @@ class Begin(TypedDict):
     asked: AskedOptions
 
 
-class Collected(TypedDict):
+class _Claim(TypedDict, total=False):
+    claimed: list[str]
+    """Where a job's files run apart: those that this result is for. A second such event adds to the first."""
+    unforked: str
+    """Why they run in one process."""
+
+
+class Collected(_Claim):
     event: Literal["collected"]
     worker: str
     ids: list[str]
@@ -323,6 +364,14 @@ class CaseEnd(CaseDetails):
     outcome: Outcome
 
 
+class JUnit(TypedDict):
+    """The `<testcase>` elements that pytest would write for a case, if it was asked for a file."""
+
+    event: Literal["junit"]
+    id: str
+    elements: list[str]
+
+
 class _Traceback(TypedDict, total=False):
     file: str
     detail: str
@@ -341,7 +390,26 @@ class Crash(TypedDict):
 
     event: Literal["crash"]
     worker: str
-    message: str
+    code: int
+    """Its exit code, if that is known."""
+
+
+class Trial(TypedDict):
+    """A session fixture was tried, as `Trials` asks."""
+
+    event: Literal["trial"]
+    fixture: str
+    passed: bool
+    quit: bool
+    """Whether the job is handed back, with no test run."""
+
+
+class OneSession(TypedDict):
+    """A project cannot be divided by file."""
+
+    reason: str
+    spread: bool
+    """Whether it is written for pytest-xdist, which may spread it."""
 
 
 class WarningGroup(TypedDict):
@@ -353,11 +421,12 @@ class WarningGroup(TypedDict):
     count: int
 
 
-class _SuiteProperties(TypedDict, total=False):
+class _EndDetails(TypedDict, total=False):
     properties: Properties
+    one_session: OneSession | None
 
 
-class End(_SuiteProperties):
+class End(_EndDetails):
     event: Literal["end"]
     worker: str
     exit: int
@@ -411,12 +480,5 @@ class Unreached(TypedDict):
     reason: str
 
 
-class Terminated(TypedDict):
-    """A process sent SIGTERM to another, or to a group if `pid` is not positive."""
-
-    event: Literal["terminated"]
-    pid: int
-
-
-ProcessEvent = Process | Data | Unsaved | Unreached | Terminated
-Event = Begin | Collected | Start | CaseEnd | Refused | Crash | End | ProcessEvent
+ProcessEvent = Process | Data | Unsaved | Unreached
+Event = Begin | Collected | Start | CaseEnd | JUnit | Refused | Crash | Trial | End | ProcessEvent

@@ -76,6 +76,8 @@ class Record:
 
     def keep_open(self) -> int:
         """For pytest's process, which writes two events for each test. Returns the descriptor."""
+        if self._kept:
+            close(self._kept)
         self._kept = self._open()
         return self._kept
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import queue
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from msgspec import structs
 
 from tiercel.agent import log
 from tiercel.agent.tracer.scope import Scope
-from tiercel.cache.entries import Entries, SessionOutcome, seconds_of
+from tiercel.cache.entries import Entries, SessionOutcome, seconds_by_name
 from tiercel.cache.explanations import Hit, Miss, Uncacheable, why_disabled, why_evicted
 from tiercel.cache.inputs import FileStates
 from tiercel.cache.keys import Key, Runtime
@@ -27,7 +27,7 @@ from tiercel.environments.pool import Environment
 from tiercel.evidence.arcs import Arcs
 from tiercel.evidence.results import PieceResult
 from tiercel.graph.budget import Budget
-from tiercel.process import pytest_settings
+from tiercel.process import pytest_settings, variables
 from tiercel.process.variables import DeclaredVariables
 from tiercel.snapshot import SavedDigests, Snapshot
 from tiercel.store import Store
@@ -195,11 +195,48 @@ class ProjectCache:
         found = validator.find(self._entries, name)
         if isinstance(found, Hit):
             log.debug("hit for %s of %s", name, self._project.id)
-            self._seconds[name] = seconds_of(found.outcome.result)
+            self._seconds |= seconds_by_name(found.outcome.result)
         elif log.enabled:
             reason = self._key.variables.mask(found.reason or f"its last run was not stored: {found.unstored}")
             log.debug("miss for %s of %s: %s", name, self._project.id, reason)
         return found
+
+    def lookup_files(
+        self, names: Sequence[str], tied: Callable[[], Iterable[Sequence[str]]]
+    ) -> tuple[list[Hit], dict[str, Miss]]:
+        """Passes that are for some of these test files, each once, and why each other file has to run.
+
+        `tied` gives the groups of files of which none may be reused unless one pass is for them all.
+        """
+        wanted, hits, misses = set(names), dict[str, Hit](), dict[str, Miss]()
+        known_arcs: dict[bytes, bytes] = {}
+        for name in (name for name in names if name not in hits):
+            if isinstance(found := self.lookup(name), Miss):
+                misses[name] = found
+            elif other := next((file for file in found.outcome.result.names if file in hits or file not in wanted), ""):
+                misses[name] = self._without(found, name, f"it ran with {other}, which is not to run with it now")
+            else:
+                hits |= dict.fromkeys(found.outcome.result.names, found)
+                for sets in found.arcs.files.values():  # most are the same in every file, and need memory only once
+                    sets[:] = map(known_arcs.setdefault, sets, sets)
+        for group in tied() if misses.keys() - hits.keys() else ():
+            passes = {id(hits.get(name)): hits.get(name) for name in group if name in wanted}
+            for found in filter(None, passes.values()) if len(passes) > 1 else ():
+                for name in found.outcome.result.names:
+                    del hits[name]
+                    misses[name] = self._without(found, name, "its marks tie it to a file that has to run")
+        distinct = {id(found): found for found in hits.values()}
+        return list(distinct.values()), {name: misses[name] for name in names if name not in hits}
+
+    def _without(self, found: Hit, name: str, reason: str) -> Miss:
+        log.debug("miss for %s of %s: %s", name, self._project.id, reason)
+        return Miss(reason, seconds=seconds_by_name(found.outcome.result)[name])
+
+    def discard_passes(self) -> None:
+        """Stores nothing of the sessions so far."""
+        self._pending.clear()
+        self._refused.clear()
+        self._is_whole = False
 
     def last_listed(self, name: str) -> list[str]:
         """The test files that this session listed when it last ran."""
@@ -218,7 +255,8 @@ class ProjectCache:
             log.debug("not storing %s of %s: it was stopped for no fault of its own", result.name, self._project.id)
             self._is_whole = False
             return None
-        self._seconds[result.name], self._has_run = seconds_of(result), True
+        self._seconds.update(seconds_by_name(result))
+        self._has_run = True
         if reason := why_evicted(result):
             self._evict(result, reason)
         elif isinstance(observations, str):
@@ -266,7 +304,7 @@ class ProjectCache:
     @cached_property
     def _key(self) -> Key:
         cache, project, options = self._cache, self._project, self._options
-        is_spread = project.isolation == "project" and project.parallel and cache.budget.workers > 1
+        is_spread = project.isolation == "project" and variables.is_spread(cache, project)
         relevant = {name: value for name, value in self._settings.items() if name not in _IGNORED}
         return Key(
             cache._runtime(self._environment.python),

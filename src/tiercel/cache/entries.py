@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tiercel.agent import log
+from tiercel.agent.protocol import OneSession
 from tiercel.cache.keys import ARGUMENTS
 from tiercel.evidence.results import Asked, PieceResult
 from tiercel.store import Store
@@ -27,6 +28,9 @@ class SessionOutcome(Struct):
     """The test files that it listed, if that was its job."""
     warnings: list[str] = []
     """For its batch."""
+    one_session: OneSession | None = None
+    start_up: float = 0.0
+    """If it listed the files and could not be forked, the seconds that each further session will take to start."""
 
 
 class Inputs(Struct):
@@ -95,6 +99,10 @@ def seconds_of(result: PieceResult) -> float:
     return result.phases.get("collection", 0.0) + result.phases.get("tests", 0.0)
 
 
+def seconds_by_name(result: PieceResult) -> dict[str, float]:
+    return result.apportion(seconds_of(result))
+
+
 class Entries:
     """The entries and indexes of one project."""
 
@@ -122,11 +130,15 @@ class Entries:
         return None
 
     def add(self, outcome: SessionOutcome, key: dict[str, str], entry: Entry) -> None:
-        """Stores a pass, and removes the oldest ones where there are too many."""
+        """Stores a pass under each of its files, and removes the oldest ones where there are too many."""
         encoded = msgspec.msgpack.encode(entry)
         new = EntryRef(content_id(encoded), key)
         self._store.put("entry", new.id, value=encoded)
-        session = outcome.result.name
+        for session, seconds in seconds_by_name(outcome.result).items():
+            log.debug("stored %s of %s as %s", session, self._project, new.id)
+            self._write(session, Index(self._with_newest(session, new), "", seconds, outcome.files))
+
+    def _with_newest(self, session: str, new: EntryRef) -> list[EntryRef]:
         kept: list[EntryRef] = []
         per_command: Counter[str | None] = Counter()
         for ref in (new, *self.index(session).entries):
@@ -138,26 +150,26 @@ class Entries:
                 log.debug("dropping an old pass of %s in %s: it has enough newer ones", session, self._project)
                 with log.suppress(OSError):
                     self._store.delete("entry", ref.id)
-        log.debug("stored %s of %s as %s", session, self._project, new.id)
-        self._write(session, Index(kept, "", seconds_of(outcome.result), outcome.files))
+        return kept
 
     def refuse(self, outcome: SessionOutcome, reason: str) -> None:
         """Notes why a pass was not stored. The earlier passes stay."""
-        session = outcome.result.name
-        log.debug("not storing %s of %s: %s", session, self._project, reason)
-        self._write(session, Index(self.index(session).entries, reason, seconds_of(outcome.result), outcome.files))
+        for session, seconds in seconds_by_name(outcome.result).items():
+            log.debug("not storing %s of %s: %s", session, self._project, reason)
+            self._write(session, Index(self.index(session).entries, reason, seconds, outcome.files))
 
     def evict(self, result: PieceResult, reason: str) -> None:
         """Removes a session's passes. The entries go too, or a run that writes the index now could bring them back."""
-        log.debug("evicting %s of %s: %s", result.name, self._project, reason)
-        for ref in self.index(result.name).entries:
-            try:
-                self._store.delete("entry", ref.id)
-            except OSError as error:
-                log.debug("marking the entry %s as evicted, since it cannot be removed: %s", ref.id, error)
-                self._evicted.put(ref.id, value=b"")
-                self._has_evicted = True
-        self._write(result.name, Index([], reason, seconds_of(result)))
+        for session, seconds in seconds_by_name(result).items():
+            log.debug("evicting %s of %s: %s", session, self._project, reason)
+            for ref in self.index(session).entries:
+                try:
+                    self._store.delete("entry", ref.id)
+                except OSError as error:
+                    log.debug("marking the entry %s as evicted, since it cannot be removed: %s", ref.id, error)
+                    self._evicted.put(ref.id, value=b"")
+                    self._has_evicted = True
+            self._write(session, Index([], reason, seconds))
 
     def _write(self, session: str, index: Index) -> None:
         self._indexes.put("index", self._project, session, value=msgspec.msgpack.encode(index))

@@ -16,7 +16,7 @@ from tiercel.config.model import Workspace
 from tiercel.config.packages import Package, canonical, find_sources, read_lock
 from tiercel.config.reading import has_bom
 from tiercel.config.services import given_secrets
-from tiercel.environments import constraints, interpreters, requirements, uv, wheel
+from tiercel.environments import constraints, interpreters, requirements, uv, wheel, xdist
 from tiercel.environments.builder import Builder
 from tiercel.environments.builds.build import Local, Way
 from tiercel.environments.builds.result import Result, forget_time, installed, packed
@@ -87,6 +87,7 @@ class Installer:
             forget_time(note.parent)
         # Python reads these files in the order of their names, and this one must come after a wheel's consumer.
         (site / "_tiercel_startup.pth").write_text(agent.STARTUP_LINE, encoding="ascii")
+        xdist.note_owner(self._folder, self._recipe, self._root)
         return found
 
     def build_aside(self, local: Local) -> str | None:

@@ -12,9 +12,6 @@ from tiercel.agent.protocol import Data, Process, ProcessEvent
 from tiercel.evidence.results import DataFile
 from tiercel.tree import relative
 
-_GROUP = 0
-"""Stands for a whole process group among the ids of terminated processes."""
-
 
 def damage(run_folder: Path, data: DataFile) -> str | None:
     """What is wrong with a data file, if anything."""
@@ -34,7 +31,6 @@ class Processes:
         self._data: dict[str, Data] = {}
         self._unsaved: dict[str, str] = {}
         self._unreached: dict[str, None] = {}
-        self._terminated: set[int] = set()
         self._errors: list[str] = []
 
     def note(self, event: ProcessEvent) -> None:
@@ -47,18 +43,10 @@ class Processes:
                 self._errors.append(f"Its record names the coverage data file {event['file']} out of turn.")
             self._data[event["name"]] = event  # each file of a process holds all that its earlier ones did
             self._unsaved.pop(event["name"], None)
-        elif event["event"] == "terminated":
-            self._terminated.add(max(event["pid"], _GROUP))
         elif event["event"] == "unsaved":
             self._unsaved[event["name"]] = event["reason"]
         else:
             self._unreached[f"`{event['command']}` was not measured: {event['reason']}"] = None
-
-    def overdue(self) -> set[int]:
-        """Children that were sent SIGTERM, and have not saved their data."""
-        waiting = self._announced.keys() - self._data.keys() if self._terminated else ()
-        pids = {self._announced[name]["pid"] for name in waiting}
-        return pids if _GROUP in self._terminated else pids & self._terminated
 
     def observations(self, folder: Path) -> list[Path] | str:
         """The file in which each process says what it depends on, or why one of them does not."""

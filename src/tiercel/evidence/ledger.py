@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any, get_args
 import msgspec
 
 from tiercel.agent import log
-from tiercel.agent.protocol import Begin, CaseEnd, Collected, End, Event, Refused
+from tiercel.agent.protocol import Begin, CaseEnd, Collected, End, Event, OneSession, Refused
 from tiercel.agent.record import RECORD
 from tiercel.evidence.allowance import Allowance
 from tiercel.evidence.data import Processes
@@ -25,6 +25,8 @@ from tiercel.processes import ending, signal_name
 
 NO_TESTS = 5
 """pytest's exit code when it collected none."""
+_CUT_SHORT = (2, 3, 4)
+"""Its codes for an interruption, an internal error and wrong usage. Any other is the verdict of a whole session."""
 _MAIN = ""
 """The `worker` of the session's main process."""
 _MOST_ERRORS = 10
@@ -39,7 +41,8 @@ class Expectation(msgspec.Struct, frozen=True):
     piece: str
     owns: Callable[[str], bool]
     """Whether a file, relative to the workspace, is the project's."""
-    file: str | None = None
+    files: Sequence[str] = ()
+    """The test files of its job. None are given if it is for all of the project's."""
     measured: bool = True
     strict_children: bool = False
 
@@ -83,7 +86,7 @@ class Ledger:
         self._errors: list[str] = []
         self._begins: dict[str, Begin] = {}
         self._ends: dict[str, End] = {}
-        self._crashed: set[str] = set()
+        self._crashed: dict[str, int] = {}
         self._refusal: Refused | None = None
         self._testing: set[str] = set()
         """The workers that have collected, and not yet ended."""
@@ -92,6 +95,12 @@ class Ledger:
         self._blamed: list[str] = []
         self._cases: dict[str, Case] = {}
         self._uncollected: dict[str, Case] = {}
+        self._was_handed_back = self.is_handed_back = False
+        """Whether it ended in good order before its first test, so that its file can share a session."""
+        self.trials: dict[str, bool] = {}
+        """Whether each session fixture that was tried may be set up again for every file."""
+        self.one_session: OneSession | None = None
+        """Why the project cannot be divided by file, if the session ended in good order and said so."""
         self.processes = Processes(expected.run)
         self.collection: Collected | None = None
         self.ended_at: float | None = None
@@ -106,6 +115,17 @@ class Ledger:
     @property
     def asked(self) -> Asked:
         return Asked(**self.begin["asked"]) if self.begin else Asked()
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Those of its job's test files that the result is for."""
+        claimed = set(self.collection.get("claimed", ()) if self.collection else ())
+        return [file for file in self._expected.files if file in claimed] or self._expected.files
+
+    @property
+    def file(self) -> str:
+        """The test file to which a problem outside any case belongs, if there is just one."""
+        return self.files[0] if len(self.files) == 1 else ""
 
     @property
     def testers(self) -> set[int]:
@@ -145,9 +165,13 @@ class Ledger:
         end, collection, ends = self._ends.get(_MAIN), self.collection, self._ends.values()
         if stop and end and code == end["exit"] and code in (0, 1, NO_TESTS) and not self._missing():
             stop = None  # it finished before the stop reached it
-        result = PieceResult(self._expected.piece, "passed", code)
+        files = list(self.files)
+        result = PieceResult(files[0] if files else self._expected.piece, "passed", code)
+        result.files = files if len(files) > 1 else []
         if stop or end is None or code < 0:
             self._judge_cut_short(result, code, stop, stack)
+        elif end.get("one_session") or self._was_handed_back:
+            self.one_session, self.is_handed_back, result.exit_code = end.get("one_session"), self._was_handed_back, 0
         else:
             self._judge_finished(result, folder, code, end)
         ids = dict.fromkeys([*(collection["ids"] if collection else ()), *self._cases])
@@ -183,7 +207,13 @@ class Ledger:
         elif event["event"] == "refused":
             self._refusal = event
         elif event["event"] == "crash":
-            self._crashed.add(event["worker"])
+            self._crashed[event["worker"]] = event["code"]
+        elif event["event"] == "junit":
+            if case := self._cases.get(event["id"]) or self._uncollected.get(event["id"]):
+                case.junit = tuple(event["elements"])
+        elif event["event"] == "trial":
+            self.trials[event["fixture"]] = event["passed"]
+            self._was_handed_back |= event["quit"]
         else:
             self.processes.note(event)
         return None
@@ -202,6 +232,12 @@ class Ledger:
         if self.collection is None:
             self._allowance.expect(len(collection["ids"]))
             self.collection = collection
+        elif "claimed" in collection and "claimed" in self.collection:
+            self._allowance.expect(len(collection["ids"]))
+            for key in ("ids", "fruitful", "claimed"):
+                self.collection[key] += collection[key]
+            self.collection["files"] |= collection["files"]
+            self.collection["unforked"] = collection["unforked"]
         elif collection["ids"] != self.collection["ids"]:
             self._errors.append("Its workers collected different tests.")
 
@@ -246,7 +282,7 @@ class Ledger:
             self._blame(Case(id, "error", message=f"{cause} while this test ran.", detail=stack))
         if not blamed:
             when = "after its tests" if self.collection and not self._missing() else "outside any test"
-            result.problems.append(Problem(f"{cause} {when}.", self._expected.file or "", stack))
+            result.problems.append(Problem(f"{cause} {when}.", self.file, stack))
 
     def _judge_finished(self, result: PieceResult, folder: Path, code: int, end: End) -> None:
         if (refusal := self._refusal) and not refusal["usage"]:
@@ -265,18 +301,21 @@ class Ledger:
                 errors += [f"{lost}." for lost in result.lost]
         if errors:
             result.status, result.data = "error", []
-            result.problems += [Problem(error, self._expected.file or "") for error in _first_few(errors)]
+            result.problems += [Problem(error, self.file) for error in _first_few(errors)]
         else:
+            codes = {each["exit"] for each in self._ends.values()} - {0, NO_TESTS}  # a hook may set a worker's
             if end["quit"] and not failed:
                 result.problems.append(Problem("The debugger was quit, so the rest was not run."))
-            elif code == 1 and not (failed or halted):
-                result.problems.append(Problem("pytest failed the session, though no test failed. See the log."))
+            elif codes and not (failed or halted):
+                cause = "pytest failed the session" + ("" if codes == {1} else f" with exit code {max(codes)}")
+                result.problems.append(Problem(f"{cause}, though no test failed. See the log."))
             if failed or result.problems:
                 result.status = "failed"
             elif self._missing():
                 result.status = "pending"
         result.stopped = end["stopped"]
         result.unforked = self.begin["unforked"] if self.begin else None
+        result.unforked = (self.collection and self.collection.get("unforked")) or result.unforked
         result.phases = {"collection": end["collection"], "tests": end["tests"], "first set-up": end["first_setup"]}
         result.phases["start-up"] = self.begin["warm_up"] if self.begin else 0.0
 
@@ -291,8 +330,11 @@ class Ledger:
             yield "Its record has no beginning."
         elif len(self._begins) - 1 != self.begin["workers"]:
             yield f"{len(self._begins) - 1} of its {self.begin['workers']} workers started."
-        for worker in sorted(self._crashed | (self._begins.keys() - self._ends.keys())):
-            yield f"The worker {worker} did not finish."
+        for worker in sorted(self._crashed.keys() | (self._begins.keys() - self._ends.keys())):
+            if worker in self._ends and self._crashed[worker]:
+                yield f"The worker {worker} {ending(self._crashed[worker])} after its tests."
+            else:
+                yield f"The worker {worker} did not finish."
         for copy in {copy for end in self._ends.values() for copy in end["copies"]}:
             yield f"The tests imported {copy}."
         collection_failed = any(case.failed for case in self._uncollected.values())
@@ -300,7 +342,7 @@ class Ledger:
             pass  # that explains whatever pytest did next
         elif self.usage_error is not None:
             yield f"pytest refused to run: {self.usage_error}"
-        elif code not in (0, 1, NO_TESTS) and not gave_up:
+        elif code in _CUT_SHORT and not gave_up:
             yield f"pytest {ending(code)} before the session was over."
         elif self.collection is None:
             yield "pytest collected nothing, and gave no reason."
@@ -309,19 +351,19 @@ class Ledger:
 
     def _mismatches(self, collection: Collected, *, excused: bool) -> Iterator[str]:
         """Where the results differ from what was collected. If `excused`, results may be missing."""
-        ids, expected_file = Counter(collection["ids"]), self._expected.file
+        ids, files = Counter(collection["ids"]), set(self.files)
         yield from (f"{id} was collected {count} times." for id, count in ids.items() if count > 1)
         yield from (f"{id} was reported, but not collected." for id in self._cases if id not in ids)
         yield from (f"{text}." for text in collection["unclaimed"])
         for file in sorted({id.partition("::")[0] for id in ids}):
-            if expected_file not in (None, file) or not self._expected.owns(file):
+            if (files and file not in files) or not self._expected.owns(file):
                 yield f"{file} is outside the project."
         if excused:
             return
         if missing := self._missing():
             yield f"{len(missing)} collected tests gave no result, the first being {missing[0]}."
-        if expected_file and expected_file not in collection["files"] and not self._uncollected:
-            yield f"pytest listed {expected_file}, but then did not collect it."
+        for file in () if self._uncollected else sorted(files - collection["files"].keys()):
+            yield f"pytest listed {file}, but then did not collect it."
 
     def _missing(self) -> list[str]:
         return [id for id in self.collection["ids"] if id not in self._cases] if self.collection else []

@@ -42,6 +42,8 @@ class Case(Struct, omit_defaults=True, gc=False):
     """False for a file or folder that failed or was skipped whole, and stands for the cases in it."""
     source: str | None = None
     """The file, where the id does not start with it."""
+    junit: tuple[str, ...] = ()
+    """The `<testcase>` elements that pytest made for it under `--junitxml`."""
 
     @property
     def failed(self) -> bool:
@@ -86,6 +88,7 @@ class Asked(Struct, omit_defaults=True):
     """What pytest's options ask of a project as a whole."""
 
     junit: str | None = None
+    junit_suite: str | None = None
     fail_under: float | None = None
     branch: bool = False
     cov_sources: list[str] = []
@@ -99,8 +102,6 @@ class Asked(Struct, omit_defaults=True):
     python_files: list[str] = []
     """pytest's patterns for the names of test modules."""
     doctests: bool = False
-    session_report: str | None = None
-    """An option that writes one file for a whole session, which each test file's session would write over."""
     usual_starts: list[str] = []
     """Where `pytest` with no arguments would look for tests."""
 
@@ -130,6 +131,22 @@ class PieceResult(Struct, omit_defaults=True):
     """Whether pytest gave up early, at `--maxfail` or `--fail-fast`."""
     unforked: str | None = None
     phases: dict[str, float] = {}
+    files: list[str] = []
+    """The test files that it is the result of, if they are a group. It is named after the first."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.files or [self.name]
+
+    def apportion(self, seconds: float) -> dict[str, float]:
+        """Divides a duration among its `names`, by what their cases took."""
+        if not self.files:
+            return {self.name: seconds}
+        weights = dict.fromkeys(self.files, 0.001)
+        for case in self.cases:
+            weights[case.file if case.file in weights else self.name] += case.seconds
+        total = sum(weights.values())
+        return {name: seconds * weight / total for name, weight in weights.items()}
 
 
 class BatchResult(Struct):

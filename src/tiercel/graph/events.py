@@ -11,7 +11,7 @@ from tiercel.evidence.results import BatchResult, Case, TaskResult
 from tiercel.graph.budget import Budget
 from tiercel.graph.plan import Batch, Plan
 
-NoteKind = Literal["build", "resume", "driver", "reuse", "shard", "warning"]
+NoteKind = Literal["build", "resume", "driver", "reuse", "session", "shard", "warning"]
 
 
 class RunStarted(Struct, frozen=True):
@@ -36,14 +36,15 @@ class BatchStarted(Struct, frozen=True):
 
 
 class CasesCollected(Struct, frozen=True):
-    """A pytest session has found this many cases."""
+    """A pytest session has found this many cases, in so many files. Both are negative if it hands them back."""
 
     batch: Batch
     count: int
+    files: int = 1
 
 
 class PiecesListed(Struct, frozen=True):
-    """The batch has this many pytest sessions: one for each test file, or one in all."""
+    """The batch has this many test files, or 1 if they have one session."""
 
     batch: Batch
     count: int

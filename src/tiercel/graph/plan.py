@@ -38,6 +38,11 @@ class Batch(Struct, frozen=True):
         files = list(dict.fromkeys(target.partition("::")[0] for target in self.targets))
         return files if files and all(map(os.path.isfile, files)) else None
 
+    def only_file(self) -> str | None:
+        """The one file that its targets are in, if they are."""
+        files = self.named_files() or []
+        return files[0] if len(files) == 1 else None
+
     def targets_in(self, root: Path) -> list[str]:
         """The targets as the ids of cases spell them."""
         parts = (target.partition("::") for target in self.targets)

@@ -13,8 +13,8 @@ from tiercel import files
 from tiercel.evidence.results import BatchResult, Case, Problem
 from tiercel.graph.result import Result
 
-_START, _END = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="tiercel">\n', b"</testsuites>\n"
-EMPTY = _START + _END
+START, END = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="tiercel">\n', b"</testsuites>\n"
+EMPTY = START + END
 _NOT_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 _NEEDS_ESCAPING = re.compile(r"[^ !#-%'-;=?-~]")
 _UNFINISHED = ("pending", "running", "interrupted")
@@ -30,9 +30,9 @@ class Suite(NamedTuple):
 
 def write_junit(result: Result, path: Path) -> None:
     with files.replacing(path) as file:
-        file.write(_START)
+        file.write(START)
         file.writelines(_suite_element(suite).encode() for suite in suites(result))
-        file.write(_END)
+        file.write(END)
 
 
 def suites(result: Result) -> Iterator[Suite]:
@@ -81,15 +81,19 @@ def _as_cases(suite: str, problems: list[Problem]) -> list[Case]:
 
 def _suite_element(suite: Suite) -> str:
     tags = Counter([_TAGS[case.outcome] for case in suite.cases if case.outcome in _TAGS])
+    return suite_around([case_element(case, suite.name) for case in suite.cases], tags, suite)
+
+
+def suite_around(elements: list[str], tags: Counter[str], suite: Suite) -> str:
     start = (
-        f'<testsuite name="{_attribute(suite.name)}" tests="{len(suite.cases)}" failures="{tags["failure"]}" '
+        f'<testsuite name="{_attribute(suite.name)}" tests="{len(elements)}" failures="{tags["failure"]}" '
         f'errors="{tags["error"]}" skipped="{tags["skipped"]}" time="{suite.seconds:.3f}">'
     )
     properties = [_properties(suite.properties)] if suite.properties else []
-    return "\n".join([start, *properties, *[_case_element(case, suite.name) for case in suite.cases], "</testsuite>\n"])
+    return "\n".join([start, *properties, *elements, "</testsuite>\n"])
 
 
-def _case_element(case: Case, suite: str) -> str:
+def case_element(case: Case, suite: str) -> str:
     classname, name = class_and_name(case, suite)
     file = case.file
     if _NEEDS_ESCAPING.search(classname + name + file):  # one search for all three: a run can have 100,000 cases
@@ -99,11 +103,11 @@ def _case_element(case: Case, suite: str) -> str:
     start = f'<testcase classname="{classname}" name="{name}"{file_attribute} time="{case.seconds:.3f}"{cached}'
     body = _properties(case.properties) if case.properties else ""
     if case.outcome in _TAGS or case.flaky:
-        body += _outcome_element(case)
+        body += outcome_element(case)
     return f"{start}>{body}</testcase>" if body else f"{start}/>"
 
 
-def _outcome_element(case: Case) -> str:
+def outcome_element(case: Case) -> str:
     """Why the case failed, was skipped or was flaky, and its output."""
     output = f"<system-out>{_text(case.output)}</system-out>" if case.output else ""
     if tag := _TAGS.get(case.outcome):

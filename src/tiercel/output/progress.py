@@ -129,8 +129,8 @@ class Progress:
                 self.projects[batch.project.id].result = result
             case events.PiecesListed(batch, count):
                 self.projects[batch.project.id].sessions = count
-            case events.CasesCollected(batch, count):
-                self.projects[batch.project.id].sessions_collected += 1
+            case events.CasesCollected(batch, count, files):
+                self.projects[batch.project.id].sessions_collected += files
                 self.projects[batch.project.id].cases_collected += count
             case events.CasesFinished(batch, cases):
                 self.projects[batch.project.id].add(cases)

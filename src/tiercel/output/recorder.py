@@ -88,7 +88,12 @@ class Recorder:
     def finish(self) -> None:
         with self._writing:
             self._put_off = None
-        self._write_junit(_paths([self._result.options.junit, *(batch.asked.junit for batch in self._result.batches)]))
+        self._write_junit(_paths([self._result.options.junit]))
+        for path in _paths([batch.asked.junit for batch in self._result.batches]):
+            from tiercel.output.pytest_junit import write_as_pytest
+
+            with open_output(path) as file:
+                write_as_pytest(self._result, file)
         if self._allure:
             self._allure.write()
         self._manifest.result = self._result.verdict

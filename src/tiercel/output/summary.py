@@ -241,4 +241,4 @@ def _pytest_warnings(result: Result) -> Iterator[str]:
 
 def _unforked_remarks(batch: BatchResult) -> list[str]:
     reasons = dict.fromkeys(piece.unforked for piece in batch.pieces if piece.unforked)
-    return [f"{batch.project} starts pytest anew for each file: {reason}" for reason in reasons]
+    return [f"{batch.project} runs files in groups: {reason}" for reason in reasons]

@@ -18,7 +18,6 @@ from typing import IO, TYPE_CHECKING
 from tiercel import agent
 from tiercel.agent import log
 from tiercel.agent.channel import Channel
-from tiercel.agent.children import NUDGE
 from tiercel.agent.record import HALT, SECRETS, encode
 from tiercel.errors import TiercelError
 from tiercel.graph.run_folder import RunFolder
@@ -84,6 +83,7 @@ class Keeper:
         self.cpu_seconds = 0.0
         self.own_cpu_seconds = 0.0
         self.gone = False
+        self._holds_fixtures = False
         self._stacks = home / "stacks"
         self._temp = Path(environ["TMPDIR"])
         self._lock = threading.RLock()
@@ -155,13 +155,15 @@ class Keeper:
         if reply["kind"] == "ready":
             self.ready = reply
             return None
+        self._holds_fixtures = bool(reply.get("waiting"))
         return reply["code"]
 
     def collect(self, folder: Path) -> None:
-        """Moves the finished job's files to `folder`, and empties TMPDIR for the next."""
+        """Moves the finished job's files to `folder`, and empties TMPDIR unless a session fixture may still use it."""
         self.inbox.rename(folder)
         self.inbox.mkdir()
-        self.empty_temp()
+        if not self._holds_fixtures:
+            self.empty_temp()
 
     def empty_temp(self) -> None:
         with log.suppress(OSError):
@@ -182,11 +184,6 @@ class Keeper:
         if STACK_SIGNAL:
             asked = [process for process in tree if process.pid in testers] if testers else self._tree.children(tree)
             self._tree.send(STACK_SIGNAL, asked)
-
-    def nudge(self, pids: set[int]) -> None:
-        """Wakes processes that have not yet acted on a SIGTERM."""
-        if NUDGE:
-            self._tree.send(NUDGE, [process for process in self.processes() if process.pid in pids])
 
     def stacks(self) -> str:
         with log.suppress(OSError):
@@ -223,7 +220,7 @@ class Keeper:
         return successor
 
     def wake(self, session: SessionConfig | None, cwd: Path, output: Path) -> None:
-        """Starts pytest, or commands, in a keeper that rests. Of the session only `pytest` and `fork` may be new.
+        """Starts pytest, or commands, in a keeper that rests. The session's tracer and observer stay as they were.
 
         One that was started ahead of the run's snapshot is closed instead, if it has imported any of the user's code.
         """

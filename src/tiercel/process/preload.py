@@ -23,6 +23,8 @@ from tiercel.config.model import Project
 from tiercel.tree import within
 
 _FIRST_OTHER_LINE = re.compile(rb"^(?:def |class |async |@|if |try:|with |for |[\w.]+ ?[=(\[:])", re.MULTILINE)
+_LAZY = re.compile(rb"^\S.*__getattr__|^\s+def __getattr__\((?!self)|sys\.modules", re.MULTILINE)
+_ROOTS = ("src", "lib")
 _HEAD_BYTES = 16_384
 _FEWEST_FILES = 3
 _LOADED = frozenset({"pytest", pytest_frames.PACKAGE, *sys.stdlib_module_names})
@@ -55,6 +57,10 @@ class _Scanner:
         self._project = project
         self._paths = set(project.paths)
         self._sources = sources
+        tops = (top for source in sources for top in (source, *(source.iterdir() if source.name in _ROOTS else ())))
+        self._in_sources = {top.stem: top for top in tops if not (top.parent / "__init__.py").exists()}
+        self._is_lazy = cache(lambda file: bool(_LAZY.search(file.read_bytes())))
+        self._modules_in = cache(lambda folder: {name.partition(".")[0] for name in os.listdir(folder)})
         self._head = cache(_head)
         self._exists = cache(os.path.exists)
         self._find = cache(self._find_beside)
@@ -80,8 +86,8 @@ class _Scanner:
         if path in seen:
             return True
         seen.add(path)
-        names, only_imports = self._head(path)
-        for name in names:
+        imports, only_imports = self._head(path)
+        for name, members in imports:
             parts = name.split(".")
             if parts[0] in _LOADED:
                 continue
@@ -90,15 +96,26 @@ class _Scanner:
             top = self._find(parts[0], near)
             if top is None or within(top, self._sources):
                 where = None if top is None else str(top)
-                yield from ((".".join(parts[:count]), where) for count in range(1, len(parts) + 1))
+                yield from ((".".join(parts[:count]), "", where) for count in range(1, len(parts) + 1))
+                yield from ((name, member, where) for member in members if self._may_import(parts, member, top))
                 continue
             # A helper of the tests, which pytest has to import itself. What it starts with counts as the file's.
-            for count in range(1, len(parts) + 1):
-                stem = top.parent.joinpath(*parts[:count])
+            stems = [top.parent.joinpath(*parts[:count]) for count in range(1, len(parts) + 1)]
+            for stem in (*stems, *(stems[-1] / member for member in members)):
                 helper = next(filter(self._exists, (stem / "__init__.py", Path(f"{stem}.py"))), None)
                 if helper and not (yield from self._of_module(helper, near, seen)):
                     return False
         return only_imports
+
+    def _may_import(self, module: list[str], member: str, top: Path | None) -> bool:
+        """Whether taking a name from a module may run code: that of a submodule, or of `__getattr__`."""
+        if top is None and (top := self._in_sources.get(module[0])) is None:
+            return True
+        stem = top.parent.joinpath(*module)
+        file = next(filter(self._exists, (stem / "__init__.py", Path(f"{stem}.py"))), None)
+        if file is None or self._is_lazy(file):
+            return True
+        return file.stem == "__init__" and (member == "*" or member in self._modules_in(stem))
 
     def _find_beside(self, name: str, near: Path) -> Path | None:
         """pytest may put on the import path any folder above a test that is not itself a package."""
@@ -109,8 +126,8 @@ class _Scanner:
         return found.parent if found and found.stem == "__init__" else found
 
 
-def _head(path: Path) -> tuple[list[str], bool]:
-    """The modules that a file imports before anything else, and whether that is all it does."""
+def _head(path: Path) -> tuple[list[tuple[str, list[str]]], bool]:
+    """What a file imports from which modules before anything else, and whether that is all it does."""
     try:
         with path.open("rb") as file:
             text = file.read(_HEAD_BYTES)
@@ -120,9 +137,9 @@ def _head(path: Path) -> tuple[list[str], bool]:
     except (OSError, SyntaxError, ValueError) as error:
         log.debug("cannot read the imports of %s: %s", path, error)
         return [], False
-    names: list[str] = []
+    names: list[tuple[str, list[str]]] = []
     for node in body:
         if not (imported := imported_by(node)):
             return names, False
-        names += [module for module, _ in imported]
+        names += imported
     return names, rest is None and len(text) < _HEAD_BYTES

@@ -17,17 +17,15 @@ from tiercel.tree import within
 if TYPE_CHECKING:
     from tiercel.agent.protocol import PytestSettings
 
+SPREAD = ("-p", "_tiercel_agent.plugin.spread")
+"""The first arguments of a session that pytest-xdist spreads."""
 
-def for_project(
-    workspace: Workspace, options: Options, project: Project, targets: Sequence[str], *, spread: bool = False
-) -> PytestSettings:
-    """`spread` says that pytest-xdist will run it. The caller then fills in `workers`."""
+
+def for_project(workspace: Workspace, options: Options, project: Project, targets: Sequence[str]) -> PytestSettings:
     bare = project.paths == (project.root,)  # all that plain pytest collects there
     paths, arguments = _paths(project, targets), _options(options, project)
     if not options.capture:
         arguments.append("--capture=no")
-    if spread:
-        arguments = ["-p", "_tiercel_agent.plugin.spread", *arguments]
     addopts = "" if options.release else os.environ.get("PYTEST_ADDOPTS", "")
     others = [workspace.projects[id] for id in workspace.shared.get(project.id, ())]
     return {

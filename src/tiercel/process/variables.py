@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import structs
 
@@ -25,6 +25,9 @@ from tiercel.graph.budget import Budget
 from tiercel.graph.run_folder import RunFolder
 from tiercel.process import secrets
 from tiercel.tree import within
+
+if TYPE_CHECKING:
+    from tiercel.agent.protocol import WorkerIdentity
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS", "GOMAXPROCS")
 # These belong to a run around this one, or would turn off `assert` outside test files.
@@ -198,23 +201,20 @@ class DeclaredVariables:
     def of(self, project: Project, environment: Environment) -> dict[str, str]:
         environ = _for_batch(self, project, environment, self._inherited.copy(), bom=self._reads_a_bom(project.root))
         environ |= python_path(self, project, environ, "") | _for_worker(project, "{run}", "{worker}", "{temp}")
-        if runs_beside_others(self, project):
+        if is_spread(self, project):
             environ |= {"PYTEST_XDIST_WORKER": "gw{worker}", "PYTEST_XDIST_WORKER_COUNT": str(self.budget.slots)}
         return environ
 
 
-def runs_beside_others(run: RunSettings, project: Runnable) -> bool:
-    """Whether other tests may run at the same time as one of this project's."""
-    return run.budget.batches > 1 or (project.parallel and run.budget.workers > 1)
+def is_spread(run: RunSettings, project: Runnable) -> bool:
+    """Whether several workers may run this project's tests at once."""
+    return project.parallel and run.budget.workers > 1
 
 
-def as_xdist_worker(run: Run, slot: int) -> dict[str, str]:
-    """The variables by which plugins give each pytest-xdist worker a database or a port of its own."""
-    return {
-        "PYTEST_XDIST_WORKER": f"gw{slot}",
-        "PYTEST_XDIST_WORKER_COUNT": str(run.budget.slots),
-        "PYTEST_XDIST_TESTRUNUID": "".join(filter(str.isalnum, run.folder.id)),
-    }
+def worker_identity(run: Run, slot: int) -> WorkerIdentity:
+    """By this, fixtures give each worker a database or a port of its own, as they do under pytest-xdist."""
+    uid = "".join(filter(str.isalnum, run.folder.id))
+    return {"workerid": f"gw{slot}", "workercount": run.budget.slots, "testrunuid": uid}
 
 
 def python_path(run: RunSettings, project: Runnable, environ: dict[str, str], startup: str) -> dict[str, str]:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from tiercel.agent import log
 from tiercel.agent.compat.pytest_frames import PACKAGE as PYTEST_PACKAGE
 from tiercel.agent.record import clip
-from tiercel.config.model import Runnable
+from tiercel.config.model import Project, Runnable
+from tiercel.environments import xdist
 from tiercel.environments.pool import Environment
 from tiercel.evidence.ledger import Expectation, Ledger, Stop
 from tiercel.evidence.results import Case, PieceResult, Problem, worst
@@ -98,6 +99,7 @@ class Worker:
         tracer: TracerConfig | None,
         observer: ObserverConfig | None,
         forks: bool,
+        divided: bool = False,
         early: bool = False,
     ) -> None:
         """`numbers` are those of its slots. With several, pytest-xdist spreads each job over them.
@@ -105,20 +107,22 @@ class Worker:
         With `early` it only leaves an idle keeper, which imports pytest and then waits for a later worker.
         """
         context, project, is_spread = self._context, self._project, len(numbers) > 1
+        assert isinstance(project, Project)
         startup_folder = variables.startup_folder(context, environment)
         environ = self._environ(environment, numbers[0], startup_folder)
         if is_spread:
             for number in numbers:
                 (temp := self.temp / f"w{number}").mkdir()
                 settings["workers"].append(variables.for_worker(context, project, number, temp, self._served))
-        elif variables.runs_beside_others(context, project):
-            environ |= variables.as_xdist_worker(context, numbers[0])
+        arguments = [*settings["arguments"][len(settings["paths"]) :], *settings["added"]]
         session: SessionConfig = {
             "pytest": settings,
             "tracer": tracer,
             "observer": observer,
             "startup_folder": startup_folder,
             "fork": forks and os.environ.get("TIERCEL_FORK") != "0",
+            "divided": divided,
+            "xdist": is_spread or xdist.is_used(environment.prefix, project, arguments),
         }
         self._configure(environment.python, session, project.root, environ)
         started_with = None
@@ -154,7 +158,7 @@ class Worker:
         expected: Expectation,
         folder: Path,
         on_cases: Callable[[list[Case]], None] = lambda cases: None,
-        on_collected: Callable[[int], None] = lambda count: None,
+        on_collected: Callable[[int, int], None] = lambda cases, files: None,
     ) -> tuple[PieceResult, Ledger]:
         """Runs a job that writes a record, moves what it left to `folder`, and judges that."""
         keeper, supervisor = self._living_keeper(), self._supervisor
@@ -165,7 +169,7 @@ class Worker:
         code = _follow(keeper, ledger, on_cases, on_collected)
         supervisor.keepers[keeper] = None
         keeper.collect(folder)
-        if job["kind"] == "run" and job["preload"] and (ledger.begin is None or ledger.begin["unforked"] is not None):
+        if job.get("preload") and (ledger.begin is None or ledger.begin["unforked"] is not None):
             log.debug("no more preloading for %s: the imports failed, or forbid a fork", self._project.id)
             self._may_preload = False
             if ledger.begin is None and not supervisor.stopping:
@@ -176,7 +180,7 @@ class Worker:
             stop = Stop("timeout", f"The test process was still there {LINGER:g} s")
         piece = ledger.close(folder, code, stop, _users_frames(keeper.stacks()) if stop else "")
         if self._project.loopback:
-            _blame_connections(piece, keeper.inbox, expected.file or "")
+            _blame_connections(piece, keeper.inbox, ledger.file)
         return piece, ledger
 
     def _environ(self, environment: Environment | None, number: int, startup_folder: str) -> dict[str, str]:
@@ -213,20 +217,18 @@ class Worker:
 
 
 def _follow(
-    keeper: Keeper, ledger: Ledger, on_cases: Callable[[list[Case]], None], on_collected: Callable[[int], None]
+    keeper: Keeper, ledger: Ledger, on_cases: Callable[[list[Case]], None], on_collected: Callable[[int, int], None]
 ) -> int:
     """Reads a job's record as it grows, and returns the job's exit code."""
-    code, is_counted = None, False
+    code, counted = None, (0, 0)
     try:
         while code is None:
             code = keeper.wait(_READ_EVERY)
             cases = ledger.read(keeper.inbox)
-            if ledger.collection and not is_counted:
-                on_collected(len(ledger.collection["ids"]))
-                is_counted = True
+            if ledger.collection and counted != (now := (len(ledger.collection["ids"]), len(ledger.files) or 1)):
+                on_collected(now[0] - counted[0], now[1] - counted[1])
+                counted = now
             on_cases(cases)
-            if code is None and (overdue := ledger.processes.overdue()):
-                keeper.nudge(overdue)
     except BaseException:
         keeper.kill()
         raise

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tiercel.cache.cache import Cache, ProjectCache
-from tiercel.cache.entries import seconds_of
+from tiercel.cache.entries import seconds_by_name
 from tiercel.cache.explanations import Hit, Miss
 from tiercel.config.footprints import choose_footprint
 from tiercel.config.model import CommandTask, Runnable
@@ -21,6 +21,8 @@ from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.output.why import PieceReason, ProjectReasons, TaskReason
 from tiercel.process import variables
+from tiercel.process.variables import is_spread
+from tiercel.tasks.ties import as_one_session, tied_groups
 from tiercel.tree import relative
 
 if TYPE_CHECKING:
@@ -58,8 +60,33 @@ class Explainer:
                 yield ProjectReasons(project.id, found)
             else:
                 own = self._cache.for_project(project, found, batch.targets)
-                sessions = [] if own.disabled else list(_sessions(self._plan, batch, own))
+                sessions = [] if own.disabled else list(self._sessions(batch, own, found))
                 yield ProjectReasons(project.id, own.disabled, sessions)
+
+    def _sessions(self, batch: Batch, cache: ProjectCache, environment: Environment) -> Iterator[PieceReason]:
+        root, project = self.workspace.root, batch.project
+        if project.isolation == "project":
+            yield _reason(project.id, cache.lookup(project.id))
+            return
+        if file := batch.only_file():
+            names = [relative(file, root)]
+        else:
+            yield _reason(COLLECTION, listing := cache.lookup(COLLECTION))
+            if isinstance(listing, Miss):  # only pytest can say which files there are now, so the last ones stand in
+                last = cache.last_listed(COLLECTION) or [relative(file, root) for file in batch.named_files() or ()]
+                names = [name for name in last if os.path.exists(root / name)]
+            elif needed := listing.outcome.one_session:
+                whole = self._cache.for_project(as_one_session(project, needed), environment, batch.targets)
+                yield _reason(project.id, whole.lookup(project.id))
+                return
+            else:
+                names = listing.outcome.files
+        hits, misses = cache.lookup_files(names, lambda: tied_groups(root, names, spread=is_spread(self, project)))
+        if misses and not file and isinstance(found := cache.lookup(project.id), Hit):
+            yield _reason(project.id, found)
+            return
+        reasons: dict[str, Hit | Miss] = {name: hit for hit in hits for name in hit.outcome.result.names}
+        yield from (_reason(name, reasons.get(name) or misses[name]) for name in names)
 
     def _environment(self, user: Runnable) -> Environment | str:
         found = (
@@ -98,23 +125,7 @@ class Explainer:
         return CommandCache(self.workspace, self._cache.store, self._cache.outputs)
 
 
-def _sessions(plan: Plan, batch: Batch, cache: ProjectCache) -> Iterator[PieceReason]:
-    root = plan.workspace.root
-    if batch.project.isolation == "project":
-        names = [batch.project.id]
-    elif files := batch.named_files():
-        names = [relative(file, root) for file in files]
-    else:
-        yield _reason(COLLECTION, listing := cache.lookup(COLLECTION))
-        if isinstance(listing, Hit):
-            is_one_session = len(listing.outcome.files) > 1 and listing.outcome.asked.session_report
-            names = [batch.project.id] if is_one_session else listing.outcome.files
-        else:  # only pytest can say which files there are now, so those that it last listed stand in
-            names = [name for name in cache.last_listed(COLLECTION) if os.path.exists(root / name)]
-    yield from (_reason(name, cache.lookup(name)) for name in names)
-
-
 def _reason(name: str, found: Hit | Miss) -> PieceReason:
     if isinstance(found, Miss):
         return PieceReason(name, False, found.reason, found.unstored or None, found.seconds)
-    return PieceReason(name, True, None, None, seconds_of(found.outcome.result))
+    return PieceReason(name, True, None, None, seconds_by_name(found.outcome.result)[name])

@@ -43,7 +43,7 @@ def of_shards(project: str, holders: Sequence[StoredRun]) -> tuple[BatchResult, 
         if len(listed) < len(places) and (lacking := sorted(places.keys() - set(listed)))
     ]
     flaws += _doubled(project, holders, pieces)
-    unrun = sorted(places.keys() - {piece.name for piece in pieces})
+    unrun = sorted(places.keys() - set(_names(pieces)))
     if unrun and batch.status in SETTLED and len(unrun) > batch.unstarted:
         flaws.append(f"No shard ran {listing(unrun)} of {project}.")
     batch.unstarted = max(batch.unstarted, len(unrun))
@@ -53,11 +53,13 @@ def of_shards(project: str, holders: Sequence[StoredRun]) -> tuple[BatchResult, 
 
 
 def _doubled(project: str, holders: Sequence[StoredRun], pieces: list[PieceResult]) -> Iterator[str]:
-    if doubled := [name for name, times in Counter(piece.name for piece in pieces).items() if times > 1]:
-        ran = [
-            str(run) for run in holders if doubled[0] in {piece.name for piece in run.evidence[project].result.pieces}
-        ]
+    if doubled := [name for name, times in Counter(_names(pieces)).items() if times > 1]:
+        ran = [str(run) for run in holders if doubled[0] in _names(run.evidence[project].result.pieces)]
         yield f"{listing(doubled)} of {project} ran more than once: in {listing(ran)}."
+
+
+def _names(pieces: list[PieceResult]) -> list[str]:
+    return [name for piece in pieces for name in piece.names]
 
 
 def of_jobs(results: Sequence[BatchResult]) -> BatchResult:

@@ -58,10 +58,11 @@ def measured(batch: BatchResult, before: dict[str, int]) -> dict[str, int]:
     """A batch's new durations. A cached file keeps its own, and others grow by steps, to damp a freak run."""
     now = {}
     for piece in batch.pieces:
-        took, last = _milliseconds(batch, piece), before.get(piece.name)
-        if last:
-            took = last if piece.cached else min(took, 2 * last + 1000)
-        now[piece.name] = took
+        for name, share in piece.apportion(_milliseconds(batch, piece)).items():
+            took, last = round(share), before.get(name)
+            if last:
+                took = last if piece.cached else min(took, 2 * last + 1000)
+            now[name] = took
     return now
 
 

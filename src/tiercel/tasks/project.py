@@ -8,9 +8,8 @@ from collections import Counter
 from tiercel.agent.policy import objection
 from tiercel.config.model import Project
 from tiercel.evidence.ledger import NO_TESTS
-from tiercel.evidence.results import BatchResult, Case, PieceResult, Problem, worst
+from tiercel.evidence.results import Case, PieceResult, Problem, worst
 from tiercel.graph import events
-from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job
 from tiercel.graph.task import CANCELLED, FAILED, PASSED, Outcome
 from tiercel.processes import signal_name
@@ -105,10 +104,10 @@ def _uses_services(project: Project) -> bool:
 
 def _tell_cache(state: ProjectRun) -> None:
     """Nothing is cached of a batch in which something broke, since that may have touched its other files."""
-    if state.cache:
+    for cache in state.caches:
         stop, statuses = state.supervisor.stop, {piece.status for piece in state.pieces.values()}
         is_broken = statuses - {"passed", "failed", "pending", "interrupted"} or (stop and stop.status != "interrupted")
-        state.cache.finish(sound=not is_broken)
+        cache.finish(sound=not is_broken)
 
 
 def _set_status(run: Run, state: ProjectRun, unpassed: dict[str, Outcome]) -> None:
@@ -138,8 +137,6 @@ def _set_status(run: Run, state: ProjectRun, unpassed: dict[str, Outcome]) -> No
         result.status = "skipped"
     empty_files = (file for piece in result.pieces for file in piece.empty)
     result.warnings += [f"{file} is a test file, but yields no case." for file in empty_files]
-    if run.options.capture and (hint := _repeated_set_up(result)):
-        result.warnings.append(hint)
     result.peak_memory_bytes = supervisor.peak_memory or None
     if run.options.diagnose:
         result.cpu_seconds = round(sum(keeper.cpu_seconds for keeper in supervisor.keepers), 3)
@@ -153,18 +150,3 @@ def _phases(pieces: list[PieceResult]) -> dict[str, float]:
         is_forked = place > 0 and piece.unforked is None
         seconds.update(piece.phases | {"start-up": 0.0} if is_forked else piece.phases)
     return {name: round(float(seconds[name]), 3) for name in ("start-up", "collection", "tests")}
-
-
-def _repeated_set_up(result: BatchResult) -> str | None:
-    """Each test file has a session of its own. Says so when setting those up took most of the time."""
-    pieces = [piece for piece in result.pieces if piece.phases and piece.name != COLLECTION]
-    starts = [piece.phases["start-up"] if piece.unforked is not None else 0.0 for piece in pieces]
-    repeats = sorted(start + piece.phases["first set-up"] for start, piece in zip(starts, pieces, strict=True))[:-1]
-    spent = sum(starts) + sum(piece.phases["collection"] + piece.phases["tests"] for piece in pieces)
-    if sum(repeats) < max(2.0, spent / 2):
-        return None
-    cause = f" (its start-up cannot be shared: {pieces[0].unforked})" if pieces[0].unforked else ""
-    return (
-        f"{result.project} spent {sum(repeats):.0f} of {spent:.0f} s setting up again for each file{cause}. "
-        'With isolation = "project" in the table it would set up once.'
-    )

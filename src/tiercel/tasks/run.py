@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -241,7 +242,8 @@ class ProjectRun:
         self.batch = batch
         self.project = batch.project
         self.result = BatchResult(batch.project.id, batch.project.order)
-        self.cache: ProjectCache | None = None
+        self.caches: list[ProjectCache] = []
+        self.session_numbers = count(1)
         self.pieces: dict[int, PieceResult] = {}
         """Results by their place in the project, which is not the order in which they end."""
         self.cleanup = ExitStack()
@@ -278,5 +280,5 @@ class ProjectRun:
         if cases:
             self._run.emit(events.CasesFinished(self.batch, cases))
 
-    def report_count(self, count: int) -> None:
-        self._run.emit(events.CasesCollected(self.batch, count))
+    def report_count(self, cases: int, files: int = 1) -> None:
+        self._run.emit(events.CasesCollected(self.batch, cases, files))

@@ -28,6 +28,9 @@ def monorepo(root):
     workspace.write("ledger/run.py", DELEGATE)
     workspace.write("docs/guide.md", "A guide.\n")
     workspace.table(f"""
+        [tool.pytest.ini_options]
+        addopts = "-p no:schemathesis"  # it is installed here, and would need one session for all the files
+
         [tool.tiercel.projects."shop:contract".delegate]
         cwd = "ledger"
         command = [{json.dumps(sys.executable)}, "run.py", "{{junit}}"]

@@ -21,13 +21,20 @@ PRIVATE_NAMES = (
     "_pytest.assertion.rewrite:PYC_TAIL",
     "_pytest.cacheprovider:nfplugin",
     "_pytest.config:consider_preparse",
+    "_pytest.fixtures:name2fixturedefs",
+    "_pytest.junitxml:node_reporters_ordered",
+    "_pytest.junitxml:to_xml",
     "_pytest.nodeid:NodeId.parse",
     "_pytest.nodes:_id",
     "_pytest.nodes:_nodeid",
     "_pytest.nodes:_report_sections",
+    "_pytest.python:_fixtureinfo",
     "_pytest.terminal:stats",
+    "xdist.looponfail",
 )
 
+XDIST_PLUGINS = ("xdist", "xdist.looponfail")
+"""The names under which pytest would load pytest-xdist. With others, it is loaded though it is not used."""
 _TALLY = "@py_tally"
 _BYTECODE_TAG = "-tiercel2"
 """Keeps this bytecode apart from plain pytest's. Its number must change with what is added to a module."""
@@ -101,6 +108,30 @@ def forget_output(item: pytest.Item) -> None:
     """Drops what a test has printed so far. Without this, a retry's report shows each attempt's output."""
     if has(item, "_report_sections"):
         item._report_sections.clear()
+
+
+def fixtures_of(item: Any) -> list[Any]:
+    """The definitions of the fixtures that a test names. Without this, a session fixture may be set up once more."""
+    known = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    return [fixture for overrides in known.values() for fixture in overrides[-1:]]
+
+
+def take_junit_writers(config: pytest.Config) -> list[Any]:
+    """The list in which pytest puts a writer for each `<testcase>`. It then writes no file of its own.
+
+    Without this the list stays empty, and Tiercel's own elements stand for pytest's.
+    """
+    for plugin in config.pluginmanager.get_plugins():
+        if is_pytest(type(plugin).__module__) and hasattr(plugin, "node_reporters_ordered"):
+            for hook in ("pytest_sessionfinish", "pytest_terminal_summary"):
+                replace_hook(config, plugin, hook, lambda *_: None)
+            writers: list[Any] = plugin.node_reporters_ordered
+            return writers
+    return []
+
+
+def junit_elements(writers: list[Any]) -> list[Any]:
+    return [writer.to_xml() for writer in writers if has(writer, "to_xml")]
 
 
 def redirect(writer: Any, file: TextIO) -> TextIO:

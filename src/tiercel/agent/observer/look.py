@@ -23,7 +23,13 @@ SETTLED_NS = 2 * 10**9
 CONTENT = ("read", "load")
 """For these ways the observer notes only a `signature`, and the runner reads the file."""
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")
+_AGENT = os.path.dirname(os.path.dirname(__file__))
 _IN_SITE, _IN_DIST = (site + os.sep for site in SITES)
+
+
+def is_users(file: str, workspace: str) -> bool:
+    """Whether this is the workspace's own code."""
+    return file.startswith(workspace + os.sep) and not is_installed(file) and not file.startswith(_AGENT)
 
 
 def is_installed(path: str) -> bool:

@@ -41,18 +41,28 @@ else:
     os.path = _Namespace(**_names)
 
 
-def stand_in(name: str, tell: Callable[..., None]) -> None:
-    """Replaces a function of `os`. Before each call, `tell` gets its name, positional arguments and named ones."""
-    original = getattr(shared_os, name)
-    setattr(shared_os, name, replacement := _StandIn(original, tell))
+def stand_in(name: str, tell: Callable[..., None], module: Any = shared_os) -> Callable[[], object]:
+    """Replaces a built-in function, and returns a way to put it back.
+
+    Before each call, `tell` gets the function's name, its positional arguments and its named ones.
+    """
+    original = getattr(module, name)
+    setattr(module, name, replacement := _StandIn(original, tell, f"{module.__name__}.{name}"))
     cpython.replace_copies(name, original, replacement)
+    return lambda: put_back(module, name, original, replacement)
+
+
+def put_back(owner: object, name: str, original: object, replacement: object) -> None:
+    """What someone else has put there in the meantime stays."""
+    if getattr(owner, name) is replacement:
+        setattr(owner, name, original)
 
 
 class _StandIn:
     """As like a built-in function as can be: it does not bind as a method, and equals the one it stands for."""
 
-    def __init__(self, original: Any, tell: Callable[..., None]) -> None:
-        self.__wrapped__, self._tell = original, tell
+    def __init__(self, original: Any, tell: Callable[..., None], home: str) -> None:
+        self.__wrapped__, self._tell, self._home = original, tell, home
         self.__doc__, self.__module__ = original.__doc__, original.__module__
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
@@ -78,7 +88,7 @@ class _StandIn:
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         from pkgutil import resolve_name
 
-        return resolve_name, (f"os.{self.__name__}",)
+        return resolve_name, (self._home,)
 
 
 def inode(file: str | int) -> tuple[int, int] | None:

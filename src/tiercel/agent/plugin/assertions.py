@@ -19,26 +19,34 @@ from typing import Any
 
 import pytest
 
+from ..children import Measurement
 from ..compat import pytest_internals
 
 _FORKED = "asserted-"
 _COUNT_BYTES = 8
 _tallies: dict[str, list[Any]] = {}
+_prefix = ""
+"""Begins the path of each file in which a fork counts."""
 
 
 def start_counting() -> None:
     pytest_internals.count_assertions(lambda: _tallies.setdefault(sys._getframe(1).f_code.co_filename, [0]))
 
 
-def follow_forks(inbox: str) -> None:
-    prefix = f"{inbox}/{_FORKED}{getpid()}-"
+def begin(inbox: str) -> None:
+    """From here on it counts for one result, in this process and in its forks."""
+    global _prefix
+    if _prefix:  # a process that holds session fixtures has reported its own
+        for tally in _tallies.values():
+            tally[0] = 0
+    elif hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_count_in_files)
+    _prefix = f"{inbox}/{_FORKED}{getpid()}-"
 
-    def count_in_files() -> None:
-        for file, tally in _tallies.items():
-            tally[0] = _ForkedCount(prefix, file)
 
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=count_in_files)
+def _count_in_files() -> None:
+    for file, tally in () if Measurement.own_fork else _tallies.items():
+        tally[0] = _ForkedCount(_prefix, file)
 
 
 class _ForkedCount:
@@ -71,7 +79,7 @@ class _ForkedCount:
 
 def _counts_of_forks(inbox: str) -> Iterator[tuple[str, int]]:
     for name in listdir(inbox):
-        if name.startswith(f"{_FORKED}{getpid()}-"):
+        if f"{inbox}/{name}".startswith(_prefix):
             content = Path(inbox, name).read_bytes()
             yield os.fsdecode(content[_COUNT_BYTES:]), int.from_bytes(content[:_COUNT_BYTES], sys.byteorder)
 

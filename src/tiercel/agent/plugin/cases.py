@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from warnings import WarningMessage
 
@@ -38,7 +39,9 @@ class Cases:
         self._reasons_by_item: dict[pytest.Item, str] = {}
         self._reasons_to_fail: dict[str, str] = {}
         self._reports: dict[str, list[pytest.TestReport]] = {}
-        self._retried: set[str] = set()
+        self._retried: dict[str, CaseDetails] = {}
+        """The first failure of each test that a plugin has run again."""
+        self._unreported: dict[str, pytest.TestReport] = {}
         self._first_failures: dict[str, CaseDetails] = {}
         self._attempt_is_discarded = False
         self._collectors: dict[str, str] = {}
@@ -57,12 +60,17 @@ class Cases:
     def expect(self, items: list[pytest.Item]) -> list[str]:
         """Takes the tests that will run, and returns their ids."""
         ids = [self.id_of(item) for item in items]
-        self._ids = {item.nodeid: id for item, id in zip(items, ids, strict=True)}
+        self._ids |= {item.nodeid: id for item, id in zip(items, ids, strict=True)}
         self._reasons_to_fail = {item.nodeid: why for item, why in self._reasons_by_item.items()}
         return ids
 
     def known_id(self, nodeid: str) -> str:
         return self._ids.get(nodeid) or self.masked_ids.get(nodeid, nodeid)
+
+    def id_from(self, root: Path, nodeid: str) -> str:
+        """Also for pytest-xdist's controller, which collects nothing. `root` is pytest's."""
+        path = self._collectors.get(nodeid) or os.path.normpath(root / nodeid.partition("::")[0])
+        return self._ids.get(nodeid) or self._id(path, nodeid)
 
     def discard_attempt(self, failure: pytest.TestReport) -> None:
         """The test will be run again, so nothing more of this attempt counts."""
@@ -92,14 +100,27 @@ class Cases:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._record.write({"event": "start", "id": self.known_id(nodeid), "worker": self._worker})
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        """Some plugins run a test again without a word about the attempt that failed."""
+        if (outcome := (yield)).excinfo is None and (report := outcome.get_result()):
+            if report.when == "setup" and (failure := self._unreported.pop(report.nodeid, None)):
+                self._note_retry(failure)
+            if report.failed:
+                self._unreported.setdefault(report.nodeid, report)
+
+    def _note_retry(self, failure: pytest.TestReport) -> None:
+        if failure.nodeid not in self._retried:
+            self._retried[failure.nodeid] = _failure([failure], self.known_id(failure.nodeid))
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._attempt_is_discarded:
             return
         if report.when == "call" and not report.failed and is_subtest(report):
             return  # a subtest, which counts only by failing its case
-        if report.outcome == "rerun":  # type: ignore[comparison-overlap]
-            self._retried.add(report.nodeid)
+        if not (report.passed or report.failed or report.skipped):  # "rerun", or another plugin's word for that
+            self._note_retry(report)
             self._reports.pop(report.nodeid, None)
             return
         reports = self._reports.setdefault(report.nodeid, [])
@@ -135,11 +156,13 @@ class Cases:
                 details = {"message": _skip_reason(decisive)}
             if first_failure and decisive.skipped:
                 outcome, details = "failed", first_failure  # only a pass makes up for a failure
-            elif outcome == "passed" and (first_failure or nodeid in self._retried):
-                details = first_failure or details
+            elif outcome == "passed" and (earlier := first_failure or self._retried.get(nodeid)):
+                details = earlier
                 details["flaky"] = True
         else:
             return  # set up and torn down, but not run
+        self._retried.pop(nodeid, None)
+        self._unreported.pop(nodeid, None)
         seconds = sum(report.duration for report in reports if not is_subtest(report))
         details["seconds"] = round(seconds, 6)
         if recorded := reports[-1].user_properties:

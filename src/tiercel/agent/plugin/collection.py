@@ -23,7 +23,7 @@ from .markers import ProjectMarkers
 from .options import GivenOptions
 
 if TYPE_CHECKING:
-    from ..protocol import PytestSettings
+    from ..protocol import Collected, PytestSettings
 
 
 class Collection:
@@ -43,15 +43,22 @@ class Collection:
         self.kind = ""
         self.files: dict[str, bool] = {}
         """Each file that has a collector, and whether it is a test file rather than, say, a source with doctests."""
+        self.own_files: set[str] = set()
+        """Those that the result is for. Empty if that is all of the project's."""
+        self.is_postponed = False
+        """Whether `claim` will say which files the result is for."""
+        self._has_reported = self._is_filtered = False
         self.only_listed = False
         self.ended_at = 0.0
 
-    def narrow(self, config: pytest.Config, given: GivenOptions, file: str | None) -> None:
-        """Makes pytest collect from the project's paths, and of those only `file` if there is one."""
-        self._given = given
+    def narrow(self, config: pytest.Config, given: GivenOptions, files: list[str]) -> None:
+        """Makes pytest collect from the project's paths, and of those only `files` if there are any."""
+        self._given, self.own_files = given, set(files)
         config.args = _starts(config, self._settings, given)
-        if file:
-            route = frozenset(map(str, (Path(file), *Path(file).parents)))
+        if len(files) > 1:  # as when each has a session, a file that is broken stops no other
+            config.option.continue_on_collection_errors = True
+        if files:
+            route = frozenset(str(path) for file in files for path in (Path(file), *Path(file).parents))
             if not config.getoption("pyargs"):
                 config.args = [start for start in config.args if str(_path(config, start)) in route]
             self._is_off_route = lambda path: str(path) not in route
@@ -106,24 +113,36 @@ class Collection:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, Any, None]:
         yield
-        if self._given is None:
-            return
         self.ended_at = monotonic()
+        if self._given and not self.is_postponed:
+            self._record.write(self._collected(session, session.items, self.files))
+
+    def claim(self, session: pytest.Session, files: list[str] | None, unforked: str = "") -> None:
+        """Makes these files a part of the result; with None, all of the job's. The first has those without tests."""
+        own = set(files or self.own_files)
+        if not self._has_reported:
+            own |= self.own_files - {str(item.path) for item in session.items}
+        items = [item for item in session.items if files is None or str(item.path) in own]
+        event = self._collected(session, items, {path: self.files[path] for path in own & self.files.keys()})
+        self.own_files = own | self.own_files if unforked else own
+        self._record.write(event | {"claimed": sorted(map(self._cases.relative, own)), "unforked": unforked})
+        self._has_reported, self._deselected, self._unclaimed = True, 0, []
+
+    def _collected(self, session: pytest.Session, items: list[pytest.Item], files: dict[str, bool]) -> Collected:
+        assert self._given
         relative = self._cases.relative
-        self._record.write(
-            {
-                "event": "collected",
-                "worker": self._worker,
-                "ids": self._cases.expect(session.items) if self.kind == "run" else [],
-                "files": {relative(path): is_test_file for path, is_test_file in self.files.items()},
-                "fruitful": [relative(path) for path in self._files_with_tests],
-                "deselected": self._deselected,
-                "ignored": not session.config.args,
-                "filtered": bool(self._settings["grep"])
-                or self._given.leave_tests_out(session.config, self._deselected),
-                "unclaimed": self._unclaimed,
-            }
-        )
+        self._is_filtered |= self._given.leave_tests_out(session.config, self._deselected)
+        return {
+            "event": "collected",
+            "worker": self._worker,
+            "ids": self._cases.expect(items) if self.kind == "run" else [],
+            "files": {relative(path): is_test_file for path, is_test_file in files.items()},
+            "fruitful": [relative(path) for path in self._files_with_tests if path in files or not self.is_postponed],
+            "deselected": self._deselected,
+            "ignored": not session.config.args,
+            "filtered": self._is_filtered or bool(self._settings["grep"]),
+            "unclaimed": self._unclaimed,
+        }
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool | None:

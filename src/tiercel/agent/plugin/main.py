@@ -6,9 +6,10 @@ import os
 import sys
 import traceback
 from collections.abc import Generator, Iterator
+from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
@@ -21,20 +22,26 @@ from . import assertions, cases, importing, markers, options, pytest_cov, termin
 from .collection import Collection, usual_starts
 from .failures import FailFast, Retries
 from .guards import LoopbackOnly, SecretIds
+from .workers import NamedWorker, WorkerProcesses
 
 if TYPE_CHECKING:
-    from ..protocol import AskedOptions, PytestJob, PytestSettings, Refused
+    from ..protocol import AskedOptions, PytestJob, PytestSettings, Refused, RunTests
+    from .junit import JUnitElements
+    from .whole import WholeSession
 
 
 class SessionPlugin:
     """pytest is configured before the job is known, so that the process can be forked for each job."""
 
-    def __init__(self, inbox: str, run: str, settings: PytestSettings, worker: str = "") -> None:
+    def __init__(
+        self, inbox: str, run: str, settings: PytestSettings, worker: str = "", whole: WholeSession | None = None
+    ) -> None:
         """`worker` is the name of this pytest-xdist worker, or empty in the main process."""
         self._record = Record(inbox)
         self._run = run
         self._settings = settings
         self._worker = worker
+        self._whole = whole
         self._cases = cases.Cases(self._record, settings, worker)
         self._collection = Collection(self._record, self._cases, settings, worker)
         self._fail_fast = FailFast(inbox, self._cases)
@@ -43,20 +50,68 @@ class SessionPlugin:
         self._parser: pytest.Parser
         self._given: options.GivenOptions
         self._asked: AskedOptions = {}
+        self._junit: JUnitElements | None = None
         self._refusal: Refused | None = None
         self._rcfile: str | None = None
         self._began = 0.0
         self._workers = self._assertions = 0
         self._stopped = self._quit = False
         self.has_begun = False
+        self.changed_status = 0
+        """The exit code that a hook gave the session as it finished, if any did."""
         self.descriptor: int | None = None
         """That of the record, which stays open from `begin` on."""
+        self.test_files = self._collection.files
+        self.claim, self.note = self._collection.claim, self._record.write
         assertions.start_counting()
+
+    def end_start_up(self) -> None:
+        if self._whole:
+            self._whole.end_start_up()
+
+    def postpone_collected(self) -> None:
+        """For a job whose files run apart. `claim` then says which of them each result is for."""
+        self._collection.is_postponed = True
 
     def begin(self, job: PytestJob, config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
         """Called just before collection, or with no `config` if pytest did not get that far."""
-        self.has_begun, self._began = True, monotonic()
         self._collection.kind = job["kind"]
+        self._write_begin(job, config, warm_up, unforked)
+        if config and self._asked.get("junit") and job["kind"] == "run":
+            from .junit import JUnitElements
+
+            self._junit = JUnitElements(config, self._record, partial(self._cases.id_from, config.rootpath))
+            config.pluginmanager.register(self._junit)
+        if config is None or self._workers:  # pytest-xdist's controller leaves the rest to its workers
+            return
+        files = job["files"] if job["kind"] == "run" else []
+        config.pluginmanager.register(self._cases)
+        terminal.start_section(config, job["name"])
+        self._collection.narrow(config, self._given, files)
+        if files or job["kind"] != "run":
+            config.pluginmanager.register(options.SharedCache(config, lambda path: path in self._collection.own_files))
+        if self._whole:
+            self._whole.kind = job["kind"]
+        if job["kind"] == "run":
+            self._prepare_to_run(job, config)
+
+    def begin_again(self, job: PytestJob, config: pytest.Config) -> None:
+        """For the next file of a session that has collected them all."""
+        self._write_begin(job, config, 0.0, None)
+        self._collection.ended_at, self._cases.first_setup = self._began, 0.0
+        self._warnings.groups.clear()
+        if self._junit:
+            self._junit.forget()
+        terminal.start_section(config, job["name"])
+        assertions.begin(self._record.inbox)
+
+    def hand_back(self, config: pytest.Config) -> NoReturn:
+        """Ends the session before its first test."""
+        terminal.expect_exit(config)
+        pytest.exit("this file will share its session fixtures with others", 0)
+
+    def _write_begin(self, job: PytestJob, config: pytest.Config | None, warm_up: float, unforked: str | None) -> None:
+        self.has_begun, self._began = True, monotonic()
         self.descriptor = self._record.keep_open()
         self._record.write(
             {
@@ -71,29 +126,21 @@ class SessionPlugin:
                 "asked": self._asked,
             }
         )
-        if config is None or self._workers:  # pytest-xdist's controller leaves the rest to its workers
-            return
-        file = job["file"] if job["kind"] == "run" else None
-        config.pluginmanager.register(self._cases)
-        terminal.start_section(config, job["name"])
-        self._collection.narrow(config, self._given, file)
-        if file or job["kind"] != "run":
-            config.pluginmanager.register(options.SharedCache(config, file))
-        if job["kind"] == "run":
-            self._prepare_to_run(config)
 
-    def _prepare_to_run(self, config: pytest.Config) -> None:
+    def _prepare_to_run(self, job: RunTests, config: pytest.Config) -> None:
         register = config.pluginmanager.register
         if not getattr(config.option, "disable_warnings", False):
             register(self._warnings)
         register(cases)  # for its fixture
-        assertions.follow_forks(self._record.inbox)
+        assertions.begin(self._record.inbox)
         if self._settings["retries"]:
             register(Retries(self._cases, self._settings["retries"]))
         if self._settings["fail_fast"]:
             register(self._fail_fast)
-        if not self._worker:
-            options.pose_as_worker(config)
+        if identity := job.get("worker"):
+            register(NamedWorker(config, identity))
+        if self._whole:
+            self._whole.is_tied, self._whole.is_spread = job.get("tied", False), bool(identity)
 
     def end(self, code: int) -> int:
         """Takes pytest's exit code, and returns the process's."""
@@ -104,6 +151,7 @@ class SessionPlugin:
         elif self._collection.only_listed:
             code = 0  # whatever the user's hooks make of a session that ran no test
         collected = self._collection.ended_at or self._began
+        one_session = self._whole.finish() if self._whole else None
         self._record.write(
             {
                 "event": "end",
@@ -119,6 +167,7 @@ class SessionPlugin:
                 "assertions": self._assertions,
                 "warnings": list(self._warnings.groups.values()),
                 "properties": cases.suite_properties(),
+                "one_session": one_session,
             }
         )
         return code
@@ -127,6 +176,8 @@ class SessionPlugin:
         """The first hook that a plugin gets, before any plugin or conftest.py of the user's is imported."""
         self._parser = parser
         pluginmanager.register(self._collection)
+        if self._settings["workers"] and not self._worker:
+            pluginmanager.register(WorkerProcesses(self._record))
         if self._settings["loopback"]:
             pluginmanager.register(LoopbackOnly(self._record.inbox))
         if not pytest_cov.is_installed():  # `--cov` in `addopts` must not need it, since its work is Tiercel's
@@ -172,11 +223,6 @@ class SessionPlugin:
     def pytest_xdist_setupnodes(self) -> None:
         self._workers = len(self._settings["workers"])
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any, error: object) -> None:
-        if error:
-            self._record.write({"event": "crash", "worker": node.gateway.id, "message": str(error)})
-
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._stopped |= type(excinfo.value).__module__.partition(".")[0] == "xdist"  # at its --maxfail
         self._quit |= getattr(excinfo.value, "msg", None) == "Quitting debugger"
@@ -184,9 +230,9 @@ class SessionPlugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         self._stopped |= bool(session.shouldfail or session.shouldstop)
-        if not self._worker:
-            options.stop_posing(session.config)
+        status = session.exitstatus
         yield
+        self.changed_status = int(session.exitstatus) if session.exitstatus != status else 0
         if self._collection.kind == "run":
             test_files = {file for file, is_test in self._collection.files.items() if is_test}
             self._assertions = assertions.executed(session.config, test_files, self._record.inbox)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -39,13 +39,6 @@ _LEFT_TO_TIERCEL = {
     "cov_report": "--cov-report is left to Tiercel. Give --coverage-report before `--`.",
     "cov_append": "--cov-append is left to Tiercel. `tiercel merge` joins runs.",
 }
-# Options with which a plugin writes one file for a whole session.
-_SESSION_REPORTS = {
-    "htmlpath": "--html", "report_log": "--report-log", "json_report": "--json-report", "csv_path": "--csv",
-    "md_report_output": "--md-report-output", "excelpath": "--excelreport", "nunit_xmlpath": "--nunit-xml",
-    "benchmark_json": "--benchmark-json", "clean_alluredir": "--clean-alluredir", "ctrf": "--ctrf",
-    "cucumber_json_path": "--cucumberjson", "store_durations": "--store-durations",
-}  # fmt: skip
 
 
 class GivenOptions:
@@ -113,48 +106,30 @@ def take_over(config: pytest.Config, given: GivenOptions, workers: int) -> Asked
         option.maxprocesses, option.maxworkerrestart, option.looponfail = None, "0", False
         option.distload = option.distload and workers > 1
         option.dist = "load" if option.dist == "each" else option.dist
-    junit, option.xmlpath = getattr(option, "xmlpath", None), None
+    if junit := getattr(option, "xmlpath", None):
+        option.xmlpath = os.devnull
+    suite = config.getini("junit_suite_name") if junit else "pytest"
     return {
         "junit": os.path.abspath(os.path.expanduser(os.path.expandvars(junit))) if junit else None,
+        "junit_suite": None if suite == "pytest" else suite,
         "python_files": list(config.getini("python_files")),
         "doctests": bool(getattr(option, "doctestmodules", None)),
-        "session_report": _session_report(config),
     }
 
 
-def _session_report(config: pytest.Config) -> str | None:
-    if hasattr(config.option, "log_file") and (config.option.log_file or config.getini("log_file")):
-        return "log_file"
-    return next((flag for name, flag in _SESSION_REPORTS.items() if getattr(config.option, name, None)), None)
-
-
-def pose_as_worker(config: pytest.Config) -> None:
-    """Makes fixtures see a pytest-xdist worker. It comes after configuration, so no plugin waits for a controller."""
-    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
-        config.workerinput = {  # type: ignore[attr-defined]
-            "workerid": worker,
-            "workercount": int(os.environ["PYTEST_XDIST_WORKER_COUNT"]),
-            "testrunuid": os.environ["PYTEST_XDIST_TESTRUNUID"],
-        }
-        config.workeroutput = {}  # type: ignore[attr-defined]
-
-
-def stop_posing(config: pytest.Config) -> None:
-    vars(config).pop("workerinput", None)
-
-
 class SharedCache:
-    """Keeps `--last-failed` true, though the sessions of a project share pytest's cache and each runs one file."""
+    """Keeps `--last-failed` true, though the sessions of a project share pytest's cache and each runs a few files."""
 
-    def __init__(self, config: pytest.Config, file: str | None) -> None:
-        self._file = file
-        self._own: set[str] = set()
+    def __init__(self, config: pytest.Config, owns: Callable[[str], bool]) -> None:
+        """`owns` tells the paths of the files that this session is for."""
+        self._owns = owns
+        self._paths: dict[str, str] = {}
         if not config.getoption("newfirst", False):  # the only option that reads them
             pytest_internals.skip_list_of_ids(config)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        if isinstance(collector, pytest.File) and str(collector.path) == self._file:
-            self._own.add(collector.nodeid)
+        if isinstance(collector, pytest.File):
+            self._paths[collector.nodeid] = str(collector.path)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -163,5 +138,6 @@ class SharedCache:
         before = cache.get(_LAST_FAILED, {}) if cache else {}
         yield
         if cache and (after := cache.get(_LAST_FAILED, {})) != before:
-            others = {id: True for id in before if id.partition("::")[0] not in self._own}
-            cache.set(_LAST_FAILED, others | {id: True for id in after if id.partition("::")[0] in self._own})
+            own = {id for id, path in self._paths.items() if self._owns(path)}
+            others = {id: True for id in before if id.partition("::")[0] not in own}
+            cache.set(_LAST_FAILED, others | {id: True for id in after if id.partition("::")[0] in own})

@@ -52,8 +52,8 @@ class _Worker:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, Any, None]:
-        self._plugin.begin({"kind": "run", "name": "", "file": None, "preload": []}, session.config, 0.0, "")
+        self._plugin.begin({"kind": "run", "name": "", "files": []}, session.config, 0.0, "")
         yield
 
     def pytest_unconfigure(self) -> None:
-        self._plugin.end(0)
+        self._plugin.end(self._plugin.changed_status)

@@ -1,70 +1,86 @@
-"""Whether a warmed-up pytest can be forked for each test file, with no test able to tell.
+"""Whether a pytest that has warmed up can be forked for each test file, with no test able to tell.
 
-It can if warming up changed nothing but its own memory. What it made elsewhere (a thread, a connection, a file,
-a server) would be missing in a fork, or shared between forks, or taken down by the first for all the others.
+It can if it has changed nothing but its own memory, and that holds nothing which belongs to one process. A thread would
+be missing in a fork. A connection, a file or a server would be shared, or taken down by the first for all the others.
 """
 
 from __future__ import annotations
 
-import gc
 import os
 import random
 import signal
 import sys
 import tempfile
 import threading
-import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from os import _exit, listdir, readlink
+from types import FrameType
 from typing import Any
 
 import pytest
 
 from .. import audit, log
-from ..children import Measurement
-from ..observer.real_os import inode
+from ..compat.pytest_frames import is_pytest
+from ..observer.look import is_users
+from ..observer.real_os import inode, stand_in
+from ..observer.seen import AGENT, module_of
+from ..writes import Writes
+from .newness import Forker, Freezer, is_standard
 
-_WRITES = {"os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.link", "os.symlink", "os.truncate", "open"}
 _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 _CONNECTS = {"socket.connect", "socket.sendto", "sqlite3.connect"}
 _ONLY_ASKING = frozenset({"ctypes.util", "platform", "uuid"})
 _FORK_AWARE_THREADS = frozenset({"jemalloc_bg_thd"})
-_AGENT = os.path.dirname(os.path.dirname(__file__))
 
 
 class Watch:
-    """Watches pytest warm up, for anything that rules out forking it."""
+    """Watches a process for anything that rules out forking it."""
 
-    def __init__(self, workspace: str, own: str) -> None:
+    def __init__(self, workspace: str, own: str, freezer: Freezer) -> None:
         """What is written below `own` is the agent's doing."""
-        self._workspace = workspace + os.sep
-        self._own = own
+        self.own = own
+        self.is_setting_up = True
+        """False while tests run. What they learn of their process is not kept for other files."""
+        self._workspace = workspace
         self._temp = tempfile.gettempdir()
         self._reason: str | None = None
+        self._has_connected = False
         self._harmless = {inode(os.devnull), inode("/dev/urandom"), *map(inode, _descriptors())}
-        self._random = random.getstate()
-        self._getpid = os.getpid
-        os.getpid = self._note_getpid
-        audit.listen(_WRITES | _STARTS | _CONNECTS, self._audit)
+        self._undo = undo = ExitStack()
+        self._forker = Forker(freezer, undo)
+        self._writes = Writes(self._temp, own)
+        undo.callback(self._writes.stop)
+        undo.callback(stand_in("getpid", self._note_getpid))
+        undo.callback(stand_in("urandom", self._note_urandom))
+        if hasattr(random, "_urandom"):  # the copy that `secrets` uses
+            undo.callback(stand_in("_urandom", self._note_urandom, random))
+        audit.listen(_STARTS | _CONNECTS, self._audit)
+        undo.callback(audit.forget, self._audit)
 
     def allow_standard_streams(self) -> None:
         """Called while pytest captures them, into files that it empties after each use."""
         self._harmless |= set(map(inode, (0, 1, 2)))
 
     def stop(self) -> None:
-        if os.getpid == self._note_getpid:
-            os.getpid = self._getpid
-        audit.forget(self._audit)
+        self._undo.close()
 
-    def objection(self, config: pytest.Config) -> str | None:
-        """What warming up did that rules out forking, if anything."""
-        if self._reason:
-            return self._reason
+    def objection(self, config: pytest.Config, record: int | None = None) -> str | None:
+        """Why forks could not each go on to an end of their own, if there is a reason."""
+        if reason := self.bond(record):
+            return reason
+        if self._has_connected:
+            return "it made a connection"
+        if path := self._writes.first_change():
+            return f"it wrote to {os.path.relpath(path)}"
         if file := self.users_hook(config, {"pytest_unconfigure", "pytest_sessionfinish"}):
             return f"{file} has a hook for the end of the session"
-        if os.listdir(self._temp):
-            return "it made a temporary file"
-        if kept := self.kept_open():
+        return "it made a temporary file" if os.listdir(self._temp) else None
+
+    def bond(self, record: int | None) -> str | None:
+        """What this process holds that a fork could not take along. `record` is the agent's own descriptor."""
+        if self._reason:
+            return self._reason
+        if kept := self.kept_open(record):
             return f"it keeps {kept} open"
         with open("/proc/self/maps", "rb") as maps:
             if b" rw-s " in maps.read():
@@ -85,26 +101,14 @@ class Watch:
         """A conftest or plugin of the workspace that has one of these hooks."""
         for plugin in config.pluginmanager.get_plugins():
             file = str(getattr(plugin, "__file__", ""))
-            if self._is_users(file) and not names.isdisjoint(dir(plugin)):
+            if is_users(file, self._workspace) and not names.isdisjoint(dir(plugin)):
                 return os.path.relpath(file, self._workspace)
         return None
 
     def fork(self) -> int:
-        state = random.getstate()
-        gc.freeze()  # or the child's collector would walk, and so copy, all of this process's memory
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
-            Measurement.own_fork = True
-            pid = os.fork()
-            Measurement.own_fork = False
-        self._reason = None
-        if pid == 0:
-            # Each test file gets fresh randomness, as a new process would, unless the warm-up chose a seed.
-            if state != self._random:
-                random.setstate(state)
-            legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
-            if legacy is not None and getattr(getattr(legacy, "_bit_generator", None), "_seed_seq", None) is not None:
-                legacy.seed()
+        reason = self._reason
+        pid = self._forker.fork()
+        self._reason = reason
         return pid
 
     def _has_threads(self) -> bool:
@@ -117,32 +121,30 @@ class Watch:
             os.waitpid(pid, 0)
         return _native_threads() > 1
 
-    def _is_users(self, file: str) -> bool:
-        return file.startswith(self._workspace) and "site-packages" not in file and not file.startswith(_AGENT)
+    def _note_getpid(self, *_: object) -> None:
+        module = module_of(sys._getframe(2))
+        is_harmless = is_standard(module) or is_pytest(module) or module.startswith((AGENT, "execnet."))
+        if self.is_setting_up and (not is_harmless or module == "multiprocessing.util"):
+            self._reason = self._reason or f"{module} read the process id"
 
-    def _note_getpid(self) -> int:
-        caller = sys._getframe(1)
-        if self._is_users(caller.f_code.co_filename):
-            self._reason = self._reason or "it read the process id"
-        return self._getpid()
+    def _note_urandom(self, *_: object) -> None:
+        """Every fork would have the same value. NumPy seeds its generators with `getrandbits`."""
+        frame: FrameType | None = sys._getframe(2)
+        asked = ""
+        while frame and is_standard(module := module_of(frame)) and "importlib" not in module:
+            asked, frame = frame.f_code.co_name, frame.f_back
+        if self.is_setting_up and frame and not is_standard(module):
+            is_kept = asked == "getrandbits" or is_users(frame.f_code.co_filename, self._workspace)
+            self._reason = self._reason or (f"{module} drew a random value from the system" if is_kept else None)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._reason:
-            return
-        if event in _STARTS:
+        if event in _CONNECTS:
+            self._has_connected |= arguments[0] != ":memory:"
+        elif not self._reason:
             frame: Any = sys._getframe()
             while frame and frame.f_globals.get("__name__") not in _ONLY_ASKING:
                 frame = frame.f_back
             self._reason = None if frame else "it started a process"
-        elif event in _CONNECTS:
-            self._reason = None if arguments[0] == ":memory:" else "it made a connection"
-        elif not isinstance(arguments[0], int):
-            path = os.fsdecode(arguments[0])
-            only_looks = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            if only_looks or (event == "os.mkdir" and os.path.isdir(path)):
-                return
-            if not (path.startswith((self._temp, self._own, os.devnull)) or "__pycache__" in path or ".pyc" in path):
-                self._reason = f"it wrote to {path}"
 
 
 def _descriptors() -> list[int]:

@@ -2,7 +2,8 @@
 
 It takes jobs from the runner one at a time and gives each to a child that it forks. Orphans of the tree become
 its own children, so nothing can leave the tree, and it ends them after each job. It ends the whole tree when
-the runner closes the channel, which also happens if the runner is killed.
+the runner closes the channel, which also happens if the runner is killed. If the keeper is killed, Linux kills its
+child's process group.
 `protocol.py` defines its requests and replies, and `tiercel/process/keeper.py` is the runner's end.
 """
 
@@ -17,12 +18,14 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import log
 from ..channel import Channel
-from ..processes import Descendants, adopt_orphans, execute, not_started
+from ..processes import Descendants, Lifeline, adopt_orphans, execute, not_started
 from ..record import LOG
+from ..termination import ask_to_save
 
 if TYPE_CHECKING:
     from ..protocol import Exited, Job, KeeperConfig, Ready, Reply, Request, RunCommand, Wake
@@ -107,6 +110,7 @@ def _observe(command: list[str], report: str) -> NoReturn:
     from ..syscalls.observation import Observation, end_as
 
     observation = Observation(lambda: execute(command), group=0)
+    Lifeline().tie(observation.pid)
     code = observation.wait(lambda number: os.killpg(observation.pid, number) if number == signal.SIGINT else None)
     if observation.has_survivors():  # as the keeper would, but while their last calls are still answered
         Descendants(os.getpid()).end(_GRACE)
@@ -121,7 +125,9 @@ class _Keeper:
         self._runner = runner
         self._serve = serve
         self._config = config
-        self._tree = Descendants(os.getpid())
+        is_pytest = config["session"] is not None
+        self._tree = Descendants(os.getpid(), *([partial(ask_to_save, config["inbox"])] if is_pytest else []))
+        self._lifeline = Lifeline()
         self._child: int | None = None
         self._link: Channel[Exited, Job] | None = None
         self._busy = self._interrupted = False
@@ -176,6 +182,7 @@ class _Keeper:
     def _wake_up(self, request: Wake) -> Channel[Job, Exited] | None:
         if (session := self._config["session"]) and (new := request["session"]):
             session["pytest"], session["fork"] = new["pytest"], new["fork"]
+            session["divided"], session["xdist"] = new["divided"], new["xdist"]
         else:
             from ..syscalls import observation  # noqa: F401 (once, and not in each child)
 
@@ -199,12 +206,14 @@ class _Keeper:
         if pid:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
             theirs.close()
+            self._lifeline.tie(pid)
             self._child, self._link = pid, ours
             return None
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         ours.close()
         self._runner.close()
+        self._lifeline.drop()
         os.close(self._signals)
         os.close(self._signals_inlet)
         if signal.SIGINT in signal.sigpending():
@@ -216,7 +225,7 @@ class _Keeper:
         if (exited := link.receive()) is None:
             self._hang_up()
         else:
-            self._finish(exited["code"])
+            self._finish(exited)
 
     def _hang_up(self) -> None:
         if self._link:
@@ -229,13 +238,13 @@ class _Keeper:
                 if ended[0] == self._child:
                     self._child = None
                     self._hang_up()
-                    self._finish(os.waitstatus_to_exitcode(ended[1]))
+                    self._finish({"kind": "exited", "code": os.waitstatus_to_exitcode(ended[1])})
 
-    def _finish(self, code: int) -> None:
-        self._tree.end(_GRACE, keep=self._child)
+    def _finish(self, exited: Exited) -> None:
+        self._tree.end(_GRACE, keep=[self._child, *exited.get("waiting", ())] if self._child else ())
         if self._busy:
             self._busy = False
-            self._runner.send({"kind": "exited", "code": code})
+            self._runner.send(exited)
 
     def _clear(self) -> None:
         # An idle child may have set something up that it now takes down. A busy one has lost its runner.

@@ -24,6 +24,7 @@ from ..record import VARIABLE
 if TYPE_CHECKING:
     from ..observer.seen import Seen
     from ..protocol import ChildConfig, Exited, KeeperConfig, PytestJob, Ready, SessionConfig
+    from .newness import Freezer
 
 
 class Unusable(Exception):
@@ -67,12 +68,13 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
             f"pytest {pytest.__version__} is too old: Tiercel needs {spelt(PYTEST)} or later. Raise its pin."
         )
     from . import warm  # noqa: F401 (imported once, here, for all forks)
+    from .newness import Freezer
 
-    gc.freeze()
+    (freezer := Freezer()).freeze()
     gc.enable()
     if keeper["rests"]:
         ready["users_module"] = next(iter(_users_files(session)), "")
-    return partial(_serve, keeper, session, ending), ready
+    return partial(_serve, keeper, session, ending, freezer), ready
 
 
 def _users_files(session: SessionConfig) -> list[str]:
@@ -124,11 +126,16 @@ class _Ending:
                 _exit(self.code)
 
 
-def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channel: Channel[PytestJob, Exited]) -> int:
+def _serve(
+    keeper: KeeperConfig, session: SessionConfig, ending: _Ending, freezer: Freezer, channel: Channel[PytestJob, Exited]
+) -> int:
     import pytest
 
     from ..plugin.main import SessionPlugin
+    from ..plugin.whole import Undividable, WholeSession
+    from ..plugin.workers import WithoutXdist
     from .forking import Watch
+    from .jobs import Jobs
     from .warm import Warm
 
     config, settings = _child_config(keeper, session), session["pytest"]
@@ -136,19 +143,24 @@ def _serve(keeper: KeeperConfig, session: SessionConfig, ending: _Ending, channe
     dump_stacks(config)
     if ending.measurement:
         ending.measurement.follow_children()
-    plugin = SessionPlugin(keeper["inbox"], keeper["run"], settings)
+    whole = WholeSession(settings["workspace"], keeper["scratch"]) if session["divided"] else None
+    plugin = SessionPlugin(keeper["inbox"], keeper["run"], settings, whole=whole)
+    jobs = Jobs(channel)
     # A warm parent empties the files behind its streams, so it must not have the runner's.
     may_fork = session["fork"] and sys.platform == "linux" and not keeper["streams"]
-    watch = Watch(settings["workspace"], keeper["scratch"]) if may_fork else None
-    warm = Warm(channel, plugin, ending.measurement, watch)
+    watch = Watch(settings["workspace"], keeper["scratch"], freezer) if may_fork else None
+    warm = Warm(jobs, plugin, ending.measurement, watch)
+    plugins = [warm, plugin, *filter(None, [whole]), *([] if session["xdist"] else [WithoutXdist()])]
     arguments = settings["arguments"]
     sys.argv = [os.path.join(os.path.dirname(sys.executable), "pytest"), *arguments]
     try:
-        code = int(pytest.main(arguments, plugins=[warm, plugin]))
+        code = int(pytest.main(arguments, plugins=plugins))
+    except Undividable:
+        code = 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if warm.finish():
         code = plugin.end(code)
     if warm.may_leave_abruptly():
-        ending.code, ending.pid = code, warm.pid
+        ending.code, ending.pid = code, os.getpid()
     return code

@@ -122,7 +122,7 @@ def end_with_parent(number: int = signal.SIGKILL) -> None:
 def end_as(code: int) -> NoReturn:
     """Ends this process with that exit code, or by that signal."""
     if code < 0:
-        seccomp.prctl(_PR_SET_DUMPABLE, 0)  # the command has left its own core file
+        seccomp.prctl(seccomp.PR_SET_DUMPABLE, 0)  # the command has left its own core file
         with suppress(OSError, ValueError):
             signal.signal(-code, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})

@@ -107,7 +107,15 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on aarch64
     "file_setattr": (469, 469),
 }
 
+STARTING: dict[str, tuple[int, int | None]] = {
+    "clone": (56, 220),
+    "fork": (57, None),
+    "vfork": (58, None),
+    "clone3": (435, 435),
+}
+"""The calls that start a process or a thread. Observing allows them."""
 
-def numbers(machine: str) -> dict[str, int]:
+
+def numbers(machine: str, calls: dict[str, tuple[int, int | None]] = _NUMBERS) -> dict[str, int]:
     column = list(ARCHITECTURES).index(machine)
-    return {name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None}
+    return {name: number for name, row in calls.items() if (number := row[column]) is not None}

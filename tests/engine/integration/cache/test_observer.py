@@ -98,6 +98,7 @@ def test_an_edit_outside_the_workspace_that_keeps_size_and_time_is_not_hidden_by
     workspace.add_file("shop:unit", "import library\ndef test_it(): assert library.VALUE == 1", "test_library.py")
     workspace.add_file("shop:unit", "import plugin\ndef test_it(): assert plugin.VALUE == 1", "test_plugin.py")
     workspace.write("tests/conftest.py", "import pytest\npytest.register_assert_rewrite('plugin')")
+    workspace.table('[tool.pytest.ini_options]\naddopts = "-p no:schemathesis"')  # it would need one session
 
     for value, expected in ((1, set()), (2, {"library", "plugin"})):
         for module in (tmp_path / "library.py", tmp_path / "plugin.py"):

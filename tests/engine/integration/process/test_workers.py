@@ -92,11 +92,11 @@ def test_batches_of_one_order_run_at_once_and_the_next_order_waits(workspace):
             "import threading; T = threading.Timer(99, print); T.daemon = True; T.start(); ok = T.is_alive",
             "thread",
         ),
-        ("import tempfile, os; D = tempfile.mkdtemp(); ok = lambda: not os.rmdir(D)", "temporary file"),
-        ("import os; open('made', 'w').close(); ok = lambda: not os.remove('made')", "wrote to made"),
-        ("F = open(__file__); ok = F.read", "conftest.py open"),
+        ("import tempfile, os; D = tempfile.mkdtemp(); ok = lambda: os.path.isdir(D)", "temporary file"),
+        ("import os; open('made', 'w').close(); ok = lambda: os.path.exists('made')", "wrote to made"),
+        ("F = open(__file__); ok = lambda: F.read(1)", "conftest.py open"),
         ("import os; PID = os.getpid(); ok = lambda: PID == os.getpid()", "process id"),
-        ("import mmap; M = mmap.mmap(-1, 1)\ndef ok(): M[0] += 1; return M[0] == 1", "shared memory"),
+        ("import mmap; M = mmap.mmap(-1, 1); ok = lambda: M[0] == 0", "shared memory"),
         (
             "import subprocess; P = subprocess.Popen(['sleep', '99']); ok = lambda: P.poll() is None",
             "process",
@@ -104,7 +104,7 @@ def test_batches_of_one_order_run_at_once_and_the_next_order_waits(workspace):
     ],
     ids=["thread", "temp", "write", "open", "pid", "mmap", "child"],
 )
-def test_what_a_conftest_sets_up_is_each_test_files_own(workspace, conftest, reason):
+def test_a_start_up_that_leaves_anything_outside_its_memory_is_not_forked(workspace, conftest, reason):
     workspace.write("tests/shop/unit/conftest.py", conftest)
     for _ in range(2):
         workspace.add_test("shop:unit", "import conftest; assert conftest.ok()")
@@ -124,18 +124,6 @@ def test_test_files_get_fresh_randomness_unless_it_was_seeded(workspace, conftes
     workspace.tiercel("test", "--no-coverage")
 
     assert len(list(workspace.root.glob("drawn-*"))) == distinct
-
-
-@pytest.mark.slow
-def test_slow_session_set_up_for_each_file_names_the_setting(workspace):
-    workspace.write(
-        "tests/conftest.py",
-        "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef db(): time.sleep(1.1)",
-    )
-    for _ in range(4):
-        workspace.add_test("shop:unit", "pass")
-
-    assert 'isolation = "project"' in workspace.tiercel("test", "--no-coverage").stdout
 
 
 def test_two_runs_at_once_have_their_own_workers_and_both_are_right(workspace):

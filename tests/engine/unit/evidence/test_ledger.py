@@ -65,7 +65,7 @@ def lines_of(events):
 
 
 def ledger_for(folder, **changed):
-    expected = {"run": RUN, "piece": FILE, "owns": lambda file: True, "file": FILE, "strict_children": True}
+    expected = {"run": RUN, "piece": FILE, "owns": lambda file: True, "files": [FILE], "strict_children": True}
     return Ledger(Expectation(run_folder=folder, **expected | changed), Allowance())
 
 
@@ -126,7 +126,7 @@ def test_exit_code_1_fails_the_session_though_every_case_passed(judge):
         (session(*BOTH, begin()), "started twice"),
         (session(*BOTH, end()), "out of order"),
         (session(*BOTH, end("gw1")), "out of order"),
-        (session(*BOTH, {"event": "crash", "worker": "gw1", "message": ""}), "gw1 did not finish"),
+        (session(*BOTH, {"event": "crash", "worker": "gw1", "code": 0}), "gw1 did not finish"),
         (session(*BOTH, copies=["shop from elsewhere"]), "imported shop from elsewhere"),
         (session(*BOTH, exit=1), "exited with code 0 after pytest had ended with 1"),
         (session(*BOTH, {"event": "refused", "usage": True, "message": "no such flag"}), "no such flag"),
@@ -223,7 +223,7 @@ def test_a_record_that_the_release_wrote_is_accepted(tmp_path, name):
     lines = (tmp_path / RECORD).read_bytes().splitlines(keepends=True)
     (began,) = (event for event in map(json.loads, lines) if event["event"] == "begin")
 
-    result = judge_lines(tmp_path, lines, run=began["run"], piece=began["piece"], file=None, measured=False)
+    result = judge_lines(tmp_path, lines, run=began["run"], piece=began["piece"], files=(), measured=False)
 
     assert result.status == "passed"
 

@@ -1,0 +1,158 @@
+"""A session fixture is set up once for each worker, unless nobody could tell that it is repeated."""
+
+import json
+
+import pytest
+
+from support.sessions import LOG, TWO_WORKERS, logged, sessions
+
+APART = ["test_1.py", "test_2.py", "test_3.py", "test_4.py"]
+TOGETHER = ["+".join(APART)]
+THREAD = "import threading\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()"
+PARTS = "".join(f"def part_{number}():\n    return {number}\n\n\n" for number in range(1, 5))
+
+
+def fixture(workspace, body, arguments="", autouse=True):
+    decorator = f"@pytest.fixture(scope='session', autouse={autouse})"
+    lines = "".join(f"    {line}\n" for line in body.splitlines())
+    workspace.write("tests/conftest.py", f"import os, time, pytest\n{LOG}\n{decorator}\ndef db({arguments}):\n{lines}")
+
+
+def add_files(workspace, extra="pass", arguments=""):
+    workspace.write("src/shop/parts.py", PARTS)
+    for number in range(1, 5):
+        body = f"    assert part_{number}() == {number}\n    {extra}\n"
+        workspace.add_file("shop:unit", f"from shop.parts import *\ndef test_{number}({arguments}):\n{body}")
+
+
+def test_a_slow_one_is_shared_and_an_edit_still_reruns_only_its_file(workspace):
+    fixture(workspace, "time.sleep(0.2)\nyield time.time()")
+    add_files(workspace, "record_property('made', db)", "db, record_property")
+
+    run = workspace.tiercel("test")
+    covered = workspace.coverage("src/shop/parts.py")
+    workspace.write("src/shop/parts.py", PARTS.replace("return 3", "return 0"))
+    again = workspace.tiercel("test")
+
+    pieces = json.loads((run.folder / "results/batch-001.json").read_text())["pieces"]
+    assert len({str(case["properties"]) for piece in pieces for case in piece.get("cases", ())}) == 1
+    assert (sessions(run), run.last_line, covered["missing_lines"]) == (APART, "4 passed, 0 failed, 0 skipped", [])
+    assert sessions(again) == ["test_1.py*", "test_2.py*", "test_3.py", "test_4.py*"]
+    assert again.last_line == "3 passed, 1 failed, 0 skipped"
+
+
+@pytest.mark.slow
+def test_a_quick_one_without_effects_leaves_each_file_to_itself(workspace):
+    fixture(workspace, "yield []")
+    add_files(workspace, "db.append(1); assert db == [1]", "db")
+    workspace.tiercel("test")
+    workspace.write("tests/shop/unit/test_1.py", "def test_new(): pass")
+
+    assert sessions(workspace.tiercel("test")) == ["test_1.py", "test_2.py*", "test_3.py*", "test_4.py*"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "events", "results"),
+    [
+        ("log('up')", ["up"], APART),
+        ("log('up')\nyield\nlog('down')", ["up", "down"], TOGETHER),
+        ("yield\nlog('down')", ["down"], TOGETHER),
+        ("os.system('echo up >> log')", ["up"], TOGETHER),
+        ("import ctypes\nyield\nctypes.CDLL(None).system(b'echo down >> log')", ["down"], TOGETHER),
+        (f"log('up')\n{THREAD}", ["up"], TOGETHER),
+        ("log('up')\nimport socket\nyield socket.socketpair()", ["up"], TOGETHER),
+        ("log('up')\nyield os.getpid()", ["up"], TOGETHER),
+        ("import atexit\nlog('up')\natexit.register(log, 'down')", ["up", "down"], TOGETHER),
+    ],
+    ids=["write", "both", "teardown", "child", "native", "thread", "socket", "pid", "atexit"],
+)  # fmt: skip
+def test_one_with_an_effect_is_set_up_and_torn_down_once(workspace, body, events, results):
+    fixture(workspace, body)
+    add_files(workspace)
+
+    run = workspace.tiercel("test")
+
+    assert (run.last_line, logged(workspace), sessions(run)) == ("4 passed, 0 failed, 0 skipped", events, results)
+    assert workspace.coverage("src/shop/parts.py")["missing_lines"] == []
+
+
+@pytest.mark.slow
+def test_each_worker_sets_it_up_once(workspace):
+    workspace.table(TWO_WORKERS)
+    fixture(workspace, "log(os.environ['TIERCEL_WORKER'])")
+    add_files(workspace)
+
+    assert workspace.tiercel("test").exit_code == 0
+    events = logged(workspace)
+    assert len(events) == len(set(events)) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def test_a(): pass\ndef test_b(db): pass",
+        "@pytest.fixture\ndef own(request): request.getfixturevalue('db')\ndef test_a(own): pass\ndef test_b(): pass",
+    ],
+    ids=["named by a later test", "asked for while running"],
+)
+def test_one_that_only_some_files_need_is_set_up_once(workspace, text):
+    fixture(workspace, "log('up')", autouse=False)
+    for each in ("def test_a(): pass", text, "def test_a(): pass", text, text):
+        workspace.add_file("shop:unit", each)
+
+    run = workspace.tiercel("test")
+
+    assert (run.last_line, logged(workspace)) == ("8 passed, 0 failed, 0 skipped", ["up"])
+    assert len(sessions(run)) == 5
+
+
+@pytest.mark.slow
+def test_its_temporary_files_last_for_every_file(workspace):
+    fixture(workspace, "(path := tmp_path_factory.mktemp('db') / 'a').write_text('1')\nyield path", "tmp_path_factory")
+    add_files(workspace, "assert db.read_text() == '1'", "db, tmp_path")
+
+    run = workspace.tiercel("test")
+
+    assert (run.last_line, sessions(run)) == ("4 passed, 0 failed, 0 skipped", APART)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [("def test_it(): assert 0", "failed"), ("import missing", "failed"), ("def test_it(): os._exit(0)", "error")],
+    ids=["failure", "import", "exit"],
+)
+def test_a_file_that_fails_costs_no_other_its_result(workspace, number, text, status):
+    fixture(workspace, "log('up')")
+    add_files(workspace)
+    workspace.add_file("shop:unit", text, f"test_{number}.py")
+
+    run = workspace.tiercel("test")
+
+    assert (run.statuses, run.last_line) == ({"shop:unit": status}, "3 passed, 1 failed, 0 skipped")
+
+
+@pytest.mark.slow
+def test_a_teardown_that_fails_is_reported(workspace):
+    fixture(workspace, "time.sleep(0.2)\nyield\nraise OSError('leak')")
+    add_files(workspace)
+
+    run = workspace.tiercel("test")
+
+    assert run.last_line == "3 passed, 1 failed, 0 skipped" and "OSError: leak" in run.stdout
+
+
+@pytest.mark.slow
+def test_a_start_up_that_cannot_be_forked_is_paid_for_by_a_group(workspace):
+    workspace.write("tests/conftest.py", f"import time\n{THREAD}")
+    add_files(workspace)
+
+    run = workspace.tiercel("test", "--diagnose")
+
+    assert sessions(run) == TOGETHER and "runs files in groups: it started a thread" in run.stdout
+    assert sessions(workspace.tiercel("test")) == [f"{TOGETHER[0]}*"]
+    workspace.add_test("shop:unit", "pass")
+    assert sessions(workspace.tiercel("test")) == [f"{TOGETHER[0]}*", "test_5.py"]

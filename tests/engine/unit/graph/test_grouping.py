@@ -1,0 +1,51 @@
+"""Which test files share a session."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from tiercel.tasks.grouping import Grouping
+
+
+def take_all(grouping, paths):
+    return [unit for path in paths if (unit := grouping.take(path))]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_file_is_handed_out_once_and_tied_files_together(seed):
+    chance = random.Random(seed)
+    sizes = {f"test_{number}": chance.choice([0, 500, 90_000]) for number in range(chance.randint(1, 30))}
+    paths = chance.sample(list(sizes), len(sizes))
+    tied = [group for group in (paths[:2], paths[2:5]) if group and chance.random() < 0.5]
+    seconds = {path: chance.random() for path in sizes if chance.random() < 0.5}
+    grouping = Grouping(sizes, seconds, tied, workers=chance.randint(1, 4), start_up=chance.choice([0, 0, 0.1, 3]))
+
+    units = []
+    for path in chance.sample(paths, len(paths)):
+        if unit := grouping.take(path):
+            if unit.paths == [path] and not unit.tied and chance.random() < 0.1:
+                grouping.note_trials({"db": False})
+                unit = grouping.take_again(path)
+            assert path in unit.paths
+            grouping.note_duration(unit.paths, chance.random(), chance.random())
+            units.append(unit)
+
+    assert Counter(path for unit in units for path in unit.paths) == Counter(paths)
+    assert sorted(unit.paths for unit in units if unit.tied) == sorted(tied)
+
+
+def test_groups_are_just_large_enough_to_pay_for_their_start_up():
+    sizes = {f"test_{number}": 100 for number in range(40)}
+
+    units = take_all(Grouping(sizes, dict.fromkeys(sizes, 1.0), [], workers=1, start_up=2.0), sizes)
+
+    assert [len(unit.paths) for unit in units] == [10] * 4
+
+
+def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
+    sizes = {f"test_{number}": 100 for number in range(9)}
+    grouping = Grouping(sizes, {}, [], workers=3, start_up=0)
+    grouping.note_trials({"db": False})
+
+    assert [(len(unit.paths), unit.apart) for unit in take_all(grouping, sizes)] == [(3, True)] * 3

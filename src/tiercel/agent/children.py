@@ -118,6 +118,10 @@ class Measurement:
         """For the agent's own fork, which is to save the data that its parent announced."""
         self._pid = getpid()
 
+    def hand_over(self) -> None:
+        """For the parent of that fork, which has nothing more to save."""
+        self._name = None
+
     def announce_child(self, command: str) -> None:
         self._is_child = True
         try:

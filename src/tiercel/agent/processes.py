@@ -35,15 +35,16 @@ class Lifeline:
 
         self._ends = os.pipe()
         for end in self._ends:
-            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+            with log.suppress(OSError):  # an emulated kernel may lack this
+                fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
     def tie(self, group: int) -> None:
         """Takes the place of any earlier group."""
         import fcntl
 
         for end in self._ends:
-            with log.suppress(ProcessLookupError):
+            with log.suppress(OSError):
                 fcntl.fcntl(end, fcntl.F_SETOWN, -group)
 
     def drop(self) -> None:

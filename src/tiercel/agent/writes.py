@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from . import audit
@@ -28,7 +29,7 @@ class Writes:
     """Leaves out tools' caches, and what is below the `private` folders."""
 
     def __init__(self, *private: str) -> None:
-        self._private = (*private, os.devnull)
+        self._private = (*private, os.devnull, *([os.path.abspath(sys.pycache_prefix)] if sys.pycache_prefix else []))
         self._before: dict[str, object] = {}
         audit.listen(_PATHS, self._audit)
 

@@ -40,7 +40,7 @@ _RESTORING = threading.Lock()
 """Lookups are many short system calls, so two threads would spend their time handing each other the GIL."""
 _REPEATED_SECONDS = 2.0
 """What a session fixture may cost in all if it is set up for each file. For one file, the bounds below hold."""
-_LEAST_SECONDS, _MOST_SECONDS = 0.03, 0.15
+_LEAST_SECONDS, _MOST_SECONDS = 0.05, 0.15
 
 
 class StartKeeper(Kind, frozen=True):

@@ -6,6 +6,7 @@ finds the others. The runner then gives many files to one session, in which `Fix
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Generator
 from itertools import chain
@@ -194,6 +195,7 @@ class FixtureSharing:
         """True in the process that is to run the next file. False in one that is to end its session."""
         if self._relieved:
             os.close(os.open(self._relieved, os.O_CREAT))
+        gc.collect()  # as the end of the session would, which may show a warning
         objection = "a test failed" if session.testsfailed else self._watch.bond(self._plugin.descriptor)
         if not objection:
             try:
@@ -214,6 +216,8 @@ class FixtureSharing:
             if self._measurement:
                 self._measurement.take_over()
             return False
+        if self._measurement:
+            self._measurement.hand_over()
         self._jobs.report(code)
         return self._serve(session)
 

@@ -105,9 +105,10 @@ class Watch:
                 return os.path.relpath(file, self._workspace)
         return None
 
-    def fork(self) -> int:
+    def fork(self, *, freezes: bool = True) -> int:
+        """What it `freezes` is garbage that pytest no longer finds, so a process that is running tests must not."""
         reason = self._reason
-        pid = self._forker.fork()
+        pid = self._forker.fork(freezes=freezes)
         self._reason = reason
         return pid
 
@@ -116,20 +117,20 @@ class Watch:
             return True
         if _native_threads() > 1:
             # Pools such as OpenBLAS's stop for a fork, and start again when they are next used.
-            if (pid := self.fork()) == 0:
+            if (pid := self.fork(freezes=False)) == 0:
                 _exit(0)
             os.waitpid(pid, 0)
         return _native_threads() > 1
 
     def _note_getpid(self, *_: object) -> None:
-        module = module_of(sys._getframe(2))
+        module = module_of(sys._getframe(1).f_back)
         is_harmless = is_standard(module) or is_pytest(module) or module.startswith((AGENT, "execnet."))
         if self.is_setting_up and (not is_harmless or module == "multiprocessing.util"):
             self._reason = self._reason or f"{module} read the process id"
 
     def _note_urandom(self, *_: object) -> None:
         """Every fork would have the same value. NumPy seeds its generators with `getrandbits`."""
-        frame: FrameType | None = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(1).f_back
         asked = ""
         while frame and is_standard(module := module_of(frame)) and "importlib" not in module:
             asked, frame = frame.f_code.co_name, frame.f_back

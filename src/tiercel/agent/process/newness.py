@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 from ..children import Measurement
 from ..compat.pytest_frames import is_pytest
 from ..observer.real_os import put_back, stand_in
+from ..observer.seen import module_of
 
 _SEES_EVERY_OBJECT = ("collect", "get_objects", "get_referrers", "get_freeze_count", "freeze")
 
@@ -37,7 +38,7 @@ class Freezer:
             self._is_frozen = True
 
     def _thaw(self, function: str, *_: object) -> None:
-        if self._is_frozen and not is_pytest(sys._getframe(2).f_globals.get("__name__", "")):
+        if self._is_frozen and not is_pytest(module_of(sys._getframe(1).f_back)):
             gc.unfreeze()
             self._is_frozen = False
         self._has_user_frozen |= function == "freeze"
@@ -63,15 +64,16 @@ class Forker:
         register = os.register_at_fork
 
         def register_at_fork(**hooks: Callable[[], object]) -> None:
-            if not is_standard(sys._getframe(1).f_globals.get("__name__", "")):
+            if not is_standard(module_of(sys._getframe().f_back)):
                 hooks = {when: _unless_own_fork(hook) if callable(hook) else hook for when, hook in hooks.items()}
             register(**hooks)
 
         _replace(undo, os, "register_at_fork", register_at_fork)
 
-    def fork(self) -> int:
+    def fork(self, *, freezes: bool) -> int:
         seeded_state = self._generators.seeded_state()
-        self._freezer.freeze()
+        if freezes:
+            self._freezer.freeze()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             Measurement.own_fork = True

@@ -33,7 +33,7 @@ def fork_trial(jobs: Jobs, watch: Watch, seconds: float, record: int | None) -> 
     flush_streams()
     began = clock_gettime(CLOCK_MONOTONIC)
     ended, inlet = os.pipe()
-    if (pid := watch.fork()) == 0:
+    if (pid := watch.fork(freezes=False)) == 0:
         _confine(watch.own, record)
         return None
     os.close(inlet)

@@ -74,3 +74,14 @@ def test_a_write_that_fails_does_not_stop_the_fork(workspace):
     run = workspace.tiercel("test", "--diagnose")
 
     assert run.exit_code == 0 and "Not forked" not in run.stdout
+
+
+@pytest.mark.slow
+def test_nor_does_bytecode_that_is_kept_out_of_the_tree(workspace):
+    workspace.write("tests/conftest.py", "import shop")
+    for _ in range(2):
+        workspace.add_test("shop:unit", "pass")
+
+    run = workspace.tiercel("test", "--diagnose", env={"PYTHONDONTWRITEBYTECODE": "1"})
+
+    assert run.exit_code == 0 and "Not forked" not in run.stdout

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.sessions import LOG, TWO_WORKERS, logged, sessions
+from support.sessions import LOG, TWO_WORKERS, logged, plain, sessions
 
 APART = ["test_1.py", "test_2.py", "test_3.py", "test_4.py"]
 TOGETHER = ["+".join(APART)]
@@ -106,6 +106,33 @@ def test_one_that_only_some_files_need_is_set_up_once(workspace, text):
 
     assert (run.last_line, logged(workspace)) == ("8 passed, 0 failed, 0 skipped", ["up"])
     assert len(sessions(run)) == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("teardown", "count"), [("pass", 5), ("log('gone')", 3)])
+def test_one_that_a_later_file_sets_up_is_shared_from_there_on(workspace, teardown, count):
+    fixture(workspace, "log('up')")
+    later = f"@pytest.fixture(scope='session')\ndef queue():\n    log('queue')\n    yield\n    {teardown}\n"
+    workspace.write("tests/conftest.py", workspace.read("tests/conftest.py") + later)
+    for arguments in ("", "", "queue", "", "queue"):
+        workspace.add_file("shop:unit", f"def test_it({arguments}): pass")
+
+    run = workspace.tiercel("test")
+
+    assert (run.exit_code, run.last_line, len(sessions(run))) == (0, "5 passed, 0 failed, 0 skipped", count)
+    assert logged(workspace) == ["up", "queue", *["gone"] * (count == 3)]
+
+
+@pytest.mark.slow
+@pytest.mark.recent
+def test_garbage_of_the_first_file_still_fails_the_session(workspace):
+    workspace.table('[tool.pytest.ini_options]\nfilterwarnings = ["error"]')
+    fixture(workspace, "log('up')")
+    leak = "import gc; gc.disable()\nclass Leak:\n    def __del__(self): raise OSError\nleak = Leak(); leak.me = leak"
+    for body in (leak, "pass", "pass"):
+        workspace.add_test("shop:unit", body)
+
+    assert plain(workspace) and workspace.tiercel("test").exit_code == 1
 
 
 @pytest.mark.slow

@@ -1,7 +1,10 @@
 """What the tests of pytest's sessions share."""
 
 import json
+import subprocess
 import sys
+
+from support.workspace import environment
 
 TWO_WORKERS = "[tool.tiercel.footprints.safe]\nworkers = 2"
 LOG = "def log(text):\n    with open('log', 'a') as file:\n        print(text, file=file)\n"
@@ -11,7 +14,7 @@ LOG = "def log(text):\n    with open('log', 'a') as file:\n        print(text, f
 def plain(workspace, *arguments):
     """Plain pytest's exit code."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:schemathesis", *arguments]
-    return workspace.run(*command, env={"PYTHONPATH": "src"}).exit_code
+    return subprocess.run(command, cwd=workspace.root, env=environment(PYTHONPATH="src"), timeout=120).returncode
 
 
 def logged(workspace):

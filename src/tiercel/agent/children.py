@@ -82,7 +82,7 @@ class Measurement:
         self._folder = os.path.dirname(sys.executable)
         self._name: str | None = None
         self._pid = getpid()
-        self._is_child = False
+        self._is_child = self._is_saving = False
         self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
         Measurement.current = self
 
@@ -140,7 +140,7 @@ class Measurement:
             return
         file = f"{self._name}-{urandom(4).hex()}.data"
         path = f"{self._record.inbox}/{file}"
-        # SIGTERM waits while the data is written.
+        self._is_saving = True  # SIGTERM waits meanwhile
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}) if _CAN_BLOCK else ()
         try:
             checksum, doubt = 0, None
@@ -169,13 +169,14 @@ class Measurement:
                 termination.settle(self._record.inbox)
             if _CAN_BLOCK:
                 signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+            self._is_saving = False
 
     def _exiting(self, *_: object) -> None:
         with log.suppress(BaseException):  # not even Ctrl+C may make `os._exit` return
             self.save()
 
     def _asked_to_save(self, number: int, frame: FrameType | None) -> None:
-        if termination.answer(self._record.inbox, self.save):
+        if not self._is_saving and termination.answer(self._record.inbox, self.save):
             self.announce_child(f"{' '.join(sys.argv)}, which outlived a SIGTERM")
 
     def _forked(self) -> None:

@@ -163,8 +163,8 @@ class Trials(TypedDict):
     """Try each session fixture in a fork first. If it is slow or has an effect, hand the job back."""
 
     seconds: float
-    passed: list[str]
-    """The fixtures that need no further trial."""
+    known: dict[str, bool]
+    """Whether each fixture that has been tried passed."""
 
 
 class _Division(TypedDict, total=False):

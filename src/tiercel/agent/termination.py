@@ -77,7 +77,8 @@ def ask_to_save(inbox: str, pids: Iterable[int]) -> None:
         owing = silent = _having(inbox, _OWES, pids)
         for _ in range(_PAUSES_TO_ANSWER):
             # Again and again: Python overlooks a signal that lands just before a blocking call.
-            if not (silent := list(filter(_request, _having(inbox, _ASKED, silent)))):
+            silent = _having(inbox, _OWES, _having(inbox, _ASKED, silent))
+            if not (silent := list(filter(_request, silent))):
                 break
             sleep(_PAUSE)
         for _ in range(_PAUSES_TO_SAVE):

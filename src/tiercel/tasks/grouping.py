@@ -11,6 +11,8 @@ _SECONDS_A_BYTE = 20e-6
 """A low guess at how long a test file takes, until some have run."""
 _START_UPS_A_GROUP = 5
 """A group is to take this many times as long as starting its session does."""
+_MOST_HANDED_BACK = 6
+"""After so many files have turned out to need a shared fixture, the others are not asked."""
 
 
 class Unit(Struct, frozen=True):
@@ -20,6 +22,8 @@ class Unit(Struct, frozen=True):
     apart: bool = False
     """Whether they share only their session fixtures, and each has a result of its own."""
     tied: bool = False
+    may_hand_back: bool = False
+    """Whether its one file may yet prove to need a shared fixture."""
 
 
 class Grouping:
@@ -48,17 +52,19 @@ class Grouping:
         self._sharing = 0
         """How many workers have been given a share of the files."""
         self._measured = (0.0, 0)
-        self.shares_fixtures = False
-        """Whether a session fixture has proved slow, or has had an effect outside its process."""
-        self.passed_fixtures: set[str] = set()
+        self._waiting: dict[str, None] = {}
+        """The files that will share their session fixtures, and have no worker yet."""
+        self._handed_back = 0
+        self.trials: dict[str, bool] = {}
+        """Whether each session fixture that was tried may be set up again for every file."""
 
     @property
     def has_more(self) -> bool:
         """Whether any file is left that could share a session."""
-        return bool(self._free)
+        return bool(self._free or self._waiting)
 
     def take(self, path: str) -> Unit | None:
-        """The file with those that go with it. None if it has gone with another."""
+        """The file with those that go with it. None if it has gone with another, or waits for `take_waiting`."""
         with self._lock:
             if group := self._tied.get(path):
                 for member in group:
@@ -67,20 +73,32 @@ class Grouping:
             if path not in self._free:
                 return None
             del self._free[path]
-            if self._start_up:
-                return self._unit(path, self._enough_for_a_start_up(path))
-            return self._unit(path, self._share(), apart=True) if self.shares_fixtures else Unit([path])
+            others = self._enough_for_a_start_up(path) if self._start_up else []
+            for other in others:
+                del self._free[other]
+            return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)
 
-    def take_again(self, path: str) -> Unit:
-        """For a file whose session handed it back, so that it can share its fixtures."""
+    def take_waiting(self) -> Unit | None:
+        """A worker's share of the files that need a shared fixture, once all are known. Ask after each unit."""
         with self._lock:
-            return self._unit(path, self._share(), apart=True)
+            if self._free or not self._waiting:
+                return None
+            share = self._share()
+            for path in share:
+                del self._waiting[path]
+            return Unit(self._in_order(set(share)), apart=len(share) > 1)
 
-    def note_trials(self, trials: Mapping[str, bool]) -> None:
-        """Takes whether each of these session fixtures may be set up again for every file."""
+    def note_trials(self, trials: Mapping[str, bool], handed_back: str | None) -> None:
+        """Takes what a session has tried, and its file if it has not run that."""
         with self._lock:
-            self.passed_fixtures = self.passed_fixtures | {name for name, passed in trials.items() if passed}
-            self.shares_fixtures |= not all(trials.values())
+            self.trials = self.trials | dict(trials)
+            if handed_back:
+                self._waiting[handed_back] = None
+                self._handed_back += 1
+            came_too_late = not (handed_back or all(trials.values()))
+            if came_too_late or self._handed_back >= _MOST_HANDED_BACK:
+                self._waiting |= self._free
+                self._free = {}
 
     def note_duration(self, paths: Collection[str], seconds: float, start_up: float) -> None:
         with self._lock:
@@ -88,19 +106,16 @@ class Grouping:
             self._measured = spent + seconds, size + sum(self._sizes[path] for path in paths)
             self._start_up = self._start_up and max(self._start_up, start_up)
 
-    def _unit(self, path: str, others: list[str], *, apart: bool = False) -> Unit:
-        for other in others:
-            del self._free[other]
-        members = {path, *others}
-        return Unit([member for member in self._sizes if member in members], apart=apart and bool(others))
+    def _in_order(self, members: set[str]) -> list[str]:
+        return [path for path in self._sizes if path in members] if len(members) > 1 else list(members)
 
     def _share(self) -> list[str]:
-        """One worker's part of the free files, long and short alike."""
+        """One worker's part of the waiting files, long and short alike."""
         ways = max(1, self._workers - self._sharing)
         self._sharing += 1
         loads, own = [0.0] * ways, []
-        for path in sorted(self._free, key=self._estimate, reverse=True):
-            lightest = min(reversed(range(ways)), key=loads.__getitem__)
+        for path in sorted(self._waiting, key=self._estimate, reverse=True):
+            lightest = min(range(ways), key=loads.__getitem__)
             loads[lightest] += self._estimate(path)
             own += [path] if lightest == 0 else []
         return own

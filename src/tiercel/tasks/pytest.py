@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -159,7 +159,7 @@ class Collect(Kind, frozen=True):
         tasks, ids = [], {path: f"test:{project.id}:{sessions.name(path)}" for path in sizes}
         for path in sorted(sizes, key=sizes.__getitem__, reverse=True) if spread else sizes:
             estimate = (seconds[path] or float("inf")) if spread else 0.0
-            spec = RunFile(sessions, grouping, path, imports[path], estimate, ids.values())
+            spec = RunFile(sessions, grouping, path, imports, estimate, ids.values())
             tier = len(imports[path])
             tasks.append(Task(ids[path], spec, after=[collect.id], resources=collect.resources, tier=tier))
         return tasks
@@ -182,8 +182,8 @@ class RunFile(Kind, frozen=True):
     sessions: Sessions
     grouping: Grouping
     path: str
-    imports: list[Import]
-    """What the warm pytest may import before it forks for this file."""
+    imports: Mapping[str, list[Import]]
+    """What the warm pytest may import before it forks for each file."""
     seconds: float
     siblings: Collection[str]
     """The tasks of all the project's files that have to run."""
@@ -193,34 +193,38 @@ class RunFile(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         """The results are for `FinishProject` to judge, since they may yet give way to those of one session."""
-        sessions, grouping = self.sessions, self.grouping
-        unit = grouping.take(self.path)
-        while unit and unit.paths and not sessions.one_session:
-            if run.cancellation.starts_nothing(sessions.project.id):
+        unit = self.grouping.take(self.path) or self.grouping.take_waiting()
+        while unit and not self.sessions.one_session:
+            if run.cancellation.starts_nothing(self.sessions.project.id):
                 return CANCELLED
-            session, ledger = sessions.run(job, self._request(run, job, unit), forks=len(self.siblings) > 1)
-            grouping.note_trials(ledger.trials)
-            if session.one_session:
-                if session.one_session is sessions.one_session:  # the first to find that
-                    spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
-                    job.add([Task(id, spec, after=self.siblings, resources=job.task.resources)])
-            elif ledger.is_handed_back:
-                unit = grouping.take_again(self.path)
-            else:
-                piece, done = session.result, set(map(sessions.path, session.result.names))
-                set_up = piece.phases.get("first set-up", 0.0)
-                grouping.note_duration(done, seconds_of(piece) - set_up, piece.phases.get("start-up", 0.0) + set_up)
-                unit = structs.replace(unit, paths=[path for path in unit.paths if path not in done])
+            unit = self._run_some(run, job, unit) or self.grouping.take_waiting()
         return PASSED
+
+    def _run_some(self, run: Run, job: Job, unit: Unit) -> Unit | None:
+        """Returns the rest of the unit, if its files run apart."""
+        sessions, grouping = self.sessions, self.grouping
+        sessions.limit_preloading(job, min(len(self.imports[path]) for path in unit.paths))
+        session, ledger = sessions.run(job, self._request(run, job, unit), forks=len(self.siblings) > 1)
+        grouping.note_trials(ledger.trials, unit.paths[0] if ledger.is_handed_back else None)
+        if session.one_session and session.one_session is sessions.one_session:  # the first to find that
+            spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
+            job.add([Task(id, spec, after=self.siblings, resources=job.task.resources)])
+        if session.one_session or ledger.is_handed_back:
+            return None
+        piece, done = session.result, set(map(sessions.path, session.result.names))
+        set_up = piece.phases.get("first set-up", 0.0)
+        grouping.note_duration(done, seconds_of(piece) - set_up, piece.phases.get("start-up", 0.0) + set_up)
+        rest = [path for path in unit.paths if path not in done]
+        return structs.replace(unit, paths=rest) if rest else None
 
     def _request(self, run: Run, job: Job, unit: Unit) -> RunTests:
         request: RunTests = {"kind": "run", "name": self.sessions.name(unit.paths[0]), "files": unit.paths}
         request["tied"], request["apart"] = unit.tied, unit.apart
         if len(unit.paths) == 1 and not unit.apart:
-            request["preload"] = self.imports
-            if self.grouping.has_more and not (unit.tied or self.grouping.shares_fixtures):
+            request["preload"] = self.imports[unit.paths[0]]
+            if unit.may_hand_back and self.grouping.has_more:
                 seconds = min(max(_REPEATED_SECONDS / len(self.siblings), _LEAST_SECONDS), _MOST_SECONDS)
-                request["trials"] = {"seconds": seconds, "passed": list(self.grouping.passed_fixtures)}
+                request["trials"] = {"seconds": seconds, "known": self.grouping.trials}
         if len(self.siblings) > 1 and is_spread(run, self.sessions.project):
             request["worker"] = worker_identity(run, job.slots[0].number)
         return request

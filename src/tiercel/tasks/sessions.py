@@ -42,6 +42,7 @@ class Sessions:
         self._restored: list[PieceResult] = []
         self._restored_arcs: dict[str, dict[bytes, None]] = defaultdict(dict)
         self._restored_plugins: dict[str, str] = {}
+        self._preloaded: dict[Worker, int] = {}
         self._workers: dict[Worker, ExitStack] = {}
         self.places: Mapping[str, int] = {}
         """By name, where each test file comes in the project. The listing is at 0."""
@@ -122,6 +123,11 @@ class Sessions:
                 slot.worker = None
                 closing.close()
 
+    def limit_preloading(self, job: Job, most: int) -> None:
+        """Ends the job's worker if that has made more of the shared imports than the next files begin with."""
+        if self._preloaded.get(job.slots[0].worker, 0) > most:
+            self.vacate(job.slots)
+
     def start_keeper(self, job: Job) -> None:
         """Leaves an idle keeper for the project's first worker."""
         self._start(self._state.new_worker(early=True), job, forks=False, early=True)
@@ -148,6 +154,8 @@ class Sessions:
         run, state, worker = self._run, self._state, self.worker(job, forks=forks)
         name = request["name"]
         files = list(map(self.name, request["files"])) if request["kind"] == "run" else []
+        if request["kind"] == "run":
+            self._preloaded[worker] = max(self._preloaded.get(worker, 0), len(request.get("preload", ())))
         is_strict = run.workspace.config.coverage.children == "strict"
         measures = state.context.options.measures
         expected = Expectation(run.folder.id, run.folder.path, name, self._owns, files, measures, is_strict)

@@ -51,7 +51,8 @@ class FixtureTrials:
 
     def __init__(self, trials: Trials, jobs: Jobs, watch: Watch, plugin: SessionPlugin) -> None:
         self._seconds = trials["seconds"]
-        self._tried = set(trials["passed"])
+        self._tried = {name for name, has_passed in trials["known"].items() if has_passed}
+        self._failed = trials["known"].keys() - self._tried
         self._jobs = jobs
         self._watch = watch
         self._plugin = plugin
@@ -67,7 +68,7 @@ class FixtureTrials:
         for place, item in enumerate(session.items):
             if new := _named_by(item, self._plugin.test_files) - seen:
                 seen |= new
-                if place and self._try(session.config, min(new), is_sure=False):
+                if place and self._try(session.config, min(new & self._failed or new), is_sure=False):
                     item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
                     _exit(0)  # it was skipped
 
@@ -103,7 +104,8 @@ class FixtureTrials:
     def _try(self, config: pytest.Config, fixture: str, *, is_sure: bool) -> bool:
         """True in the fork. Unless it `is_sure` to set the fixture up, a pass proves nothing."""
         try:
-            has_passed = fork_trial(self._jobs, self._watch, self._seconds, self._plugin.descriptor)
+            record = self._plugin.descriptor
+            has_passed = fixture not in self._failed and fork_trial(self._jobs, self._watch, self._seconds, record)
         except OSError as error:
             log.debug("%s cannot be tried: %s", fixture, error)
             return False

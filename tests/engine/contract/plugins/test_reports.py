@@ -39,6 +39,7 @@ def reporting(name, options, read_report):
     others = [("test_member", "passed"), ("test_voucher", "skipped")]
     return Plugin(
         name=name,
+        divisible=False,
         settings=f"addopts = {options}",
         read_report=lambda out: sorted(read_report(out)),
         files=FILES,

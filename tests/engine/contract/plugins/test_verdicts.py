@@ -282,6 +282,7 @@ def retrying(name, decorator, settings=""):
         name=name,
         settings=settings,
         controller=True,
+        divisible=name != "pytest-rerunfailures",  # it starts a thread where pytest-xdist is loaded
         files={"test_pay.py": PAY, "test_gateway.py": gateway(2)},
         passing=Scenario(passed=2, flaky={"test_gateway": "attempt 1 was refused"}),
         failing={

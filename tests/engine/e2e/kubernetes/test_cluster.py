@@ -36,6 +36,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def site(cluster, workspace, tmp_path):
+    workspace.write("pytest.ini", "[pytest]\naddopts = -p no:schemathesis")  # it is in the image, and needs one session
     made = Site(*cluster, workspace, tmp_path)
     yield made
     made.clear()

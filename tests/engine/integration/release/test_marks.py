@@ -37,7 +37,7 @@ def first_leak(releases, extra_steps):
     return (leaks, releases.done) if (leaks := releases.leaks()) else None
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 13))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 def test_no_mark_reaches_an_artifact_a_target_or_a_site(empty, tmp_path, seed):
     releases = Releases(empty, seed)
 

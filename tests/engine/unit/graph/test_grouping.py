@@ -23,13 +23,15 @@ def test_each_file_is_handed_out_once_and_tied_files_together(seed):
 
     units = []
     for path in chance.sample(paths, len(paths)):
-        if unit := grouping.take(path):
-            if unit.paths == [path] and not unit.tied and chance.random() < 0.1:
-                grouping.note_trials({"db": False})
-                unit = grouping.take_again(path)
-            assert path in unit.paths
-            grouping.note_duration(unit.paths, chance.random(), chance.random())
-            units.append(unit)
+        unit = grouping.take(path) or grouping.take_waiting()
+        while unit:
+            if unit.may_hand_back and chance.random() < 0.3:
+                grouping.note_trials({"db": False}, unit.paths[0])
+            else:
+                grouping.note_trials({"db": chance.random() < 0.95}, None)
+                grouping.note_duration(unit.paths, chance.random(), chance.random())
+                units.append(unit)
+            unit = grouping.take_waiting()
 
     assert Counter(path for unit in units for path in unit.paths) == Counter(paths)
     assert sorted(unit.paths for unit in units if unit.tied) == sorted(tied)
@@ -46,6 +48,9 @@ def test_groups_are_just_large_enough_to_pay_for_their_start_up():
 def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
     sizes = {f"test_{number}": 100 for number in range(9)}
     grouping = Grouping(sizes, {}, [], workers=3, start_up=0)
-    grouping.note_trials({"db": False})
+    for unit in take_all(grouping, list(sizes)[:6]):
+        grouping.note_trials({"db": False}, unit.paths[0])
 
-    assert [(len(unit.paths), unit.apart) for unit in take_all(grouping, sizes)] == [(3, True)] * 3
+    shares = iter(grouping.take_waiting, None)
+
+    assert [(len(unit.paths), unit.apart) for unit in shares] == [(3, True)] * 3

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..protocol import Trials
 
 _WIDE = ("session", "package")
-_SECONDS_TO_END = 0.5
+_SECONDS_TO_END = 1.0
 
 
 def _shared_name(fixture: Any, test_files: dict[str, bool]) -> str | None:
@@ -201,7 +201,7 @@ class FixtureSharing:
         objection = "a test failed" if session.testsfailed else self._watch.bond(self._plugin.descriptor)
         if not objection:
             try:
-                can_repeat = fork_trial(self._jobs, self._watch, _SECONDS_TO_END, self._plugin.descriptor)
+                can_repeat = fork_trial(self._jobs, self._watch, _SECONDS_TO_END, self._plugin.descriptor, freezes=True)
             except OSError:
                 can_repeat = False
             if can_repeat is None:

@@ -6,11 +6,11 @@ The kernel ends the fork at the first system call that could have an effect, so 
 from __future__ import annotations
 
 import os
-import select
 import signal
 import sys
+from io import FileIO
 from os import _exit
-from time import CLOCK_MONOTONIC, clock_gettime
+from time import sleep
 from typing import Any
 
 from .. import audit, log
@@ -18,39 +18,34 @@ from ..writes import writes_to
 from .forking import Watch
 from .jobs import Jobs, flush_streams
 
-_LONGEST = 0.6
-"""The seconds after which a trial is given up, and counts as slow."""
+_PAUSE = 0.004
 _UNAVAILABLE = 113
 
 
-def fork_trial(jobs: Jobs, watch: Watch, seconds: float, record: int | None) -> bool | None:
+def fork_trial(jobs: Jobs, watch: Watch, seconds: float, record: int | None, *, freezes: bool = False) -> bool | None:
     """None in the fork, which has to exit with 0 in order to pass. Here, whether it did that within `seconds`.
 
-    Raises `OSError` where no trial is possible.
+    The time for which a busy machine makes it wait does not count. Raises `OSError` where no trial is possible.
     """
     if kept := watch.kept_open(record):
         raise OSError(f"it could write to {kept}")
     flush_streams()
-    began = clock_gettime(CLOCK_MONOTONIC)
-    ended, inlet = os.pipe()
-    if (pid := watch.fork(freezes=False)) == 0:
+    if (pid := watch.fork(freezes=freezes)) == 0:
         _confine(watch.own, record)
         return None
-    os.close(inlet)
-    try:
-        waiting = select.poll()
-        waiting.register(ended)
-        if not waiting.poll(_LONGEST * 1000):
+    took = asleep = 0.0
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        sleep(_PAUSE)
+        is_runnable, busy = _activity(pid)
+        asleep += 0.0 if is_runnable else _PAUSE
+        if (took := busy + asleep) > seconds:
             os.kill(pid, signal.SIGKILL)
-        took = clock_gettime(CLOCK_MONOTONIC) - began - _seconds_without_a_core(pid)
-    finally:
-        os.close(ended)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    code = os.waitstatus_to_exitcode(ended[1])
     jobs.empty_captures(into_log=False)
     log.debug("a trial ended with %d after %.3f s", code, took)
     if code == _UNAVAILABLE:
         raise OSError("this system refuses a seccomp filter")
-    return code == 0 and took <= seconds
+    return code == 0
 
 
 def _confine(own: str, record: int | None) -> None:
@@ -73,8 +68,9 @@ def _confine(own: str, record: int | None) -> None:
         _exit(_UNAVAILABLE)
 
 
-def _seconds_without_a_core(pid: int) -> float:
-    """How long a busy machine made it wait."""
-    with log.suppress(OSError), open(f"/proc/{pid}/schedstat", "rb") as statistics:
-        return int(statistics.read().split()[1]) / 1e9
-    return 0.0
+def _activity(pid: int) -> tuple[bool, float]:
+    """Whether it wants a core, and the CPU seconds that it has had."""
+    with log.suppress(OSError), FileIO(f"/proc/{pid}/stat") as file:
+        fields = file.readall().rpartition(b")")[2].split()
+        return fields[0] == b"R", (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return False, 0.0

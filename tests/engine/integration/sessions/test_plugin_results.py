@@ -59,7 +59,7 @@ def test_junitxml_has_what_pytest_would_write_also_when_results_are_reused(works
     if way == "xdist":
         workspace.table(f'{TWO_WORKERS}\n[tool.tiercel.projects."shop:unit"]\nisolation = "project"')
     if way == "shared fixtures":
-        slow = "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef db(): time.sleep(0.2)"
+        slow = "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef db(): time.sleep(0.4)"
         workspace.write("tests/conftest.py", slow)
     workspace.add_file(
         "shop:unit", "def test_it(record_xml_attribute): record_xml_attribute('name', 'a <b>'); print('hi')"

@@ -26,7 +26,7 @@ def add_files(workspace, extra="pass", arguments=""):
 
 
 def test_a_slow_one_is_shared_and_an_edit_still_reruns_only_its_file(workspace):
-    fixture(workspace, "time.sleep(0.2)\nyield time.time()")
+    fixture(workspace, "time.sleep(0.4)\nyield time.time()")
     add_files(workspace, "record_property('made', db)", "db, record_property")
 
     run = workspace.tiercel("test")
@@ -164,7 +164,7 @@ def test_a_file_that_fails_costs_no_other_its_result(workspace, number, text, st
 
 @pytest.mark.slow
 def test_a_teardown_that_fails_is_reported(workspace):
-    fixture(workspace, "time.sleep(0.2)\nyield\nraise OSError('leak')")
+    fixture(workspace, "time.sleep(0.4)\nyield\nraise OSError('leak')")
     add_files(workspace)
 
     run = workspace.tiercel("test")

@@ -8,6 +8,7 @@ empty files in the inbox, named after the child's id.
 from __future__ import annotations
 
 import signal
+from io import FileIO
 from signal import getsignal
 from time import sleep
 
@@ -71,7 +72,7 @@ def answer(inbox: str, save: Callable[[], None]) -> bool:
 def ask_to_save(inbox: str, pids: Iterable[int]) -> None:
     """Returns when each of these has saved, or has shown that it cannot answer. Send them SIGTERM next."""
     with log.suppress(OSError):  # the session is over
-        pids = list(pids)
+        pids = [pid for pid in pids if not _outlives_sigterm(pid)]
         for pid in pids:
             _create(_flag(inbox, pid, _ASKED))  # first, so that one which is only starting finds it
         owing = silent = _having(inbox, _OWES, pids)
@@ -94,6 +95,14 @@ def owing_in_group(inbox: str, group: int) -> list[int]:
             with log.suppress(ProcessLookupError):
                 members += [pid] if os.getpgid(pid) == group else []
     return members
+
+
+def _outlives_sigterm(pid: int) -> bool:
+    """Whether Linux says that it handles or ignores that. The request would only wake it from `signal.pause`."""
+    with log.suppress(OSError), FileIO(os.open(f"/proc/{pid}/status", os.O_RDONLY)) as status:
+        masks = (line.split()[1] for line in status.readall().splitlines() if line.startswith((b"SigCgt", b"SigIgn")))
+        return any(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
+    return False
 
 
 def _request(pid: int) -> bool:

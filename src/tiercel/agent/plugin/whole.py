@@ -10,7 +10,10 @@ import os
 import re
 import sys
 from collections.abc import Generator, Iterable, Iterator
-from types import CodeType, TracebackType
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from types import CodeType, FunctionType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -28,12 +31,13 @@ if TYPE_CHECKING:
 _ASKS_FOR_A_CONTROLLER = re.compile(
     rb"PYTEST_XDIST_|workerinput|is_xdist_|get_xdist_worker_id|testrun_uid|getbasetemp\(\)\.parent"
 )
+_ASKS_FOR_ALL_TESTS = re.compile(rb"session\.(items|testscollected)\b|\bitems\[:\]\s*=")
 _OF_THE_CONTROLLER = re.compile(r"pytest_(xdist_.*|configure_node|testnode.*|handlecrashitem)")
 _SEE_ALL_RESULTS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_runtestloop")
 _SEE_ALL_TESTS = ("pytest_collection_modifyitems", "pytest_collection_finish")
 _SEE_EACH_RESULT = ("pytest_runtest_makereport", "pytest_runtest_logreport")
 _JUDGING = frozenset({"exitstatus", "testsfailed", "shouldfail", "exit", "_exit", "fail"})
-_ORDERING = frozenset({"sort", "sorted", "reverse", "insert", "len", "enumerate"})
+_ORDERING = frozenset({"sort", "sorted", "reverse", "insert", "len", "enumerate", "clear"})
 """With these, what a hook does with one test may depend on the others."""
 _SETS_THE_VERDICT = re.compile(rb"\.(exitstatus|testsfailed)\s*[|+]?=[^=]")
 _TURNS_OFF = re.compile(r"(^|[-_])(no|disable|ignore|skip|allow)([-_]|$)")
@@ -65,6 +69,8 @@ class WholeSession:
         self._own = own
         self._is_configured = self._has_only_passes = False
         self._deselected = 0
+        self._modules: dict[tuple[str, ...], Path] = {}
+        self._is_package = cache(lambda folder: (folder / "__init__.py").is_file() and folder.name.isidentifier())
         self._writes: Writes | None = None
         audit.listen(("exec",), self._executing)
 
@@ -96,20 +102,19 @@ class WholeSession:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         if self.kind == "files":
             self._check_hooks(session.config)  # of the conftest.py files further down
-            cache = session.config.rootpath / (_setting(session.config, "cache_dir") or os.devnull)
-            self._writes = Writes(os.environ["TMPDIR"], self._own, str(cache), f"{cache.parent}/pytest-cache-files-")
+            kept = session.config.rootpath / (_setting(session.config, "cache_dir") or os.devnull)
+            self._writes = Writes(os.environ["TMPDIR"], self._own, str(kept), f"{kept.parent}/pytest-cache-files-")
         yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, Any, None]:
-        """An installed plugin that leaves tests out may be taking a share of them all."""
+        """A hook that leaves tests out may be taking a share of them all."""
         before, self._deselected = len(items), 0
         yield
         files = [_file(hook) for hook in _hooks(config, ["pytest_collection_modifyitems"])]
-        is_installed = files and not any(is_users(file, self._workspace) for file in files)
-        if is_installed and len(items) < before - self._deselected:
+        if files and len(items) < before - self._deselected:
             self._need(f"{' or '.join(map(self._name, files))} chooses among the tests")
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
@@ -118,6 +123,16 @@ class WholeSession:
         while frame.f_back and module_of(frame).partition(".")[0] == "pluggy":
             frame = frame.f_back
         self._deselected += len(items) if is_pytest(module_of(frame)) else 0
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        """pytest refuses two files that would be the same module, but only if it sees both."""
+        path = collector.path
+        if self.kind != "files" or type(collector) is not pytest.Module or not path.stem.isidentifier():
+            return
+        if collector.config.getoption("importmode") != "importlib":
+            packages = takewhile(self._is_package, path.parents)
+            if self._modules.setdefault((path.stem, *(folder.name for folder in packages)), path) != path:
+                self._need(f"{self._name(str(path))} has the module name of another test file")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         marks = {*TYING_MARKS, *([WORKER_MARK] if self.is_spread else ())}
@@ -152,12 +167,14 @@ class WholeSession:
         own = [plugin for plugin in manager.get_plugins() if is_users(_plugin_file(plugin), self._workspace)]
         for plugin in own:
             self._check_text(_plugin_file(plugin))
+            if _ASKS_FOR_ALL_TESTS.search(_text(_plugin_file(plugin))):
+                self._need(f"{self._name(_plugin_file(plugin))} works on the list of all tests")
             for name in filter(_OF_THE_CONTROLLER.fullmatch, dir(plugin)):
                 self._need(f"{self._name(_plugin_file(plugin))} has the hook {name}", spread=True)
         for name in (*_SEE_ALL_RESULTS, *_SEE_ALL_TESTS, "pytest_unconfigure", "pytest_cmdline_main"):
             for hook in _hooks(config, [name]):
                 is_own = is_users(_file(hook), self._workspace)
-                if _matters(name, hook.__code__) if is_own else _is_switched_on(name, hook, config):
+                if _matters(name, hook, self._workspace) if is_own else _is_switched_on(name, hook, config):
                     self._need(f"{self._name(_file(hook))} has the hook {name}")
 
     def _need(self, reason: str, *, spread: bool = False) -> None:
@@ -173,9 +190,14 @@ class WholeSession:
         return rest if installed else os.path.relpath(file, self._workspace)
 
 
-def _matters(name: str, code: CodeType) -> bool:
-    """Whether a hook of the workspace may come to something else with a part of the tests."""
-    codes = list(_nested(code))
+def _matters(name: str, hook: Any, workspace: str) -> bool:
+    """Whether a hook of the workspace, or a helper that it calls, may come to something else with fewer tests."""
+    functions, codes = [hook], list[CodeType]()
+    for function in functions:
+        codes += (own := list(_nested(function.__code__)))
+        for helper in (function.__globals__.get(name) for code in own for name in code.co_names):
+            if type(helper) is FunctionType and helper not in functions and is_users(_file(helper), workspace):
+                functions.append(helper)
     names = {name for code in codes for name in code.co_names}
     judges = not names.isdisjoint(_JUDGING) or any(_RAISE in code.co_code[::2] for code in codes)
     return name in _SEE_ALL_RESULTS or judges or (name in _SEE_ALL_TESTS and not names.isdisjoint(_ORDERING))

@@ -32,18 +32,29 @@ _WIDE = ("session", "package")
 _SECONDS_TO_END = 1.0
 
 
-def _shared_name(fixture: Any, test_files: dict[str, bool]) -> str | None:
+def _shared_name(fixture: Any, parameter: int, test_files: dict[str, bool]) -> str | None:
     """Names a fixture that plain pytest would set up once for several files. pytest's own are left out."""
     if fixture.scope not in _WIDE:
         return None
     module = getattr(fixture.func, "__module__", None) or ""
     file = getattr(getattr(fixture.func, "__code__", None), "co_filename", "")
-    return f"{module}.{fixture.argname}" if _is_foreign(module) and not test_files.get(file) else None
+    return (
+        f"{fixture.argname}[{parameter if fixture.params else 0}] in {file}"
+        if _is_foreign(module) and not test_files.get(file)
+        else None
+    )
 
 
 def _named_by(item: pytest.Item, test_files: dict[str, bool]) -> set[str]:
     """The shared fixtures that a test is known to need. It may ask for more as it runs."""
-    return {name for fixture in pytest_internals.fixtures_of(item) if (name := _shared_name(fixture, test_files))}
+    parameters = getattr(getattr(item, "callspec", None), "indices", {})
+    fixtures = pytest_internals.fixtures_of(item)
+    return set(filter(None, (_shared_name(each, parameters.get(each.argname, 0), test_files) for each in fixtures)))
+
+
+def _comes_and_goes(fixture: Any, test_files: dict[str, bool]) -> bool:
+    """Whether pytest tears a shared fixture down within a session, so that only its own order sets it up least."""
+    return (fixture.scope == "package" or len(fixture.params or ()) > 1) and bool(_shared_name(fixture, 0, test_files))
 
 
 class FixtureTrials:
@@ -73,12 +84,14 @@ class FixtureTrials:
                     _exit(0)  # it was skipped
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any, None]:
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
         is_only_one = False
         if self._on_trial is not None:
             if fixturedef.scope not in _WIDE and not self._depth:
                 self._pass_trial()
-        elif (name := _shared_name(fixturedef, self._plugin.test_files)) and name not in self._tried:
+        elif (
+            name := _shared_name(fixturedef, request.param_index, self._plugin.test_files)
+        ) and name not in self._tried:
             self._tried.add(name)
             is_only_one = self._try(request.config, name, is_sure=True)
         self._depth += 1
@@ -153,9 +166,9 @@ class FixtureSharing:
         plugin.postpone_collected()
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
         watch, was_setting_up = self._watch, self._watch.is_setting_up
-        if name := _shared_name(fixturedef, self._plugin.test_files):
+        if name := _shared_name(fixturedef, request.param_index, self._plugin.test_files):
             self._held.add(name)
             self._is_holder = watch.is_setting_up = True
         yield
@@ -171,7 +184,9 @@ class FixtureSharing:
         loops = session.config.hook.pytest_runtestloop.get_hookimpls()
         own_loops = [loop for loop in loops if not (loop.hookwrapper or getattr(loop, "wrapper", False))]
         has_other_loop = any(_is_foreign(loop.function.__module__) for loop in own_loops)
-        if len(self._waiting) < 2 or session.testsfailed or has_other_loop:
+        fixtures = {fixture for item in session.items for fixture in pytest_internals.fixtures_of(item)}
+        needs_order = any(_comes_and_goes(fixture, self._plugin.test_files) for fixture in fixtures)
+        if len(self._waiting) < 2 or session.testsfailed or has_other_loop or needs_order:
             self._plugin.claim(session, None)
             return None
         while self._run_next_file(session) and self._hold(session):

@@ -91,11 +91,13 @@ class Watch:
 
     def kept_open(self, own: int | None = None) -> str | None:
         """A file or socket that was opened since the watch began, other than the descriptor `own`."""
-        kept = [fd for fd in _descriptors() if fd != own and inode(fd) not in self._harmless | {None}]
-        for descriptor in kept:
+        for descriptor in self.new_descriptors(own):
             with log.suppress(FileNotFoundError):  # a test's thread has closed it since
                 return readlink(f"/proc/self/fd/{descriptor}")
         return None
+
+    def new_descriptors(self, own: int | None) -> list[int]:
+        return [fd for fd in _descriptors() if fd != own and inode(fd) not in self._harmless | {None}]
 
     def users_hook(self, config: pytest.Config, names: set[str]) -> str | None:
         """A conftest or plugin of the workspace that has one of these hooks."""

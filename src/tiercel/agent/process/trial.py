@@ -27,11 +27,9 @@ def fork_trial(jobs: Jobs, watch: Watch, seconds: float, record: int | None, *, 
 
     The time for which a busy machine makes it wait does not count. Raises `OSError` where no trial is possible.
     """
-    if kept := watch.kept_open(record):
-        raise OSError(f"it could write to {kept}")
     flush_streams()
     if (pid := watch.fork(freezes=freezes)) == 0:
-        _confine(watch.own, record)
+        _confine(watch, record)
         return None
     took = asleep = 0.0
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
@@ -48,15 +46,17 @@ def fork_trial(jobs: Jobs, watch: Watch, seconds: float, record: int | None, *, 
     return code == 0
 
 
-def _confine(own: str, record: int | None) -> None:
+def _confine(watch: Watch, record: int | None) -> None:
     """The agent's own writes, which it can do without, are left out."""
 
     def refuse_own(event: str, arguments: tuple[Any, ...]) -> None:
-        if any(path.startswith(own) for path in writes_to(event, arguments)):
+        if any(path.startswith(watch.own) for path in writes_to(event, arguments)):
             raise PermissionError("a trial writes nothing")
 
     from ..syscalls import seccomp
 
+    for descriptor in watch.new_descriptors(record):  # a write through one of these then fails
+        os.dup2(os.open(os.devnull, os.O_RDONLY), descriptor)
     if record is not None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), record)
     log.enabled = False

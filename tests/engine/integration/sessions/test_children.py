@@ -23,12 +23,18 @@ HANDLERS = """
     measured, bare = (subprocess.check_output([sys.executable, *flags, "-c", shown]) for flags in ([], ["-S"]))
     assert measured == bare
 """
+PAUSES = """
+    waits = "import signal, sys; signal.signal(15, lambda *_: sys.exit(7)); print(); signal.pause()"
+    child = subprocess.Popen([sys.executable, "-uc", waits], stdout=-1)
+    child.stdout.readline(); time.sleep(0.1); child.terminate()
+    assert child.wait() == 7
+"""
 
 
 def test_a_child_has_its_default_handlers_and_sigterm_ends_it_in_c_code(workspace):
-    workspace.add_test("shop:unit", IN_C, HANDLERS)
+    workspace.add_test("shop:unit", IN_C, HANDLERS, PAUSES)
 
-    assert workspace.tiercel("test").last_line == "2 passed, 0 failed, 0 skipped"
+    assert workspace.tiercel("test").last_line == "3 passed, 0 failed, 0 skipped"
 
 
 @pytest.mark.slow

@@ -78,6 +78,23 @@ def test_one_with_an_effect_is_set_up_and_torn_down_once(workspace, body, events
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["its second parameter", "a namesake", "an open file"])
+def test_no_trial_is_passed_over(workspace, kind):
+    head = f"import pytest\n{LOG}\n@pytest.fixture(scope='session', params={[0, 1] if 'parameter' in kind else None})\n"
+    workspace.write(
+        "tests/shop/unit/b/conftest.py", f"{head}def db(request): getattr(request, 'param', 1) and log('up')"
+    )
+    if kind == "a namesake":
+        workspace.write("tests/shop/unit/a/conftest.py", f"{head}def db(): pass")
+        workspace.write("tests/shop/unit/a/test_0.py", "def test_it(db): pass")
+    for number in (1, 2, 3):
+        opening = "FILE = open(__file__)\n" if kind == "an open file" else ""
+        workspace.write(f"tests/shop/unit/b/test_{number}.py", f"{opening}def test_it(db): pass")
+
+    assert (workspace.tiercel("test").exit_code, logged(workspace)) == (0, ["up"])
+
+
+@pytest.mark.slow
 def test_each_worker_sets_it_up_once(workspace):
     workspace.table(TWO_WORKERS)
     fixture(workspace, "log(os.environ['TIERCEL_WORKER'])")

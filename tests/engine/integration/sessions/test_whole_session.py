@@ -61,6 +61,30 @@ def test_a_check_at_the_end_of_the_session_sees_every_file(workspace, folder, ta
     assert "pytest failed the session" in runs[1].stdout
 
 
+UNIQUE = "def check(items): assert len({item.name for item in items}) == len(items)\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("conftest", "names"),
+    [
+        (f"{UNIQUE}def pytest_collection_modifyitems(items): check(items)", "ab"),
+        (
+            f"import pytest\n{UNIQUE}@pytest.fixture(autouse=True)\ndef each(request): check(request.session.items)",
+            "ab",
+        ),
+        ("", "aa"),
+    ],
+    ids=["a hook's helper", "a fixture", "one module name"],
+)
+def test_a_fault_that_shows_only_among_all_the_tests_is_found(workspace, conftest, names):
+    workspace.write(CONFTEST, conftest)
+    for folder, name in enumerate(names):
+        workspace.write(f"tests/shop/unit/part{folder}/test_{name}.py", "def test_it(): pass")
+
+    assert plain(workspace) and workspace.tiercel("test").exit_code == 1
+
+
 @pytest.mark.slow
 def test_one_shard_runs_such_a_project_whole(workspace):
     workspace.write(CONFTEST, COUNTING)

@@ -10,7 +10,8 @@ tiercel.nox.register()
 OUTSIDE_THE_CORE = (
     "e2e", "integration/absence", "integration/bench", "integration/changes", "integration/init",
     "integration/kubernetes", "integration/manual", "integration/matrix", "integration/output", "integration/release",
-    "integration/services", "integration/shards",
+    "integration/services", "integration/shards", "integration/gates", "integration/tasks", "contract/plugins",
+    "contract/tracer",
 )  # fmt: skip
 
 

@@ -82,7 +82,8 @@ class Measurement:
         self._folder = os.path.dirname(sys.executable)
         self._name: str | None = None
         self._pid = getpid()
-        self._is_child = self._is_saving = False
+        self._is_child = self._is_busy = False
+        """Whether it is announcing itself or saving. A request to save then goes unanswered, and is repeated."""
         self._tracer = tracer.start(config["tracer"]) if config["tracer"] else None
         Measurement.current = self
 
@@ -123,7 +124,7 @@ class Measurement:
         self._name = None
 
     def announce_child(self, command: str) -> None:
-        self._is_child = True
+        self._is_child = self._is_busy = True
         try:
             if termination.REQUEST:
                 if signal.getsignal(termination.REQUEST) == signal.SIG_DFL:
@@ -133,6 +134,8 @@ class Measurement:
         except OSError as error:
             log.debug("a child cannot announce itself: %s", error)
             self._name = None  # it runs as another user, or its session is over
+        finally:
+            self._is_busy = False
 
     def save(self) -> None:
         """Each call writes a new file, so that a kill midway cannot spoil one that the record names."""
@@ -140,7 +143,7 @@ class Measurement:
             return
         file = f"{self._name}-{urandom(4).hex()}.data"
         path = f"{self._record.inbox}/{file}"
-        self._is_saving = True  # SIGTERM waits meanwhile
+        self._is_busy = True  # SIGTERM waits meanwhile
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM}) if _CAN_BLOCK else ()
         try:
             checksum, doubt = 0, None
@@ -169,14 +172,14 @@ class Measurement:
                 termination.settle(self._record.inbox)
             if _CAN_BLOCK:
                 signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-            self._is_saving = False
+            self._is_busy = False
 
     def _exiting(self, *_: object) -> None:
         with log.suppress(BaseException):  # not even Ctrl+C may make `os._exit` return
             self.save()
 
     def _asked_to_save(self, number: int, frame: FrameType | None) -> None:
-        if not self._is_saving and termination.answer(self._record.inbox, self.save):
+        if not self._is_busy and termination.answer(self._record.inbox, self.save):
             self.announce_child(f"{' '.join(sys.argv)}, which outlived a SIGTERM")
 
     def _forked(self) -> None:

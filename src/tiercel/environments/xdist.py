@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from tiercel.agent.observer.look import content_of
 from tiercel.config.model import Project
 from tiercel.config.pytest_files import settings_file
 from tiercel.environments.inputs import site_of
@@ -25,9 +25,9 @@ _USED = re.compile(
 def note_owner(prefix: Path, recipe: Recipe, root: Path) -> None:
     """Call it once the virtualenv has its packages."""
     folders = {recipe.package or ".", *(folder for folder, _ in recipe.groups)}
-    declared = [_text(root / folder / name) for folder in folders for name in _DECLARING]
+    declared = [content_of(root / folder / name) for folder in folders for name in _DECLARING]
     declared += (line.encode() for line in recipe.lines(root))
-    metadata = map(_text, site_of(prefix).glob("*.dist-info/METADATA"))
+    metadata = map(content_of, site_of(prefix).glob("*.dist-info/METADATA"))
     if not (any(b"xdist" in text for text in declared) or any(map(_REQUIRED.search, metadata))):
         (prefix / _ONLY_TIERCELS).touch()
 
@@ -40,11 +40,5 @@ def is_used(prefix: Path | None, project: Project, arguments: Iterable[str]) -> 
     folders = {folder for folder in folders if folder.is_relative_to(project.root)} | set(project.paths)
     files = [*(folder / "conftest.py" for folder in folders), *filter(None, map(settings_file, folders))]
     files += (file for path in project.paths for file in path.glob("test*/conftest.py"))
-    texts = [" ".join(arguments).encode(errors="replace"), *map(_text, files)]
+    texts = [" ".join(arguments).encode(errors="replace"), *map(content_of, files)]
     return any(map(_USED.search, texts))
-
-
-def _text(path: Path) -> bytes:
-    with suppress(OSError):
-        return path.read_bytes()
-    return b""

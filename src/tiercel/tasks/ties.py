@@ -10,11 +10,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
 
+from tiercel.agent.observer.look import content_of
 from tiercel.agent.plugin import TYING_MARKS, WORKER_MARK
 from tiercel.agent.protocol import OneSession
 from tiercel.config.model import Project
@@ -35,7 +35,7 @@ def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[lis
     """Disjoint groups, each in the order of `paths`. A group for one worker matters only where work is `spread`."""
     holders: dict[bytes | None, set[str]] = defaultdict(set)
     for path in paths:
-        text = _text(os.path.join(root, path))
+        text = content_of(os.path.join(root, path))
         if _TYING.search(text):
             named = {os.fsdecode(name) for name in _FILE_NAME.findall(text)}
             holders[_ORDERED] |= {path, *(other for other in paths if named and os.path.basename(other) in named)}
@@ -49,7 +49,7 @@ def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[lis
 def marks_in(project: Project) -> set[str]:
     """Which of "order" and "group" any Python file of the project's tests has marks for."""
     found = set()
-    for text in map(_text, _python_files(project.paths)):
+    for text in map(content_of, _python_files(project.paths)):
         found |= {kind for kind, pattern in (("order", _TYING), ("group", _GROUP)) if pattern.search(text)}
     return found
 
@@ -66,9 +66,3 @@ def _python_files(tops: Iterable[Path]) -> Iterator[str]:
     for top in tops:
         yield str(top)
         yield from (os.path.join(here, name) for here, _, names in walk(top) for name in names if name.endswith(".py"))
-
-
-def _text(path: str) -> bytes:
-    with suppress(OSError), open(path, "rb") as file:
-        return file.read()
-    return b""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from .. import log
 from .real_os import os, stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
-    from os import DirEntry, stat_result
+    from os import DirEntry, PathLike, stat_result
 
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache", ".import_linter_cache", ".benchmarks"}
@@ -25,6 +26,13 @@ CONTENT = ("read", "load")
 SITES = (f"{os.sep}site-packages", f"{os.sep}dist-packages")
 _AGENT = os.path.dirname(os.path.dirname(__file__))
 _IN_SITE, _IN_DIST = (site + os.sep for site in SITES)
+
+
+def content_of(path: str | PathLike[str]) -> bytes:
+    """For a search in a file's text. Empty if it cannot be read."""
+    with log.suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""
 
 
 def is_users(file: str, workspace: str) -> bool:

@@ -20,7 +20,7 @@ import pytest
 
 from .. import audit, log
 from ..compat.pytest_frames import is_pytest
-from ..observer.look import is_users
+from ..observer.look import content_of, is_users
 from ..observer.seen import AGENT, module_of
 from ..writes import Writes
 from . import TYING_MARKS, WORKER_MARK
@@ -159,7 +159,7 @@ class WholeSession:
             self._check_text(file)
 
     def _check_text(self, file: str) -> None:
-        if _ASKS_FOR_A_CONTROLLER.search(_text(file)):
+        if _ASKS_FOR_A_CONTROLLER.search(content_of(file)):
             self._need(f"{self._name(file)} tells pytest-xdist's workers from their controller", spread=True)
 
     def _check_hooks(self, config: pytest.Config) -> None:
@@ -167,7 +167,7 @@ class WholeSession:
         own = [plugin for plugin in manager.get_plugins() if is_users(_plugin_file(plugin), self._workspace)]
         for plugin in own:
             self._check_text(_plugin_file(plugin))
-            if _ASKS_FOR_ALL_TESTS.search(_text(_plugin_file(plugin))):
+            if _ASKS_FOR_ALL_TESTS.search(content_of(_plugin_file(plugin))):
                 self._need(f"{self._name(_plugin_file(plugin))} works on the list of all tests")
             for name in filter(_OF_THE_CONTROLLER.fullmatch, dir(plugin)):
                 self._need(f"{self._name(_plugin_file(plugin))} has the hook {name}", spread=True)
@@ -212,7 +212,7 @@ def _is_switched_on(name: str, hook: Any, config: pytest.Config) -> bool:
         return is_on and "pytest_deselected" in words
     if name != "pytest_sessionfinish" and words.isdisjoint({"exitstatus", "testsfailed"}):
         return False
-    return (is_on or not options) and bool(_SETS_THE_VERDICT.search(_text(_file(hook))))
+    return (is_on or not options) and bool(_SETS_THE_VERDICT.search(content_of(_file(hook))))
 
 
 def _hooks(config: pytest.Config, names: Iterable[str]) -> Iterator[Any]:
@@ -257,9 +257,3 @@ def _file(function: Any) -> str:
 def _plugin_file(plugin: object) -> str:
     module = plugin if isinstance(plugin, type(sys)) else sys.modules.get(type(plugin).__module__)
     return str(getattr(module, "__file__", ""))
-
-
-def _text(file: str) -> bytes:
-    with log.suppress(OSError), open(file, "rb") as source:
-        return source.read()
-    return b""

@@ -64,9 +64,9 @@ class Watch:
     def stop(self) -> None:
         self._undo.close()
 
-    def objection(self, config: pytest.Config, record: int | None = None) -> str | None:
+    def objection(self, config: pytest.Config) -> str | None:
         """Why forks could not each go on to an end of their own, if there is a reason."""
-        if reason := self.bond(record):
+        if reason := self.bond(None):
             return reason
         if self._has_connected:
             return "it made a connection"

@@ -75,7 +75,7 @@ class Measurement:
     """Set while the agent itself forks, which makes no child to account for."""
 
     def __init__(self, inbox: str, config: ChildConfig, seen: Seen | None) -> None:
-        self._seen = seen
+        self.seen = seen
         self._record = Record(inbox)
         self._run = config["run"]
         self._startup_folder = config["startup_folder"]
@@ -90,8 +90,8 @@ class Measurement:
     def pause(self) -> None:
         """Coverage will not show which functions run, so reuse has to go by the whole files that were loaded."""
         if self._tracer:
-            if self._seen:
-                self._seen.note("untraced", "no_cover")
+            if self.seen:
+                self.seen.note("untraced", "no_cover")
             os.environ[_PAUSED] = self._record.inbox
             self._tracer.pause()
 
@@ -152,9 +152,9 @@ class Measurement:
                 with _open(path, "rb") as data:
                     checksum = crc32(data.read())
                 doubt = self._tracer.doubt()
-            if self._seen:
-                _forget_secrets(self._seen)
-                self._seen.save(path)
+            if self.seen:
+                _forget_secrets(self.seen)
+                self.seen.save(path)
             self._record.write(
                 {
                     "event": "data",

@@ -170,6 +170,8 @@ class Trials(TypedDict):
 class _Division(TypedDict, total=False):
     preload: list[Import]
     """Modules to import before forking."""
+    conftests: list[str]
+    """To load, though none of the files is below them."""
     worker: WorkerIdentity
     trials: Trials
     apart: bool
@@ -424,6 +426,8 @@ class WarningGroup(TypedDict):
 class _EndDetails(TypedDict, total=False):
     properties: Properties
     one_session: OneSession | None
+    conftests: list[str]
+    """From a listing: the files, relative to the workspace, whose hooks reach tests outside their folders."""
 
 
 class End(_EndDetails):

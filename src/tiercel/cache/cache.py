@@ -202,19 +202,22 @@ class ProjectCache:
         return found
 
     def lookup_files(
-        self, names: Sequence[str], tied: Callable[[], Iterable[Sequence[str]]]
+        self, names: Sequence[str], tied: Callable[[], Iterable[Sequence[str]]], conftests: Sequence[str] | None
     ) -> tuple[list[Hit], dict[str, Miss]]:
         """Passes that are for some of these test files, each once, and why each other file has to run.
 
-        `tied` gives the groups of files of which none may be reused unless one pass is for them all.
+        `tied` gives the groups of files of which none may be reused unless one pass is for them all. `conftests` are
+        those whose hooks reach every file, if that is known.
         """
         wanted, hits, misses = set(names), dict[str, Hit](), dict[str, Miss]()
         known_arcs: dict[bytes, bytes] = {}
         for name in (name for name in names if name not in hits):
             if isinstance(found := self.lookup(name), Miss):
                 misses[name] = found
+            elif conftests is not None and (differing := set(conftests) ^ set(found.outcome.conftests)):
+                misses[name] = self._without(name, f"the hooks of {min(differing)} changed")
             elif other := next((file for file in found.outcome.result.names if file in hits or file not in wanted), ""):
-                misses[name] = self._without(found, name, f"it ran with {other}, which is not to run with it now")
+                misses[name] = self._without(name, f"it ran with {other}, which is not to run with it now")
             else:
                 hits |= dict.fromkeys(found.outcome.result.names, found)
                 for sets in found.arcs.files.values():  # most are the same in every file, and need memory only once
@@ -224,13 +227,17 @@ class ProjectCache:
             for found in filter(None, passes.values()) if len(passes) > 1 else ():
                 for name in found.outcome.result.names:
                     del hits[name]
-                    misses[name] = self._without(found, name, "its marks tie it to a file that has to run")
+                    misses[name] = self._without(name, "its marks tie it to a file that has to run")
         distinct = {id(found): found for found in hits.values()}
         return list(distinct.values()), {name: misses[name] for name in names if name not in hits}
 
-    def _without(self, found: Hit, name: str, reason: str) -> Miss:
+    def seconds(self, name: str) -> float:
+        """What a test file took in the pass that was found for it, or in its run."""
+        return self._seconds[name]
+
+    def _without(self, name: str, reason: str) -> Miss:
         log.debug("miss for %s of %s: %s", name, self._project.id, reason)
-        return Miss(reason, seconds=seconds_by_name(found.outcome.result)[name])
+        return Miss(reason, seconds=self.seconds(name))
 
     def discard_passes(self) -> None:
         """Stores nothing of the sessions so far."""

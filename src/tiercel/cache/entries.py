@@ -29,6 +29,8 @@ class SessionOutcome(Struct):
     warnings: list[str] = []
     """For its batch."""
     one_session: OneSession | None = None
+    conftests: list[str] = []
+    """Those with hooks for all of the project's tests, as it found them or was told to load them."""
     start_up: float = 0.0
     """If it listed the files and could not be forked, the seconds that each further session will take to start."""
 
@@ -37,7 +39,8 @@ class Inputs(Struct):
     """Files and imports that a pass depends on."""
 
     paths: dict[str, dict[str, str]] = {}
-    """By kind of access, then by path, what that showed. "code" is a source that counts function by function."""
+    """By kind of access, then by path, what that showed. "code" is a source that counts function by function, and
+    "collected" another test file, which counts without its tests."""
     imports: dict[str, tuple[list[str], dict[str, str]]] = {}
     """For each folder, the modules that were sought in it, and what was found."""
 

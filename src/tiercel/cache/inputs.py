@@ -24,6 +24,7 @@ from tiercel.tree import is_virtualenv
 
 DECLARED, NATIVE = "declared", "native"
 """The kinds of file set: a project's `inputs`, and all that native code may read unseen."""
+_BY_DIGEST = ("read", "load", "code", "collected")
 _NEVER_INPUTS = frozenset({".git", ".hg", ".idea", "node_modules"})
 _MODULE_SUFFIXES = (*all_suffixes(), ".so")
 _LINE_OF_CODE = rb"\b(?:f_lineno|tb_lineno|co_firstlineno|co_lines|co_positions)\b"
@@ -103,7 +104,7 @@ class FileStates:
     def _state(self, access: str, path: str) -> str:
         if access == "load" and self.is_own(path) and (real := self.real_path(path)) != path:
             return f"{self.digest(path)} {real}"  # coverage goes by a file's real name
-        return self.digest(path) if access in ("read", "code", "load") else look(access, path, self._outputs)
+        return self.digest(path) if access in _BY_DIGEST else look(access, path, self._outputs)
 
     def _real_path(self, path: str) -> str:
         folder, name = os.path.split(path)

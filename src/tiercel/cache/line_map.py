@@ -102,6 +102,11 @@ class LineMaps:
         if not self._store.has("source", digest) and (text := _text(path, digest)) is not None:
             self._store.put("source", digest, value=text)
 
+    def versions(self, path: str, old: str, new: str) -> tuple[bytes, bytes] | None:
+        """The texts with these digests: one that was remembered, and the file's own. None unless both are at hand."""
+        before, after = self._store.get("source", old), _text(path, new)
+        return None if before is None or after is None else (before, after)
+
     def between(self, python: Path, compiler: str, edits: Mapping[str, tuple[str, str, str]]) -> dict[str, LineMap]:
         """A map for each path in `edits`, which gives the source's name, old digest and new digest."""
         known = self._known
@@ -111,8 +116,8 @@ class LineMaps:
                 continue
             if saved := self._store.get("line map", *edit):
                 known[edit] = LineMap(msgspec.msgpack.decode(saved, type=Comparison), name)
-            elif (before := self._store.get("source", old)) is not None and (after := _text(path, new)) is not None:
-                requests[edit] = {"old": b64encode(before).decode(), "new": b64encode(after).decode()}
+            elif texts := self.versions(path, old, new):
+                requests[edit] = {"old": b64encode(texts[0]).decode(), "new": b64encode(texts[1]).decode()}
             else:
                 log.debug("all of %s counts as changed: one of its versions is not at hand", name)
                 known[edit] = LineMap(whole_change("changed"), name)

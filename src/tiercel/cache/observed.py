@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from tiercel.agent.observer import report
 from tiercel.agent.observer.dates import DAY
-from tiercel.agent.observer.look import CONTENT, is_installed
+from tiercel.agent.observer.look import CONTENT, content_of, is_installed
 from tiercel.agent.observer.seen import WRITTEN
 from tiercel.cache.entries import Body, Entry, Inputs, SessionOutcome, content_id
 from tiercel.cache.explanations import Uncacheable
@@ -26,6 +28,8 @@ from tiercel.evidence.arcs import Arcs
 from tiercel.snapshot import Snapshot, same_except_links
 from tiercel.store import Store
 from tiercel.tree import within
+
+_WORD = re.compile(rb"\w+")
 
 
 class NoObserver(Uncacheable):
@@ -41,7 +45,9 @@ class Observed:
         self.imports: dict[str, set[str]] = defaultdict(set)
         self.variables: set[str] = set()
         self.inspected: set[tuple[str, int, str]] = set()
+        self.only_collected: set[str] = set()
         self.notes: dict[str, str] = {}
+        of_children: set[str] = set()
         self.days: set[tuple[int, int]] = set()
         any_observed = False
         for record in records:
@@ -54,8 +60,12 @@ class Observed:
                 self.imports[folder] |= names
             self.variables |= seen["variables"]
             self.inspected |= seen["inspected"]
+            self.only_collected |= seen["only_collected"]
+            if not seen["only_collected"]:
+                of_children.update(path for _, path, _ in seen["paths"])
             self.notes = seen["notes"] | self.notes
             self.days |= seen["days"]
+        self.only_collected -= of_children
         if "off" in self.notes:
             why = self.notes["off"]
             raise Uncacheable(f"it starts another Python: {why}") if any_observed else NoObserver(why)
@@ -105,6 +115,7 @@ class EntryBuilder:
         self._checked_sets: set[tuple[str, str, str]] = set()
         self._stored_sources: set[str] = set()
         self._shared: dict[object, str] = {}
+        self._words = cache(lambda path: set(_WORD.findall(content_of(path))))
 
     def build(self, key: Key, outcome: SessionOutcome, seen: Observed, coverage: Arcs, *, collects: bool) -> Entry:
         """Raises `Uncacheable`. `collects` is false for one test file, to which the rest of its folder is nothing."""
@@ -189,6 +200,7 @@ class EntryBuilder:
         traced = {path for path, name in covered.items() if name not in coverage.plugins}
         if "untraced" in seen.notes:
             traced.clear()
+        unused = self._unused_test_files(seen) - covered.keys()
         found: dict[str, dict[str, str]] = defaultdict(dict)
         for observation in seen.paths:
             access, path, state = observation
@@ -205,14 +217,27 @@ class EntryBuilder:
                 self._checked_accesses.add(observation)
             if access == "load" and path in traced and files.is_own(path) and files.is_source(path):
                 access = "code"
+            elif access == "load" and path in unused:
+                access = "collected"
             found[access][path] = files.states(access)[path]
         for path in covered.keys() - found["code"].keys() - found["load"].keys():
             found["load"][path] = files.states("load")[path]
             self._check_unchanged(path)
-        for path in found["code"].keys() - self._stored_sources:
-            self._line_maps.remember(path, found["code"][path])
+        compared = found["code"] | found["collected"]
+        for path in compared.keys() - self._stored_sources:
+            self._line_maps.remember(path, compared[path])
             self._stored_sources.add(path)
         return found
+
+    def _unused_test_files(self, seen: Observed) -> set[str]:
+        """Those that were only collected, and that no other module of the workspace names."""
+        files, named = self._files, set[bytes]()
+        stems = {path: os.fsencode(Path(path).stem) for path in seen.only_collected if files.real_path(path) == path}
+        wanted = set(stems.values())
+        for access, path, _ in seen.paths if stems else ():
+            if access == "load" and files.is_own(path):
+                named |= (self._words(path) & wanted) - {stems.get(path)}
+        return {path for path, stem in stems.items() if stem not in named and _WORD.fullmatch(stem)}
 
     def _check_access(self, access: str, path: str, state: str) -> None:
         """Raises unless a path is as the session saw it, and has been since the run began."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, filterfalse
 
 import msgspec
@@ -35,6 +36,7 @@ class Validator:
         self._store = store
         self._line_maps = line_maps
         self._max_age = max_age
+        self._has_only_other_tests = cache(self._compare_tests)
         self._valid_variables: object = None
         """Those of the last entry that passed the check. The entries of one run mostly have the same."""
         self._values: dict[str, str] = {}
@@ -119,16 +121,26 @@ class Validator:
         for access, stored in paths.items():
             states = files.states(access)
             for path, before in stored.items() if access != "site" else ():
-                if (now := states[path]) != before and (access != "code" or not now):
+                if (now := states[path]) != before and not (now and self._may_differ(access, path, before)):
                     yield path_change(files.name(path), before, now)
         for folder, (sought, found) in inputs.imports.items():
             if (modules := files.modules(folder, sought)) != found:
                 yield import_change(files.name(folder), found, modules)
 
+    def _may_differ(self, access: str, path: str, old_digest: str) -> bool:
+        """The edits of sources are followed later, once all else is known to hold."""
+        return access == "code" or (access == "collected" and self._has_only_other_tests(path, old_digest))
+
+    def _compare_tests(self, path: str, old_digest: str) -> bool:
+        from tiercel.cache.siblings import differ_only_in_tests
+
+        texts = self._line_maps.versions(path, old_digest, self._files.digest(path))
+        return texts is not None and differ_only_in_tests(*texts)
+
     def _other_changes(self, body: Body) -> Iterator[str]:
         files, key = self._files, self._key
         if files.workspace.tasks:
-            read = (body.inputs.paths.get(access, {}) for access in (*CONTENT, "code"))
+            read = (body.inputs.paths.get(access, {}) for access in (*CONTENT, "code", "collected"))
             if missing_edge(files.workspace, key.project, (path for each in read for path in each if each[path])):
                 yield "it reads the output of a task that it does not need"
         for kind, before in body.file_sets.items():

@@ -117,6 +117,10 @@ class Ledger:
         return Asked(**self.begin["asked"]) if self.begin else Asked()
 
     @property
+    def conftests(self) -> list[str]:
+        return self._ends[_MAIN].get("conftests", []) if _MAIN in self._ends else []
+
+    @property
     def files(self) -> Sequence[str]:
         """Those of its job's test files that the result is for."""
         claimed = set(self.collection.get("claimed", ()) if self.collection else ())

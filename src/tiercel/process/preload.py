@@ -30,12 +30,17 @@ _FEWEST_FILES = 3
 _LOADED = frozenset({"pytest", pytest_frames.PACKAGE, *sys.stdlib_module_names})
 
 
-def preloads(project: Project, sources: Collection[Path], files: Sequence[str]) -> dict[str, list[Import]]:
-    """For each file, a prefix of one chain of imports. Files with shorter ones have to run first."""
+def preloads(
+    project: Project, sources: Collection[Path], files: Sequence[str], conftests: Collection[str] = ()
+) -> dict[str, list[Import]]:
+    """For each file, a prefix of one chain of imports. Files with shorter ones have to run first.
+
+    Each session loads `conftests`, also for files outside their folders.
+    """
     found: dict[str, list[Import]] = {file: [] for file in files}
     if len(files) < _FEWEST_FILES:
         return found
-    scanner = _Scanner(project, set(sources))
+    scanner = _Scanner(project, set(sources), sorted(map(Path, conftests)))
     sharing = {file: scanner.imports(Path(file)) for file in files if file.endswith(".py")}
     depth = 0
     while votes := Counter(chain[depth] for chain in sharing.values() if len(chain) > depth):
@@ -53,7 +58,8 @@ def preloads(project: Project, sources: Collection[Path], files: Sequence[str]) 
 class _Scanner:
     """Finds the modules that pytest would import for a test file before any other code of it runs."""
 
-    def __init__(self, project: Project, sources: set[Path]) -> None:
+    def __init__(self, project: Project, sources: set[Path], conftests: list[Path]) -> None:
+        self._conftests = conftests
         self._project = project
         self._paths = set(project.paths)
         self._sources = sources
@@ -70,6 +76,8 @@ class _Scanner:
         return list(dict.fromkeys(self._of_test(file)))
 
     def _of_test(self, file: Path) -> Generator[Import, None, None]:
+        if any(conftest.parent < file for conftest in self._conftests):
+            return  # pytest loads that first, and its hooks may prepare for the imports
         for path in [*self._before(file.parent), file]:
             if not (yield from self._of_module(path, file.parent, set())):
                 return

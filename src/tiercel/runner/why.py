@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from tiercel.cache.cache import Cache, ProjectCache
-from tiercel.cache.entries import seconds_by_name
 from tiercel.cache.explanations import Hit, Miss
 from tiercel.config.footprints import choose_footprint
 from tiercel.config.model import CommandTask, Runnable
@@ -66,27 +65,29 @@ class Explainer:
     def _sessions(self, batch: Batch, cache: ProjectCache, environment: Environment) -> Iterator[PieceReason]:
         root, project = self.workspace.root, batch.project
         if project.isolation == "project":
-            yield _reason(project.id, cache.lookup(project.id))
+            yield _reason(cache, project.id, cache.lookup(project.id))
             return
+        conftests = None
         if file := batch.only_file():
             names = [relative(file, root)]
         else:
-            yield _reason(COLLECTION, listing := cache.lookup(COLLECTION))
+            yield _reason(cache, COLLECTION, listing := cache.lookup(COLLECTION))
             if isinstance(listing, Miss):  # only pytest can say which files there are now, so the last ones stand in
                 last = cache.last_listed(COLLECTION) or [relative(file, root) for file in batch.named_files() or ()]
                 names = [name for name in last if os.path.exists(root / name)]
             elif needed := listing.outcome.one_session:
                 whole = self._cache.for_project(as_one_session(project, needed), environment, batch.targets)
-                yield _reason(project.id, whole.lookup(project.id))
+                yield _reason(whole, project.id, whole.lookup(project.id))
                 return
             else:
-                names = listing.outcome.files
-        hits, misses = cache.lookup_files(names, lambda: tied_groups(root, names, spread=is_spread(self, project)))
+                names, conftests = listing.outcome.files, listing.outcome.conftests
+        tied = partial(tied_groups, root, names, spread=is_spread(self, project))
+        hits, misses = cache.lookup_files(names, tied, conftests)
         if misses and not file and isinstance(found := cache.lookup(project.id), Hit):
-            yield _reason(project.id, found)
+            yield _reason(cache, project.id, found)
             return
         reasons: dict[str, Hit | Miss] = {name: hit for hit in hits for name in hit.outcome.result.names}
-        yield from (_reason(name, reasons.get(name) or misses[name]) for name in names)
+        yield from (_reason(cache, name, reasons.get(name) or misses[name]) for name in names)
 
     def _environment(self, user: Runnable) -> Environment | str:
         found = (
@@ -125,7 +126,7 @@ class Explainer:
         return CommandCache(self.workspace, self._cache.store, self._cache.outputs)
 
 
-def _reason(name: str, found: Hit | Miss) -> PieceReason:
+def _reason(cache: ProjectCache, name: str, found: Hit | Miss) -> PieceReason:
     if isinstance(found, Miss):
         return PieceReason(name, False, found.reason, found.unstored or None, found.seconds)
-    return PieceReason(name, True, None, None, seconds_by_name(found.outcome.result)[name])
+    return PieceReason(name, True, None, None, cache.seconds(name))

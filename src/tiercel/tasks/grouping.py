@@ -44,6 +44,7 @@ class Grouping:
         """
         self._lock = threading.Lock()
         self._sizes = sizes
+        self._places = {path: place for place, path in enumerate(sizes)}
         self._seconds = seconds
         self._tied = {path: list(group) for group in tied for path in group}
         self._free = dict.fromkeys(path for path in sizes if path not in self._tied)
@@ -107,7 +108,7 @@ class Grouping:
             self._start_up = self._start_up and max(self._start_up, start_up)
 
     def _in_order(self, members: set[str]) -> list[str]:
-        return [path for path in self._sizes if path in members] if len(members) > 1 else list(members)
+        return sorted(members, key=self._places.__getitem__)
 
     def _share(self) -> list[str]:
         """One worker's part of the waiting files, long and short alike."""

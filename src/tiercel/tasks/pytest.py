@@ -106,7 +106,7 @@ class Collect(Kind, frozen=True):
                 sessions.report_restored_coverage()
                 is_own = self._own_share(run, [self.project.id], [])
                 return _one_session(run, job, sessions, listing.one_session) if is_own else PASSED
-            listed, outcome = listing.files, _outcome(listing)
+            listed, outcome, sessions.conftests = listing.files, _outcome(listing), listing.conftests
             start_up = 0.0 if run.options.census else listing.start_up
         # Shards may have different footprints, and must all come to the same groups.
         spread = bool(run.shard) or is_spread(run, self.project)
@@ -116,7 +116,7 @@ class Collect(Kind, frozen=True):
         run.emit(events.PiecesListed(sessions.batch, len(names)))
         with _RESTORING:
             is_stopping = run.projects[self.project.id].supervisor.stopping
-            hits, misses = ([], {}) if is_stopping else sessions.cache.lookup_files(names, tied)
+            hits, misses = ([], {}) if is_stopping else sessions.cache.lookup_files(names, tied, sessions.conftests)
             if misses and not (run.shard or only_file) and sessions.restore(self.project.id):
                 hits, misses = [], {}  # it turned out to need one session, whose pass holds
             for hit in hits:
@@ -155,7 +155,7 @@ class Collect(Kind, frozen=True):
         sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in seconds}
         groups = [list(map(sessions.path, group)) for group in tied if group[0] in due]
         grouping = Grouping(sizes, seconds, groups, workers=run.budget.workers if spread else 1, start_up=start_up)
-        imports = preloads(project, run.workspace.sources, list(sizes))
+        imports = preloads(project, run.workspace.sources, list(sizes), list(map(sessions.path, sessions.conftests)))
         tasks, ids = [], {path: f"test:{project.id}:{sessions.name(path)}" for path in sizes}
         for path in sorted(sizes, key=sizes.__getitem__, reverse=True) if spread else sizes:
             estimate = (seconds[path] or float("inf")) if spread else 0.0
@@ -220,6 +220,7 @@ class RunFile(Kind, frozen=True):
     def _request(self, run: Run, job: Job, unit: Unit) -> RunTests:
         request: RunTests = {"kind": "run", "name": self.sessions.name(unit.paths[0]), "files": unit.paths}
         request["tied"], request["apart"] = unit.tied, unit.apart
+        request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
         if len(unit.paths) == 1 and not unit.apart:
             request["preload"] = self.imports[unit.paths[0]]
             if unit.may_hand_back and self.grouping.has_more:

@@ -48,6 +48,8 @@ class Sessions:
         """By name, where each test file comes in the project. The listing is at 0."""
         self.arguments: list[str] = []
         """For pytest, before the project's own."""
+        self.conftests: list[str] = []
+        """Those that each file's session has to load, by the listing."""
         self._needs: list[OneSession] = []
 
     @property
@@ -210,6 +212,7 @@ class Sessions:
     def _session(self, piece: PieceResult, ledger: Ledger) -> SessionOutcome:
         collected = ledger.collection
         session = SessionOutcome(piece, ledger.asked, one_session=ledger.one_session)
+        session.conftests = ledger.conftests or self.conftests
         if piece.name == COLLECTION:
             piece.empty, piece.modules = [], []
             session.files = list(collected["files"]) if collected and piece.status in ("passed", "failed") else []

@@ -34,16 +34,20 @@ def as_one_session(project: Project, needed: OneSession) -> Project:
 def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[list[str]]:
     """Disjoint groups, each in the order of `paths`. A group for one worker matters only where work is `spread`."""
     holders: dict[bytes | None, set[str]] = defaultdict(set)
+    named: set[str] = set()
     for path in paths:
         text = content_of(os.path.join(root, path))
         if _TYING.search(text):
-            named = {os.fsdecode(name) for name in _FILE_NAME.findall(text)}
-            holders[_ORDERED] |= {path, *(other for other in paths if named and os.path.basename(other) in named)}
+            named.update(map(os.fsdecode, _FILE_NAME.findall(text)))
+            holders[_ORDERED].add(path)
         for name in _GROUP.findall(text) if spread else ():
             holders[name].add(path)
+    if named:
+        holders[_ORDERED].update(path for path in paths if os.path.basename(path) in named)
     if _ANY_GROUP in holders:  # a name that is computed may be any
         holders[_ANY_GROUP].update(*(files for name, files in holders.items() if name is not _ORDERED))
-    return [[path for path in paths if path in group] for group in _merged(holders.values())]
+    places = {path: place for place, path in enumerate(paths)}
+    return [sorted(group, key=places.__getitem__) for group in _merged(holders.values())]
 
 
 def marks_in(project: Project) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -29,6 +30,8 @@ PRIVATE_NAMES = (
     "_pytest.nodes:_nodeid",
     "_pytest.nodes:_report_sections",
     "_pytest.python:_fixtureinfo",
+    "_pytest.runner:SetupState.teardown_exact",
+    "_pytest.runner:_setupstate",
     "_pytest.terminal:stats",
     "xdist.looponfail",
 )
@@ -114,6 +117,26 @@ def fixtures_of(item: Any) -> list[Any]:
     """The definitions of the fixtures that a test names. Without this, a session fixture may be set up once more."""
     known = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
     return [fixture for overrides in known.values() for fixture in overrides[-1:]]
+
+
+def can_tear_down(session: pytest.Session) -> bool:
+    """Whether the next two work. If not, more tests depend on each other, and a retry repeats more fixtures."""
+    return has(session, "_setupstate") and has(session._setupstate, "teardown_exact")
+
+
+def tear_down(session: pytest.Session, following: pytest.Item | None) -> None:
+    """Between two tests, tears down the fixtures that `following` does not share."""
+    session._setupstate.teardown_exact(following)
+
+
+def tear_down_as_before(following: Any, undo: ExitStack) -> bool:
+    """Until `undo` is closed, pytest keeps the fixtures that it would keep for this test or collector, if it can."""
+    if can := can_tear_down(following.session):
+        state = following.session._setupstate
+        tear_down = state.teardown_exact
+        state.teardown_exact = lambda _: tear_down(following)
+        undo.callback(setattr, state, "teardown_exact", tear_down)
+    return can
 
 
 def take_junit_writers(config: pytest.Config) -> list[Any]:

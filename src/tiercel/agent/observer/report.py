@@ -16,6 +16,7 @@ class Report(TypedDict):
     imports: dict[str, set[str]]
     variables: set[str]
     inspected: set[tuple[str, int, str]]
+    only_collected: set[str]
     notes: dict[str, str]
     days: set[tuple[int, int]]
 

@@ -44,6 +44,8 @@ class Seen:
         self.variables: set[str] = set()
         self.inspected: set[tuple[str, int, str]] = set()
         """Code that was looked at, by file and first line, and whether its "body" or its "place" was."""
+        self.only_collected: set[str] = set()
+        """Test files that pytest imported, and of which no test has run in this process or before its fork."""
         self.notes: dict[str, str] = {}
         """The first cause of each of "off", "unseen", "native", "untraced" and "walked"."""
         self.days: set[tuple[int, int]] = set()
@@ -134,6 +136,7 @@ class Seen:
             "imports": {folder: set(names) for folder, names in self.imports.copy().items()},
             "variables": self.variables.copy(),
             "inspected": self.inspected.copy(),
+            "only_collected": self.only_collected.copy(),
             "notes": self.notes.copy(),
             "days": self.days.copy(),
         }

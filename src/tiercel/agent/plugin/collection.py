@@ -51,14 +51,14 @@ class Collection:
         self.only_listed = False
         self.ended_at = 0.0
 
-    def narrow(self, config: pytest.Config, given: GivenOptions, files: list[str]) -> None:
-        """Makes pytest collect from the project's paths, and of those only `files` if there are any."""
+    def narrow(self, config: pytest.Config, given: GivenOptions, files: list[str], conftests: list[str]) -> None:
+        """Makes pytest collect from the project's paths: only `files`, if there are any, and it loads `conftests`."""
         self._given, self.own_files = given, set(files)
         config.args = _starts(config, self._settings, given)
         if len(files) > 1:  # as when each has a session, a file that is broken stops no other
             config.option.continue_on_collection_errors = True
         if files:
-            route = frozenset(str(path) for file in files for path in (Path(file), *Path(file).parents))
+            route = {*files, *(str(folder) for file in (*files, *conftests) for folder in Path(file).parents)}
             if not config.getoption("pyargs"):
                 config.args = [start for start in config.args if str(_path(config, start)) in route]
             self._is_off_route = lambda path: str(path) not in route

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from os import F_OK, access
 from os.path import dirname, join
 from types import ModuleType
@@ -26,11 +27,13 @@ class Retries:
         self._left: int | None = None
         """The attempts that remain after this one. None between tests."""
         self._failed_phase: str | None = None
+        self._failed_scope: str | None = None
         self._retried_subtests: set[str] = set()
         """The tests whose only failed subtests were in attempts that do not count."""
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, Any, None]:
+        self._failed_scope = None
         if self._left is not None:  # one of the attempts that the loop below makes
             yield
             return
@@ -66,10 +69,24 @@ class Retries:
             return None if is_subtest(report) else ("passed", ".", "PASSED")
         return None
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        """The innermost fixture that fails is the cause."""
+        if (yield).excinfo:
+            self._failed_scope = self._failed_scope or fixturedef.scope
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_runtest_teardown")
+    def pytest_runtest_teardown_keeping(self, item: pytest.Item) -> Generator[None, Any, None]:
+        """The next attempt needs the same fixtures, also if this is the last test."""
+        with ExitStack() as undo:
+            if self._failed_phase and not self._is_set_up_broken():
+                pytest_internals.tear_down_as_before(item.parent, undo)
+            yield
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         """Tears down fixtures of every scope, since one that failed to set up would raise the same error again."""
-        if self._failed_phase == "setup":
+        if self._is_set_up_broken():
             manager = item.config.pluginmanager
             others = [
                 plugin
@@ -77,6 +94,9 @@ class Retries:
                 if not (isinstance(plugin, ModuleType) and is_pytest(plugin.__name__))
             ]
             manager.subset_hook_caller("pytest_runtest_teardown", others)(item=item, nextitem=None)
+
+    def _is_set_up_broken(self) -> bool:
+        return self._failed_phase == "setup" and self._failed_scope != "function"
 
 
 def _save_state(item: pytest.Item) -> Callable[[], None]:

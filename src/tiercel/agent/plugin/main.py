@@ -69,6 +69,11 @@ class SessionPlugin:
         if self._whole:
             self._whole.end_start_up()
 
+    def need_one_session(self, reason: str) -> None:
+        """The runner then drops the results of the project's files. pytest-xdist may still spread it."""
+        if self._whole:
+            self._whole.need(reason, spread=True)
+
     def postpone_collected(self) -> None:
         """For a job whose files run apart. `claim` then says which of them each result is for."""
         self._collection.is_postponed = True
@@ -87,7 +92,7 @@ class SessionPlugin:
         files = job["files"] if job["kind"] == "run" else []
         config.pluginmanager.register(self._cases)
         terminal.start_section(config, job["name"])
-        self._collection.narrow(config, self._given, files)
+        self._collection.narrow(config, self._given, files, job.get("conftests", []) if job["kind"] == "run" else [])
         if files or job["kind"] != "run":
             config.pluginmanager.register(options.SharedCache(config, lambda path: path in self._collection.own_files))
         if self._whole:
@@ -168,6 +173,7 @@ class SessionPlugin:
                 "warnings": list(self._warnings.groups.values()),
                 "properties": cases.suite_properties(),
                 "one_session": one_session,
+                "conftests": self._whole.conftests if self._whole else [],
             }
         )
         return code

@@ -9,6 +9,7 @@ import dis
 import os
 import re
 import sys
+from bisect import insort
 from collections.abc import Generator, Iterable, Iterator
 from functools import cache
 from itertools import takewhile
@@ -20,9 +21,9 @@ import pytest
 
 from .. import audit, log
 from ..compat.pytest_frames import is_pytest
+from ..effects import Effects
 from ..observer.look import content_of, is_users
 from ..observer.seen import AGENT, module_of
-from ..writes import Writes
 from . import TYING_MARKS, WORKER_MARK
 
 if TYPE_CHECKING:
@@ -31,7 +32,13 @@ if TYPE_CHECKING:
 _ASKS_FOR_A_CONTROLLER = re.compile(
     rb"PYTEST_XDIST_|workerinput|is_xdist_|get_xdist_worker_id|testrun_uid|getbasetemp\(\)\.parent"
 )
-_ASKS_FOR_ALL_TESTS = re.compile(rb"session\.(items|testscollected)\b|\bitems\[:\]\s*=")
+_READS_ALL_TESTS = re.compile(rb"session\.(items|testscollected)\b")
+_ASKS_FOR_ALL_TESTS = re.compile(_READS_ALL_TESTS.pattern + rb"|\bitems\[:\]\s*=")
+_FOR_ITS_FOLDER = re.compile(
+    r"pytest_(runtest_(setup|call|teardown|makereport|log.*)|pyfunc_call|generate_tests|collect_.*|ignore_collect"
+    r"|pycollect_.*|collectstart|collectreport|itemcollected|make_collect_report|fixture_.*|assert.*|exception_interact)"
+)
+"""The hooks of a conftest.py that pytest calls only for the tests below it."""
 _OF_THE_CONTROLLER = re.compile(r"pytest_(xdist_.*|configure_node|testnode.*|handlecrashitem)")
 _SEE_ALL_RESULTS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_runtestloop")
 _SEE_ALL_TESTS = ("pytest_collection_modifyitems", "pytest_collection_finish")
@@ -65,13 +72,16 @@ class WholeSession:
         """That of the job."""
         self.is_tied = self.is_spread = False
         """Whether the runner has kept the job's files together, and whether other workers run beside it."""
+        self.conftests: list[str] = []
+        """After a listing, those further down that have hooks for all tests, so that every session has to load them."""
+        self._first_plugins: set[object] = set()
         self._workspace = workspace
         self._own = own
         self._is_configured = self._has_only_passes = False
         self._deselected = 0
         self._modules: dict[tuple[str, ...], Path] = {}
         self._is_package = cache(lambda folder: (folder / "__init__.py").is_file() and folder.name.isidentifier())
-        self._writes: Writes | None = None
+        self._writes: Effects | None = None
         audit.listen(("exec",), self._executing)
 
     def end_start_up(self) -> None:
@@ -80,16 +90,16 @@ class WholeSession:
     def finish(self) -> OneSession | None:
         """What a plugin wrote as the listing ended, each file's session would write over."""
         if self._writes and (path := self._writes.first_change()):
-            self._need(f"{os.path.relpath(path, self._workspace)} is written at the end of the session")
+            self.need(f"{os.path.relpath(path, self._workspace)} is written at the end of the session")
         return self.needed
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         for name, flag in _SESSION_REPORTS.items():
             if _setting(config, name):
-                self._need(f"{flag} writes one file for the whole session")
+                self.need(f"{flag} writes one file for the whole session")
         if _setting(config, "max_warnings") not in (None, ""):
-            self._need("max_warnings counts the warnings of all its files")
+            self.need("max_warnings counts the warnings of all its files")
         self._check_hooks(config)
         self._is_configured = True
         yield
@@ -97,13 +107,20 @@ class WholeSession:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._check_hooks(session.config)
         self._has_only_passes = True
+        self._first_plugins = session.config.pluginmanager.get_plugins()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         if self.kind == "files":
             self._check_hooks(session.config)  # of the conftest.py files further down
+            for plugin in session.config.pluginmanager.get_plugins() - self._first_plugins:
+                hooks = [name for name in dir(plugin) if name.startswith("pytest_")]
+                if Path(file := _plugin_file(plugin)).name == "conftest.py" and not all(
+                    map(_FOR_ITS_FOLDER.fullmatch, hooks)
+                ):
+                    insort(self.conftests, os.path.relpath(file, self._workspace))
             kept = session.config.rootpath / (_setting(session.config, "cache_dir") or os.devnull)
-            self._writes = Writes(os.environ["TMPDIR"], self._own, str(kept), f"{kept.parent}/pytest-cache-files-")
+            self._writes = Effects(os.environ["TMPDIR"], self._own, str(kept), f"{kept.parent}/pytest-cache-files-")
         yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -115,7 +132,7 @@ class WholeSession:
         yield
         files = [_file(hook) for hook in _hooks(config, ["pytest_collection_modifyitems"])]
         if files and len(items) < before - self._deselected:
-            self._need(f"{' or '.join(map(self._name, files))} chooses among the tests")
+            self.need(f"{' or '.join(map(self._name, files))} chooses among the tests")
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         """Counts those that pytest itself leaves out."""
@@ -132,13 +149,16 @@ class WholeSession:
         if collector.config.getoption("importmode") != "importlib":
             packages = takewhile(self._is_package, path.parents)
             if self._modules.setdefault((path.stem, *(folder.name for folder in packages)), path) != path:
-                self._need(f"{self._name(str(path))} has the module name of another test file")
+                self.need(f"{self._name(str(path))} has the module name of another test file")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for file in {str(item.path) for item in session.items}:
+            if _READS_ALL_TESTS.search(content_of(file)):
+                self.need(f"{self._name(file)} works on the list of all tests")
         marks = {*TYING_MARKS, *([WORKER_MARK] if self.is_spread else ())}
         for item in () if self.is_tied else session.items:
             if found := marks.intersection(mark.name for mark in item.iter_markers()):
-                self._need(f"{item.nodeid} has the mark {min(found)}, which its file does not show")
+                self.need(f"{item.nodeid} has the mark {min(found)}, which its file does not show")
                 return
 
     @pytest.hookimpl(tryfirst=True)
@@ -152,7 +172,7 @@ class WholeSession:
         self._has_only_passes = call.excinfo.errisinstance((pytest.skip.Exception, pytest.xfail.Exception))
         file = _raised_in(call.excinfo.tb)
         if self._has_only_passes and file in map(_file, _hooks(item.config, _SEE_EACH_RESULT)):
-            self._need(f"{self._name(file)} skips tests, perhaps by the results of others")
+            self.need(f"{self._name(file)} skips tests, perhaps by the results of others")
 
     def _executing(self, event: str, arguments: tuple[Any, ...]) -> None:
         if is_users(file := getattr(arguments[0], "co_filename", ""), self._workspace):
@@ -160,7 +180,7 @@ class WholeSession:
 
     def _check_text(self, file: str) -> None:
         if _ASKS_FOR_A_CONTROLLER.search(content_of(file)):
-            self._need(f"{self._name(file)} tells pytest-xdist's workers from their controller", spread=True)
+            self.need(f"{self._name(file)} tells pytest-xdist's workers from their controller", spread=True)
 
     def _check_hooks(self, config: pytest.Config) -> None:
         manager = config.pluginmanager
@@ -168,16 +188,16 @@ class WholeSession:
         for plugin in own:
             self._check_text(_plugin_file(plugin))
             if _ASKS_FOR_ALL_TESTS.search(content_of(_plugin_file(plugin))):
-                self._need(f"{self._name(_plugin_file(plugin))} works on the list of all tests")
+                self.need(f"{self._name(_plugin_file(plugin))} works on the list of all tests")
             for name in filter(_OF_THE_CONTROLLER.fullmatch, dir(plugin)):
-                self._need(f"{self._name(_plugin_file(plugin))} has the hook {name}", spread=True)
+                self.need(f"{self._name(_plugin_file(plugin))} has the hook {name}", spread=True)
         for name in (*_SEE_ALL_RESULTS, *_SEE_ALL_TESTS, "pytest_unconfigure", "pytest_cmdline_main"):
             for hook in _hooks(config, [name]):
                 is_own = is_users(_file(hook), self._workspace)
                 if _matters(name, hook, self._workspace) if is_own else _is_switched_on(name, hook, config):
-                    self._need(f"{self._name(_file(hook))} has the hook {name}")
+                    self.need(f"{self._name(_file(hook))} has the hook {name}")
 
-    def _need(self, reason: str, *, spread: bool = False) -> None:
+    def need(self, reason: str, *, spread: bool = False) -> None:
         if self.needed is None:
             log.debug("the project needs one session: %s", reason)
             self.needed = {"reason": reason, "spread": spread}

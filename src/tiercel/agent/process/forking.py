@@ -6,30 +6,26 @@ be missing in a fork. A connection, a file or a server would be shared, or taken
 
 from __future__ import annotations
 
-import os
 import random
 import signal
 import sys
 import tempfile
 import threading
 from contextlib import ExitStack, suppress
-from os import _exit, listdir, readlink
+from io import FileIO
+from os import _exit
 from types import FrameType
-from typing import Any
 
 import pytest
 
-from .. import audit, log
+from .. import log
 from ..compat.pytest_frames import is_pytest
+from ..effects import Effects
 from ..observer.look import is_users
-from ..observer.real_os import inode, stand_in
+from ..observer.real_os import inode, os, stand_in
 from ..observer.seen import AGENT, module_of
-from ..writes import Writes
 from .newness import Forker, Freezer, is_standard
 
-_STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
-_CONNECTS = {"socket.connect", "socket.sendto", "sqlite3.connect"}
-_ONLY_ASKING = frozenset({"ctypes.util", "platform", "uuid"})
 _FORK_AWARE_THREADS = frozenset({"jemalloc_bg_thd"})
 
 
@@ -41,21 +37,20 @@ class Watch:
         self.own = own
         self.is_setting_up = True
         """False while tests run. What they learn of their process is not kept for other files."""
+        self.has_told_pid = False
+        """Whether a test, or a fixture of its own file, may have kept the process id."""
         self._workspace = workspace
-        self._temp = tempfile.gettempdir()
+        self.temp = tempfile.gettempdir()
         self._reason: str | None = None
-        self._has_connected = False
         self._harmless = {inode(os.devnull), inode("/dev/urandom"), *map(inode, _descriptors())}
         self._undo = undo = ExitStack()
         self._forker = Forker(freezer, undo)
-        self._writes = Writes(self._temp, own)
-        undo.callback(self._writes.stop)
+        self.effects = Effects(self.temp, own)
+        undo.callback(self.effects.stop)
         undo.callback(stand_in("getpid", self._note_getpid))
         undo.callback(stand_in("urandom", self._note_urandom))
         if hasattr(random, "_urandom"):  # the copy that `secrets` uses
             undo.callback(stand_in("_urandom", self._note_urandom, random))
-        audit.listen(_STARTS | _CONNECTS, self._audit)
-        undo.callback(audit.forget, self._audit)
 
     def allow_standard_streams(self) -> None:
         """Called while pytest captures them, into files that it empties after each use."""
@@ -66,24 +61,22 @@ class Watch:
 
     def objection(self, config: pytest.Config) -> str | None:
         """Why forks could not each go on to an end of their own, if there is a reason."""
-        if reason := self.bond(None):
+        if reason := self.bond(None) or self.effects.first():
             return reason
-        if self._has_connected:
+        if self.effects.has_opened_database:
             return "it made a connection"
-        if path := self._writes.first_change():
-            return f"it wrote to {os.path.relpath(path)}"
         if file := self.users_hook(config, {"pytest_unconfigure", "pytest_sessionfinish"}):
             return f"{file} has a hook for the end of the session"
-        return "it made a temporary file" if os.listdir(self._temp) else None
+        return "it made a temporary file" if os.listdir(self.temp) else None
 
     def bond(self, record: int | None) -> str | None:
         """What this process holds that a fork could not take along. `record` is the agent's own descriptor."""
-        if self._reason:
-            return self._reason
+        if self._reason or self.effects.has_started:
+            return self._reason or "it started a process"
         if kept := self.kept_open(record):
             return f"it keeps {kept} open"
-        with open("/proc/self/maps", "rb") as maps:
-            if b" rw-s " in maps.read():
+        with FileIO("/proc/self/maps") as maps:
+            if b" rw-s " in maps.readall():
                 return "it made shared memory"
         if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL or signal.getitimer(signal.ITIMER_REAL)[0]:
             return "it set a timer or a SIGCHLD handler"
@@ -93,7 +86,7 @@ class Watch:
         """A file or socket that was opened since the watch began, other than the descriptor `own`."""
         for descriptor in self.new_descriptors(own):
             with log.suppress(FileNotFoundError):  # a test's thread has closed it since
-                return readlink(f"/proc/self/fd/{descriptor}")
+                return os.readlink(f"/proc/self/fd/{descriptor}")
         return None
 
     def new_descriptors(self, own: int | None) -> list[int]:
@@ -107,12 +100,9 @@ class Watch:
                 return os.path.relpath(file, self._workspace)
         return None
 
-    def fork(self, *, freezes: bool = True) -> int:
+    def fork(self, *, freezes: bool = True, reseeds: bool = True) -> int:
         """What it `freezes` is garbage that pytest no longer finds, so a process that is running tests must not."""
-        reason = self._reason
-        pid = self._forker.fork(freezes=freezes)
-        self._reason = reason
-        return pid
+        return self._forker.fork(freezes=freezes, reseeds=reseeds)
 
     def _has_threads(self) -> bool:
         if threading.active_count() > 1:
@@ -127,7 +117,9 @@ class Watch:
     def _note_getpid(self, *_: object) -> None:
         module = module_of(sys._getframe(1).f_back)
         is_harmless = is_standard(module) or is_pytest(module) or module.startswith((AGENT, "execnet."))
-        if self.is_setting_up and (not is_harmless or module == "multiprocessing.util"):
+        if not self.is_setting_up:
+            self.has_told_pid |= not is_harmless or module.startswith("multiprocessing.")
+        elif not is_harmless or module == "multiprocessing.util":
             self._reason = self._reason or f"{module} read the process id"
 
     def _note_urandom(self, *_: object) -> None:
@@ -140,23 +132,14 @@ class Watch:
             is_kept = asked == "getrandbits" or is_users(frame.f_code.co_filename, self._workspace)
             self._reason = self._reason or (f"{module} drew a random value from the system" if is_kept else None)
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _CONNECTS:
-            self._has_connected |= arguments[0] != ":memory:"
-        elif not self._reason:
-            frame: Any = sys._getframe()
-            while frame and frame.f_globals.get("__name__") not in _ONLY_ASKING:
-                frame = frame.f_back
-            self._reason = None if frame else "it started a process"
-
 
 def _descriptors() -> list[int]:
-    return [int(name) for name in listdir("/proc/self/fd")]
+    return [int(name) for name in os.listdir("/proc/self/fd")]
 
 
 def _native_threads() -> int:
     count = 0
     for task in os.listdir("/proc/self/task"):
-        with suppress(OSError), open(f"/proc/self/task/{task}/comm", "rb") as name:
-            count += os.fsdecode(name.read().strip()) not in _FORK_AWARE_THREADS
+        with suppress(OSError), FileIO(f"/proc/self/task/{task}/comm") as name:
+            count += os.fsdecode(name.readall().strip()) not in _FORK_AWARE_THREADS
     return count

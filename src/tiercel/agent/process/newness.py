@@ -9,11 +9,13 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
 
 from ..children import Measurement
 from ..compat.pytest_frames import is_pytest
+from ..observer.real_os import os as untouched
 from ..observer.real_os import put_back, stand_in
 from ..observer.seen import module_of
 
@@ -23,22 +25,28 @@ _SEES_EVERY_OBJECT = ("collect", "get_objects", "get_referrers", "get_freeze_cou
 class Freezer:
     """Keeps the collector off the objects that a fork inherits, or it would copy all their memory.
 
-    They are given back as soon as the code under test asks the collector for anything.
+    They are given back as soon as the code under test asks the collector for anything. pytest's own search for garbage
+    gets them if one of them has a `__del__`, whose warning would be an error.
     """
 
     def __init__(self) -> None:
-        self._freeze = gc.freeze
-        self._is_frozen = self._has_user_frozen = False
+        self._freeze, self._get_objects = gc.freeze, gc.get_objects
+        self._is_frozen = self._has_user_frozen = self._has_finalizers = False
         for name in _SEES_EVERY_OBJECT:
             stand_in(name, self._thaw, gc)
 
-    def freeze(self) -> None:
+    def freeze(self, *, is_for_tests: bool = True) -> None:
+        """Unless it `is_for_tests`, all the objects are pytest's own."""
         if not self._has_user_frozen:
+            kinds = set(map(type, self._get_objects())) if is_for_tests else ()
+            finalizers = (vars(base).get("__del__") for kind in kinds for base in kind.__mro__)
+            self._has_finalizers |= any(type(finalizer) is FunctionType for finalizer in finalizers)
             self._freeze()
             self._is_frozen = True
 
     def _thaw(self, function: str, *_: object) -> None:
-        if self._is_frozen and not is_pytest(module_of(sys._getframe(1).f_back)):
+        may_fail = self._has_finalizers and any(action == "error" for action, *_ in warnings.filters)
+        if self._is_frozen and (may_fail or not is_pytest(module_of(sys._getframe(1).f_back))):
             gc.unfreeze()
             self._is_frozen = False
         self._has_user_frozen |= function == "freeze"
@@ -70,16 +78,18 @@ class Forker:
 
         _replace(undo, os, "register_at_fork", register_at_fork)
 
-    def fork(self, *, freezes: bool) -> int:
-        seeded_state = self._generators.seeded_state()
+    def fork(self, *, freezes: bool, reseeds: bool) -> int:
+        state = self._generators.shared_state()
         if freezes:
             self._freezer.freeze()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             Measurement.own_fork = True
-            pid = os.fork()
+            pid = untouched.fork()
             if pid == 0:
-                self._generators.renew(seeded_state)
+                self._generators.restore(state)
+                if reseeds:
+                    self._generators.reseed()
             Measurement.own_fork = False
         return pid
 
@@ -117,20 +127,22 @@ class _Generators:
             real_setstate(generator, state)
             note(generator, hash(real_getstate(generator)) in unseeded_states)
 
-        self._seed, self._setstate = seed, setstate
+        self._seed, self._note, self._real_getstate, self._real_setstate = seed, note, real_getstate, real_setstate
         for method in (seed, getstate, setstate):
             _replace(undo, random.Random, method.__name__, method)
             _replace(undo, random, method.__name__, getattr(self._shared, method.__name__))
 
-    def seeded_state(self) -> tuple[Any, ...] | None:
-        """That of the `random` module, which Python itself would seed anew in the fork."""
-        return None if id(self._shared) in self._unseeded else self._shared.getstate()
+    def shared_state(self) -> tuple[tuple[Any, ...], bool]:
+        """That of the `random` module, which Python itself seeds anew in a fork, and whether it was given no seed."""
+        return self._real_getstate(self._shared), id(self._shared) in self._unseeded
 
-    def renew(self, seeded_state: tuple[Any, ...] | None) -> None:
+    def restore(self, state: tuple[tuple[Any, ...], bool]) -> None:
+        self._real_setstate(self._shared, state[0])
+        self._note(self._shared, state[1])
+
+    def reseed(self) -> None:
         for generator in list(self._unseeded.values()):
             self._seed(generator)
-        if seeded_state:
-            self._setstate(self._shared, seeded_state)
         legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
         if legacy is not None and getattr(getattr(legacy, "_bit_generator", None), "_seed_seq", None) is not None:
             legacy.seed()

@@ -70,7 +70,7 @@ def prepare(keeper: KeeperConfig, session: SessionConfig) -> tuple[Callable[[Cha
     from . import warm  # noqa: F401 (imported once, here, for all forks)
     from .newness import Freezer
 
-    (freezer := Freezer()).freeze()
+    (freezer := Freezer()).freeze(is_for_tests=False)
     gc.enable()
     if keeper["rests"]:
         ready["users_module"] = next(iter(_users_files(session)), "")

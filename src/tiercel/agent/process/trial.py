@@ -5,7 +5,6 @@ The kernel ends the fork at the first system call that could have an effect, so 
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from io import FileIO
@@ -14,7 +13,8 @@ from time import sleep
 from typing import Any
 
 from .. import audit, log
-from ..writes import writes_to
+from ..effects import writes_to
+from ..observer.real_os import os
 from .forking import Watch
 from .jobs import Jobs, flush_streams
 

@@ -16,7 +16,8 @@ import pytest
 from .. import log
 from ..children import Measurement
 from ..plugin.main import SessionPlugin
-from .fixtures import FixtureSharing, FixtureTrials
+from .fixture_sharing import FixtureSharing
+from .fixture_trials import FixtureTrials
 from .forking import Watch
 from .jobs import Jobs, hold_interrupts
 

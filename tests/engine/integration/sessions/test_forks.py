@@ -85,3 +85,16 @@ def test_nor_does_bytecode_that_is_kept_out_of_the_tree(workspace):
     run = workspace.tiercel("test", "--diagnose", env={"PYTHONDONTWRITEBYTECODE": "1"})
 
     assert run.exit_code == 0 and "Not forked" not in run.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.recent
+def test_garbage_that_was_made_before_the_fork_still_fails_the_session(workspace):
+    workspace.table('[tool.pytest.ini_options]\nfilterwarnings = ["error"]')
+    workspace.write(
+        "src/shop/heavy.py", "class Leak:\n    def __del__(self): raise OSError\nleak = Leak(); leak.me = leak"
+    )
+    for body in ("pass", "pass", "del heavy.leak"):
+        workspace.add_file("shop:unit", f"from shop import heavy\ndef test_it(): {body}")
+
+    assert plain(workspace) and workspace.tiercel("test").exit_code == 1

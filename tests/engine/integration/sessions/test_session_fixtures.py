@@ -42,6 +42,99 @@ def test_a_slow_one_is_shared_and_an_edit_still_reruns_only_its_file(workspace):
 
 
 @pytest.mark.slow
+def test_a_file_depends_on_the_first_test_and_on_the_others_imports_but_on_no_other_test(workspace):
+    fixture(workspace, "time.sleep(0.4)")
+    add_files(workspace)
+    first, second, third = (f"tests/shop/unit/test_{number}.py" for number in (1, 2, 3))
+    workspace.write(first, "from shop.parts import *\ndef test_a(): part_1()\ndef test_b(): part_2()")
+    workspace.write(third, "import test_4\ndef test_it(): test_4.test_4()")
+    workspace.tiercel("test")
+
+    def reused_after(file, old, new):
+        before = workspace.read(file)
+        workspace.write(file, before.replace(old, new))
+        pieces = workspace.tiercel("why", "--json").json["projects"][0]["pieces"]
+        workspace.write(file, before)
+        return "".join(piece["name"][-4] for piece in pieces[1:] if piece["reused"])
+
+    assert reused_after("src/shop/parts.py", "return 2", "return 0") == "34"
+    assert reused_after("src/shop/parts.py", "return 1", "return 0") == ""
+    assert reused_after(second, "    pass", "    pass\ndef test_new(): pass") == "134"
+    assert reused_after(second, "== 2", "== 0") == "134"
+    assert reused_after(second, "def test_2", "part_3()\ndef test_2") == ""
+    assert "3" not in reused_after("tests/shop/unit/test_4.py", "== 4", "== 0")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keep", "check"),
+    [
+        ("os.getpid()", "kept[0] == os.getpid()"),
+        ("random.getstate()", "kept[0] == random.getstate()"),
+        ("open(__file__)", "kept[0].read()"),
+    ],
+    ids=["pid", "generator", "file"],
+)
+def test_the_file_that_sets_it_up_cannot_tell_where_it_goes_on(workspace, keep, check):
+    fixture(workspace, "log('up')")
+    module = "@pytest.fixture(scope='module')\ndef kept(): yield []\n"
+    tests = f"def test_a(kept): kept.append({keep})\ndef test_b(kept): assert {check}"
+    for _ in range(2):
+        workspace.add_file("shop:unit", f"import random\n{module}{tests}")
+
+    assert (workspace.tiercel("test").last_line, logged(workspace)) == ("4 passed, 0 failed, 0 skipped", ["up"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "events"),
+    [
+        ("yield (seen := [])\nif seen: open('log', 'w').write(str(len(seen)))", ["3"]),
+        ("log('up')\nyield (seen := [])\nif seen: open('log', 'w').write(str(len(seen)))", ["3"]),
+        ("yield (seen := [])\nassert len(seen) in (0, 3)", None),
+    ],
+    ids=["repeated", "shared", "judging"],
+)
+def test_a_teardown_that_acts_only_after_some_tests_sees_them_all(workspace, body, events):
+    fixture(workspace, body)
+    for extra in ("pass", "db.append(1)", "db.append(1)", "db.append(1)"):
+        workspace.add_file("shop:unit", f"def test_it(db): {extra}")
+
+    run = workspace.tiercel("test")
+
+    assert (run.last_line, events and logged(workspace)) == ("4 passed, 0 failed, 0 skipped", events)
+
+
+@pytest.mark.slow
+def test_its_memory_stays_in_step_with_the_files_that_tests_change(workspace):
+    fixture(workspace, "import itertools\nyield tmp_path_factory.mktemp('db'), itertools.count()", "tmp_path_factory")
+    for extra in ("pass", "pass", *["(db[0] / str(next(db[1]))).mkdir()"] * 3):
+        workspace.add_file("shop:unit", f"def test_it(db): {extra}")
+
+    run = workspace.tiercel("test")
+
+    assert (run.last_line, len(sessions(run))) == ("5 passed, 0 failed, 0 skipped", 3)
+
+
+@pytest.mark.slow
+def test_a_file_whose_import_has_an_effect_is_imported_once(workspace):
+    fixture(workspace, "time.sleep(0.4)")
+    for _ in range(3):
+        workspace.add_file("shop:unit", f"{LOG}log(__name__)\ndef test_it(): pass")
+
+    assert (workspace.tiercel("test").exit_code, logged(workspace)) == (0, ["test_1", "test_2", "test_3"])
+
+
+@pytest.mark.slow
+def test_a_retry_does_not_set_it_up_again(workspace):
+    fixture(workspace, "log('up')\nyield []")
+    for _ in range(2):
+        workspace.add_file("shop:unit", "def test_it(db): db.append(1); assert len(db) % 2 == 0")
+
+    assert (workspace.tiercel("test", "--retries", "1").exit_code, logged(workspace)) == (0, ["up"])
+
+
+@pytest.mark.slow
 def test_a_quick_one_without_effects_leaves_each_file_to_itself(workspace):
     fixture(workspace, "yield []")
     add_files(workspace, "db.append(1); assert db == [1]", "db")
@@ -63,9 +156,10 @@ def test_a_quick_one_without_effects_leaves_each_file_to_itself(workspace):
         (f"log('up')\n{THREAD}", ["up"], TOGETHER),
         ("log('up')\nimport socket\nyield socket.socketpair()", ["up"], TOGETHER),
         ("log('up')\nyield os.getpid()", ["up"], TOGETHER),
+        ("log('up')\nos.fork = os.waitpid = None", ["up"], APART),
         ("import atexit\nlog('up')\natexit.register(log, 'down')", ["up", "down"], TOGETHER),
     ],
-    ids=["write", "both", "teardown", "child", "native", "thread", "socket", "pid", "atexit"],
+    ids=["write", "both", "teardown", "child", "native", "thread", "socket", "pid", "mocks", "atexit"],
 )  # fmt: skip
 def test_one_with_an_effect_is_set_up_and_torn_down_once(workspace, body, events, results):
     fixture(workspace, body)

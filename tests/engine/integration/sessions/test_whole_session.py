@@ -209,3 +209,27 @@ def test_xdist_is_loaded_for_a_project_that_uses_it(empty, use):
     workspace.add_file("shop:unit", "def test_it(pytestconfig): assert pytestconfig.pluginmanager.has_plugin('xdist')")
 
     assert workspace.tiercel("test").exit_code == 0
+
+
+@pytest.mark.slow
+def test_a_hook_in_a_folders_conftest_reaches_the_files_outside_it_also_those_that_were_cached(workspace):
+    workspace.write("tests/shop/unit/api/test_api.py", "def test_it(): pass")
+    workspace.write("tests/shop/unit/test_old.py", "import warnings\ndef test_it(): warnings.warn('old')")
+    workspace.tiercel("test")
+    hook = "def pytest_collection_modifyitems(items):\n    for item in items:\n        item.add_marker(STRICT)"
+    workspace.write(
+        "tests/shop/unit/api/conftest.py", f"import pytest\nSTRICT = pytest.mark.filterwarnings('error')\n{hook}"
+    )
+
+    run = workspace.tiercel("test")
+
+    assert plain(workspace) and run.last_line == "1 passed, 1 failed, 0 skipped"
+    assert sessions(run) == ["test_api.py", "test_old.py"]
+
+
+@pytest.mark.slow
+def test_a_test_that_reads_the_list_of_tests_sees_them_all(workspace):
+    add_files(workspace)
+    workspace.add_file("shop:unit", "def test_it(request): assert len(request.session.items) == 3")
+
+    assert workspace.tiercel("test").last_line == "3 passed, 0 failed, 0 skipped"

@@ -31,7 +31,9 @@ class Run:
 
     def passes(self, name, seconds=1.0, has_coverage=False):
         record, paths = self.workspace.root.parent / "seen", [("kind", str(self.workspace.root / "absent"), "")]
-        report = Report(paths=paths, imports={}, variables=set(), inspected=set(), notes={}, days=set())
+        report = Report(
+            paths=paths, imports={}, variables=set(), inspected=set(), notes={}, only_collected=set(), days=set()
+        )
         write_report(str(record), report)
         result = PieceResult(name, "passed", phases={"tests": seconds}, data=["file"] if has_coverage else [])
         return self.sessions.record(SessionOutcome(result, Asked()), [record], collects=False)

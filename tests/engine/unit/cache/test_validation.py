@@ -59,6 +59,7 @@ class Shop(Workspace):
             inspected={(str(self.root / SOURCE), *function) for function in inspected},
             notes=dict(notes),
             days=set(),
+            only_collected=set(),
         )
         write_report(str(self.record), report)
         written = self.record.stat().st_ctime_ns

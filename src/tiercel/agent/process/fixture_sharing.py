@@ -1,0 +1,224 @@
+"""Sets session fixtures up once for each worker, though each test file has a process of its own."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Generator
+from contextlib import ExitStack, suppress
+from itertools import chain, pairwise
+from os import _exit
+from typing import Any, NoReturn
+
+import pytest
+
+from .. import log
+from ..children import Measurement
+from ..compat import pytest_internals
+from ..observer.real_os import os
+from ..plugin.main import SessionPlugin
+from .fixtures import Belongings, RepeatedTeardowns, comes_and_goes, is_foreign, named_by, shared_name
+from .forking import Watch
+from .jobs import Jobs, hold_interrupts
+from .trial import fork_trial
+
+_SECONDS_TO_END = 1.0
+
+
+class _Tried(BaseException):
+    """Takes the fork of a trial to the end of its session."""
+
+
+class FixtureSharing:
+    """Runs a session's files apart from each other, each in a fork of a process that holds the session fixtures.
+
+    That process has collected every file and run the first tests, as an xdist worker might have. All later results
+    depend on those tests, so it runs as few as it can. Each fork runs a file, or the rest of one, and ends the session.
+    A fork that sets up a further fixture holds them from then on. Where a fork could be noticed, or the end of the
+    session has an effect outside the process, the files that remain run together.
+    """
+
+    def __init__(self, jobs: Jobs, watch: Watch, plugin: SessionPlugin, measurement: Measurement | None) -> None:
+        self._jobs = jobs
+        self._watch = watch
+        self._plugin = plugin
+        self._measurement = measurement
+        self._waiting: dict[str, list[pytest.Item]] = {}
+        """The tests of each file that has yet to run, in the order in which the files end under plain pytest."""
+        self._places: dict[pytest.Item, int] = {}
+        self._held: set[str] = set()
+        self._only_collected = measurement.seen.only_collected if measurement and measurement.seen else set[str]()
+        self._is_holder = True
+        """Whether this process has something that the later files need. The first has the collection."""
+        self._relieved: str | None = None
+        """A file by which a fork tells its parent that it takes all later jobs."""
+        self._belongings = Belongings(watch.own, watch.effects, plugin.test_files)
+        self._teardowns = RepeatedTeardowns(watch.own, plugin)
+        self._boundary: pytest.Item | None = None
+        """While a fork that is no holder runs its last test, a test of a later file."""
+        plugin.postpone_collected()
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(self._belongings)
+        config.pluginmanager.register(self._teardowns)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        watch, was_setting_up = self._watch, self._watch.is_setting_up
+        if name := shared_name(fixturedef, request.param_index, self._plugin.test_files):
+            self._held.add(name)
+            self._is_holder = watch.is_setting_up = True
+        yield
+        watch.is_setting_up = was_setting_up
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        self._watch.is_setting_up = False
+        self._places = {item: place for place, item in enumerate(session.items)}
+        for item in session.items:
+            self._waiting.setdefault(str(item.path), []).append(item)
+        self._waiting = dict(sorted(self._waiting.items(), key=lambda pair: self._places[pair[1][-1]]))
+        loops = session.config.hook.pytest_runtestloop.get_hookimpls()
+        own_loops = [loop for loop in loops if not (loop.hookwrapper or getattr(loop, "wrapper", False))]
+        has_other_loop = any(is_foreign(loop.function.__module__) for loop in own_loops)
+        fixtures = {fixture for item in session.items for fixture in pytest_internals.fixtures_of(item)}
+        needs_order = any(comes_and_goes(fixture, self._plugin.test_files) for fixture in fixtures)
+        if len(self._waiting) < 2 or session.testsfailed or has_other_loop or needs_order:
+            self._plugin.claim(session, None)
+            return None
+        self._only_collected.update(self._waiting)
+        with suppress(_Tried):
+            while self._run_next_file(session):
+                self._serve(session)
+        return True
+
+    def _run_next_file(self, session: pytest.Session) -> bool:
+        """Returns whether a fork has ended the file, so that this process holds the fixtures for those that remain."""
+        file = next(iter(self._waiting))
+        items = self._waiting.pop(file)
+        self._claim(session, [file])
+        firsts, last = [others[0] for others in self._waiting.values()], items[-1]
+        # A file that pytest would run later must leave nothing to the earlier ones.
+        if not firsts or (self._relieved and any(self._places[first] < self._places[last] for first in firsts)):
+            _run(session, items, None)
+            return False
+        # pytest tears down what the next test does not share, so that has to be the one that shares least.
+        farthest = min(firsts, key=lambda item: _common_depth(item, last))
+        named, tried = set().union(*(named_by(item, self._plugin.test_files) for item in items)), None
+        for item, following in pairwise(items):
+            _run(session, [item], following)
+            if self._is_holder and named <= self._held != tried:
+                tried = set(self._held)
+                if not self._objection(session, within_file=True) and self._fork_for_the_rest(within_file=True):
+                    with log.suppress(BaseException):  # the fork has reported how that goes
+                        pytest_internals.tear_down(session, farthest)
+                    return True
+        self._boundary = None if self._is_holder else farthest
+        _run(session, [last], None if self._boundary else farthest)
+        if self._boundary:
+            self._boundary = None
+            return False
+        if objection := self._objection(session, within_file=False):
+            self._run_the_rest(session, objection)
+            return False
+        return self._fork_for_the_rest(within_file=False)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
+        """Only after its last test does a fork know whether it has what the later files need."""
+        with ExitStack() as undo:
+            if self._boundary and (self._is_holder or self._belongings.have_changed()):
+                self._boundary = None if pytest_internals.tear_down_as_before(self._boundary, undo) else self._boundary
+            yield
+
+    def _claim(self, session: pytest.Session, files: list[str], objection: str = "") -> None:
+        self._plugin.claim(session, files, objection)
+        self._only_collected.difference_update(files)
+
+    def _objection(self, session: pytest.Session, *, within_file: bool) -> str | None:
+        """Why this process cannot hold the fixtures while forks end its session, one after another."""
+        if not within_file:
+            gc.collect()  # as the end of the session would, which may show a warning
+        elif self._watch.has_told_pid or not pytest_internals.can_tear_down(session):
+            return "the rest of its file could tell"
+        if self._belongings.have_changed():
+            return "its tests change what a session fixture made"
+        if objection := "a test failed" if session.testsfailed else self._watch.bond(self._plugin.descriptor):
+            return objection
+        try:
+            record = self._plugin.descriptor
+            can_repeat = fork_trial(self._jobs, self._watch, _SECONDS_TO_END, record, freezes=not within_file)
+        except OSError:
+            can_repeat = False
+        if can_repeat is None:
+            if cache := getattr(session.config, "cache", None):
+                cache.set = lambda key, value: None
+            raise _Tried
+        return None if can_repeat else "the end of its session is slow, or has an effect outside it"
+
+    def _fork_for_the_rest(self, *, within_file: bool) -> bool:
+        """False in the fork, which is to complete the job. True here, once it has."""
+        self._relieve_parent()
+        self._teardowns.names.update(self._held)
+        self._jobs.hold_fixtures()
+        code = self._fork(goes_on=within_file)
+        if self._measurement:
+            (self._measurement.take_over if code is None else self._measurement.hand_over)()
+        if code is not None:
+            self._jobs.report(code)
+        return code is not None
+
+    def _serve(self, session: pytest.Session) -> None:
+        """Returns only in the process that is to run the next file. The last file needs no fork."""
+        for job in self._jobs:
+            if len(self._waiting) > 1 and (code := self._fork()) is not None:
+                del self._waiting[next(iter(self._waiting))]
+                self._jobs.report(code)
+                continue
+            hold_interrupts(False)
+            if self._measurement:
+                self._measurement.announce("pytest")
+            self._plugin.begin_again(job, session.config)
+            return
+        _exit(0)
+
+    def _fork(self, *, goes_on: bool = False) -> int | None:
+        """None in the fork. Here its exit code, unless it has taken the later jobs too."""
+        relieved = f"{self._watch.own}/relieved-{os.urandom(8).hex()}"
+        if (code := self._jobs.fork(self._watch, goes_on=goes_on)) is None:
+            hold_interrupts(False)
+            self._is_holder, self._relieved = False, relieved
+        elif os.path.exists(relieved):
+            _end_as(code)
+        return code
+
+    def _relieve_parent(self) -> None:
+        if self._relieved:
+            os.close(os.open(self._relieved, os.O_CREAT))
+
+    def _run_the_rest(self, session: pytest.Session, objection: str) -> None:
+        log.debug("the remaining %d files run in this process: %s", len(self._waiting), objection)
+        self._relieve_parent()
+        self._watch.stop()
+        self._teardowns.names.clear()
+        self._claim(session, list(self._waiting), objection)
+        _run(session, sorted(chain(*self._waiting.values()), key=self._places.__getitem__), None)
+
+
+def _run(session: pytest.Session, items: list[pytest.Item], following: pytest.Item | None) -> None:
+    """Runs tests as pytest's own loop does. `following` decides which fixtures outlive the last."""
+    for item, next_item in zip(items, [*items[1:], following], strict=False):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        if session.shouldfail:
+            raise session.Failed(session.shouldfail)
+        if session.shouldstop:
+            raise session.Interrupted(session.shouldstop)
+
+
+def _common_depth(first: pytest.Item, second: pytest.Item) -> int:
+    return sum(one is other for one, other in zip(first.listchain(), second.listchain(), strict=False))
+
+
+def _end_as(code: int) -> NoReturn:
+    from ..syscalls.observation import end_as
+
+    end_as(code)

@@ -9,13 +9,9 @@ from typing import Any
 from . import audit, log
 from .children import Measurement
 from .observer.look import CACHES
-from .observer.real_os import os
+from .observer.real_os import CHANGES, os
 
-_PATHS = {
-    "open": (0,), "os.remove": (0,), "os.rename": (0, 1), "os.rmdir": (0,), "os.mkdir": (0,), "os.link": (1,),
-    "os.symlink": (1,), "os.truncate": (0,), "sqlite3.connect": (0,),
-}  # fmt: skip
-"""For each audit event, the places among its arguments of the paths that it may change."""
+_PATHS = {**CHANGES, "open": ((0, None),), "sqlite3.connect": ((0, None),)}
 _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 _CONNECTS = {"socket.connect", "socket.sendto"}
 _ONLY_ASKING = frozenset({"ctypes.util", "platform", "uuid"})
@@ -26,7 +22,7 @@ def writes_to(event: str, arguments: tuple[Any, ...]) -> list[str]:
     """The paths that an audit event is about to write."""
     if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
         return []
-    given = (arguments[place] for place in _PATHS[event])
+    given = (arguments[place] for place, _ in _PATHS[event])
     return [os.path.abspath(os.fsdecode(path)) for path in given if not isinstance(path, int)]
 
 

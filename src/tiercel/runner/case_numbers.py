@@ -34,7 +34,7 @@ def failed_plan(asked: Plan) -> Plan:
         raise TiercelError("There is no earlier run here, so there are no last failures. Leave out --failed.")
     last, selectors, gone = LastFailures(workspace), [], set()
     for batch in (asked if asked.stated else plan(workspace)).batches:
-        project, targets = batch.project, last.of(batch.project)
+        project, targets = batch.project, last.to_run(batch.project)
         chosen = batch.targets_in(root)
         if len(targets) > _MOST_IDS:
             targets = list(dict.fromkeys(target.partition("::")[0] for target in targets))

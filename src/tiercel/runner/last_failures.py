@@ -17,6 +17,7 @@ from tiercel.graph import events
 from tiercel.graph.plan import Batch
 from tiercel.graph.selectors import covers
 from tiercel.locks import Lock
+from tiercel.tasks.ties import is_ordered
 
 FORMAT = 1
 WHOLE_PROJECT = ""
@@ -48,6 +49,12 @@ class LastFailures:
             log.debug("the last failures of %s cannot be read, so all of it counts as failed: %s", project.id, error)
             return [WHOLE_PROJECT]
         return list(dict.fromkeys(entry.target if entry.format == FORMAT else WHOLE_PROJECT for entry in entries))
+
+    def to_run(self, project: Project) -> list[str]:
+        """A test whose marks name others cannot run without them."""
+        targets = self.of(project)
+        failed_files = {target.partition("::")[0] for target in targets}
+        return [WHOLE_PROJECT] if any(is_ordered(self._root / file) for file in failed_files) else targets
 
     def note(self, event: events.Event, options: Options) -> None:
         """Stores a failure at once, so that it survives a kill, and drops the fixed ones when a batch ends."""

@@ -50,6 +50,11 @@ def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[lis
     return [sorted(group, key=places.__getitem__) for group in _merged(holders.values())]
 
 
+def is_ordered(file: Path) -> bool:
+    """Whether its tests may be skipped, or fail, without those that their marks name."""
+    return bool(_TYING.search(content_of(file)))
+
+
 def marks_in(project: Project) -> set[str]:
     """Which of "order" and "group" any Python file of the project's tests has marks for."""
     found = set()

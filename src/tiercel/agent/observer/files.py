@@ -10,7 +10,7 @@ import sys
 from .. import cov_config, log
 from ..compat import cpython, pytest_frames
 from .look import SETTLED_NS, is_installed, signature
-from .real_os import inode, os, stand_in
+from .real_os import CHANGES, inode, os, stand_in
 from .seen import AGENT, Seen, asker, module_of
 
 TYPE_CHECKING = False
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-# For each event, the places among its arguments of the paths that it changes, each with that of its `dir_fd`.
-_CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
-    "os.remove": ((0, 1),), "os.rmdir": ((0, 1),), "os.mkdir": ((0, 2),), "os.rename": ((0, 2), (1, 3)),
-    "os.link": ((0, 2), (1, 3)), "os.symlink": ((1, 2),), "os.truncate": ((0, None),), "os.chmod": ((0, 2),),
-    "os.chown": ((0, 3),), "os.utime": ((0, 3),), "os.setxattr": ((0, None),), "os.removexattr": ((0, None),),
-}  # fmt: skip
 _METADATA = ("importlib.metadata", "importlib_metadata")
 XDIST_PLUGIN = f"{AGENT}plugin.spread"
 """The module that a worker of pytest-xdist loads, if Tiercel started it."""
@@ -39,7 +33,7 @@ def watch(seen: Seen) -> None:
     files = _Files(seen)
     seen.listen(("open",), files.opened)
     seen.listen(("os.listdir", "os.scandir"), files.listed)
-    seen.listen(_CHANGES, files.changed)
+    seen.listen(CHANGES, files.changed)
     probed = seen.guarded(files.probed)
     seen.listen(("os.chdir",), lambda _, arguments: files.probed("chdir", arguments, {}))
     for name in ("stat", "lstat", "access", "readlink"):
@@ -139,7 +133,7 @@ class _Files:
 
     def changed(self, event: str, arguments: tuple[Any, ...]) -> None:
         seen = self._seen
-        for at, folder in _CHANGES[event]:
+        for at, folder in CHANGES[event]:
             given = arguments[at]
             given = self._descriptors.path(given) if isinstance(given, int) else os.fsdecode(given)
             if folder is not None and arguments[folder] not in (None, -1) and not os.path.isabs(given):

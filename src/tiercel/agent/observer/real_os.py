@@ -10,10 +10,16 @@ import sys
 
 from ..compat import cpython
 
-__all__ = ["SPAWNS", "inode", "is_python", "os", "stand_in", "stat"]
+__all__ = ["CHANGES", "SPAWNS", "inode", "is_python", "os", "stand_in", "stat"]
 
 SPAWNS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec"})
 """The audit events that start a program. Their arguments are the program, the command line, and last the variables."""
+CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
+    "os.remove": ((0, 1),), "os.rmdir": ((0, 1),), "os.mkdir": ((0, 2),), "os.rename": ((0, 2), (1, 3)),
+    "os.link": ((0, 2), (1, 3)), "os.symlink": ((1, 2),), "os.truncate": ((0, None),), "os.chmod": ((0, 2),),
+    "os.chown": ((0, 3),), "os.utime": ((0, 3),), "os.setxattr": ((0, None),), "os.removexattr": ((0, None),),
+}  # fmt: skip
+"""For each audit event, the places among its arguments of the paths that it changes, each with that of its `dir_fd`."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

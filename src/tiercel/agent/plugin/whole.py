@@ -5,16 +5,15 @@ A session for each file would repeat that work, each time on a part of the tests
 
 from __future__ import annotations
 
-import dis
 import os
 import re
 import sys
 from bisect import insort
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from types import CodeType, FunctionType, TracebackType
+from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -23,8 +22,9 @@ from .. import audit, log
 from ..compat.pytest_frames import is_pytest
 from ..effects import Effects
 from ..observer.look import content_of, is_users
-from ..observer.seen import AGENT, module_of
+from ..observer.seen import module_of
 from . import TYING_MARKS, WORKER_MARK
+from .judging import SEE_ALL_RESULTS, SEE_ALL_TESTS, file_of, hooks_of, is_switched_on, matters, setting
 
 if TYPE_CHECKING:
     from ..protocol import OneSession
@@ -40,15 +40,7 @@ _FOR_ITS_FOLDER = re.compile(
 )
 """The hooks of a conftest.py that pytest calls only for the tests below it."""
 _OF_THE_CONTROLLER = re.compile(r"pytest_(xdist_.*|configure_node|testnode.*|handlecrashitem)")
-_SEE_ALL_RESULTS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_runtestloop")
-_SEE_ALL_TESTS = ("pytest_collection_modifyitems", "pytest_collection_finish")
 _SEE_EACH_RESULT = ("pytest_runtest_makereport", "pytest_runtest_logreport")
-_JUDGING = frozenset({"exitstatus", "testsfailed", "shouldfail", "exit", "_exit", "fail"})
-_ORDERING = frozenset({"sort", "sorted", "reverse", "insert", "len", "enumerate", "clear"})
-"""With these, what a hook does with one test may depend on the others."""
-_SETS_THE_VERDICT = re.compile(rb"\.(exitstatus|testsfailed)\s*[|+]?=[^=]")
-_TURNS_OFF = re.compile(r"(^|[-_])(no|disable|ignore|skip|allow)([-_]|$)")
-_RAISE = dis.opmap["RAISE_VARARGS"]
 # Options with which a plugin writes one file for a whole session.
 _SESSION_REPORTS = {
     "htmlpath": "--html", "report_log": "--report-log", "json_report": "--json-report", "csv_path": "--csv",
@@ -82,10 +74,15 @@ class WholeSession:
         self._modules: dict[tuple[str, ...], Path] = {}
         self._is_package = cache(lambda folder: (folder / "__init__.py").is_file() and folder.name.isidentifier())
         self._writes: Effects | None = None
+        self._start_up = Effects(os.environ["TMPDIR"], own)
         audit.listen(("exec",), self._executing)
 
     def end_start_up(self) -> None:
+        """What it wrote, a later session's start would write over, or clear with all that tests have added."""
         audit.forget(self._executing)
+        self._start_up.stop()
+        if self._is_configured and (path := self._start_up.first_change()):
+            self.need(f"{os.path.relpath(path, self._workspace)} is written at the start of the session", spread=True)
 
     def finish(self) -> OneSession | None:
         """What a plugin wrote as the listing ended, each file's session would write over."""
@@ -96,9 +93,9 @@ class WholeSession:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         for name, flag in _SESSION_REPORTS.items():
-            if _setting(config, name):
+            if setting(config, name):
                 self.need(f"{flag} writes one file for the whole session")
-        if _setting(config, "max_warnings") not in (None, ""):
+        if setting(config, "max_warnings") not in (None, ""):
             self.need("max_warnings counts the warnings of all its files")
         self._check_hooks(config)
         self._is_configured = True
@@ -119,7 +116,7 @@ class WholeSession:
                     map(_FOR_ITS_FOLDER.fullmatch, hooks)
                 ):
                     insort(self.conftests, os.path.relpath(file, self._workspace))
-            kept = session.config.rootpath / (_setting(session.config, "cache_dir") or os.devnull)
+            kept = session.config.rootpath / (setting(session.config, "cache_dir") or os.devnull)
             self._writes = Effects(os.environ["TMPDIR"], self._own, str(kept), f"{kept.parent}/pytest-cache-files-")
         yield
 
@@ -130,7 +127,7 @@ class WholeSession:
         """A hook that leaves tests out may be taking a share of them all."""
         before, self._deselected = len(items), 0
         yield
-        files = [_file(hook) for hook in _hooks(config, ["pytest_collection_modifyitems"])]
+        files = [file_of(hook) for hook in hooks_of(config, ["pytest_collection_modifyitems"])]
         if files and len(items) < before - self._deselected:
             self.need(f"{' or '.join(map(self._name, files))} chooses among the tests")
 
@@ -171,7 +168,7 @@ class WholeSession:
             return
         self._has_only_passes = call.excinfo.errisinstance((pytest.skip.Exception, pytest.xfail.Exception))
         file = _raised_in(call.excinfo.tb)
-        if self._has_only_passes and file in map(_file, _hooks(item.config, _SEE_EACH_RESULT)):
+        if self._has_only_passes and file in map(file_of, hooks_of(item.config, _SEE_EACH_RESULT)):
             self.need(f"{self._name(file)} skips tests, perhaps by the results of others")
 
     def _executing(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -186,16 +183,18 @@ class WholeSession:
         manager = config.pluginmanager
         own = [plugin for plugin in manager.get_plugins() if is_users(_plugin_file(plugin), self._workspace)]
         for plugin in own:
-            self._check_text(_plugin_file(plugin))
-            if _ASKS_FOR_ALL_TESTS.search(content_of(_plugin_file(plugin))):
-                self.need(f"{self._name(_plugin_file(plugin))} works on the list of all tests")
+            self._check_text(file := _plugin_file(plugin))
+            if _ASKS_FOR_ALL_TESTS.search(text := content_of(file)):
+                self.need(f"{self._name(file)} works on the list of all tests")
+            if b"atexit" in text and os.path.basename(file) == "conftest.py":
+                self.need(f"{self._name(file)} has work for the end of the process", spread=True)
             for name in filter(_OF_THE_CONTROLLER.fullmatch, dir(plugin)):
-                self.need(f"{self._name(_plugin_file(plugin))} has the hook {name}", spread=True)
-        for name in (*_SEE_ALL_RESULTS, *_SEE_ALL_TESTS, "pytest_unconfigure", "pytest_cmdline_main"):
-            for hook in _hooks(config, [name]):
-                is_own = is_users(_file(hook), self._workspace)
-                if _matters(name, hook, self._workspace) if is_own else _is_switched_on(name, hook, config):
-                    self.need(f"{self._name(_file(hook))} has the hook {name}")
+                self.need(f"{self._name(file)} has the hook {name}", spread=True)
+        for name in (*SEE_ALL_RESULTS, *SEE_ALL_TESTS, "pytest_unconfigure", "pytest_cmdline_main"):
+            for hook in hooks_of(config, [name]):
+                is_own = is_users(file_of(hook), self._workspace)
+                if matters(name, hook, self._workspace) if is_own else is_switched_on(name, hook, config):
+                    self.need(f"{self._name(file_of(hook))} has the hook {name}")
 
     def need(self, reason: str, *, spread: bool = False) -> None:
         if self.needed is None:
@@ -210,50 +209,6 @@ class WholeSession:
         return rest if installed else os.path.relpath(file, self._workspace)
 
 
-def _matters(name: str, hook: Any, workspace: str) -> bool:
-    """Whether a hook of the workspace, or a helper that it calls, may come to something else with fewer tests."""
-    functions, codes = [hook], list[CodeType]()
-    for function in functions:
-        codes += (own := list(_nested(function.__code__)))
-        for helper in (function.__globals__.get(name) for code in own for name in code.co_names):
-            if type(helper) is FunctionType and helper not in functions and is_users(_file(helper), workspace):
-                functions.append(helper)
-    names = {name for code in codes for name in code.co_names}
-    judges = not names.isdisjoint(_JUDGING) or any(_RAISE in code.co_code[::2] for code in codes)
-    return name in _SEE_ALL_RESULTS or judges or (name in _SEE_ALL_TESTS and not names.isdisjoint(_ORDERING))
-
-
-def _is_switched_on(name: str, hook: Any, config: pytest.Config) -> bool:
-    """Whether an installed plugin sets the verdict or chooses tests, and its hook reads no option that is off."""
-    words = {word for code in _nested(hook.__code__) for word in (*code.co_names, *code.co_consts) if type(word) is str}
-    options = {word.lstrip("-").replace("-", "_") for word in words}.intersection(vars(config.option))
-    is_on = any(_TURNS_OFF.search(option) or _setting(config, option) for option in options)
-    if name in _SEE_ALL_TESTS:
-        return is_on and "pytest_deselected" in words
-    if name != "pytest_sessionfinish" and words.isdisjoint({"exitstatus", "testsfailed"}):
-        return False
-    return (is_on or not options) and bool(_SETS_THE_VERDICT.search(content_of(_file(hook))))
-
-
-def _hooks(config: pytest.Config, names: Iterable[str]) -> Iterator[Any]:
-    """The functions of plugins for these hooks, without those of pytest, pytest-xdist and the agent."""
-    for name in names:
-        for hook in getattr(config.hook, name).get_hookimpls():
-            module = getattr(hook.function, "__module__", None) or ""
-            if hasattr(hook.function, "__code__") and not (is_pytest(module) or module.startswith((AGENT, "xdist."))):
-                yield hook.function
-
-
-def _setting(config: pytest.Config, name: str) -> Any:
-    """An option, or else the entry of that name in pytest's settings file."""
-    if (value := getattr(config.option, name, None)) is not None:
-        return value
-    try:
-        return config.getini(name)
-    except ValueError:
-        return None
-
-
 def _raised_in(traceback: TracebackType | None) -> str:
     file = ""
     while traceback:
@@ -261,17 +216,6 @@ def _raised_in(traceback: TracebackType | None) -> str:
             file = traceback.tb_frame.f_code.co_filename
         traceback = traceback.tb_next
     return file
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _nested(constant)
-
-
-def _file(function: Any) -> str:
-    return str(function.__code__.co_filename)
 
 
 def _plugin_file(plugin: object) -> str:

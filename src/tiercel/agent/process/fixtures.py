@@ -14,6 +14,7 @@ from ..compat import pytest_internals
 from ..compat.pytest_frames import is_pytest
 from ..effects import Effects, states_below
 from ..observer.seen import AGENT
+from ..plugin.judging import judges_at_teardown
 from ..plugin.main import SessionPlugin
 
 WIDE = ("session", "package")
@@ -49,7 +50,7 @@ def is_foreign(module: str) -> bool:
 
 
 class RepeatedTeardowns:
-    """A teardown that did nothing on trial may act, or fail, by what later tests did. That needs one session."""
+    """A teardown that did nothing on trial may act or judge by what the tests did. That needs one session."""
 
     def __init__(self, own: str, plugin: SessionPlugin) -> None:
         self.names: set[str] = set()
@@ -64,6 +65,8 @@ class RepeatedTeardowns:
         yield
         if name := shared_name(fixturedef, request.param_index, self._plugin.test_files):
             request.addfinalizer(partial(self._begin, name, fixturedef))  # the last to be added is the first to run
+            if judges_at_teardown(fixturedef.func):
+                self._need_one_session(fixturedef.argname)
 
     def _begin(self, name: str, fixture: Any) -> None:
         if name in self.names:

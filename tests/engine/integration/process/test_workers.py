@@ -93,7 +93,7 @@ def test_batches_of_one_order_run_at_once_and_the_next_order_waits(workspace):
             "thread",
         ),
         ("import tempfile, os; D = tempfile.mkdtemp(); ok = lambda: os.path.isdir(D)", "temporary file"),
-        ("import os; open('made', 'w').close(); ok = lambda: os.path.exists('made')", "wrote to made"),
+        ("import os; open('made', 'w').close(); ok = lambda: os.path.exists('made')", "made is written"),
         ("F = open(__file__); ok = lambda: F.read(1)", "conftest.py open"),
         ("import os; PID = os.getpid(); ok = lambda: PID == os.getpid()", "process id"),
         ("import mmap; M = mmap.mmap(-1, 1); ok = lambda: M[0] == 0", "shared memory"),
@@ -112,7 +112,7 @@ def test_a_start_up_that_leaves_anything_outside_its_memory_is_not_forked(worksp
     run = workspace.tiercel("test", "--no-coverage", "--diagnose")
 
     assert run.last_line == "2 passed, 0 failed, 0 skipped"
-    assert any("Not forked" in line and reason in line for line in run.stdout.splitlines())
+    assert any(("Not forked" in line or "one session" in line) and reason in line for line in run.stdout.splitlines())
 
 
 @pytest.mark.parametrize(("conftest", "distinct"), [("", 2), ("import random; random.seed(1)", 1)])

@@ -91,7 +91,7 @@ def test_the_file_that_sets_it_up_cannot_tell_where_it_goes_on(workspace, keep, 
     [
         ("yield (seen := [])\nif seen: open('log', 'w').write(str(len(seen)))", ["3"]),
         ("log('up')\nyield (seen := [])\nif seen: open('log', 'w').write(str(len(seen)))", ["3"]),
-        ("yield (seen := [])\nassert len(seen) in (0, 3)", None),
+        ("yield (seen := [])\n{0: 0, 3: 0}[len(seen)]", None),
     ],
     ids=["repeated", "shared", "judging"],
 )
@@ -103,6 +103,14 @@ def test_a_teardown_that_acts_only_after_some_tests_sees_them_all(workspace, bod
     run = workspace.tiercel("test")
 
     assert (run.last_line, events and logged(workspace)) == ("4 passed, 0 failed, 0 skipped", events)
+
+
+@pytest.mark.slow
+def test_a_teardown_that_judges_sees_the_sum_of_all_files(workspace):
+    fixture(workspace, "yield (queries := [])\nassert len(queries) < 3")
+    add_files(workspace, "db.append(1)", "db")
+
+    assert plain(workspace) and workspace.tiercel("test").last_line == "3 passed, 1 failed, 0 skipped"
 
 
 @pytest.mark.slow
@@ -157,7 +165,7 @@ def test_a_quick_one_without_effects_leaves_each_file_to_itself(workspace):
         ("log('up')\nimport socket\nyield socket.socketpair()", ["up"], TOGETHER),
         ("log('up')\nyield os.getpid()", ["up"], TOGETHER),
         ("log('up')\nos.fork = os.waitpid = None", ["up"], APART),
-        ("import atexit\nlog('up')\natexit.register(log, 'down')", ["up", "down"], TOGETHER),
+        ("import atexit\nlog('up')\natexit.register(log, 'down')", ["up", "down"], ["shop:unit"]),
     ],
     ids=["write", "both", "teardown", "child", "native", "thread", "socket", "pid", "mocks", "atexit"],
 )  # fmt: skip

@@ -101,3 +101,13 @@ def test_a_shard_that_learns_too_late_that_files_belong_together_fails(workspace
 
     assert [shard.exit_code for shard in shards if 'Give it isolation = "project"' in shard.stdout] == [1]
     assert workspace.tiercel("merge", *(shard.folder for shard in shards)).exit_code == 1
+
+
+@pytest.mark.slow
+def test_a_failed_test_runs_again_with_those_that_it_needs(workspace):
+    workspace.write("tests/conftest.py", SKIPPING)
+    for text in ("def test_first(): pass", "def test_second(): assert 0"):
+        workspace.add_file("shop:unit", f"@pytest.mark.dependency()\n{text}")
+    workspace.tiercel("test")
+
+    assert workspace.tiercel("test", "--failed").last_line == "1 passed, 1 failed, 0 skipped"

@@ -233,3 +233,22 @@ def test_a_test_that_reads_the_list_of_tests_sees_them_all(workspace):
     workspace.add_file("shop:unit", "def test_it(request): assert len(request.session.items) == 3")
 
     assert workspace.tiercel("test").last_line == "3 passed, 0 failed, 0 skipped"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "def pytest_sessionstart(): open('log', 'w').close()\ndef pytest_runtest_call(): log('ran')",
+        "import atexit\nran = []\natexit.register(lambda: ran and open('log', 'w').write(''.join(ran)))\n"
+        "def pytest_runtest_call(): ran.append('ran\\n')",
+    ],
+    ids=["at the start", "at exit"],
+)
+def test_no_files_session_writes_over_what_another_left(workspace, conftest):
+    workspace.write(CONFTEST, LOG + conftest)
+    add_files(workspace, count=3)
+
+    run = workspace.tiercel("test")
+
+    assert (logged(workspace), sessions(run)) == (["ran"] * 3, ["shop:unit"])

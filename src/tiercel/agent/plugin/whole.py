@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _ASKS_FOR_A_CONTROLLER = re.compile(
     rb"PYTEST_XDIST_|workerinput|is_xdist_|get_xdist_worker_id|testrun_uid|getbasetemp\(\)\.parent"
 )
-_READS_ALL_TESTS = re.compile(rb"session\.(items|testscollected)\b")
+_READS_ALL_TESTS = re.compile(rb"session\.(items|testscollected)\b(?!\()")  # a web session has `items()`
 _ASKS_FOR_ALL_TESTS = re.compile(_READS_ALL_TESTS.pattern + rb"|\bitems\[:\]\s*=")
 _FOR_ITS_FOLDER = re.compile(
     r"pytest_(runtest_(setup|call|teardown|makereport|log.*)|pyfunc_call|generate_tests|collect_.*|ignore_collect"

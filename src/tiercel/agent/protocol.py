@@ -176,6 +176,8 @@ class _Division(TypedDict, total=False):
     trials: Trials
     apart: bool
     """Run one of the files, and hold the session fixtures for further jobs with the others, if that can be done."""
+    least_seconds: float
+    """With `apart`: go on to further files until the tests have taken so long."""
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
 

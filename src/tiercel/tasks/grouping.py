@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from bisect import insort
 from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
@@ -11,6 +12,12 @@ _SECONDS_A_BYTE = 20e-6
 """A low guess at how long a test file takes, until some have run."""
 _START_UPS_A_GROUP = 5
 """A group is to take this many times as long as starting its session does."""
+_FEW_FILES = 20
+_FREE_SECONDS = 1.0
+"""With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
+_HIDDEN_COST = 2
+"""A fork costs this many times what shows outside its tests: those copy memory and fill caches again."""
+_SAMPLES = 3
 _MOST_HANDED_BACK = 6
 """After so many files have turned out to need a shared fixture, the others are not asked."""
 
@@ -23,7 +30,7 @@ class Unit(Struct, frozen=True):
     """Whether they share only their session fixtures, and each has a result of its own."""
     tied: bool = False
     may_hand_back: bool = False
-    """Whether its one file may yet prove to need a shared fixture."""
+    """Whether it may yet prove to need a shared fixture."""
 
 
 class Grouping:
@@ -37,10 +44,12 @@ class Grouping:
         *,
         workers: int,
         start_up: float,
+        loners: Collection[str] = (),
     ) -> None:
         """`sizes` has each file that has to run, in order, and `seconds` what some took before.
 
-        `start_up` is what it takes to start a session, or 0 where that is a fork.
+        `start_up` is what it takes to start a session, or 0 where that is a fork. `loners` are likely to fail
+        or not to be cached, which a whole group would share.
         """
         self._lock = threading.Lock()
         self._sizes = sizes
@@ -50,6 +59,10 @@ class Grouping:
         self._free = dict.fromkeys(path for path in sizes if path not in self._tied)
         self._workers = workers
         self._start_up = start_up
+        self.loners = frozenset(loners)
+        self._fork_costs: list[float] = []
+        self._known_seconds = sum(seconds.get(path, 0.0) for path in sizes)
+        self._unknown_size = sum(size + 1 for path, size in sizes.items() if not seconds.get(path))
         self._sharing = 0
         """How many workers have been given a share of the files."""
         self._measured = (0.0, 0)
@@ -64,6 +77,16 @@ class Grouping:
         """Whether any file is left that could share a session."""
         return bool(self._free or self._waiting)
 
+    @property
+    def least_seconds(self) -> float:
+        """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
+        if len(self._sizes) <= _FEW_FILES or len(self._fork_costs) < _SAMPLES:
+            return 0.0
+        cost = _HIDDEN_COST * self._fork_costs[(len(self._fork_costs) - 1) // 2]
+        total = self._known_seconds + self._unknown_size * self._seconds_a_byte
+        is_affordable = cost * len(self._sizes) <= max(_FREE_SECONDS, total / _START_UPS_A_GROUP)
+        return 0.0 if is_affordable else cost * _START_UPS_A_GROUP
+
     def take(self, path: str) -> Unit | None:
         """The file with those that go with it. None if it has gone with another, or waits for `take_waiting`."""
         with self._lock:
@@ -74,7 +97,7 @@ class Grouping:
             if path not in self._free:
                 return None
             del self._free[path]
-            others = self._enough_for_a_start_up(path) if self._start_up else []
+            others = self._enough_for_a_start_up(path) if self._start_up else self._enough_for_a_fork(path)
             for other in others:
                 del self._free[other]
             return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)
@@ -89,20 +112,21 @@ class Grouping:
                 del self._waiting[path]
             return Unit(self._in_order(set(share)), apart=len(share) > 1)
 
-    def note_trials(self, trials: Mapping[str, bool], handed_back: str | None) -> None:
-        """Takes what a session has tried, and its file if it has not run that."""
+    def note_trials(self, trials: Mapping[str, bool], handed_back: Collection[str]) -> None:
+        """Takes what a session has tried, and its files if it has not run those."""
         with self._lock:
             self.trials = self.trials | dict(trials)
-            if handed_back:
-                self._waiting[handed_back] = None
-                self._handed_back += 1
+            self._waiting |= dict.fromkeys(handed_back)
+            self._handed_back += len(handed_back)
             came_too_late = not (handed_back or all(trials.values()))
             if came_too_late or self._handed_back >= _MOST_HANDED_BACK:
                 self._waiting |= self._free
                 self._free = {}
 
-    def note_duration(self, paths: Collection[str], seconds: float, start_up: float) -> None:
+    def note_duration(self, paths: Collection[str], seconds: float, start_up: float, outside_tests: float) -> None:
         with self._lock:
+            if len(paths) == 1 or len(self._fork_costs) < _SAMPLES:
+                insort(self._fork_costs, outside_tests)
             spent, size = self._measured
             self._measured = spent + seconds, size + sum(self._sizes[path] for path in paths)
             self._start_up = self._start_up and max(self._start_up, start_up)
@@ -121,6 +145,16 @@ class Grouping:
             own += [path] if lightest == 0 else []
         return own
 
+    def _enough_for_a_fork(self, path: str) -> list[str]:
+        wanted, took, others = self.least_seconds, self._estimate(path), list[str]()
+        for other in () if path in self.loners else self._free:
+            if took >= wanted:
+                break
+            if other not in self.loners and self._estimate(other) < wanted:
+                others.append(other)
+                took += self._estimate(other)
+        return others
+
     def _enough_for_a_start_up(self, path: str) -> list[str]:
         """Neighbours are likely to depend on the same code, and so to be due at the same time."""
         took, rest = self._estimate(path), sum(map(self._estimate, self._free))
@@ -138,5 +172,9 @@ class Grouping:
         return others
 
     def _estimate(self, path: str) -> float:
+        return self._seconds.get(path) or (self._sizes[path] + 1) * self._seconds_a_byte
+
+    @property
+    def _seconds_a_byte(self) -> float:
         spent, size = self._measured
-        return self._seconds.get(path) or (self._sizes[path] + 1) * (spent / size if size else _SECONDS_A_BYTE)
+        return spent / size if size else _SECONDS_A_BYTE

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from itertools import islice
@@ -154,7 +156,9 @@ class Collect(Kind, frozen=True):
         seconds = {sessions.path(name): miss.seconds for name, miss in due.items()}
         sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in seconds}
         groups = [list(map(sessions.path, group)) for group in tied if group[0] in due]
-        grouping = Grouping(sizes, seconds, groups, workers=run.budget.workers if spread else 1, start_up=start_up)
+        loners = [sessions.path(name) for name, miss in due.items() if miss.unstored]
+        workers = run.budget.workers if spread else 1
+        grouping = Grouping(sizes, seconds, groups, workers=workers, start_up=start_up, loners=loners)
         imports = preloads(project, run.workspace.sources, list(sizes), list(map(sessions.path, sessions.conftests)))
         tasks, ids = [], {path: f"test:{project.id}:{sessions.name(path)}" for path in sizes}
         for path in sorted(sizes, key=sizes.__getitem__, reverse=True) if spread else sizes:
@@ -203,26 +207,35 @@ class RunFile(Kind, frozen=True):
     def _run_some(self, run: Run, job: Job, unit: Unit) -> Unit | None:
         """Returns the rest of the unit, if its files run apart."""
         sessions, grouping = self.sessions, self.grouping
-        sessions.limit_preloading(job, min(len(self.imports[path]) for path in unit.paths))
+        sessions.limit_preloading(job, len(self._shared_imports(unit)))
+        began = time.monotonic()
         session, ledger = sessions.run(job, self._request(run, job, unit), forks=len(self.siblings) > 1)
-        grouping.note_trials(ledger.trials, unit.paths[0] if ledger.is_handed_back else None)
+        grouping.note_trials(ledger.trials, unit.paths if ledger.is_handed_back else ())
         if session.one_session and session.one_session is sessions.one_session:  # the first to find that
             spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
             job.add([Task(id, spec, after=self.siblings, resources=job.task.resources)])
         if session.one_session or ledger.is_handed_back:
             return None
         piece, done = session.result, set(map(sessions.path, session.result.names))
-        set_up = piece.phases.get("first set-up", 0.0)
-        grouping.note_duration(done, seconds_of(piece) - set_up, piece.phases.get("start-up", 0.0) + set_up)
+        phases = defaultdict(float, piece.phases)
+        set_up, outside_tests = phases["first set-up"], time.monotonic() - began - phases["tests"]
+        grouping.note_duration(done, seconds_of(piece) - set_up, phases["start-up"] + set_up, outside_tests)
         rest = [path for path in unit.paths if path not in done]
         return structs.replace(unit, paths=rest) if rest else None
+
+    def _shared_imports(self, unit: Unit) -> list[Import]:
+        return min((self.imports[path] for path in unit.paths), key=len)
 
     def _request(self, run: Run, job: Job, unit: Unit) -> RunTests:
         request: RunTests = {"kind": "run", "name": self.sessions.name(unit.paths[0]), "files": unit.paths}
         request["tied"], request["apart"] = unit.tied, unit.apart
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
-        if len(unit.paths) == 1 and not unit.apart:
-            request["preload"] = self.imports[unit.paths[0]]
+        if unit.apart:
+            request["least_seconds"] = (
+                self.grouping.least_seconds if self.grouping.loners.isdisjoint(unit.paths) else 0.0
+            )
+        elif len(unit.paths) == 1 or unit.may_hand_back:
+            request["preload"] = self._shared_imports(unit)
             if unit.may_hand_back and self.grouping.has_more:
                 seconds = min(max(_REPEATED_SECONDS / len(self.siblings), _LEAST_SECONDS), _MOST_SECONDS)
                 request["trials"] = {"seconds": seconds, "known": self.grouping.trials}

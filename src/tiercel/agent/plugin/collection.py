@@ -124,7 +124,7 @@ class Collection:
             own |= self.own_files - {str(item.path) for item in session.items}
         items = [item for item in session.items if files is None or str(item.path) in own]
         event = self._collected(session, items, {path: self.files[path] for path in own & self.files.keys()})
-        self.own_files = own | self.own_files if unforked else own
+        self.own_files = own | self.own_files if self._has_reported else own
         self._record.write(event | {"claimed": sorted(map(self._cases.relative, own)), "unforked": unforked})
         self._has_reported, self._deselected, self._unclaimed = True, 0, []
 

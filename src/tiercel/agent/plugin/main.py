@@ -104,6 +104,7 @@ class SessionPlugin:
         """For the next file of a session that has collected them all."""
         self._write_begin(job, config, 0.0, None)
         self._collection.ended_at, self._cases.first_setup = self._began, 0.0
+        self._collection.own_files = set()
         self._warnings.groups.clear()
         if self._junit:
             self._junit.forget()

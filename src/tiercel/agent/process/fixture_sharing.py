@@ -7,7 +7,8 @@ from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from itertools import chain, pairwise
 from os import _exit
-from typing import Any, NoReturn
+from time import monotonic
+from typing import Any, Literal, NoReturn
 
 import pytest
 
@@ -53,6 +54,8 @@ class FixtureSharing:
         """A file by which a fork tells its parent that it takes all later jobs."""
         self._belongings = Belongings(watch.own, watch.effects, plugin.test_files)
         self._teardowns = RepeatedTeardowns(watch.own, plugin)
+        self._until = 0.0
+        """Before this time, a fork that has ended a file goes on to the next."""
         self._boundary: pytest.Item | None = None
         """While a fork that is no holder runs its last test, a test of a later file."""
         plugin.postpone_collected()
@@ -87,12 +90,13 @@ class FixtureSharing:
             return None
         self._only_collected.update(self._waiting)
         with suppress(_Tried):
-            while self._run_next_file(session):
-                self._serve(session)
+            while (step := self._run_next_file(session)) != "end":
+                if step == "serve":
+                    self._serve(session)
         return True
 
-    def _run_next_file(self, session: pytest.Session) -> bool:
-        """Returns whether a fork has ended the file, so that this process holds the fixtures for those that remain."""
+    def _run_next_file(self, session: pytest.Session) -> Literal["end", "go on", "serve"]:
+        """Returns what this process does next. It serves the later jobs once a fork has completed this one."""
         file = next(iter(self._waiting))
         items = self._waiting.pop(file)
         self._claim(session, [file])
@@ -100,7 +104,7 @@ class FixtureSharing:
         # A file that pytest would run later must leave nothing to the earlier ones.
         if not firsts or (self._relieved and any(self._places[first] < self._places[last] for first in firsts)):
             _run(session, items, None)
-            return False
+            return "end"
         # pytest tears down what the next test does not share, so that has to be the one that shares least.
         farthest = min(firsts, key=lambda item: _common_depth(item, last))
         named, tried = set().union(*(named_by(item, self._plugin.test_files) for item in items)), None
@@ -111,24 +115,30 @@ class FixtureSharing:
                 if not self._objection(session, within_file=True) and self._fork_for_the_rest(within_file=True):
                     with log.suppress(BaseException):  # the fork has reported how that goes
                         pytest_internals.tear_down(session, farthest)
-                    return True
+                    return "serve"
         self._boundary = None if self._is_holder else farthest
         _run(session, [last], None if self._boundary else farthest)
         if self._boundary:
             self._boundary = None
-            return False
+            return "end"
+        if not self._is_needed():
+            return "go on"
         if objection := self._objection(session, within_file=False):
             self._run_the_rest(session, objection)
-            return False
-        return self._fork_for_the_rest(within_file=False)
+            return "end"
+        return "serve" if self._fork_for_the_rest(within_file=False) else "end"
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
         """Only after its last test does a fork know whether it has what the later files need."""
         with ExitStack() as undo:
-            if self._boundary and (self._is_holder or self._belongings.have_changed()):
+            if self._boundary and (self._is_needed() or monotonic() < self._until):
                 self._boundary = None if pytest_internals.tear_down_as_before(self._boundary, undo) else self._boundary
             yield
+
+    def _is_needed(self) -> bool:
+        """Whether the later files have to come from this process."""
+        return self._is_holder or self._belongings.have_changed()
 
     def _claim(self, session: pytest.Session, files: list[str], objection: str = "") -> None:
         self._plugin.claim(session, files, objection)
@@ -170,13 +180,16 @@ class FixtureSharing:
     def _serve(self, session: pytest.Session) -> None:
         """Returns only in the process that is to run the next file. The last file needs no fork."""
         for job in self._jobs:
+            assert job["kind"] == "run"
+            remaining = set(job["files"])
+            self._waiting = {file: items for file, items in self._waiting.items() if file in remaining}
             if len(self._waiting) > 1 and (code := self._fork()) is not None:
-                del self._waiting[next(iter(self._waiting))]
                 self._jobs.report(code)
                 continue
             hold_interrupts(False)
             if self._measurement:
                 self._measurement.announce("pytest")
+            self._until = monotonic() + job.get("least_seconds", 0.0)
             self._plugin.begin_again(job, session.config)
             return
         _exit(0)

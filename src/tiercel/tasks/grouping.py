@@ -15,7 +15,7 @@ _START_UPS_A_GROUP = 5
 _FEW_FILES = 20
 _FREE_SECONDS = 1.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
-_HIDDEN_COST = 2
+_HIDDEN_COST = 3
 """A fork costs this many times what shows outside its tests: those copy memory and fill caches again."""
 _SAMPLES = 3
 _MOST_HANDED_BACK = 6

@@ -15,7 +15,7 @@ def take_all(grouping, paths):
 @pytest.mark.parametrize("seed", range(40))
 def test_each_file_is_handed_out_once_and_tied_files_together(seed):
     chance = random.Random(seed)
-    sizes = {f"test_{number}": chance.choice([0, 500, 90_000]) for number in range(chance.randint(1, 30))}
+    sizes = {f"test_{number}": chance.choice([0, 500, 90_000]) for number in range(chance.randint(1, 60))}
     paths = chance.sample(list(sizes), len(sizes))
     tied = [group for group in (paths[:2], paths[2:5]) if group and chance.random() < 0.5]
     seconds = {path: chance.random() for path in sizes if chance.random() < 0.5}
@@ -26,10 +26,10 @@ def test_each_file_is_handed_out_once_and_tied_files_together(seed):
         unit = grouping.take(path) or grouping.take_waiting()
         while unit:
             if unit.may_hand_back and chance.random() < 0.3:
-                grouping.note_trials({"db": False}, unit.paths[0])
+                grouping.note_trials({"db": False}, unit.paths)
             else:
-                grouping.note_trials({"db": chance.random() < 0.95}, None)
-                grouping.note_duration(unit.paths, chance.random(), chance.random())
+                grouping.note_trials({"db": chance.random() < 0.95}, ())
+                grouping.note_duration(unit.paths, chance.random(), chance.random(), chance.random())
                 units.append(unit)
             unit = grouping.take_waiting()
 
@@ -49,8 +49,25 @@ def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
     sizes = {f"test_{number}": 100 for number in range(9)}
     grouping = Grouping(sizes, {}, [], workers=3, start_up=0)
     for unit in take_all(grouping, list(sizes)[:6]):
-        grouping.note_trials({"db": False}, unit.paths[0])
+        grouping.note_trials({"db": False}, unit.paths)
 
     shares = iter(grouping.take_waiting, None)
 
     assert [(len(unit.paths), unit.apart) for unit in shares] == [(3, True)] * 3
+
+
+@pytest.mark.parametrize(
+    ("files", "seconds", "loners", "sessions"),
+    [(20, 0.01, 0, 20), (100, 1.0, 0, 100), (153, 0.0625, 0, 3 + 10), (148, 0.0625, 13, 13 + 9)],
+    ids=["few", "long", "many and short", "some were not cached"],
+)
+def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, seconds, loners, sessions):
+    sizes = {f"test_{number}": 100 for number in range(files)}
+    grouping = Grouping(sizes, dict.fromkeys(sizes, seconds), [], workers=1, start_up=0, loners=list(sizes)[:loners])
+
+    units = []
+    for unit in filter(None, map(grouping.take, sizes)):
+        grouping.note_duration(unit.paths, seconds * len(unit.paths), 0.0, 0.0625)
+        units.append(unit)
+
+    assert len(units) == sessions

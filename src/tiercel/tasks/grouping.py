@@ -6,6 +6,7 @@ import threading
 from bisect import insort
 from collections.abc import Collection, Mapping, Sequence
 
+
 from msgspec import Struct
 
 _SECONDS_A_BYTE = 20e-6
@@ -15,8 +16,8 @@ _START_UPS_A_GROUP = 5
 _FEW_FILES = 20
 _FREE_SECONDS = 1.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
-_HIDDEN_COST = 3
-"""A fork costs this many times what shows outside its tests: those copy memory and fill caches again."""
+_UNSEEN_COST = 2
+"""A fork costs this many times what its session takes outside the tests, since its result is merged and stored too."""
 _SAMPLES = 3
 _MOST_HANDED_BACK = 6
 """After so many files have turned out to need a shared fixture, the others are not asked."""
@@ -82,7 +83,7 @@ class Grouping:
         """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
         if len(self._sizes) <= _FEW_FILES or len(self._fork_costs) < _SAMPLES:
             return 0.0
-        cost = _HIDDEN_COST * self._fork_costs[(len(self._fork_costs) - 1) // 2]
+        cost = self._fork_costs[len(self._fork_costs) // 2]
         total = self._known_seconds + self._unknown_size * self._seconds_a_byte
         is_affordable = cost * len(self._sizes) <= max(_FREE_SECONDS, total / _START_UPS_A_GROUP)
         return 0.0 if is_affordable else cost * _START_UPS_A_GROUP
@@ -123,13 +124,17 @@ class Grouping:
                 self._waiting |= self._free
                 self._free = {}
 
-    def note_duration(self, paths: Collection[str], seconds: float, start_up: float, outside_tests: float) -> None:
+    def note_duration(self, paths: Collection[str], seconds: float, start_up: float) -> None:
         with self._lock:
-            if len(paths) == 1 or len(self._fork_costs) < _SAMPLES:
-                insort(self._fork_costs, outside_tests)
             spent, size = self._measured
             self._measured = spent + seconds, size + sum(self._sizes[path] for path in paths)
             self._start_up = self._start_up and max(self._start_up, start_up)
+
+    def note_fork(self, outside_tests: float, cases: Sequence[float]) -> None:
+        """Takes seconds. The first test of a fork pays for the imports and caches that one session would have had."""
+        warming_up = max(0.0, cases[0] - sorted(cases[1:])[(len(cases) - 1) // 2]) if len(cases) > 1 else 0.0
+        with self._lock:
+            insort(self._fork_costs, _UNSEEN_COST * outside_tests + warming_up)
 
     def _in_order(self, members: set[str]) -> list[str]:
         return sorted(members, key=self._places.__getitem__)

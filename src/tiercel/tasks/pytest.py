@@ -218,8 +218,10 @@ class RunFile(Kind, frozen=True):
             return None
         piece, done = session.result, set(map(sessions.path, session.result.names))
         phases = defaultdict(float, piece.phases)
-        set_up, outside_tests = phases["first set-up"], time.monotonic() - began - phases["tests"]
-        grouping.note_duration(done, seconds_of(piece) - set_up, phases["start-up"] + set_up, outside_tests)
+        set_up = phases["first set-up"]
+        grouping.note_duration(done, seconds_of(piece) - set_up, phases["start-up"] + set_up)
+        outside_tests = time.monotonic() - began - seconds_of(piece) + phases["collection"] / len(done)
+        grouping.note_fork(outside_tests, [case.seconds for case in piece.cases])
         rest = [path for path in unit.paths if path not in done]
         return structs.replace(unit, paths=rest) if rest else None
 

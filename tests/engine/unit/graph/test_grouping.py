@@ -29,7 +29,8 @@ def test_each_file_is_handed_out_once_and_tied_files_together(seed):
                 grouping.note_trials({"db": False}, unit.paths)
             else:
                 grouping.note_trials({"db": chance.random() < 0.95}, ())
-                grouping.note_duration(unit.paths, chance.random(), chance.random(), chance.random())
+                grouping.note_duration(unit.paths, chance.random(), chance.random())
+                grouping.note_fork(chance.random(), [chance.random() for _ in unit.paths])
                 units.append(unit)
             unit = grouping.take_waiting()
 
@@ -67,7 +68,7 @@ def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, sec
 
     units = []
     for unit in filter(None, map(grouping.take, sizes)):
-        grouping.note_duration(unit.paths, seconds * len(unit.paths), 0.0, 0.0625)
+        grouping.note_fork(0.0625, [0.5625, 0.5, 0.5])
         units.append(unit)
 
     assert len(units) == sessions

@@ -176,8 +176,8 @@ class _Division(TypedDict, total=False):
     trials: Trials
     apart: bool
     """Run one of the files, and hold the session fixtures for further jobs with the others, if that can be done."""
-    least_seconds: float
-    """With `apart`: go on to further files until the tests have taken so long."""
+    next: list[str]
+    """With `apart`, the files that are to share this job's fork, if there are several."""
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import threading
 from bisect import insort
-from collections.abc import Collection, Mapping, Sequence
-
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -60,7 +59,7 @@ class Grouping:
         self._free = dict.fromkeys(path for path in sizes if path not in self._tied)
         self._workers = workers
         self._start_up = start_up
-        self.loners = frozenset(loners)
+        self._loners = frozenset(loners)
         self._fork_costs: list[float] = []
         self._known_seconds = sum(seconds.get(path, 0.0) for path in sizes)
         self._unknown_size = sum(size + 1 for path, size in sizes.items() if not seconds.get(path))
@@ -79,7 +78,7 @@ class Grouping:
         return bool(self._free or self._waiting)
 
     @property
-    def least_seconds(self) -> float:
+    def _least_seconds(self) -> float:
         """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
         if len(self._sizes) <= _FEW_FILES or len(self._fork_costs) < _SAMPLES:
             return 0.0
@@ -98,7 +97,7 @@ class Grouping:
             if path not in self._free:
                 return None
             del self._free[path]
-            others = self._enough_for_a_start_up(path) if self._start_up else self._enough_for_a_fork(path)
+            others = self._enough_for_a_start_up(path) if self._start_up else self.enough_for_a_fork(path, self._free)
             for other in others:
                 del self._free[other]
             return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)
@@ -150,12 +149,13 @@ class Grouping:
             own += [path] if lightest == 0 else []
         return own
 
-    def _enough_for_a_fork(self, path: str) -> list[str]:
-        wanted, took, others = self.least_seconds, self._estimate(path), list[str]()
-        for other in () if path in self.loners else self._free:
+    def enough_for_a_fork(self, path: str, candidates: Iterable[str]) -> list[str]:
+        """Those that are to run in the fork of this file, so that it pays."""
+        wanted, took, others = self._least_seconds, self._estimate(path), list[str]()
+        for other in () if path in self._loners else candidates:
             if took >= wanted:
                 break
-            if other not in self.loners and self._estimate(other) < wanted:
+            if other not in self._loners and self._estimate(other) < wanted:
                 others.append(other)
                 took += self._estimate(other)
         return others

@@ -233,9 +233,8 @@ class RunFile(Kind, frozen=True):
         request["tied"], request["apart"] = unit.tied, unit.apart
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
         if unit.apart:
-            request["least_seconds"] = (
-                self.grouping.least_seconds if self.grouping.loners.isdisjoint(unit.paths) else 0.0
-            )
+            others = self.grouping.enough_for_a_fork(unit.paths[0], unit.paths[1:])
+            request["next"] = others and [unit.paths[0], *others]
         elif len(unit.paths) == 1 or unit.may_hand_back:
             request["preload"] = self._shared_imports(unit)
             if unit.may_hand_back and self.grouping.has_more:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, suppress
 from itertools import chain, pairwise
 from os import _exit
-from time import monotonic
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import pytest
 
@@ -54,10 +53,11 @@ class FixtureSharing:
         """A file by which a fork tells its parent that it takes all later jobs."""
         self._belongings = Belongings(watch.own, watch.effects, plugin.test_files)
         self._teardowns = RepeatedTeardowns(watch.own, plugin)
-        self._until = 0.0
-        """Before this time, a fork that has ended a file goes on to the next."""
+        self._next: list[str] = []
+        """The files of this job, if the runner has chosen some."""
+        self._may_hold = True
         self._boundary: pytest.Item | None = None
-        """While a fork that is no holder runs its last test, a test of a later file."""
+        """From the last test of a fork that is not needed, a test of a later file."""
         plugin.postpone_collected()
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -90,55 +90,55 @@ class FixtureSharing:
             return None
         self._only_collected.update(self._waiting)
         with suppress(_Tried):
-            while (step := self._run_next_file(session)) != "end":
-                if step == "serve":
-                    self._serve(session)
+            while self._run_next_files(session):
+                self._serve(session)
         return True
 
-    def _run_next_file(self, session: pytest.Session) -> Literal["end", "go on", "serve"]:
-        """Returns what this process does next. It serves the later jobs once a fork has completed this one."""
-        file = next(iter(self._waiting))
-        items = self._waiting.pop(file)
-        self._claim(session, [file])
+    def _run_next_files(self, session: pytest.Session) -> bool:
+        """Returns whether a fork has completed the job, so that this process holds the fixtures for the later ones."""
+        files = [file for file in self._next if file in self._waiting] or [next(iter(self._waiting))]
+        items = self._in_order(map(self._waiting.pop, files))
+        self._claim(session, files)
         firsts, last = [others[0] for others in self._waiting.values()], items[-1]
-        # A file that pytest would run later must leave nothing to the earlier ones.
-        if not firsts or (self._relieved and any(self._places[first] < self._places[last] for first in firsts)):
+        if not firsts:
             _run(session, items, None)
-            return "end"
+            return False
+        # A file that pytest would run later must leave no fixture to the earlier ones.
+        self._may_hold = not self._relieved or all(self._places[last] < self._places[first] for first in firsts)
         # pytest tears down what the next test does not share, so that has to be the one that shares least.
         farthest = min(firsts, key=lambda item: _common_depth(item, last))
         named, tried = set().union(*(named_by(item, self._plugin.test_files) for item in items)), None
         for item, following in pairwise(items):
             _run(session, [item], following)
-            if self._is_holder and named <= self._held != tried:
+            if self._is_holder and self._may_hold and named <= self._held != tried:
                 tried = set(self._held)
                 if not self._objection(session, within_file=True) and self._fork_for_the_rest(within_file=True):
                     with log.suppress(BaseException):  # the fork has reported how that goes
                         pytest_internals.tear_down(session, farthest)
-                    return "serve"
-        self._boundary = None if self._is_holder else farthest
+                    return True
+        self._boundary = None if self._is_needed() else farthest
         _run(session, [last], None if self._boundary else farthest)
         if self._boundary:
-            self._boundary = None
-            return "end"
-        if not self._is_needed():
-            return "go on"
+            return False
         if objection := self._objection(session, within_file=False):
             self._run_the_rest(session, objection)
-            return "end"
-        return "serve" if self._fork_for_the_rest(within_file=False) else "end"
+            return False
+        return self._fork_for_the_rest(within_file=False)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
         """Only after its last test does a fork know whether it has what the later files need."""
         with ExitStack() as undo:
-            if self._boundary and (self._is_needed() or monotonic() < self._until):
-                self._boundary = None if pytest_internals.tear_down_as_before(self._boundary, undo) else self._boundary
+            if self._boundary and self._is_needed() and pytest_internals.tear_down_as_before(self._boundary, undo):
+                self._boundary = None
             yield
 
     def _is_needed(self) -> bool:
         """Whether the later files have to come from this process."""
-        return self._is_holder or self._belongings.have_changed()
+        return (self._is_holder and self._may_hold) or self._belongings.have_changed()
+
+    def _in_order(self, files: Iterable[list[pytest.Item]]) -> list[pytest.Item]:
+        return sorted(chain.from_iterable(files), key=self._places.__getitem__)
 
     def _claim(self, session: pytest.Session, files: list[str], objection: str = "") -> None:
         self._plugin.claim(session, files, objection)
@@ -189,7 +189,7 @@ class FixtureSharing:
             hold_interrupts(False)
             if self._measurement:
                 self._measurement.announce("pytest")
-            self._until = monotonic() + job.get("least_seconds", 0.0)
+            self._next = job.get("next", [])
             self._plugin.begin_again(job, session.config)
             return
         _exit(0)
@@ -214,7 +214,7 @@ class FixtureSharing:
         self._watch.stop()
         self._teardowns.names.clear()
         self._claim(session, list(self._waiting), objection)
-        _run(session, sorted(chain(*self._waiting.values()), key=self._places.__getitem__), None)
+        _run(session, self._in_order(self._waiting.values()), None)
 
 
 def _run(session: pytest.Session, items: list[pytest.Item], following: pytest.Item | None) -> None:

@@ -177,7 +177,7 @@ class _Division(TypedDict, total=False):
     apart: bool
     """Run one of the files, and hold the session fixtures for further jobs with the others, if that can be done."""
     next: list[str]
-    """With `apart`, the files that are to share this job's fork, if there are several."""
+    """With `apart`, the files that are to share this job's fork. Without it, the one that pytest would end first."""
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
 

@@ -78,7 +78,7 @@ class Grouping:
         return bool(self._free or self._waiting)
 
     @property
-    def _least_seconds(self) -> float:
+    def least_seconds(self) -> float:
         """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
         if len(self._sizes) <= _FEW_FILES or len(self._fork_costs) < _SAMPLES:
             return 0.0
@@ -151,7 +151,7 @@ class Grouping:
 
     def enough_for_a_fork(self, path: str, candidates: Iterable[str]) -> list[str]:
         """Those that are to run in the fork of this file, so that it pays."""
-        wanted, took, others = self._least_seconds, self._estimate(path), list[str]()
+        wanted, took, others = self.least_seconds, self._estimate(path), list[str]()
         for other in () if path in self._loners else candidates:
             if took >= wanted:
                 break

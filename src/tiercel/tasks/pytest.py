@@ -233,8 +233,9 @@ class RunFile(Kind, frozen=True):
         request["tied"], request["apart"] = unit.tied, unit.apart
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
         if unit.apart:
-            others = self.grouping.enough_for_a_fork(unit.paths[0], unit.paths[1:])
-            request["next"] = others and [unit.paths[0], *others]
+            first, *others = unit.paths
+            if self.grouping.least_seconds:
+                request["next"] = [first, *self.grouping.enough_for_a_fork(first, others)]
         elif len(unit.paths) == 1 or unit.may_hand_back:
             request["preload"] = self._shared_imports(unit)
             if unit.may_hand_back and self.grouping.has_more:

@@ -31,6 +31,8 @@ class SessionOutcome(Struct):
     one_session: OneSession | None = None
     conftests: list[str] = []
     """Those with hooks for all of the project's tests, as it found them or was told to load them."""
+    parted: bool = False
+    """Whether the result was dropped, so that its files can run apart."""
     start_up: float = 0.0
     """If it listed the files and could not be forked, the seconds that each further session will take to start."""
 

@@ -59,7 +59,8 @@ class Grouping:
         self._free = dict.fromkeys(path for path in sizes if path not in self._tied)
         self._workers = workers
         self._start_up = start_up
-        self._loners = frozenset(loners)
+        self._loners = set(loners)
+        self._parted: list[str] = []
         self._fork_costs: list[float] = []
         self._known_seconds = sum(seconds.get(path, 0.0) for path in sizes)
         self._unknown_size = sum(size + 1 for path, size in sizes.items() if not seconds.get(path))
@@ -75,7 +76,7 @@ class Grouping:
     @property
     def has_more(self) -> bool:
         """Whether any file is left that could share a session."""
-        return bool(self._free or self._waiting)
+        return bool(self._free or self._waiting or self._parted)
 
     @property
     def least_seconds(self) -> float:
@@ -103,14 +104,25 @@ class Grouping:
             return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)
 
     def take_waiting(self) -> Unit | None:
-        """A worker's share of the files that need a shared fixture, once all are known. Ask after each unit."""
+        """A parted file; or a worker's share of those that need a shared fixture, once all are known.
+
+        Ask after each unit.
+        """
         with self._lock:
+            if self._parted:
+                return Unit([self._parted.pop(0)], may_hand_back=True)
             if self._free or not self._waiting:
                 return None
             share = self._share()
             for path in share:
                 del self._waiting[path]
             return Unit(self._in_order(set(share)), apart=len(share) > 1)
+
+    def part(self, paths: set[str], *, is_apart: bool) -> None:
+        """These are to run again, each in its own fork. A unit that `is_apart` keeps them."""
+        with self._lock:
+            self._loners |= paths
+            self._parted += [] if is_apart else self._in_order(paths)
 
     def note_trials(self, trials: Mapping[str, bool], handed_back: Collection[str]) -> None:
         """Takes what a session has tried, and its files if it has not run those."""

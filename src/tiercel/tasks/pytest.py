@@ -156,7 +156,7 @@ class Collect(Kind, frozen=True):
         seconds = {sessions.path(name): miss.seconds for name, miss in due.items()}
         sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in seconds}
         groups = [list(map(sessions.path, group)) for group in tied if group[0] in due]
-        loners = [sessions.path(name) for name, miss in due.items() if miss.unstored]
+        loners = [sessions.path(name) for name, miss in due.items() if miss.unstored or run.options.fail_fast]
         workers = run.budget.workers if spread else 1
         grouping = Grouping(sizes, seconds, groups, workers=workers, start_up=start_up, loners=loners)
         imports = preloads(project, run.workspace.sources, list(sizes), list(map(sessions.path, sessions.conftests)))
@@ -209,7 +209,9 @@ class RunFile(Kind, frozen=True):
         sessions, grouping = self.sessions, self.grouping
         sessions.limit_preloading(job, len(self._shared_imports(unit)))
         began = time.monotonic()
-        session, ledger = sessions.run(job, self._request(run, job, unit), forks=len(self.siblings) > 1)
+        request = self._request(run, job, unit)
+        may_part = len(request.get("next", unit.paths if unit.may_hand_back else ())) > 1
+        session, ledger = sessions.run(job, request, forks=len(self.siblings) > 1, may_part=may_part)
         grouping.note_trials(ledger.trials, unit.paths if ledger.is_handed_back else ())
         if session.one_session and session.one_session is sessions.one_session:  # the first to find that
             spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
@@ -217,6 +219,9 @@ class RunFile(Kind, frozen=True):
         if session.one_session or ledger.is_handed_back:
             return None
         piece, done = session.result, set(map(sessions.path, session.result.names))
+        if session.parted:
+            grouping.part(done, is_apart=unit.apart)
+            return unit if unit.apart else None
         phases = defaultdict(float, piece.phases)
         set_up = phases["first set-up"]
         grouping.note_duration(done, seconds_of(piece) - set_up, phases["start-up"] + set_up)

@@ -10,14 +10,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tiercel.agent import log
 from tiercel.cache.entries import SessionOutcome
-from tiercel.cache.explanations import Hit
+from tiercel.cache.explanations import Hit, Uncacheable
 from tiercel.config.edges import missing_edge
 from tiercel.config.model import Project
 from tiercel.errors import TiercelError
 from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
-from tiercel.evidence.results import Asked, PieceResult, Problem
+from tiercel.evidence.results import Asked, Case, PieceResult, Problem
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job, Slot
 from tiercel.process import pytest_settings
@@ -50,6 +51,8 @@ class Sessions:
         """For pytest, before the project's own."""
         self.conftests: list[str] = []
         """Those that each file's session has to load, by the listing."""
+        self._first_failures: dict[str, Case] = {}
+        """By id, the cases that failed before their files were parted."""
         self._needs: list[OneSession] = []
 
     @property
@@ -151,8 +154,13 @@ class Sessions:
             early=early,
         )
 
-    def run(self, job: Job, request: PytestJob, *, forks: bool) -> tuple[SessionOutcome, Ledger]:
-        """Unless the session hands its job back, its result becomes one of the project's."""
+    def run(
+        self, job: Job, request: PytestJob, *, forks: bool, may_part: bool = False
+    ) -> tuple[SessionOutcome, Ledger]:
+        """Its result becomes one of the project's, unless the session hands its job back or its files are `parted`.
+
+        Files `may_part` if they share the session only to save time.
+        """
         run, state, worker = self._run, self._state, self.worker(job, forks=forks)
         name = request["name"]
         files = list(map(self.name, request["files"])) if request["kind"] == "run" else []
@@ -164,16 +172,23 @@ class Sessions:
         number = 0 if name == COLLECTION else next(state.session_numbers)
         folder = run.folder.blobs(self.batch.name) / f"piece-{number:04}"
         report_count = state.report_count if name != COLLECTION else lambda cases, files: None
-        piece, ledger = worker.run_session(request, expected, folder, state.report_cases, report_count)
+        report_cases = (lambda cases: None) if may_part else self._report_cases
+        piece, ledger = worker.run_session(request, expected, folder, report_cases, report_count)
         session = self._session(piece, ledger)
         if session.one_session:
             self._needs.append(session.one_session)
-        if name != COLLECTION and (ledger.is_handed_back or session.one_session):
-            report_count(-len(piece.cases), -len(files))
+        observations = ledger.processes.observations(folder)
+        if may_part and not session.one_session and _may_be_for_their_company(piece, observations):
+            log.debug("%s failed together, and will run apart", ", ".join(piece.names))
+            self._first_failures |= {case.id: case for case in piece.cases if case.failed}
+            session.parted = True
+        if name != COLLECTION and (ledger.is_handed_back or session.one_session or session.parted):
+            report_count(-len(piece.cases), -len(piece.names if session.parted else files))
             shutil.rmtree(folder)
             return session, ledger
-        state.report_cases(ledger.unreported)
-        observations = ledger.processes.observations(folder)
+        self._report_cases(
+            [case for case in piece.cases if case.outcome != "unreached"] if may_part else ledger.unreported
+        )
         if run.workspace.tasks and not isinstance(observations, str):
             self._check_edges(piece, observations)
         self._add_result(session)
@@ -188,6 +203,12 @@ class Sessions:
             data_files = [run.folder.path / data.path for data in piece.data]
             run.coverage.add(self.project, data_files, passed.add_arcs if passed else None)
         return session, ledger
+
+    def _report_cases(self, cases: list[Case]) -> None:
+        for case in cases if self._first_failures else ():
+            if case.passed and (first := self._first_failures.get(case.id)):
+                case.flaky, case.message, case.detail, case.output = True, first.message, first.detail, first.output
+        self._state.report_cases(cases)
 
     def _check_edges(self, piece: PieceResult, observations: list[Path]) -> None:
         from tiercel.cache.observed import paths_read
@@ -228,3 +249,19 @@ class Sessions:
         if self.batch.targets or self._run.options.pytest_args or self._run.options.grep:
             message = message.replace(f"{self._run.workspace.root}{os.sep}", "")
             raise TiercelError(f"pytest refused to run {self.project.id}: {message}")
+
+
+def _may_be_for_their_company(piece: PieceResult, observations: list[Path] | str) -> bool:
+    """Whether files that failed together can run again, with no trace of this attempt.
+
+    Neither pytest nor a fork for each would put just these together, so one may have met state that it never meets.
+    """
+    if piece.status != "failed" or not piece.files or piece.stopped or piece.unforked or isinstance(observations, str):
+        return False
+    from tiercel.cache.observed import Observed
+
+    try:
+        Observed(observations)
+    except Uncacheable:
+        return False
+    return True

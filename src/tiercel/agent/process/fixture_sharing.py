@@ -96,7 +96,7 @@ class FixtureSharing:
 
     def _run_next_files(self, session: pytest.Session) -> bool:
         """Returns whether a fork has completed the job, so that this process holds the fixtures for the later ones."""
-        files = [file for file in self._next if file in self._waiting] or [next(iter(self._waiting))]
+        files = self._next or [next(iter(self._waiting))]
         items = self._in_order(map(self._waiting.pop, files))
         self._claim(session, files)
         firsts, last = [others[0] for others in self._waiting.values()], items[-1]
@@ -183,13 +183,13 @@ class FixtureSharing:
             assert job["kind"] == "run"
             remaining = set(job["files"])
             self._waiting = {file: items for file, items in self._waiting.items() if file in remaining}
-            if len(self._waiting) > 1 and (code := self._fork()) is not None:
+            self._next = [file for file in job.get("next", ()) if file in self._waiting]
+            if len(self._waiting) > max(1, len(self._next)) and (code := self._fork()) is not None:
                 self._jobs.report(code)
                 continue
             hold_interrupts(False)
             if self._measurement:
                 self._measurement.announce("pytest")
-            self._next = job.get("next", [])
             self._plugin.begin_again(job, session.config)
             return
         _exit(0)

@@ -306,15 +306,13 @@ def test_a_start_up_that_cannot_be_forked_is_paid_for_by_a_group(workspace):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("body", ["pass", "time.sleep(0.4)"], ids=["repeated", "shared"])
-def test_many_short_files_share_forks_and_one_that_failed_gets_its_own(workspace, body):
+def test_many_short_files_share_forks_and_run_apart_if_they_fail_there(workspace, body):
     fixture(workspace, body)
-    for number in range(200):
-        workspace.add_file("shop:unit", f"def test_it(): assert {number} != 100 or os.path.exists('fixed')")
+    bodies = {197: "sys.polluted = True", 198: "assert not hasattr(sys, 'polluted')", 199: "assert 0"}
+    for number in range(100, 200):
+        workspace.add_file("shop:unit", f"def test_it(): {bodies.get(number, 'pass')}", f"test_{number}.py")
 
-    run = workspace.tiercel("test")
-    workspace.write("fixed")
-    again = workspace.tiercel("test", "--json")
+    run = workspace.tiercel("test", "--json")
 
-    assert run.last_line == "199 passed, 1 failed, 0 skipped" and 1 < len(sessions(run)) < 100
-    assert again.json["cases"]["passed"] == 200 and "test_101.py" in sessions(again)
-    assert any(name.endswith("*") for name in sessions(again))
+    assert (run.json["cases"]["passed"], run.json["cases"]["failed"]) == (99, 1)
+    assert "test_199.py" in sessions(run)

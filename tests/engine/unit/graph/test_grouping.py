@@ -27,6 +27,8 @@ def test_each_file_is_handed_out_once_and_tied_files_together(seed):
         while unit:
             if unit.may_hand_back and chance.random() < 0.3:
                 grouping.note_trials({"db": False}, unit.paths)
+            elif unit.may_hand_back and len(unit.paths) > 1 and chance.random() < 0.3:
+                grouping.part(set(unit.paths), is_apart=False)
             else:
                 grouping.note_trials({"db": chance.random() < 0.95}, ())
                 grouping.note_duration(unit.paths, chance.random(), chance.random())

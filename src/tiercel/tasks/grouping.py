@@ -13,11 +13,11 @@ _SECONDS_A_BYTE = 20e-6
 _START_UPS_A_GROUP = 5
 """A group is to take this many times as long as starting its session does."""
 _FEW_FILES = 20
-_FREE_SECONDS = 1.0
+_FREE_SECONDS = 3.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
 _UNSEEN_COST = 2
 """A fork costs this many times what its session takes outside the tests, since its result is merged and stored too."""
-_SAMPLES = 3
+_SAMPLES = 5
 _MOST_HANDED_BACK = 6
 """After so many files have turned out to need a shared fixture, the others are not asked."""
 

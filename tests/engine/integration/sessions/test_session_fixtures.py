@@ -309,10 +309,10 @@ def test_a_start_up_that_cannot_be_forked_is_paid_for_by_a_group(workspace):
 def test_many_short_files_share_forks_and_run_apart_if_they_fail_there(workspace, body):
     fixture(workspace, body)
     bodies = {197: "sys.polluted = True", 198: "assert not hasattr(sys, 'polluted')", 199: "assert 0"}
-    for number in range(100, 200):
-        workspace.add_file("shop:unit", f"def test_it(): {bodies.get(number, 'pass')}", f"test_{number}.py")
+    for number in range(200):
+        workspace.add_file("shop:unit", f"def test_it(): {bodies.get(number, 'pass')}", f"test_{number:03}.py")
 
     run = workspace.tiercel("test", "--json")
 
-    assert (run.json["cases"]["passed"], run.json["cases"]["failed"]) == (99, 1)
+    assert (run.json["cases"]["passed"], run.json["cases"]["failed"]) == (199, 1)
     assert "test_199.py" in sessions(run)

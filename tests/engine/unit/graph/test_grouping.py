@@ -61,7 +61,7 @@ def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
 
 @pytest.mark.parametrize(
     ("files", "seconds", "loners", "sessions"),
-    [(20, 0.01, 0, 20), (100, 1.0, 0, 100), (153, 0.0625, 0, 3 + 10), (148, 0.0625, 13, 13 + 9)],
+    [(20, 0.01, 0, 20), (100, 1.0, 0, 100), (155, 0.0625, 0, 5 + 10), (148, 0.0625, 13, 13 + 9)],
     ids=["few", "long", "many and short", "some were not cached"],
 )
 def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, seconds, loners, sessions):

@@ -15,8 +15,8 @@ _START_UPS_A_GROUP = 5
 _FEW_FILES = 20
 _FREE_SECONDS = 3.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
-_UNSEEN_COST = 2
-"""A fork costs this many times what its session takes outside the tests, since its result is merged and stored too."""
+_UNSEEN_COST = 3
+"""A fork costs this many times the least that one takes outside its tests: its result is merged and stored too."""
 _SAMPLES = 5
 _MOST_HANDED_BACK = 6
 """After so many files have turned out to need a shared fixture, the others are not asked."""
@@ -61,7 +61,8 @@ class Grouping:
         self._start_up = start_up
         self._loners = set(loners)
         self._parted: list[str] = []
-        self._fork_costs: list[float] = []
+        self._least_outside_tests = float("inf")
+        self._warm_ups: list[float] = []
         self._known_seconds = sum(seconds.get(path, 0.0) for path in sizes)
         self._unknown_size = sum(size + 1 for path, size in sizes.items() if not seconds.get(path))
         self._sharing = 0
@@ -81,9 +82,9 @@ class Grouping:
     @property
     def least_seconds(self) -> float:
         """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
-        if len(self._sizes) <= _FEW_FILES or len(self._fork_costs) < _SAMPLES:
+        if len(self._sizes) <= _FEW_FILES or len(self._warm_ups) < _SAMPLES:
             return 0.0
-        cost = self._fork_costs[len(self._fork_costs) // 2]
+        cost = _UNSEEN_COST * self._least_outside_tests + self._warm_ups[(len(self._warm_ups) - 1) // 2]
         total = self._known_seconds + self._unknown_size * self._seconds_a_byte
         is_affordable = cost * len(self._sizes) <= max(_FREE_SECONDS, total / _START_UPS_A_GROUP)
         return 0.0 if is_affordable else cost * _START_UPS_A_GROUP
@@ -145,7 +146,8 @@ class Grouping:
         """Takes seconds. The first test of a fork pays for the imports and caches that one session would have had."""
         warming_up = max(0.0, cases[0] - sorted(cases[1:])[(len(cases) - 1) // 2]) if len(cases) > 1 else 0.0
         with self._lock:
-            insort(self._fork_costs, _UNSEEN_COST * outside_tests + warming_up)
+            self._least_outside_tests = min(self._least_outside_tests, outside_tests)
+            insort(self._warm_ups, warming_up)
 
     def _in_order(self, members: set[str]) -> list[str]:
         return sorted(members, key=self._places.__getitem__)

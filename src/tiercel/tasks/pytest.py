@@ -225,7 +225,7 @@ class RunFile(Kind, frozen=True):
         phases = defaultdict(float, piece.phases)
         set_up = phases["first set-up"]
         grouping.note_duration(done, seconds_of(piece) - set_up, phases["start-up"] + set_up)
-        outside_tests = time.monotonic() - began - seconds_of(piece) + phases["collection"] / len(done)
+        outside_tests = time.monotonic() - began - seconds_of(piece)
         grouping.note_fork(outside_tests, [case.seconds for case in piece.cases])
         rest = [path for path in unit.paths if path not in done]
         return structs.replace(unit, paths=rest) if rest else None

@@ -70,7 +70,7 @@ def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, sec
 
     units = []
     for unit in filter(None, map(grouping.take, sizes)):
-        grouping.note_fork(0.0625, [0.5625, 0.5, 0.5])
+        grouping.note_fork(0.03125, [0.59375, 0.5, 0.5])
         units.append(unit)
 
     assert len(units) == sessions

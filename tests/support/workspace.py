@@ -179,6 +179,8 @@ class Workspace:
         return self.add_file(project, "from shop import *\n\n" + "\n".join(tests))
 
     def start(self, program, *arguments, cwd=".", env=None, **options):
+        if "current" in arguments:  # this plugin of our own virtualenv takes three times as long to load as pytest
+            env = {"PYTEST_ADDOPTS": "-p no:schemathesis", **(env or {})}
         process = subprocess.Popen(
             [program, *map(str, arguments)],
             cwd=self.root / cwd,

@@ -30,6 +30,7 @@ from tiercel.store import Store
 from tiercel.tree import within
 
 _WORD = re.compile(rb"\w+")
+_IMPORT_BY_NAME = frozenset({b"import_module", b"__import__", b"modules"})
 
 
 class NoObserver(Uncacheable):
@@ -230,13 +231,16 @@ class EntryBuilder:
         return found
 
     def _unused_test_files(self, seen: Observed) -> set[str]:
-        """Those that were only collected, and that no other module of the workspace names."""
+        """Those that were only collected, and that no other module of the workspace names, or may by a computed name."""
         files, named = self._files, set[bytes]()
         stems = {path: os.fsencode(Path(path).stem) for path in seen.only_collected if files.real_path(path) == path}
         wanted = set(stems.values())
         for access, path, _ in seen.paths if stems else ():
             if access == "load" and files.is_own(path):
-                named |= (self._words(path) & wanted) - {stems.get(path)}
+                words = self._words(path)
+                if path not in stems and not files.is_source(path) and words & _IMPORT_BY_NAME:
+                    return set()
+                named |= (words & wanted) - {stems.get(path)}
         return {path for path, stem in stems.items() if stem not in named and _WORD.fullmatch(stem)}
 
     def _check_access(self, access: str, path: str, state: str) -> None:

@@ -238,7 +238,7 @@ class RunFile(Kind, frozen=True):
         request["tied"], request["apart"] = unit.tied, unit.apart
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
         if unit.apart:
-            first, *others = unit.paths
+            first, *others = unit.paths[:-1] or unit.paths  # the fixtures are held for as long as a file waits
             if self.grouping.least_seconds:
                 request["next"] = [first, *self.grouping.enough_for_a_fork(first, others)]
         elif len(unit.paths) == 1 or unit.may_hand_back:

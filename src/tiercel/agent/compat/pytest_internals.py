@@ -119,24 +119,17 @@ def fixtures_of(item: Any) -> list[Any]:
     return [fixture for overrides in known.values() for fixture in overrides[-1:]]
 
 
-def can_tear_down(session: pytest.Session) -> bool:
-    """Whether the next two work. If not, more tests depend on each other, and a retry repeats more fixtures."""
-    return has(session, "_setupstate") and has(session._setupstate, "teardown_exact")
-
-
-def tear_down(session: pytest.Session, following: pytest.Item | None) -> None:
-    """Between two tests, tears down the fixtures that `following` does not share."""
-    session._setupstate.teardown_exact(following)
-
-
 def tear_down_as_before(following: Any, undo: ExitStack) -> bool:
-    """Until `undo` is closed, pytest keeps the fixtures that it would keep for this test or collector, if it can."""
-    if can := can_tear_down(following.session):
-        state = following.session._setupstate
-        tear_down = state.teardown_exact
-        state.teardown_exact = lambda _: tear_down(following)
-        undo.callback(setattr, state, "teardown_exact", tear_down)
-    return can
+    """Until `undo` is closed, pytest keeps the fixtures that it would keep for this test or collector.
+
+    Returns whether that works. Without it, a session fixture may be set up once more.
+    """
+    if not (has(session := following.session, "_setupstate") and has(state := session._setupstate, "teardown_exact")):
+        return False
+    tear_down = state.teardown_exact
+    state.teardown_exact = lambda _: tear_down(following)
+    undo.callback(setattr, state, "teardown_exact", tear_down)
+    return True
 
 
 def take_junit_writers(config: pytest.Config) -> list[Any]:

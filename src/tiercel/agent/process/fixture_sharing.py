@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, suppress
-from itertools import chain, pairwise
+from itertools import chain
 from os import _exit
 from typing import Any, NoReturn
 
@@ -16,7 +16,7 @@ from ..children import Measurement
 from ..compat import pytest_internals
 from ..observer.real_os import os
 from ..plugin.main import SessionPlugin
-from .fixtures import Belongings, RepeatedTeardowns, comes_and_goes, is_foreign, named_by, shared_name
+from .fixtures import Belongings, RepeatedTeardowns, comes_and_goes, is_foreign, shared_name
 from .forking import Watch
 from .jobs import Jobs, hold_interrupts
 from .trial import fork_trial
@@ -31,8 +31,8 @@ class _Tried(BaseException):
 class FixtureSharing:
     """Runs a session's files apart from each other, each in a fork of a process that holds the session fixtures.
 
-    That process has collected every file and run the first tests, as an xdist worker might have. All later results
-    depend on those tests, so it runs as few as it can. Each fork runs a file, or the rest of one, and ends the session.
+    That process has collected every file and run the first, as an xdist worker might have. It runs all of that file,
+    whose later tests may undo what the earlier ones did. Each fork runs one more, or a few, and ends the session.
     A fork that sets up a further fixture holds them from then on. Where a fork could be noticed, or the end of the
     session has an effect outside the process, the files that remain run together.
     """
@@ -44,6 +44,8 @@ class FixtureSharing:
         self._measurement = measurement
         self._waiting: dict[str, list[pytest.Item]] = {}
         """The tests of each file that has yet to run, in the order in which the files end under plain pytest."""
+        self._found: dict[pytest.Item, int] = {}
+        """The order before any plugin changed it."""
         self._places: dict[pytest.Item, int] = {}
         self._held: set[str] = set()
         self._only_collected = measurement.seen.only_collected if measurement and measurement.seen else set[str]()
@@ -63,6 +65,9 @@ class FixtureSharing:
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.register(self._belongings)
         config.pluginmanager.register(self._teardowns)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._found[item] = len(self._found)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
@@ -85,7 +90,7 @@ class FixtureSharing:
         has_other_loop = any(is_foreign(loop.function.__module__) for loop in own_loops)
         fixtures = {fixture for item in session.items for fixture in pytest_internals.fixtures_of(item)}
         needs_order = any(comes_and_goes(fixture, self._plugin.test_files) for fixture in fixtures)
-        if len(self._waiting) < 2 or session.testsfailed or has_other_loop or needs_order:
+        if len(self._waiting) < 2 or session.testsfailed or has_other_loop or needs_order or self._is_staged(session):
             self._plugin.claim(session, None)
             return None
         self._only_collected.update(self._waiting)
@@ -93,6 +98,16 @@ class FixtureSharing:
             while self._run_next_files(session):
                 self._serve(session)
         return True
+
+    def _is_staged(self, session: pytest.Session) -> bool:
+        """Whether a plugin has put tests of the first file after those of others, perhaps for what they destroy.
+
+        pytest-django does so with tests that empty the database. A stage ends where the order of collection turns back.
+        """
+        first, *others = self._waiting.values()
+        end = self._places[first[-1]]
+        found = [self._found.get(item, -1) for item in session.items[: end + 1]]
+        return found != sorted(found) and any(self._places[items[0]] < end for items in others)
 
     def _run_next_files(self, session: pytest.Session) -> bool:
         """Returns whether a fork has completed the job, so that this process holds the fixtures for the later ones."""
@@ -107,23 +122,15 @@ class FixtureSharing:
         self._may_hold = not self._relieved or all(self._places[last] < self._places[first] for first in firsts)
         # pytest tears down what the next test does not share, so that has to be the one that shares least.
         farthest = min(firsts, key=lambda item: _common_depth(item, last))
-        named, tried = set().union(*(named_by(item, self._plugin.test_files) for item in items)), None
-        for item, following in pairwise(items):
-            _run(session, [item], following)
-            if self._is_holder and self._may_hold and named <= self._held != tried:
-                tried = set(self._held)
-                if not self._objection(session, within_file=True) and self._fork_for_the_rest(within_file=True):
-                    with log.suppress(BaseException):  # the fork has reported how that goes
-                        pytest_internals.tear_down(session, farthest)
-                    return True
+        _run(session, items[:-1], last)
         self._boundary = None if self._is_needed() else farthest
         _run(session, [last], None if self._boundary else farthest)
         if self._boundary:
             return False
-        if objection := self._objection(session, within_file=False):
+        if objection := self._objection(session):
             self._run_the_rest(session, objection)
             return False
-        return self._fork_for_the_rest(within_file=False)
+        return self._end_in_a_fork()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
@@ -144,19 +151,15 @@ class FixtureSharing:
         self._plugin.claim(session, files, objection)
         self._only_collected.difference_update(files)
 
-    def _objection(self, session: pytest.Session, *, within_file: bool) -> str | None:
+    def _objection(self, session: pytest.Session) -> str | None:
         """Why this process cannot hold the fixtures while forks end its session, one after another."""
-        if not within_file:
-            gc.collect()  # as the end of the session would, which may show a warning
-        elif self._watch.has_told_pid or not pytest_internals.can_tear_down(session):
-            return "the rest of its file could tell"
+        gc.collect()  # as the end of the session would, which may show a warning
         if self._belongings.have_changed():
             return "its tests change what a session fixture made"
         if objection := "a test failed" if session.testsfailed else self._watch.bond(self._plugin.descriptor):
             return objection
         try:
-            record = self._plugin.descriptor
-            can_repeat = fork_trial(self._jobs, self._watch, _SECONDS_TO_END, record, freezes=not within_file)
+            can_repeat = fork_trial(self._jobs, self._watch, _SECONDS_TO_END, self._plugin.descriptor, freezes=True)
         except OSError:
             can_repeat = False
         if can_repeat is None:
@@ -165,12 +168,12 @@ class FixtureSharing:
             raise _Tried
         return None if can_repeat else "the end of its session is slow, or has an effect outside it"
 
-    def _fork_for_the_rest(self, *, within_file: bool) -> bool:
+    def _end_in_a_fork(self) -> bool:
         """False in the fork, which is to complete the job. True here, once it has."""
         self._relieve_parent()
         self._teardowns.names.update(self._held)
         self._jobs.hold_fixtures()
-        code = self._fork(goes_on=within_file)
+        code = self._fork()
         if self._measurement:
             (self._measurement.take_over if code is None else self._measurement.hand_over)()
         if code is not None:
@@ -194,10 +197,10 @@ class FixtureSharing:
             return
         _exit(0)
 
-    def _fork(self, *, goes_on: bool = False) -> int | None:
+    def _fork(self) -> int | None:
         """None in the fork. Here its exit code, unless it has taken the later jobs too."""
         relieved = f"{self._watch.own}/relieved-{os.urandom(8).hex()}"
-        if (code := self._jobs.fork(self._watch, goes_on=goes_on)) is None:
+        if (code := self._jobs.fork(self._watch)) is None:
             hold_interrupts(False)
             self._is_holder, self._relieved = False, relieved
         elif os.path.exists(relieved):

@@ -37,8 +37,6 @@ class Watch:
         self.own = own
         self.is_setting_up = True
         """False while tests run. What they learn of their process is not kept for other files."""
-        self.has_told_pid = False
-        """Whether a test, or a fixture of its own file, may have kept the process id."""
         self._workspace = workspace
         self.temp = tempfile.gettempdir()
         self._reason: str | None = None
@@ -100,9 +98,9 @@ class Watch:
                 return os.path.relpath(file, self._workspace)
         return None
 
-    def fork(self, *, freezes: bool = True, reseeds: bool = True) -> int:
+    def fork(self, *, freezes: bool = True) -> int:
         """What it `freezes` is garbage that pytest no longer finds, so a process that is running tests must not."""
-        return self._forker.fork(freezes=freezes, reseeds=reseeds)
+        return self._forker.fork(freezes=freezes)
 
     def _has_threads(self) -> bool:
         if threading.active_count() > 1:
@@ -117,9 +115,7 @@ class Watch:
     def _note_getpid(self, *_: object) -> None:
         module = module_of(sys._getframe(1).f_back)
         is_harmless = is_standard(module) or is_pytest(module) or module.startswith((AGENT, "execnet."))
-        if not self.is_setting_up:
-            self.has_told_pid |= not is_harmless or module.startswith("multiprocessing.")
-        elif not is_harmless or module == "multiprocessing.util":
+        if self.is_setting_up and (not is_harmless or module == "multiprocessing.util"):
             self._reason = self._reason or f"{module} read the process id"
 
     def _note_urandom(self, *_: object) -> None:

@@ -38,14 +38,14 @@ class Jobs:
         """Called while pytest captures the standard streams."""
         self._captures = [os.dup(fd) for fd in (1, 2) if not os.path.sameopenfile(fd, self._log)]
 
-    def fork(self, watch: Watch, *, goes_on: bool = False) -> int | None:
-        """None in the child. Here, its exit code. A child that `goes_on` with this process's tests is no new one."""
+    def fork(self, watch: Watch) -> int | None:
+        """None in the child. Here, its exit code."""
         flush_streams()
         # Ctrl+C reaches the whole group, and is for the child alone.
         hold_interrupts(True)
         if signal.SIGINT in signal.sigpending():
             return -signal.SIGINT
-        if (pid := watch.fork(freezes=not goes_on, reseeds=not goes_on)) == 0:
+        if (pid := watch.fork()) == 0:
             self.is_fork = True
             return None
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -78,8 +78,8 @@ class Forker:
 
         _replace(undo, os, "register_at_fork", register_at_fork)
 
-    def fork(self, *, freezes: bool, reseeds: bool) -> int:
-        state = self._generators.shared_state()
+    def fork(self, *, freezes: bool) -> int:
+        seeded_state = self._generators.seeded_state()
         if freezes:
             self._freezer.freeze()
         with warnings.catch_warnings():
@@ -87,9 +87,7 @@ class Forker:
             Measurement.own_fork = True
             pid = untouched.fork()
             if pid == 0:
-                self._generators.restore(state)
-                if reseeds:
-                    self._generators.reseed()
+                self._generators.renew(seeded_state)
             Measurement.own_fork = False
         return pid
 
@@ -127,22 +125,20 @@ class _Generators:
             real_setstate(generator, state)
             note(generator, hash(real_getstate(generator)) in unseeded_states)
 
-        self._seed, self._note, self._real_getstate, self._real_setstate = seed, note, real_getstate, real_setstate
+        self._seed, self._setstate = seed, setstate
         for method in (seed, getstate, setstate):
             _replace(undo, random.Random, method.__name__, method)
             _replace(undo, random, method.__name__, getattr(self._shared, method.__name__))
 
-    def shared_state(self) -> tuple[tuple[Any, ...], bool]:
-        """That of the `random` module, which Python itself seeds anew in a fork, and whether it was given no seed."""
-        return self._real_getstate(self._shared), id(self._shared) in self._unseeded
+    def seeded_state(self) -> tuple[Any, ...] | None:
+        """That of the `random` module, which Python itself would seed anew in the fork."""
+        return None if id(self._shared) in self._unseeded else self._shared.getstate()
 
-    def restore(self, state: tuple[tuple[Any, ...], bool]) -> None:
-        self._real_setstate(self._shared, state[0])
-        self._note(self._shared, state[1])
-
-    def reseed(self) -> None:
+    def renew(self, seeded_state: tuple[Any, ...] | None) -> None:
         for generator in list(self._unseeded.values()):
             self._seed(generator)
+        if seeded_state:
+            self._setstate(self._shared, seeded_state)
         legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
         if legacy is not None and getattr(getattr(legacy, "_bit_generator", None), "_seed_seq", None) is not None:
             legacy.seed()

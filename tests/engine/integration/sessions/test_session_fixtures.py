@@ -42,11 +42,10 @@ def test_a_slow_one_is_shared_and_an_edit_still_reruns_only_its_file(workspace):
 
 
 @pytest.mark.slow
-def test_a_file_depends_on_the_first_test_and_on_the_others_imports_but_on_no_other_test(workspace):
+def test_a_file_depends_on_the_first_file_and_on_the_others_imports_but_on_no_other_test(workspace):
     fixture(workspace, "time.sleep(0.4)")
     add_files(workspace)
-    first, second, third = (f"tests/shop/unit/test_{number}.py" for number in (1, 2, 3))
-    workspace.write(first, "from shop.parts import *\ndef test_a(): part_1()\ndef test_b(): part_2()")
+    second, third = (f"tests/shop/unit/test_{number}.py" for number in (2, 3))
     workspace.write(third, "import test_4\ndef test_it(): test_4.test_4()")
     workspace.tiercel("test")
 
@@ -57,7 +56,7 @@ def test_a_file_depends_on_the_first_test_and_on_the_others_imports_but_on_no_ot
         workspace.write(file, before)
         return "".join(piece["name"][-4] for piece in pieces[1:] if piece["reused"])
 
-    assert reused_after("src/shop/parts.py", "return 2", "return 0") == "34"
+    assert reused_after("src/shop/parts.py", "return 2", "return 0") == "134"
     assert reused_after("src/shop/parts.py", "return 1", "return 0") == ""
     assert reused_after(second, "    pass", "    pass\ndef test_new(): pass") == "134"
     assert reused_after(second, "== 2", "== 0") == "134"
@@ -66,21 +65,36 @@ def test_a_file_depends_on_the_first_test_and_on_the_others_imports_but_on_no_ot
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("keep", "check"),
-    [
-        ("os.getpid()", "kept[0] == os.getpid()"),
-        ("random.getstate()", "kept[0] == random.getstate()"),
-        ("open(__file__)", "kept[0].read()"),
-    ],
-    ids=["pid", "generator", "file"],
-)
-def test_the_file_that_sets_it_up_cannot_tell_where_it_goes_on(workspace, keep, check):
-    fixture(workspace, "log('up')")
-    module = "@pytest.fixture(scope='module')\ndef kept(): yield []\n"
-    tests = f"def test_a(kept): kept.append({keep})\ndef test_b(kept): assert {check}"
-    for _ in range(2):
-        workspace.add_file("shop:unit", f"import random\n{module}{tests}")
+def test_tests_that_a_plugin_puts_last_stay_after_the_others_of_every_file(workspace):
+    fixture(workspace, "log('up')\nyield ['seed']")
+    plugin = "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)"
+    for _ in range(3):
+        workspace.add_file("shop:unit", "def test_reads(db): assert db\ndef test_wipes(db): db.clear()")
+    (outside := workspace.root.parent / "plugins").mkdir(exist_ok=True)
+    (outside / "staging.py").write_text(plugin)
+    workspace.table('[tool.pytest.ini_options]\naddopts = "-p staging"')
+
+    run = workspace.tiercel("test", env={"PYTHONPATH": str(outside)})
+
+    assert (run.last_line, logged(workspace)) == ("6 passed, 0 failed, 0 skipped", ["up"])
+
+
+@pytest.mark.slow
+def test_a_test_that_imports_others_by_a_computed_name_depends_on_their_tests(workspace):
+    fixture(workspace, "time.sleep(0.4)")
+    add_files(workspace)
+    workspace.add_file("shop:unit", "def test_it(): assert not hasattr(__import__('test_' + str(3)), 'test_new')")
+    workspace.tiercel("test")
+    workspace.write(file := "tests/shop/unit/test_3.py", workspace.read(file) + "def test_new(): pass")
+
+    assert workspace.tiercel("test").last_line == "5 passed, 1 failed, 0 skipped"
+
+
+@pytest.mark.slow
+def test_what_the_first_file_does_and_undoes_reaches_no_other(workspace):
+    fixture(workspace, "log('up')\nyield []")
+    for text in ("def test_a(db): db.append(1)\ndef test_b(db): db.pop()", *["def test_it(db): assert not db"] * 2):
+        workspace.add_file("shop:unit", text)
 
     assert (workspace.tiercel("test").last_line, logged(workspace)) == ("4 passed, 0 failed, 0 skipped", ["up"])
 
@@ -308,11 +322,11 @@ def test_a_start_up_that_cannot_be_forked_is_paid_for_by_a_group(workspace):
 @pytest.mark.parametrize("body", ["pass", "time.sleep(0.4)"], ids=["repeated", "shared"])
 def test_many_short_files_share_forks_and_run_apart_if_they_fail_there(workspace, body):
     fixture(workspace, body)
-    bodies = {197: "sys.polluted = True", 198: "assert not hasattr(sys, 'polluted')", 199: "assert 0"}
+    bodies = {150: "sys.polluted = True", 151: "assert not hasattr(sys, 'polluted')", 152: "assert 0"}
     for number in range(200):
         workspace.add_file("shop:unit", f"def test_it(): {bodies.get(number, 'pass')}", f"test_{number:03}.py")
 
     run = workspace.tiercel("test", "--json")
 
     assert (run.json["cases"]["passed"], run.json["cases"]["failed"]) == (199, 1)
-    assert "test_199.py" in sessions(run)
+    assert "test_152.py" in sessions(run)

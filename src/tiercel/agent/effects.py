@@ -73,7 +73,8 @@ class Effects:
         for path in paths if len(self._before) < _MOST_PATHS else ():
             is_cache = ".pyc" in path or not CACHES.isdisjoint(path.split(os.sep))
             if not (is_cache or path.startswith(self._private) or path in self._before):
-                self._before[path] = _state(path)
+                # A folder that is made again may get the same inode.
+                self._before[path] = object() if event == "os.rmdir" and _is_empty(path) else _state(path)
 
 
 def states_below(tops: Iterable[str]) -> dict[str, object]:
@@ -86,6 +87,12 @@ def states_below(tops: Iterable[str]) -> dict[str, object]:
                 names = [] if os.path.islink(path) else os.listdir(path)
                 waiting += (f"{path}/{name}" for name in names if name not in CACHES)
     return states
+
+
+def _is_empty(folder: str) -> bool:
+    with log.suppress(OSError):
+        return not os.listdir(folder)
+    return False
 
 
 def _state(path: str) -> object:

@@ -30,6 +30,7 @@ from tiercel.store import Store
 from tiercel.tree import within
 
 _WORD = re.compile(rb"\w+")
+_TEST = re.compile(rb"(?i)\bdef\s+(test\w+)")
 _IMPORT_BY_NAME = frozenset({b"import_module", b"__import__", b"modules"})
 
 
@@ -116,6 +117,7 @@ class EntryBuilder:
         self._checked_sets: set[tuple[str, str, str]] = set()
         self._stored_sources: set[str] = set()
         self._shared: dict[object, str] = {}
+        self._tests = cache(lambda path: set(_TEST.findall(content_of(path))))
         self._words = cache(lambda path: set(_WORD.findall(content_of(path))))
 
     def build(self, key: Key, outcome: SessionOutcome, seen: Observed, coverage: Arcs, *, collects: bool) -> Entry:
@@ -231,17 +233,20 @@ class EntryBuilder:
         return found
 
     def _unused_test_files(self, seen: Observed) -> set[str]:
-        """Those that were only collected, and that no other module of the workspace names, or may by a computed name."""
-        files, named = self._files, set[bytes]()
+        """Those that were only collected, and that no other module of the workspace may have reached by a name."""
+        files, named, of_helpers = self._files, set[bytes](), set[bytes]()
         stems = {path: os.fsencode(Path(path).stem) for path in seen.only_collected if files.real_path(path) == path}
         wanted = set(stems.values())
         for access, path, _ in seen.paths if stems else ():
             if access == "load" and files.is_own(path):
                 words = self._words(path)
-                if path not in stems and not files.is_source(path) and words & _IMPORT_BY_NAME:
-                    return set()
                 named |= (words & wanted) - {stems.get(path)}
-        return {path for path, stem in stems.items() if stem not in named and _WORD.fullmatch(stem)}
+                if path not in stems and not files.is_source(path):
+                    if words & _IMPORT_BY_NAME:
+                        return set()
+                    of_helpers |= words - self._tests(path)
+        unnamed = (path for path, stem in stems.items() if stem not in named and _WORD.fullmatch(stem))
+        return {path for path in unnamed if of_helpers.isdisjoint(self._tests(path))}
 
     def _check_access(self, access: str, path: str, state: str) -> None:
         """Raises unless a path is as the session saw it, and has been since the run began."""

@@ -78,8 +78,15 @@ class WholeSession:
         audit.listen(("exec",), self._executing)
 
     def end_start_up(self) -> None:
-        """What it wrote, a later session's start would write over, or clear with all that tests have added."""
         audit.forget(self._executing)
+        self._check_start_up()
+
+    def pytest_collection(self) -> None:
+        if self.kind == "files":  # the conftest.py files further down start now
+            self._start_up = Effects(os.environ["TMPDIR"], self._own)
+
+    def _check_start_up(self) -> None:
+        """What it wrote, a later session's start would write over, or clear with all that tests have added."""
         self._start_up.stop()
         if self._is_configured and (path := self._start_up.first_change()):
             self.need(f"{os.path.relpath(path, self._workspace)} is written at the start of the session", spread=True)
@@ -110,6 +117,7 @@ class WholeSession:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         if self.kind == "files":
             self._check_hooks(session.config)  # of the conftest.py files further down
+            self._check_start_up()
             for plugin in session.config.pluginmanager.get_plugins() - self._first_plugins:
                 hooks = [name for name in dir(plugin) if name.startswith("pytest_")]
                 if Path(file := _plugin_file(plugin)).name == "conftest.py" and not all(

@@ -73,8 +73,9 @@ def test_tests_that_a_plugin_puts_last_stay_after_the_others_of_every_file(works
     (outside := workspace.root.parent / "plugins").mkdir(exist_ok=True)
     (outside / "staging.py").write_text(plugin)
     workspace.table('[tool.pytest.ini_options]\naddopts = "-p staging"')
+    workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace('["src"]', '["src", "../plugins"]'))
 
-    run = workspace.tiercel("test", env={"PYTHONPATH": str(outside)})
+    run = workspace.tiercel("test")
 
     assert (run.last_line, logged(workspace)) == ("6 passed, 0 failed, 0 skipped", ["up"])
 

@@ -239,15 +239,17 @@ def test_a_test_that_reads_the_list_of_tests_sees_them_all(workspace):
 @pytest.mark.parametrize(
     "conftest",
     [
-        "def pytest_sessionstart(): open('log', 'w').close()\ndef pytest_runtest_call(): log('ran')",
+        "def pytest_configure(): open('log', 'w').close()\ndef pytest_runtest_call(): log('ran')",
         "import atexit\nran = []\natexit.register(lambda: ran and open('log', 'w').write(''.join(ran)))\n"
         "def pytest_runtest_call(): ran.append('ran\\n')",
     ],
     ids=["at the start", "at exit"],
 )
-def test_no_files_session_writes_over_what_another_left(workspace, conftest):
-    workspace.write(CONFTEST, LOG + conftest)
-    add_files(workspace, count=3)
+@pytest.mark.parametrize("folder", ["tests", "tests/shop/unit/deep"])
+def test_no_files_session_writes_over_what_another_left(workspace, conftest, folder):
+    workspace.write(f"{folder}/conftest.py", LOG + conftest)
+    for name in "abc":
+        workspace.write(f"tests/shop/unit/deep/test_{name}.py", "def test_it(): pass")
 
     run = workspace.tiercel("test")
 

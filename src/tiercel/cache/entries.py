@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import Counter
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -31,8 +32,8 @@ class SessionOutcome(Struct):
     one_session: OneSession | None = None
     conftests: list[str] = []
     """Those with hooks for all of the project's tests, as it found them or was told to load them."""
-    parted: bool = False
-    """Whether the result was dropped, so that its files can run apart."""
+    dropped: Literal["repeat", "part"] | None = None
+    """What is to be done with its files, if the result does not count."""
     start_up: float = 0.0
     """If it listed the files and could not be forked, the seconds that each further session will take to start."""
 

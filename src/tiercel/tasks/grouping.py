@@ -65,8 +65,13 @@ class Grouping:
         self._warm_ups: list[float] = []
         self._known_seconds = sum(seconds.get(path, 0.0) for path in sizes)
         self._unknown_size = sum(size + 1 for path, size in sizes.items() if not seconds.get(path))
-        self._sharing = 0
-        """How many workers have been given a share of the files."""
+        self._groups = 0
+        self._unasked = len(sizes)
+        """How many files' tasks have yet to start."""
+        self._present: set[int] = set()
+        """The workers that are sure to ask `take_waiting` again."""
+        self._sharing: set[int] = set()
+        """Those that have had a share of the waiting files."""
         self._measured = (0.0, 0)
         self._waiting: dict[str, None] = {}
         """The files that will share their session fixtures, and have no worker yet."""
@@ -89,9 +94,11 @@ class Grouping:
         is_affordable = cost * len(self._sizes) <= max(_FREE_SECONDS, total / _START_UPS_A_GROUP)
         return 0.0 if is_affordable else cost * _START_UPS_A_GROUP
 
-    def take(self, path: str) -> Unit | None:
+    def take(self, path: str, worker: int = 0) -> Unit | None:
         """The file with those that go with it. None if it has gone with another, or waits for `take_waiting`."""
         with self._lock:
+            self._unasked -= 1
+            self._present.add(worker)
             if group := self._tied.get(path):
                 for member in group:
                     del self._tied[member]
@@ -104,7 +111,7 @@ class Grouping:
                 del self._free[other]
             return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)
 
-    def take_waiting(self) -> Unit | None:
+    def take_waiting(self, worker: int = 0) -> Unit | None:
         """A parted file; or a worker's share of those that need a shared fixture, once all are known.
 
         Ask after each unit.
@@ -112,9 +119,12 @@ class Grouping:
         with self._lock:
             if self._parted:
                 return Unit([self._parted.pop(0)], may_hand_back=True)
-            if self._free or not self._waiting:
+            others = self._present - self._sharing - {worker}
+            if self._free or not self._waiting or (others and worker in self._sharing):
+                self._present.discard(worker)
                 return None
-            share = self._share()
+            self._sharing.add(worker)
+            share = self._share(1 + min(max(0, self._workers - len(self._sharing)), len(others) + self._unasked))
             for path in share:
                 del self._waiting[path]
             return Unit(self._in_order(set(share)), apart=len(share) > 1)
@@ -152,10 +162,8 @@ class Grouping:
     def _in_order(self, members: set[str]) -> list[str]:
         return sorted(members, key=self._places.__getitem__)
 
-    def _share(self) -> list[str]:
+    def _share(self, ways: int) -> list[str]:
         """One worker's part of the waiting files, long and short alike."""
-        ways = max(1, self._workers - self._sharing)
-        self._sharing += 1
         loads, own = [0.0] * ways, []
         for path in sorted(self._waiting, key=self._estimate, reverse=True):
             lightest = min(range(ways), key=loads.__getitem__)
@@ -177,8 +185,8 @@ class Grouping:
     def _enough_for_a_start_up(self, path: str) -> list[str]:
         """Neighbours are likely to depend on the same code, and so to be due at the same time."""
         took, rest = self._estimate(path), sum(map(self._estimate, self._free))
-        idle = self._workers - self._sharing
-        self._sharing += 1
+        idle = self._workers - self._groups
+        self._groups += 1
         wanted = _START_UPS_A_GROUP * self._start_up
         if idle > 1:
             wanted = min(wanted, max(self._start_up, (took + rest) / idle))

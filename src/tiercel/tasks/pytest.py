@@ -10,7 +10,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -197,11 +197,12 @@ class RunFile(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         """The results are for `FinishProject` to judge, since they may yet give way to those of one session."""
-        unit = self.grouping.take(self.path) or self.grouping.take_waiting()
+        worker = job.slots[0].number
+        unit = self.grouping.take(self.path, worker) or self.grouping.take_waiting(worker)
         while unit and not self.sessions.one_session:
             if run.cancellation.starts_nothing(self.sessions.project.id):
                 return CANCELLED
-            unit = self._run_some(run, job, unit) or self.grouping.take_waiting()
+            unit = self._run_some(run, job, unit) or self.grouping.take_waiting(worker)
         return PASSED
 
     def _run_some(self, run: Run, job: Job, unit: Unit) -> Unit | None:
@@ -211,7 +212,10 @@ class RunFile(Kind, frozen=True):
         began = time.monotonic()
         request = self._request(run, job, unit)
         may_part = len(request.get("next", unit.paths if unit.may_hand_back else ())) > 1
-        session, ledger = sessions.run(job, request, forks=len(self.siblings) > 1, may_part=may_part)
+        attempt = partial(sessions.run, job, request, forks=len(self.siblings) > 1, may_part=may_part)
+        session, ledger = attempt()
+        if session.dropped == "repeat":
+            session, ledger = attempt()
         grouping.note_trials(ledger.trials, unit.paths if ledger.is_handed_back else ())
         if session.one_session and session.one_session is sessions.one_session:  # the first to find that
             spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
@@ -219,7 +223,7 @@ class RunFile(Kind, frozen=True):
         if session.one_session or ledger.is_handed_back:
             return None
         piece, done = session.result, set(map(sessions.path, session.result.names))
-        if session.parted:
+        if session.dropped:
             grouping.part(done, is_apart=unit.apart)
             return unit if unit.apart else None
         phases = defaultdict(float, piece.phases)

@@ -10,9 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tiercel.agent import log
 from tiercel.cache.entries import SessionOutcome
-from tiercel.cache.explanations import Hit, Uncacheable
+from tiercel.cache.explanations import Hit
 from tiercel.config.edges import missing_edge
 from tiercel.config.model import Project
 from tiercel.errors import TiercelError
@@ -22,6 +21,7 @@ from tiercel.evidence.results import Asked, Case, PieceResult, Problem
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job, Slot
 from tiercel.process import pytest_settings
+from tiercel.tasks.doubts import Doubts
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Run
 from tiercel.tree import relative, within
@@ -51,8 +51,7 @@ class Sessions:
         """For pytest, before the project's own."""
         self.conftests: list[str] = []
         """Those that each file's session has to load, by the listing."""
-        self._first_failures: dict[str, Case] = {}
-        """By id, the cases that failed before their files were parted."""
+        self._doubts = Doubts()
         self._needs: list[OneSession] = []
 
     @property
@@ -157,7 +156,7 @@ class Sessions:
     def run(
         self, job: Job, request: PytestJob, *, forks: bool, may_part: bool = False
     ) -> tuple[SessionOutcome, Ledger]:
-        """Its result becomes one of the project's, unless the session hands its job back or its files are `parted`.
+        """Its result becomes one of the project's, unless the session hands its job back or it is `dropped`.
 
         Files `may_part` if they share the session only to save time.
         """
@@ -178,12 +177,9 @@ class Sessions:
         if session.one_session:
             self._needs.append(session.one_session)
         observations = ledger.processes.observations(folder)
-        if may_part and not session.one_session and _may_be_for_their_company(piece, observations):
-            log.debug("%s failed together, and will run apart", ", ".join(piece.names))
-            self._first_failures |= {case.id: case for case in piece.cases if case.failed}
-            session.parted = True
-        if name != COLLECTION and (ledger.is_handed_back or session.one_session or session.parted):
-            report_count(-len(piece.cases), -len(piece.names if session.parted else files))
+        session.dropped = self._doubts.weigh(piece, observations if may_part and not session.one_session else None)
+        if name != COLLECTION and (ledger.is_handed_back or session.one_session or session.dropped):
+            report_count(-len(piece.cases), -len(piece.names if session.dropped else files))
             shutil.rmtree(folder)
             return session, ledger
         self._report_cases(
@@ -205,9 +201,7 @@ class Sessions:
         return session, ledger
 
     def _report_cases(self, cases: list[Case]) -> None:
-        for case in cases if self._first_failures else ():
-            if case.passed and (first := self._first_failures.get(case.id)):
-                case.flaky, case.message, case.detail, case.output = True, first.message, first.detail, first.output
+        self._doubts.mark_flaky(cases)
         self._state.report_cases(cases)
 
     def _check_edges(self, piece: PieceResult, observations: list[Path]) -> None:
@@ -249,19 +243,3 @@ class Sessions:
         if self.batch.targets or self._run.options.pytest_args or self._run.options.grep:
             message = message.replace(f"{self._run.workspace.root}{os.sep}", "")
             raise TiercelError(f"pytest refused to run {self.project.id}: {message}")
-
-
-def _may_be_for_their_company(piece: PieceResult, observations: list[Path] | str) -> bool:
-    """Whether files that failed together can run again, with no trace of this attempt.
-
-    Neither pytest nor a fork for each would put just these together, so one may have met state that it never meets.
-    """
-    if piece.status != "failed" or not piece.files or piece.stopped or piece.unforked or isinstance(observations, str):
-        return False
-    from tiercel.cache.observed import Observed
-
-    try:
-        Observed(observations)
-    except Uncacheable:
-        return False
-    return True

@@ -65,15 +65,14 @@ def test_a_file_depends_on_the_first_file_and_on_the_others_imports_but_on_no_ot
 
 
 @pytest.mark.slow
-def test_tests_that_a_plugin_puts_last_stay_after_the_others_of_every_file(workspace):
+def test_tests_that_a_plugin_puts_last_stay_after_the_others_of_every_file(workspace, tmp_path):
     fixture(workspace, "log('up')\nyield ['seed']")
     plugin = "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)"
     for _ in range(3):
         workspace.add_file("shop:unit", "def test_reads(db): assert db\ndef test_wipes(db): db.clear()")
-    (outside := workspace.root.parent / "plugins").mkdir(exist_ok=True)
-    (outside / "staging.py").write_text(plugin)
-    workspace.table('[tool.pytest.ini_options]\naddopts = "-p staging"')
-    workspace.write("pyproject.toml", workspace.read("pyproject.toml").replace('["src"]', '["src", "../plugins"]'))
+    (tmp_path / "staging.py").write_text(plugin)  # outside the workspace, as if it were installed
+    loading = f"import sys; sys.path.append({str(tmp_path)!r})\npytest_plugins = ['staging']\n"
+    workspace.write("tests/conftest.py", loading + workspace.read("tests/conftest.py"))
 
     run = workspace.tiercel("test")
 

@@ -54,7 +54,7 @@ def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
     for unit in take_all(grouping, list(sizes)[:6]):
         grouping.note_trials({"db": False}, unit.paths)
 
-    shares = iter(grouping.take_waiting, None)
+    shares = map(grouping.take_waiting, range(3))
 
     assert [(len(unit.paths), unit.apart) for unit in shares] == [(3, True)] * 3
 
@@ -74,3 +74,15 @@ def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, sec
         units.append(unit)
 
     assert len(units) == sessions
+
+
+@pytest.mark.parametrize(("is_another_busy", "shares"), [(False, [3]), (True, [2])])
+def test_no_worker_gets_a_second_share(is_another_busy, shares):
+    sizes = dict.fromkeys("abcd" if is_another_busy else "abc", 100)
+    grouping = Grouping(sizes, {}, [], workers=2, start_up=0)
+    if is_another_busy:
+        grouping.take("d", 1)
+    for path in "abc":
+        grouping.note_trials({"db": False}, grouping.take(path, 0).paths)
+
+    assert [len(unit.paths) for unit in iter(grouping.take_waiting, None)] == shares

@@ -177,7 +177,8 @@ class Sessions:
         if session.one_session:
             self._needs.append(session.one_session)
         observations = ledger.processes.observations(folder)
-        session.dropped = self._doubts.weigh(piece, observations if may_part and not session.one_session else None)
+        if not (ledger.is_handed_back or session.one_session):
+            session.dropped = self._doubts.weigh(piece, observations if may_part else None)
         if name != COLLECTION and (ledger.is_handed_back or session.one_session or session.dropped):
             report_count(-len(piece.cases), -len(piece.names if session.dropped else files))
             shutil.rmtree(folder)

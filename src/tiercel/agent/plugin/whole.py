@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-from bisect import insort
 from collections.abc import Generator
 from functools import cache
 from itertools import takewhile
@@ -118,12 +117,9 @@ class WholeSession:
         if self.kind == "files":
             self._check_hooks(session.config)  # of the conftest.py files further down
             self._check_start_up()
-            for plugin in session.config.pluginmanager.get_plugins() - self._first_plugins:
-                hooks = [name for name in dir(plugin) if name.startswith("pytest_")]
-                if Path(file := _plugin_file(plugin)).name == "conftest.py" and not all(
-                    map(_FOR_ITS_FOLDER.fullmatch, hooks)
-                ):
-                    insort(self.conftests, os.path.relpath(file, self._workspace))
+            later = session.config.pluginmanager.get_plugins() - self._first_plugins
+            files = map(_plugin_file, filter(_reaches_all_tests, later))
+            self.conftests = sorted(os.path.relpath(file, self._workspace) for file in files)
             kept = session.config.rootpath / (setting(session.config, "cache_dir") or os.devnull)
             self._writes = Effects(os.environ["TMPDIR"], self._own, str(kept), f"{kept.parent}/pytest-cache-files-")
         yield
@@ -224,6 +220,12 @@ def _raised_in(traceback: TracebackType | None) -> str:
             file = traceback.tb_frame.f_code.co_filename
         traceback = traceback.tb_next
     return file
+
+
+def _reaches_all_tests(plugin: object) -> bool:
+    """Whether it is a conftest.py with a hook that pytest also calls for the tests outside its folder."""
+    hooks = (name for name in dir(plugin) if name.startswith("pytest_"))
+    return Path(_plugin_file(plugin)).name == "conftest.py" and not all(map(_FOR_ITS_FOLDER.fullmatch, hooks))
 
 
 def _plugin_file(plugin: object) -> str:

@@ -61,7 +61,7 @@ def test_a_shard_that_found_other_files_is_named(here):
     [
         (lambda manifest: manifest.update(selector=["shop"]), "another selection"),
         (lambda manifest: manifest["options"].update(grep="price"), "other options"),
-        (lambda manifest: manifest["options"].update(pytest_args=["-m", "slow"]), "-- -m slow, not --env=current"),
+        (lambda manifest: manifest["options"].update(pytest_args=["-m", "slow"]), "--env=current -- -m slow, not "),
         (lambda manifest: manifest["options"].update(shard=[2, 4]), "another number of shards"),
         (lambda manifest: manifest.update(folder="../.."), "started outside its workspace"),
         (lambda manifest: manifest.pop("root"), "does not say where it ran"),

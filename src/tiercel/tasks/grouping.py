@@ -12,7 +12,7 @@ _SECONDS_A_BYTE = 20e-6
 """A low guess at how long a test file takes, until some have run."""
 _START_UPS_A_GROUP = 5
 """A group is to take this many times as long as starting its session does."""
-_FEW_FILES = 20
+_FEW_FILES = 64
 _FREE_SECONDS = 3.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
 _UNSEEN_COST = 3

@@ -15,7 +15,7 @@ def take_all(grouping, paths):
 @pytest.mark.parametrize("seed", range(40))
 def test_each_file_is_handed_out_once_and_tied_files_together(seed):
     chance = random.Random(seed)
-    sizes = {f"test_{number}": chance.choice([0, 500, 90_000]) for number in range(chance.randint(1, 60))}
+    sizes = {f"test_{number}": chance.choice([0, 500, 90_000]) for number in range(chance.randint(1, 130))}
     paths = chance.sample(list(sizes), len(sizes))
     tied = [group for group in (paths[:2], paths[2:5]) if group and chance.random() < 0.5]
     seconds = {path: chance.random() for path in sizes if chance.random() < 0.5}
@@ -61,7 +61,7 @@ def test_each_worker_gets_one_even_share_of_the_files_that_need_a_fixture():
 
 @pytest.mark.parametrize(
     ("files", "seconds", "loners", "sessions"),
-    [(20, 0.01, 0, 20), (100, 1.0, 0, 100), (155, 0.0625, 0, 5 + 10), (148, 0.0625, 13, 13 + 9)],
+    [(64, 0.01, 0, 64), (100, 1.0, 0, 100), (155, 0.0625, 0, 5 + 10), (148, 0.0625, 13, 13 + 9)],
     ids=["few", "long", "many and short", "some were not cached"],
 )
 def test_files_share_a_fork_only_where_forks_would_be_much_of_the_run(files, seconds, loners, sessions):

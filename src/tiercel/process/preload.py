@@ -40,7 +40,7 @@ def preloads(
     found: dict[str, list[Import]] = {file: [] for file in files}
     if len(files) < _FEWEST_FILES:
         return found
-    scanner = _Scanner(project, set(sources), sorted(map(Path, conftests)))
+    scanner = _Scanner(project, set(sources), [Path(conftest).parent for conftest in conftests])
     sharing = {file: scanner.imports(Path(file)) for file in files if file.endswith(".py")}
     depth = 0
     while votes := Counter(chain[depth] for chain in sharing.values() if len(chain) > depth):
@@ -58,8 +58,8 @@ def preloads(
 class _Scanner:
     """Finds the modules that pytest would import for a test file before any other code of it runs."""
 
-    def __init__(self, project: Project, sources: set[Path], conftests: list[Path]) -> None:
-        self._conftests = conftests
+    def __init__(self, project: Project, sources: set[Path], hook_folders: list[Path]) -> None:
+        self._hook_folders = hook_folders
         self._project = project
         self._paths = set(project.paths)
         self._sources = sources
@@ -76,8 +76,8 @@ class _Scanner:
         return list(dict.fromkeys(self._of_test(file)))
 
     def _of_test(self, file: Path) -> Generator[Import, None, None]:
-        if any(conftest.parent < file for conftest in self._conftests):
-            return  # pytest loads that first, and its hooks may prepare for the imports
+        if any(folder < file for folder in self._hook_folders):
+            return  # pytest loads that conftest.py first, and its hooks may prepare for the imports
         for path in [*self._before(file.parent), file]:
             if not (yield from self._of_module(path, file.parent, set())):
                 return

@@ -50,6 +50,8 @@ class Footprint(Struct, frozen=True):
     reserve: Share | None = None
     threads: Share | None = None
     nice: int = 0
+    worker_memory: Share | None = None
+    """What one worker needs. No more of them run at once than fit into `memory`."""
 
 
 class Domain(Struct, frozen=True):
@@ -130,6 +132,11 @@ class Project(Struct, frozen=True):
     markers: str | None = None
     parallel: bool = False
     isolation: Literal["file", "project"] = "project"
+    together: tuple[tuple[str, ...], ...] = ()
+    """Test files that have to share a session. They are relative to the workspace, and need not exist."""
+    split: dict[str, tuple[str, ...]] = {}
+    """For a test file, the tests at which a new part of it begins."""
+    max_groups: int | None = None
     pytest_args: tuple[str, ...] = ()
     timeout: float | None = None
     delegate: schema.Delegate | None = None

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from tiercel.config import poetry
-from tiercel.config.reading import read_section, read_toml, section
+from tiercel.config.reading import read_section, section
 
 _NOT_ABOUT_BUILDING = frozenset({
     "tiercel", "pytest", "coverage", "tox", "doit", "ruff", "mypy", "pyright", "black", "isort", "pylint",
@@ -113,33 +113,6 @@ def find_sources(package: Package) -> tuple[Path, ...]:
         packages.insert(0, named)
     modules = (path for path in sorted(folder.glob("*.py")) if not _NOT_MODULES.fullmatch(path.stem))
     return tuple(dict.fromkeys(packages or modules))
-
-
-class LockFile(Struct, frozen=True):
-    members: dict[Path, str]
-    """The folders of its local packages, with their names."""
-    pins: tuple[str, ...]
-    """`name==version` for each package from an index; where it has several versions, each with its marker."""
-
-
-def read_lock(path: Path) -> LockFile:
-    """Reads a uv.lock, or a poetry.lock, which names no source for a package from the default index."""
-    document = read_toml(path)
-    members: dict[Path, str] = {}
-    versions: dict[str, dict[str, list[str]]] = {}
-    for entry in document.get("package", ()):
-        source = section(entry, "source")
-        if local := source.get("editable") or source.get("virtual") or source.get("directory"):
-            members[(path.parent / local).resolve()] = entry["name"]
-        elif "registry" in source or source.get("type") == "legacy" or not source:
-            versions.setdefault(canonical(entry["name"]), {})[entry["version"]] = entry.get("resolution-markers", [])
-    pins = []
-    for name, forks in versions.items():
-        if len(forks) == 1:
-            pins.append(f"{name}=={min(forks)}")
-        elif all(forks.values()) and "conflicts" not in document:  # markers cannot tell those of two extras apart
-            pins += (f"{name}=={version} ; ({') or ('.join(markers)})" for version, markers in forks.items())
-    return LockFile(members, tuple(pins))
 
 
 def workspace_globs(folder: Path) -> tuple[list[str], list[str]]:

@@ -19,7 +19,9 @@ from tiercel.tree import Subtrees, above, real_path, relative, within
 _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
-_PYTEST_ONLY = ("paths", "markers", "parallel", "isolation", "pytest_args", "network", "sweep")
+_PYTEST_ONLY = (
+    "paths", "markers", "parallel", "isolation", "together", "split", "max_groups", "pytest_args", "network", "sweep",
+)  # fmt: skip
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
 
@@ -90,6 +92,9 @@ def _project(
         markers=section.markers,
         parallel=parallel,
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),
+        together=tuple(tuple(_name(root, text, f"{key}.together") for text in group) for group in section.together),
+        split={_name(root, text, f"{key}.split"): starts for text, starts in section.split.items() if starts},
+        max_groups=section.max_groups,
         pytest_args=section.pytest_args,
         timeout=section.timeout,
         delegate=section.delegate,
@@ -106,9 +111,13 @@ def _project(
     )
 
 
+def _name(root: Path, text: str, key: str) -> str:
+    return relative(paths.inside(root, text, key), root)
+
+
 def _refuse_keys_of_pytest(section: schema.Project, key: str) -> None:
     for name in _PYTEST_ONLY:
-        if getattr(section, name) not in (None, ()):
+        if getattr(section, name) not in (None, (), {}):
             raise ConfigError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
     for name in _VIRTUALENV_ONLY:
         if getattr(section.env, name) is not None:

@@ -79,6 +79,9 @@ class Project(Section, frozen=True):
     markers: str | None = None
     parallel: bool | None = None
     isolation: Literal["file", "project"] | None = None
+    together: tuple[Strings, ...] = ()
+    split: dict[str, Strings] = field(default_factory=dict)
+    max_groups: Count | None = None
     pytest_args: Strings = ()
     timeout: Timeout | None = None
     env: Env = Env()
@@ -99,6 +102,7 @@ class Footprint(Section, frozen=True):
     batches: Count | None = None
     workers: Count | None = None
     memory: str | None = None
+    worker_memory: str | None = None
     reserve: str | None = None
     threads: Count | str | None = None
     nice: Annotated[int, Meta(ge=0, le=19)] | None = None

@@ -15,8 +15,9 @@ import msgspec
 from tiercel import agent, files
 from tiercel.agent.observer.look import CACHES
 from tiercel.config import paths
+from tiercel.config.lock_files import read_lock
 from tiercel.config.model import Workspace
-from tiercel.config.packages import canonical, read_lock, read_package
+from tiercel.config.packages import canonical, read_package
 from tiercel.config.reading import section
 from tiercel.environments import interpreters, requirements
 from tiercel.environments.builds.build import Build, Local

@@ -12,8 +12,9 @@ from tempfile import TemporaryDirectory
 
 from tiercel import agent, files
 from tiercel.agent import log, oldest
+from tiercel.config.lock_files import read_lock
 from tiercel.config.model import Workspace
-from tiercel.config.packages import Package, canonical, find_sources, read_lock
+from tiercel.config.packages import Package, canonical, find_sources
 from tiercel.config.reading import has_bom
 from tiercel.config.services import given_secrets
 from tiercel.environments import constraints, interpreters, requirements, uv, wheel, xdist

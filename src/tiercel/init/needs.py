@@ -13,7 +13,8 @@ from msgspec import Struct, structs
 
 from tiercel.agent import oldest
 from tiercel.config import poetry, tox
-from tiercel.config.packages import Package, canonical, hatch_environments, read_lock
+from tiercel.config.lock_files import read_lock
+from tiercel.config.packages import Package, canonical, hatch_environments
 from tiercel.config.pins import clash, name_of, parse_requirement
 from tiercel.config.reading import lines, section, text_of
 from tiercel.environments.indexes import pip

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tiercel import files
 from tiercel.agent import log
 from tiercel.config import pins
-from tiercel.config.packages import read_lock
+from tiercel.config.lock_files import read_lock
 from tiercel.coverage.report_folder import outputs_lock
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock

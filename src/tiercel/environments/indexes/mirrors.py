@@ -18,7 +18,8 @@ from typing import Any
 from msgspec import Struct
 
 from tiercel.agent import log
-from tiercel.config.packages import canonical, read_lock, read_package
+from tiercel.config.lock_files import read_lock
+from tiercel.config.packages import canonical, read_package
 from tiercel.config.pins import parse_requirement
 from tiercel.config.reading import section
 from tiercel.environments.indexes.client import Client, public_address

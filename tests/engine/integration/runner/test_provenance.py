@@ -4,7 +4,7 @@ import pytest
 from uv import find_uv_bin
 
 from tiercel.config.load import load
-from tiercel.config.packages import read_lock
+from tiercel.config.lock_files import read_lock
 from tiercel.environments.pool import Environments
 from tiercel.errors import TiercelError
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -11,28 +10,22 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from tiercel.agent import oldest
-from tiercel.config import poetry, tox
-from tiercel.config.lock_files import read_lock
+from tiercel.config import tox
 from tiercel.config.packages import Package, canonical, hatch_environments
-from tiercel.config.pins import clash, name_of, parse_requirement
+from tiercel.config.pins import name_of, parse_requirement
 from tiercel.config.reading import lines, section, text_of
-from tiercel.environments.indexes import pip
 from tiercel.environments.indexes.declared import has_credentials, without_credentials
-from tiercel.environments.recipe import TOOLS, ruling_lock
 from tiercel.environments.requirements import (
     DEV_REQUIREMENTS,
     TEST_NAMES,
     TEST_REQUIREMENTS,
     find_files,
-    included,
     option,
 )
 from tiercel.init.settings import setup_arguments
 from tiercel.tree import relative
 
 _DEV_NAMES = ("dev", "develop", "development")
-_OLDEST = {name: oldest.spelt(version) for name, version in TOOLS.items()}
 
 
 class Needs(Struct, frozen=True):
@@ -69,16 +62,9 @@ class NeedsFinder:
         if not self._package.buildable and (own := self._files(("requirements.txt",))):
             merged = tuple(dict.fromkeys([*own.requirements, *found.requirements]))
             found = structs.replace(found, origin=found.origin or own.origin, requirements=merged)
-        found = self._with_usable_tools(found)
         if (bare := tuple(map(_without_password, found.requirements))) != found.requirements:
             origin = f"{found.origin}, less the credentials in a URL (put them in .netrc)"
             found = structs.replace(found, origin=origin, requirements=bare)
-        lock = ruling_lock(self._folder, self._root) or self._folder / "poetry.lock"
-        for name in map(name_of, filter(_too_old, read_lock(lock).pins if lock.is_file() else ())):
-            origin = f"{found.origin or lock.name}, and a newer {name} than is locked"
-            found = structs.replace(
-                found, origin=origin, requirements=(*found.requirements, f"{name}>={_OLDEST[name or '']}")
-            )
         return found
 
     def _candidates(self, from_tox: Needs) -> Iterator[Needs]:
@@ -147,55 +133,7 @@ class NeedsFinder:
             canonical(str(name)): lines(table[name]) for table in tables if isinstance(table, dict) for name in table
         }
 
-    def _with_usable_tools(self, needs: Needs) -> Needs:
-        """Old pins of pytest or coverage would stop every run. The list is then written out, without them."""
-        listed = [line for name in needs.groups for line in self._group(name, frozenset())]
-        listed += [line for line in needs.requirements for line in self._written_out(line)]
-        stale = [name for name in needs.extras if any(map(_too_old, self._extras.get(canonical(name), ())))]
-        listed += [line for name in stale for line in self._extras[canonical(name)]]
-        if not (old := list(filter(_too_old, listed))):
-            return needs
-        # Plugins that were pinned beside an old pytest do not work with a new one.
-        kept = [line for line in listed if name_of(line) not in _OLDEST]
-        kept = [name if (name := name_of(line) or "").startswith("pytest-") else line for line in kept]
-        origin = f"{needs.origin}, less {' and '.join(old)} (too old for Tiercel)"
-        return Needs(origin, (), tuple(name for name in needs.extras if name not in stale), tuple(kept))
-
-    def _group(self, name: str, seen: frozenset[str]) -> Iterator[str]:
-        declared = self._package.declared
-        for key, entries in section(declared, "dependency-groups").items():
-            for entry in entries if canonical(key) == canonical(name) and name not in seen else ():
-                yield from [entry] if isinstance(entry, str) else self._group(entry["include-group"], seen | {name})
-        dependencies = self._package.poetry_groups.get(canonical(name), {})
-        yield from map(" ".join, poetry.requirements(dependencies, Path(relative(self._folder, self._root))))
-        yield from lines(section(declared, "tool", "uv").get("dev-dependencies")) if name == "dev" else ()
-
-    def _written_out(self, line: str) -> list[str]:
-        files = included(line, self._root, ("-r",))
-        if not files:
-            return [line]
-        found = [entry for lines in files.values() for entry in lines if parse_requirement(entry)]
-        return [*(entry for path, lines in files.items() for entry in self._index_options(lines, path.parent)), *found]
-
-    def _index_options(self, listed: list[str], folder: Path) -> Iterator[str]:
-        """Without credentials, which a run finds where they are. Paths start at the workspace."""
-        for line in filter(pip.has_option, listed):
-            words = map(_without_password, shlex.split(line))
-            places = ((word, folder / word) for word in words)
-            yield shlex.join(relative(place, self._root) if os.path.exists(place) else word for word, place in places)
-
 
 def _without_password(line: str) -> str:
     """A variable is no secret."""
     return without_credentials(line) if has_credentials(line) and "${" not in line else line
-
-
-def _too_old(line: str) -> bool:
-    """Whether it asks for one of Tiercel's tools, and allows no version that will do."""
-    requirement = parse_requirement(line)
-    if not requirement or canonical(requirement.name) not in _OLDEST:
-        return False
-    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
-        return False
-    name = canonical(requirement.name)
-    return clash([line], [f"{name}>={_OLDEST[name]}"])

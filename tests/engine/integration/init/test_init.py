@@ -100,16 +100,6 @@ def test_doctests_of_the_whole_folder_leave_out_tiercels_own_files(empty):
 
 
 @pytest.mark.slow
-def test_a_lock_with_a_coverage_that_is_too_old_needs_no_edit(empty):
-    package(empty, ".", "shop", '[dependency-groups]\ntest = ["coverage==7.2.7"]\n')
-    empty.write("tests/test_it.py", "import shop\ndef test_it(): assert shop.name()")
-    assert empty.run(find_uv_bin(), "lock").exit_code == 0
-
-    assert "too old" in empty.tiercel("init").stdout
-    assert empty.tiercel("test").exit_code == 0
-
-
-@pytest.mark.slow
 def test_front_ends_are_written_on_request_and_never_over_the_users_own(empty):
     empty.write("shop.py")
     empty.write("test_shop.py")

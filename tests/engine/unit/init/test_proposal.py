@@ -138,16 +138,7 @@ SETUP = "EXTRAS = dict(docs=[])\nEXTRAS['testing'] = ['mock']\nsetuptools.setup(
         ),
         (
             LEGACY | {"test-requirements.txt": "-r base.txt\npytest==4.6\npytest-cov==2.8", "base.txt": "mock<5"},
-            {"requirements": ["pytest-cov", "mock<5"]},
-        ),
-        (
-            LEGACY | {"test-requirements.txt": "pytest==4.6; python_version < '3'\ncoverage~=7.6.1"},
             {"requirements": ["-r test-requirements.txt"]},
-        ),
-        (LEGACY | {"test-requirements.txt": "pytest>8,<9"}, {"requirements": ["-r test-requirements.txt"]}),
-        (
-            PACKAGE | {"uv.lock": "[[package]]\nname = 'coverage'\nversion = '7.2.7'\nsource = { registry = 'x' }"},
-            {"requirements": ["coverage>=7.6"]},
         ),
         (
             {"app/__init__.py": "", "tests/test_a.py": "", "requirements.txt": ""},

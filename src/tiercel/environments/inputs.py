@@ -22,7 +22,7 @@ from tiercel.config.reading import section
 from tiercel.environments import interpreters, requirements
 from tiercel.environments.builds.build import Build, Local
 from tiercel.environments.builds.records import Records
-from tiercel.environments.indexes.declared import Declaration, Index
+from tiercel.environments.indexes.declared import Declaration, Index, is_true
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.recipe import Recipe, sources_of
 from tiercel.tree import relative, walk
@@ -131,6 +131,8 @@ class Inputs:
     def _read_locked(self, lock: Path) -> dict[str, str]:
         """Any member's manifest can make the lock stale."""
         found = self._digests([lock]) | self._metadata(lock.parent)
+        if is_true(os.environ.get("UV_FROZEN")):
+            found["UV_FROZEN"] = "set"
         for member in read_lock(lock).members:
             found |= self._metadata(member)
         return found

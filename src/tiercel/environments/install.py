@@ -28,6 +28,7 @@ from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import Inputs, from_folders, from_index, site_of
 from tiercel.environments.interpreters import python_of
 from tiercel.environments.recipe import TOOLS, Recipe, sources_of
+from tiercel.environments.uv_lock import UvLock
 from tiercel.errors import TiercelError
 from tiercel.tree import relative
 
@@ -249,20 +250,8 @@ class Installer:
         recipe, package, own = self._recipe, self._package, self._recipe.package or "."
         options = [f"--group={name}" for at, name in recipe.groups if at == own]
         options += (f"--extra={extra}" for extra in recipe.extras if package.extras)
-        if not recipe.install and package.name:
-            options += ["--no-install-package", package.name]
-        project = ["--project", str(package.folder), *self._client.python]
-        variables = {"UV_PROJECT_ENVIRONMENT": str(self._folder)}
-        # A lock is fresh or stale by uv's own settings. Other tools' indexes serve only to build and to log in.
-        checked = uv.run(["lock", "--check", *project], self._root, self._variables | variables)
-        if checked.returncode and "needs to be updated" in checked.stderr:
-            raise TiercelError(
-                f"{recipe.lock} is out of date: it does not match the pyproject.toml files. "
-                "Run `uv lock`, and commit the result."
-            )
-        self._check(checked)
-        sync = ["sync", "--frozen", "--inexact", "--no-default-groups", *project, *options]
-        self._check(self._indexes.run(sync, variables, (self._root / (recipe.lock or "")).parent))
+        lock = UvLock(self._root / (recipe.lock or ""), self._folder, self._client, self._indexes, self._check)
+        lock.install(package.folder, options, [canonical(package.name)] if package.name and not recipe.install else [])
         return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at != own]
 
     def _check(self, done: subprocess.CompletedProcess[str]) -> None:

@@ -19,7 +19,8 @@ DEV_REQUIREMENTS = ("requirements/dev*.txt", "requirements[-_.]dev*.txt", "dev[-
 OF_BUILDS = ("*requirements*.txt", "*requirements*.in", "requirements/*")
 """The files from which a build may take its dependencies."""
 _OPTION = re.compile(r"\s*(-[rce]|--requirements?|--constraints?|--editable)[\s=]*(\S.*?)\s*")
-_AFTER_REQUIREMENT = re.compile(r"(?:^|\s)(?:#|--hash).*")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_HASHES = re.compile(r"(?:^|\s+)--hash.*")
 
 
 def find_files(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
@@ -68,5 +69,9 @@ def remote(lines: Iterable[str]) -> list[str]:
 def _lines(path: Path) -> Iterator[str]:
     content = path.read_bytes()
     text = content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16, which pip and uv read
-    bare = (_AFTER_REQUIREMENT.sub("", line).strip() for line in re.sub(r"\\\r?\n", " ", text).splitlines())
-    return filter(None, bare)
+    return filter(None, (_HASHES.sub("", line) for line in entries(text)))
+
+
+def entries(text: str) -> Iterator[str]:
+    """The lines of a requirements file, joined where they are continued, and without comments."""
+    return filter(None, (_COMMENT.sub("", line).strip() for line in re.sub(r"\\\r?\n", " ", text).splitlines()))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Completed = subprocess.CompletedProcess[str]
 _NO_SETTINGS = dict.fromkeys((*settings.VARIABLES, "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"), "")
 _OF_SOLVING = ("constraint-dependencies", "override-dependencies", "resolution")
+_OF_DATES = ("pip", "exclude-newer", "exclude-newer-package")
 
 
 class Client:
@@ -78,6 +79,10 @@ class Client:
         with _temporary("uv.toml", config) as path:
             return self._run([*arguments, f"--config-file={path}"], {**own, **variables}, feed)
 
+    def run_as_configured(self, arguments: Sequence[str], variables: Mapping[str, str]) -> Completed:
+        """Leaves uv to its own settings."""
+        return uv.run(arguments, self.root, {**self._variables, **variables})
+
     def _run(self, arguments: Sequence[str], variables: Mapping[str, str], feed: str) -> Completed:
         variables = {**self._variables, **variables}
         if self._reports is None or feed:
@@ -109,8 +114,7 @@ class Client:
     def ask(self, requirement: str, where: Index, *options: str, dated: bool = False) -> Completed:
         """Looks for one package in one index, and installs nothing. `dated` keeps to the user's `exclude-newer`."""
         arguments = ["pip", "compile", "-", "--no-deps", "--generate-hashes", *self.python, *options]
-        dropped = _OF_SOLVING if dated else (*_OF_SOLVING, "pip", "exclude-newer", "exclude-newer-package")
-        config = {key: value for key, value in self.settings.items() if key not in dropped}
+        config = without_choices(self.settings, dated=dated)
         variables = _NO_SETTINGS | {"UV_INDEX_STRATEGY": "first-index"} | ({} if dated else {"UV_EXCLUDE_NEWER": ""})
         return self.run([*arguments, "--no-header", "--no-annotate"], [where], config, variables, requirement)
 
@@ -145,6 +149,12 @@ class Client:
             for part, value in (("USERNAME", index.username), ("PASSWORD", index.password))
         )
         return {name: value for name, value in pairs if value and name not in os.environ}
+
+
+def without_choices(config: dict[str, Any], *, dated: bool = False) -> dict[str, Any]:
+    """uv's settings, less those by which it chooses among versions. `dated` keeps `exclude-newer`."""
+    dropped = _OF_SOLVING if dated else (*_OF_SOLVING, *_OF_DATES)
+    return {key: value for key, value in config.items() if key not in dropped}
 
 
 @cache

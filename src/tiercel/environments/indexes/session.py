@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tiercel.environments import uv
 from tiercel.environments.indexes import uv as settings
-from tiercel.environments.indexes.client import Client, Completed
+from tiercel.environments.indexes.client import Client, Completed, without_choices
 from tiercel.environments.indexes.declared import DEFAULT, Index, Route, is_true
 from tiercel.environments.indexes.mirrors import Mirrors, Remembered
 from tiercel.errors import TiercelError
@@ -69,6 +69,17 @@ class Session:
         if self._mirrors.are_possible:
             self._solve([*arguments, "--dry-run", "--verbose"], waiting)
         return self._solve(arguments, waiting)
+
+    def install_exactly(self, lines: Sequence[str], home: Path) -> Completed:
+        """Installs these pins, and nothing else. Hashes make it safe to look in every index."""
+        path = self._prefix / "locked.txt"
+        path.write_text("\n".join(lines), encoding="utf-8")
+        arguments = [*self._pip, "--no-deps", f"--requirements={relative(path, self._root)}"]
+        config = self._mirrors.added_to(without_choices(settings.other_settings(home)))
+        variables = dict.fromkeys(("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_REQUIRE_HASHES"), "")
+        if all("--hash" in line for line in lines):
+            variables["UV_INDEX_STRATEGY"] = "unsafe-first-match"
+        return self._client.run(arguments, self._search.order, config, variables)
 
     def _solve(self, arguments: Sequence[str], waiting: dict[str, list[Route]]) -> Completed:
         while True:

@@ -22,8 +22,9 @@ from tiercel.config.reading import section
 from tiercel.environments import interpreters, requirements
 from tiercel.environments.builds.build import Build, Local
 from tiercel.environments.builds.records import Records
-from tiercel.environments.indexes.declared import Declaration, Index, is_true
+from tiercel.environments.indexes.declared import Declaration, Index
 from tiercel.environments.indexes.finding import Finder
+from tiercel.environments.indexes.uv import is_frozen
 from tiercel.environments.recipe import Recipe, sources_of
 from tiercel.tree import relative, walk
 from tiercel.words import some
@@ -131,7 +132,7 @@ class Inputs:
     def _read_locked(self, lock: Path) -> dict[str, str]:
         """Any member's manifest can make the lock stale."""
         found = self._digests([lock]) | self._metadata(lock.parent)
-        if is_true(os.environ.get("UV_FROZEN")):
+        if is_frozen():
             found["UV_FROZEN"] = "set"
         for member in read_lock(lock).members:
             found |= self._metadata(member)

@@ -10,7 +10,6 @@ from pathlib import Path
 from tiercel import git
 from tiercel.agent import log
 from tiercel.agent.syscalls import wrapped
-from tiercel.environments.indexes.declared import is_true
 from tiercel.processes import OWN_GROUP, kill_group
 
 # These would aim uv at another environment or project, clash with the options about locks, or leave the package out.
@@ -21,11 +20,6 @@ _UNSET = frozenset({
     "UV_NO_INSTALL_PROJECT", "UV_NO_INSTALL_WORKSPACE", "UV_NO_INSTALL_LOCAL",
     "FORCE_COLOR", "CLICOLOR_FORCE", "TIERCEL_PROBE",
 })  # fmt: skip
-
-
-def is_frozen() -> bool:
-    """Whether the user has told uv to take a lock as it is, without comparing it with the manifests."""
-    return is_true(os.environ.get("UV_FROZEN"))
 
 
 def file_option(option: str, name: str, variable: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiercel.agent import log
 from tiercel.config.lock_files import Locked, read_lock
-from tiercel.environments import requirements, uv
+from tiercel.environments import requirements
 from tiercel.environments.indexes import uv as settings
 from tiercel.environments.indexes.client import Client, Completed, public_address
 from tiercel.environments.indexes.declared import DEFAULT, Index, parse_index
@@ -36,7 +36,7 @@ class UvLock:
     def install(self, member: Path, selection: Sequence[str], left_out: Sequence[str]) -> None:
         """Installs a member's dependencies. `selection` has uv's options for groups and extras."""
         project = ["--project", str(member), *self._client.python]
-        if not uv.is_frozen():
+        if not settings.is_frozen():
             self._check_fresh(project)
         wanted = ["--frozen", "--no-default-groups", *project, *selection]
         if self._replaced:

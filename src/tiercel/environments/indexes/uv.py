@@ -58,6 +58,11 @@ def looks_for_files() -> bool:
     return not (os.environ.get("UV_CONFIG_FILE") or is_true(os.environ.get("UV_NO_CONFIG")))
 
 
+def is_frozen() -> bool:
+    """Whether the user has told uv to take a lock as it is, without comparing it with the manifests."""
+    return is_true(os.environ.get("UV_FROZEN"))
+
+
 def user_file() -> File | None:
     if named := os.environ.get("UV_CONFIG_FILE"):
         return File(path := Path(named).expanduser().absolute(), read_toml(path))

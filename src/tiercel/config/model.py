@@ -136,7 +136,9 @@ class Project(Struct, frozen=True):
     """Test files that have to share a session. They are relative to the workspace, and need not exist."""
     split: dict[str, tuple[str, ...]] = {}
     """For a test file, the tests at which a new part of it begins."""
-    max_groups: int | None = None
+    start_first: tuple[str, ...] = ()
+    max_groups: int | Literal["none"] | None = None
+    """Into how many sessions its files are divided at most. None leaves that to what the run measures."""
     pytest_args: tuple[str, ...] = ()
     timeout: float | None = None
     delegate: schema.Delegate | None = None

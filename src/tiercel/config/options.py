@@ -87,7 +87,9 @@ class Options(Struct, frozen=True, kw_only=True):
     allure: Annotated[bool, _REPORT] = False
     allure_dir: Annotated[str | None, replace(_REPORT, doit=())] = None
     pytest_args: Annotated[tuple[str, ...], replace(_RESULTS, doit=(), misses=("delegate", "sweep"))] = ()
-    # Tiercel sets these two itself. They have no flag.
+    # Tiercel sets these itself. They have no flag.
+    trial: Annotated[bool, replace(_REPORT, doit=(), needs_run=False)] = False
+    """The run tries a plan for `tiercel tune`, so no later command may take it for a run of the configuration."""
     census: Annotated[bool, replace(_REPORT, doit=(), needs_run=False)] = False
     """The run only asks pytest which cases there are, so its results say nothing about them."""
     release: Annotated[bool, replace(_REPORT, cache=Never("a release runs everything"), doit=(), needs_run=False)] = (

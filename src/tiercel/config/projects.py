@@ -20,7 +20,8 @@ _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
 _PYTEST_ONLY = (
-    "paths", "markers", "parallel", "isolation", "together", "split", "max_groups", "pytest_args", "network", "sweep",
+    "paths", "markers", "parallel", "isolation", "together", "split", "start_first", "max_groups", "pytest_args",
+    "network", "sweep",
 )  # fmt: skip
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
@@ -94,6 +95,7 @@ def _project(
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),
         together=tuple(tuple(_name(root, text, f"{key}.together") for text in group) for group in section.together),
         split={_name(root, text, f"{key}.split"): starts for text, starts in section.split.items() if starts},
+        start_first=tuple(_name(root, text, f"{key}.start-first") for text in section.start_first),
         max_groups=section.max_groups,
         pytest_args=section.pytest_args,
         timeout=section.timeout,

@@ -81,7 +81,8 @@ class Project(Section, frozen=True):
     isolation: Literal["file", "project"] | None = None
     together: tuple[Strings, ...] = ()
     split: dict[str, Strings] = field(default_factory=dict)
-    max_groups: Count | None = None
+    start_first: Strings = ()
+    max_groups: Count | Literal["none"] | None = None
     pytest_args: Strings = ()
     timeout: Timeout | None = None
     env: Env = Env()

@@ -112,7 +112,8 @@ def _for_batch(
     run: RunSettings, project: Runnable, environment: Environment | None, environ: dict[str, str], *, bom: bool
 ) -> dict[str, str]:
     if run.budget.threads:
-        environ = dict.fromkeys(_THREADS, str(run.budget.threads)) | environ
+        threads = max(1, run.budget.threads // run.budget.workers) if project.parallel else run.budget.threads
+        environ = dict.fromkeys(_THREADS, str(threads)) | environ
     if environment and environment.prefix:
         environ = isolated(environ, run.workspace) | {"VIRTUAL_ENV": str(environment.prefix)}
     if environment:

@@ -76,7 +76,7 @@ class Key:
         self.measured = driver is not None
         self.variables = Variables(environ, project.env.set or (), runtime.placeholders)
         self.parts = {
-            ARGUMENTS: runtime.digest([settings, str(project.root), project.inputs]),
+            ARGUMENTS: runtime.digest([settings, str(project.working_folder), project.inputs]),
             **runtime.parts,
             _DRIVER: driver or "",
             _ALSO_MEASURED: runtime.digest(also_measured) if also_measured else "nothing",

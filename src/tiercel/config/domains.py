@@ -54,11 +54,21 @@ def levels_in(folder: Path) -> Iterator[str]:
     return (level for level in LEVELS if os.path.isdir(f"{folder}{os.sep}{level}"))
 
 
+def named_paths(config: schema.Config, root: Path) -> dict[str, list[Path]]:
+    """For each domain, what its projects name in `paths`. A level's folder in there is no project of its own."""
+    found: dict[str, list[Path]] = {}
+    for id, section in config.projects.items():
+        for text in section.paths or ():
+            found.setdefault(id.partition(":")[0], []).append(Path(os.path.normpath(root / text)))
+    return found
+
+
 def find_domains(config: schema.Config, absence: Absence, tests: Path | None, exclude: Subtrees) -> dict[str, Domain]:
     sections = dict(config.domains)
     if tests:
+        named = Subtrees(path for own in named_paths(config, absence.root).values() for path in own)
         for name in filter(can_name_domain, sorted(set(os.listdir(tests)) - sections.keys())):
-            if any(levels_in(tests / name)) and tests / name not in exclude:
+            if any(levels_in(tests / name)) and tests / name not in exclude and tests / name not in named:
                 sections[name] = schema.Domain()
     for id, section in config.projects.items():
         if section.paths or section.delegate or section.sweep or id in absence.projects:

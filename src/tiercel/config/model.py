@@ -112,6 +112,10 @@ class CommandTask(Struct, frozen=True):
         return self.id.removeprefix(TASK)
 
     @property
+    def working_folder(self) -> Path:
+        return self.cwd
+
+    @property
     def python(self) -> str | None:
         """A task runs once, so of a list it takes the first."""
         return self.env.python[0] if isinstance(self.env.python, tuple) else self.env.python
@@ -129,6 +133,9 @@ class Project(Struct, frozen=True):
     env: schema.Env
     ignore: tuple[Path, ...] = ()
     """Excluded paths, and areas that are projects of their own."""
+    cwd: Path | None = None
+    runner: Literal["pytest", "unittest", "django"] = "pytest"
+    """Whose rules say what a test is."""
     markers: str | None = None
     parallel: bool = False
     isolation: Literal["file", "project"] = "project"
@@ -172,6 +179,10 @@ class Project(Struct, frozen=True):
     def runs_pytest(self) -> bool:
         """Whether it has Python tests, and so a virtualenv. Delegates and checks run a command instead."""
         return not (self.delegate or self.check or self.absent)
+
+    @property
+    def working_folder(self) -> Path:
+        return self.cwd or self.root
 
     @property
     def places(self) -> tuple[Path, ...]:

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from tiercel.config import paths, schema
 from tiercel.config.absence import Absence
-from tiercel.config.domains import levels_in, overlay
+from tiercel.config.domains import levels_in, named_paths, overlay
 from tiercel.config.model import CHECKS, LEVELS, MAX_PROJECTS, Domain, Project, Workspace
 from tiercel.config.validation import ConfigError, check_known, check_name, subkey
 from tiercel.tree import Subtrees, above, real_path, relative, within
@@ -20,8 +20,8 @@ _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
 _PYTEST_ONLY = (
-    "paths", "markers", "parallel", "isolation", "together", "split", "start_first", "max_groups", "pytest_args",
-    "network", "sweep",
+    "paths", "cwd", "runner", "markers", "parallel", "isolation", "together", "split", "start_first", "max_groups",
+    "pytest_args", "network", "sweep",
 )  # fmt: skip
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
@@ -30,10 +30,12 @@ def find_projects(
     config: schema.Config, absence: Absence, domains: dict[str, Domain], exclude: Subtrees
 ) -> list[Project]:
     sections = dict(config.projects)
+    named = named_paths(config, absence.root)
     for domain in domains.values():
         if domain.tests:
             for level in levels_in(domain.tests):
-                if os.path.join(domain.tests, level) not in exclude:
+                folder = os.path.join(domain.tests, level)
+                if folder not in exclude and not within(folder, named.get(domain.name, ())):
                     sections.setdefault(f"{domain.name}:{level}", schema.Project())
     if len(sections) > MAX_PROJECTS:
         raise ConfigError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")
@@ -90,6 +92,8 @@ def _project(
         root=domain.root,
         paths=own,
         env=overlay(absence, domain.env, section.env, f"{key}.env"),
+        cwd=None if section.cwd is None else paths.folder(root, section.cwd, f"{key}.cwd", absence.generated),
+        runner=section.runner or "pytest",
         markers=section.markers,
         parallel=parallel,
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),

@@ -76,6 +76,8 @@ class Delegate(Runs, frozen=True, kw_only=True):
 class Project(Section, frozen=True):
     group_order: Count | None = None
     paths: Annotated[Strings, Meta(min_length=1)] | None = None
+    cwd: str | None = None
+    runner: Literal["pytest", "unittest", "django"] | None = None
     markers: str | None = None
     parallel: bool | None = None
     isolation: Literal["file", "project"] | None = None

@@ -192,7 +192,7 @@ class _PytestQuery:
         given = {name: own.get(name, self._environ.get(name, "")) for name in _VARIABLES}
         usual = tuple((str(folder), "") for folder in folders_up_to(project.root, self._workspace.root))
         signs = ("--cov",) if self.may_set_threshold(usual) else ("cov-config", "cov-fail-under")
-        self._ask(project.id, _Question(str(project.root), arguments, given), signs)
+        self._ask(project.id, _Question(str(project.working_folder), arguments, given), signs)
 
     def ask_about_workspace(self) -> None:
         """Asks what plain pytest gets from the settings at the top, which a member's own pytest settings hide."""

@@ -19,15 +19,23 @@ if TYPE_CHECKING:
 
 SPREAD = ("-p", "_tiercel_agent.plugin.spread")
 """The first arguments of a session that pytest-xdist spreads."""
+UNITTEST_FILES = "test*.py"
+# pytest takes a TestCase whatever its name, so with no patterns it takes nothing else.
+_AS_UNITTEST = ("-o", f"python_files={UNITTEST_FILES}", "-o", "python_classes=", "-o", "python_functions=")
+_AS_DJANGO = ("-p", "_tiercel_agent.plugin.django_runner")
 
 
 def for_project(workspace: Workspace, options: Options, project: Project, targets: Sequence[str]) -> PytestSettings:
-    bare = project.paths == (project.root,)  # all that plain pytest collects there
+    bare = project.paths == (project.working_folder,)  # all that plain pytest collects there
     paths, arguments = _paths(project, targets), _options(options, project)
+    if project.runner == "django":
+        arguments += _AS_DJANGO
     if not options.capture:
         arguments.append("--capture=no")
     addopts = "" if options.release else os.environ.get("PYTEST_ADDOPTS", "")
     others = [workspace.projects[id] for id in workspace.shared.get(project.id, ())]
+    # Where markers share out the tests among levels, they also settle a test that has the markers of two.
+    settled = {project.level, *(other.level for other in others if other.level in (other.markers or ""))}
     return {
         "workspace": str(workspace.root),
         # Paths first: an option such as --cov would take one that followed it for its value.
@@ -47,7 +55,7 @@ def for_project(workspace: Workspace, options: Options, project: Project, target
             }
             for other in others
         ],
-        "other_levels": [] if project.implicit else [level for level in LEVELS if level != project.level],
+        "other_levels": [] if project.implicit else [level for level in LEVELS if level not in settled],
         "products": workspace.products,
         "packages": _packages(workspace, project),
         "wheel": project.env.install == "wheel" and options.env != "current",
@@ -72,11 +80,12 @@ def users_arguments(options: Options, project: Project, targets: Sequence[str]) 
 
 
 def _paths(project: Project, targets: Sequence[str]) -> Sequence[str]:
-    return targets or ([] if project.paths == (project.root,) else [str(path) for path in project.paths])
+    return targets or ([] if project.paths == (project.working_folder,) else [str(path) for path in project.paths])
 
 
 def _options(options: Options, project: Project) -> list[str]:
-    return [*_configuration(project), *project.pytest_args, *options.pytest_args]
+    rules = () if project.runner == "pytest" else _AS_UNITTEST
+    return [*_configuration(project), *rules, *project.pytest_args, *options.pytest_args]
 
 
 def _not_the_users(workspace: Workspace) -> list[Path]:

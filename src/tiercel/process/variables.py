@@ -122,7 +122,7 @@ def _for_batch(
         environ = {name: value for name, value in environ.items() if not _PROXY.fullmatch(name)}
     if bom:
         environ[BOM] = "1"
-    environ["PWD"] = str(project.root)
+    environ["PWD"] = str(project.working_folder)
     return environ
 
 
@@ -141,7 +141,7 @@ def for_commands(
     environ = _for_batch(run, task, environment, dict(environ), bom=bom)
     # A linter that is installed beside Tiercel is found though their virtualenv is not active.
     environ["PATH"] = os.pathsep.join([environ.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    return environ | (task.env.set or {}) | python_path(run, task, environ, "") | {"PWD": str(task.cwd)}
+    return environ | _configured(run.workspace, task) | python_path(run, task, environ, "")
 
 
 def passed_on(task: CommandTask, environ: Mapping[str, str]) -> dict[str, str]:
@@ -165,7 +165,7 @@ def for_service(run: Run, home: tuple[Runnable, Environment] | None, own: Mappin
         project, environment = home
         project = structs.replace(project, loopback=False) if project.loopback else project
         environ = for_batch(run, project, environment)
-        environ |= python_path(run, project, environ, "") | _for_worker(project, run.folder.id, "0", "")
+        environ |= python_path(run, project, environ, "") | _for_worker(run, project, run.folder.id, "0", "")
     if secrets.secret_names(run.workspace):
         environ[SECRETS] = ""  # even with none of its own, it may be sent one and log that
     # Its log has to be whole when it is killed, and to show a traceback when the sweep looks for one.
@@ -177,14 +177,18 @@ def for_worker(run: Run, project: Runnable, slot: int, temp: Path, served: Mappi
 
     pytest-xdist's workers are told these through a file, which no secret may reach. They inherit the rest.
     """
-    own = _for_worker(project, run.folder.id, str(slot), str(temp))
+    own = _for_worker(run, project, run.folder.id, str(slot), str(temp))
     return {name: value for name, value in own.items() if name not in served}
 
 
-def _for_worker(project: Runnable, run_id: str, slot: str, temp: str) -> dict[str, str]:
+def _configured(workspace: Workspace, project: Runnable) -> dict[str, str]:
+    return {name: value.replace("{workspace}", str(workspace.root)) for name, value in (project.env.set or {}).items()}
+
+
+def _for_worker(run: RunSettings, project: Runnable, run_id: str, slot: str, temp: str) -> dict[str, str]:
     configured = {
         name: value.replace("{worker}", slot).replace("{run}", run_id)
-        for name, value in (project.env.set or {}).items()
+        for name, value in _configured(run.workspace, project).items()
         if name != "PYTHONPATH"
     }
     private = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if os.name == "nt" else ("TMPDIR",), temp)
@@ -201,7 +205,7 @@ class DeclaredVariables:
 
     def of(self, project: Project, environment: Environment) -> dict[str, str]:
         environ = _for_batch(self, project, environment, self._inherited.copy(), bom=self._reads_a_bom(project.root))
-        environ |= python_path(self, project, environ, "") | _for_worker(project, "{run}", "{worker}", "{temp}")
+        environ |= python_path(self, project, environ, "") | _for_worker(self, project, "{run}", "{worker}", "{temp}")
         if is_spread(self, project):
             environ |= {"PYTEST_XDIST_WORKER": "gw{worker}", "PYTEST_XDIST_WORKER_COUNT": str(self.budget.slots)}
         return environ
@@ -221,7 +225,7 @@ def worker_identity(run: Run, slot: int) -> WorkerIdentity:
 def python_path(run: RunSettings, project: Runnable, environ: dict[str, str], startup: str) -> dict[str, str]:
     """PYTHONPATH, if the project needs one. `startup` is from `startup_folder`."""
     folders = [str(run.workspace.root / text) for text in project.env.pythonpath or ()]
-    given = (project.env.set or {}).get("PYTHONPATH", environ.get("PYTHONPATH", ""))
+    given = _configured(run.workspace, project).get("PYTHONPATH", environ.get("PYTHONPATH", ""))
     path = os.pathsep.join(filter(None, [startup, *folders, given]))
     return {"PYTHONPATH": path} if path else {}
 

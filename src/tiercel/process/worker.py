@@ -124,11 +124,18 @@ class Worker:
             "divided": divided,
             "xdist": is_spread or xdist.is_used(environment.prefix, project, arguments),
         }
-        self._configure(environment.python, session, project.root, environ)
+        self._configure(environment.python, session, project.working_folder, environ)
         started_with = None
         if not is_spread:
             shared_environ = environ | {"TMPDIR": ""}
-            started_with = (environment.python, project.root, project.loopback, tracer, observer, shared_environ)
+            started_with = (
+                environment.python,
+                project.working_folder,
+                project.loopback,
+                tracer,
+                observer,
+                shared_environ,
+            )
             self._reusable_as = numbers[0], started_with
         if early:
             if can_rest(environ, session):
@@ -137,7 +144,7 @@ class Worker:
                 self._temp.cleanup()
             return
         for number in numbers:
-            self._take_idle_keeper(number, started_with, session, project.root, environ)
+            self._take_idle_keeper(number, started_with, session, project.working_folder, environ)
         self._living_keeper()
 
     def empty_temp(self) -> None:

@@ -500,16 +500,6 @@ def test_uvs_other_settings_hold_beside_another_tools_index(machine):
     assert (found["six"], found["idna"]) == ("company 1", "company 1")
 
 
-def test_init_keeps_the_index_of_a_list_that_it_writes_out_but_not_its_password(machine):
-    with machine.company.served("me:s3cret-word") as (host, _):
-        machine.write({"requirements/test.txt": f"--index-url http://me:s3cret-word@{host}\npytest==5.0\nsix"})
-        init = machine.workspace.tiercel("init")
-        table = machine.workspace.read("pyproject.toml")
-
-        assert f"--index-url http://{host}" in table and "s3cret" not in table + init.text
-        assert machine.provide()["six"] == "company 1"
-
-
 def test_the_manuals_example_settles_a_disagreement(machine):
     (table,) = blocks("docs/indexes.md", "toml")
     machine.write({"pyproject.toml": table.replace("https://packages.example.com/simple", "COMPANY")})

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tiercel.config import poetry
-from tiercel.config.reading import read_section, section
+from tiercel.config.reading import lines, read_section, section, subtables
+from tiercel.tree import outermost
 
 _NOT_ABOUT_BUILDING = frozenset({
     "tiercel", "pytest", "coverage", "tox", "doit", "ruff", "mypy", "pyright", "black", "isort", "pylint",
@@ -22,6 +25,13 @@ _NOT_MODULES = re.compile(r"setup|conftest|noxfile|dodo|tasks|manage|tests?|test
 _NAMES_PACKAGES = re.compile(
     rb"""(?m)^[^#\n]*(?<![\w-])(packages|py_modules|package_dir|ext_modules|pbr)["']?\]?\s*[=:]"""
 )
+_TOLD_BY = {
+    "hatchling": ("hatch", "build"),
+    "flit_core": ("flit", "module metadata"),
+    "poetry": ("poetry", "packages include build"),
+    "uv_build": ("uv", "build-backend"),
+}
+"""For each backend, its table under `tool`, and the keys there that can say what it ships."""
 
 
 class Package(Struct, frozen=True):
@@ -78,7 +88,7 @@ def read_package(folder: Path) -> Package:
     groups = {*map(canonical, section(document, "dependency-groups")), *of_poetry}
     extras = frozenset(map(canonical, section(project, "optional-dependencies")))
     tools = {key: value for key, value in section(document, "tool").items() if key not in _NOT_ABOUT_BUILDING}
-    return Package(
+    package = Package(
         folder=folder,
         name=name,
         buildable=bool(buildable),
@@ -90,6 +100,10 @@ def read_package(folder: Path) -> Package:
         dynamic_version="version" in dynamic,
         declared=document | {"tool": tools},
     )
+    # Poetry writes a build-system for every project, and many an application never meant it.
+    if buildable and poetry_table and ships_nothing(package):
+        return structs.replace(package, buildable=False, extras=extras)
+    return package
 
 
 def _module_named(folder: Path, name: str) -> Path | None:
@@ -98,21 +112,62 @@ def _module_named(folder: Path, name: str) -> Path | None:
     return next((folder / text for text in candidates if (folder / text).exists()), None)
 
 
+def ships_nothing(package: Package) -> bool:
+    """Whether its backend is one that looks for a module of the package's name, is told of no other, and finds none."""
+    backend = str(section(package.declared, "build-system").get("build-backend")).partition(".")[0]
+    if backend not in _TOLD_BY or not package.name or (package.folder / "hatch.toml").exists():
+        return False
+    table, keys = _TOLD_BY[backend]
+    if not section(package.declared, "tool", table).keys().isdisjoint(keys.split()):
+        return False
+    module = canonical(package.name).replace("-", "_")
+    places = (package.folder.glob(pattern) for pattern in ("*", "src/*", "*/*/"))
+    stems = (path.name.lower().removesuffix(".py") for paths in places for path in paths)
+    return module not in stems and _module_named(package.folder, package.name) is None
+
+
 def find_sources(package: Package) -> tuple[Path, ...]:
-    """Where a package keeps its code, by the layouts that build backends know."""
+    """Where a package keeps its code: what its backend is told to ship, and the layouts that backends know."""
     folder = package.folder
+    shipped = [path for path in _shipped(package) if path.suffix == ".py" or any(path.rglob("*.py"))]
     if any((folder / "src").rglob("*.py")):
-        return (folder / "src",)
+        return tuple(outermost({folder / "src", *shipped}))
     packages = [
         marker.parent
         for pattern in ("*/__init__.py", "lib/*/__init__.py")
         for marker in sorted(folder.glob(pattern))
-        if marker.parent.name not in _NOT_SOURCES and marker.parent.name.isidentifier()
+        if marker.parent.name not in _NOT_SOURCES and marker.parent.name.isidentifier() and not shipped
     ]
     if named := _module_named(folder, package.name or folder.name):
-        packages.insert(0, named)
+        top = folder / named.relative_to(folder).parts[0]
+        packages.insert(0, named if top.name == "lib" else top)  # a namespace may have other parts
     modules = (path for path in sorted(folder.glob("*.py")) if not _NOT_MODULES.fullmatch(path.stem))
-    return tuple(dict.fromkeys(packages or modules))
+    found = dict.fromkeys([*packages, *shipped] or modules)
+    return tuple(path for path in found if path in outermost(found))
+
+
+def _shipped(package: Package) -> Iterator[Path]:
+    """The top-level packages and modules that the settings of a build backend name."""
+    tools, folder = section(package.declared, "tool"), package.folder
+    hatch = section(tools, "hatch", "build") | section(tools, "hatch", "build", "targets", "wheel")
+    setuptools, of_uv = section(tools, "setuptools"), section(tools, "uv", "build-backend")
+    named = [text for key in ("packages", "only-include", "include") for text in lines(hatch.get(key))]
+    named += lines(section(tools, "pdm", "build").get("includes"))
+    for _, entry in subtables({"": section(tools, "poetry").get("packages")}):
+        named.append(f"{entry.get('from', '.')}/{entry.get('include')}")
+    search = section(setuptools, "packages", "find")
+    homes = lines(search.get("where")) or lines(section(setuptools, "package-dir").get(""))
+    homes = homes or lines(of_uv.get("module-root")) or ["."]
+    modules = [*lines(setuptools.get("packages")), *lines(setuptools.get("py-modules")), *lines(search.get("include"))]
+    modules += [*lines(of_uv.get("module-name")), *lines(section(tools, "flit", "module").get("name"))]
+    tops = [module.partition(".")[0] for module in modules] or (["*"] if homes != ["."] else [])
+    named += (f"{home}/{top}{suffix}" for home in homes for top in tops for suffix in ("", ".py"))
+    named += (text for name, text in section(setuptools, "package-dir").items() if name and isinstance(text, str))
+    for pattern in (re.sub(r"/\*\*.*|/\*\.\w+$", "", text.lstrip("/")) for text in named):
+        for match in map(Path, sorted(glob.glob(pattern, root_dir=folder))):
+            is_own = match.parts and ".." not in match.parts and not _NOT_MODULES.fullmatch(match.stem)
+            if is_own and match.stem.isidentifier() and _NOT_SOURCES.isdisjoint(match.parts[:1]):
+                yield folder / match
 
 
 def workspace_globs(folder: Path) -> tuple[list[str], list[str]]:

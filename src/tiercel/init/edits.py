@@ -64,7 +64,8 @@ def _section(values: dict[str, Any], commented: list[str]) -> Table:
     only_tables = all(isinstance(value, dict) for value in values.values())
     section = tomlkit.table(is_super_table=only_tables and bool(values))
     for key, value in sorted(
-        values.items(), key=lambda pair: _KEY_ORDER.index(pair[0]) if not only_tables and pair[0] in _KEY_ORDER else 0
+        values.items(),
+        key=lambda pair: _KEY_ORDER.index(pair[0]) if "sources" in values and pair[0] in _KEY_ORDER else 0,
     ):
         if isinstance(value, dict):
             if value:

@@ -13,8 +13,9 @@ from tiercel.config.packages import workspace_globs
 from tiercel.config.reading import read_section, text_of
 from tiercel.errors import TiercelError
 from tiercel.init.edits import Edit, appended, applied, build_leftovers, with_config, with_ignores
+from tiercel.init.members import member_folders
 from tiercel.init.settings import coverage_threshold
-from tiercel.init.survey import Survey, member_folders
+from tiercel.init.survey import Survey
 
 FRONT_ENDS = {
     "nox": ("noxfile.py", "import tiercel.nox\n\ntiercel.nox.register()\n"),
@@ -42,7 +43,8 @@ class Proposal:
         folder, why = reports_folder(survey.package)
         self.findings += survey.findings
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
-        if threshold := coverage_threshold(self.root):
+        arguments = (word for project in survey.config["projects"].values() for word in project.get("pytest-args", ()))
+        if threshold := coverage_threshold(self.root, arguments):
             self.findings.append(("Gate", f"your fail_under of {threshold}% applies to each whole run"))
         config = survey.config | ({"coverage": {"dir": folder}} if why else {})
         self.edits.append(with_config(self.root / "pyproject.toml", config))

@@ -4,44 +4,19 @@ from __future__ import annotations
 
 import ast
 import re
-from itertools import pairwise
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tiercel.config import tox
+from tiercel.agent import log
 from tiercel.config.pytest_files import pytest_settings
 from tiercel.config.reading import lines, read_ini, read_section, text_of, words
 
-_POSARGS = re.compile(r"\{posargs:?((?:[^{}]|\{[^{}]*\})*)\}")
-_INSTALLED = re.compile(r"\{env_?site_?packages_?dir\}/")
-_OF_PYTEST_COV = {name: name for name in ("--cov", "--cov-config", "--cov-fail-under", "--cov-branch")}
-_OF_COVERAGE = {
-    "--source": "--cov", "--rcfile": "--cov-config", "--fail-under": "--cov-fail-under", "--branch": "--cov-branch",
-}  # fmt: skip
 
-
-def tox_coverage_options(folder: Path) -> list[str]:
-    """What tox's test commands say of the threshold and its files, as pytest-cov's options."""
-    environment = tox.test_environment(folder)[1]
-    own, found = tox.variables(environment["set_env"], folder), []
-    for command in environment["commands"]:
-        command = _POSARGS.sub(r"\1", tox.substituted(command, own).replace("{/}", "/"))
-        given = words(_INSTALLED.sub("", command).replace("{toxinidir}", ".").replace("{tox_root}", "."))
-        is_coverage = any(pair in (("coverage", "run"), ("coverage", "report")) for pair in pairwise(given))
-        for word, following in pairwise([*given, "-"]):
-            name, equals, value = word.partition("=")
-            option = (_OF_COVERAGE if is_coverage else _OF_PYTEST_COV).get(name)
-            value = value if equals else "" if following.startswith("-") else following
-            if option == "--cov-branch":
-                found.append(option)
-            elif option and value and "{" not in value and (option != "--cov-config" or (folder / value).is_file()):
-                found += (f"{option}={part}" for part in (value.split(",") if name == "--source" else [value]))
-    return list(dict.fromkeys(found))
-
-
-def coverage_threshold(folder: Path) -> str | None:
-    """coverage.py's `fail_under`, or pytest-cov's."""
-    options = " ".join([*tox_coverage_options(folder), *words((pytest_settings(folder) or {}).get("addopts"))])
+def coverage_threshold(folder: Path, arguments: Iterable[str]) -> str | None:
+    """coverage.py's `fail_under`, or pytest-cov's, which may be among the projects' `arguments`."""
+    options = " ".join([*arguments, *words((pytest_settings(folder) or {}).get("addopts"))])
     if given := re.search(r"--cov-fail-under[= ]([\d.]+)", options):
         return given[1]
     declared = [
@@ -57,18 +32,8 @@ def setup_arguments(folder: Path) -> dict[str, Any]:
     declared = read_ini(folder / "setup.cfg")
     found: dict[str, Any] = {**declared.get("metadata", {}), **declared.get("options", {})}
     found["extras_require"] = declared.get("options.extras_require", {})
-    try:
-        module = ast.parse(text_of(folder / "setup.py"))
-    except (SyntaxError, ValueError):
-        return found
-    names: dict[str, Any] = {}
-    for statement in module.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                names[name] = _value(value, names)
-            case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=key))]):
-                if isinstance(names.get(name), dict):
-                    names[name][key] = _value(statement.value, names)
+    module = parse_module(folder / "setup.py")
+    names = constants(module)
     for node in ast.walk(module):
         match node:
             case ast.Call(func=ast.Name(id="setup") | ast.Attribute(attr="setup")):
@@ -76,15 +41,40 @@ def setup_arguments(folder: Path) -> dict[str, Any]:
     return found
 
 
+def parse_module(path: Path) -> ast.Module:
+    with log.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        return ast.parse(text_of(path))
+    return ast.Module([], [])
+
+
+def constants(module: ast.Module) -> dict[str, Any]:
+    """The values of the names that a module sets at its top."""
+    names: dict[str, Any] = {}
+    for statement in module.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                names[name] = value_of(value, names)
+            case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=key))]):
+                if isinstance(names.get(name), dict):
+                    names[name][key] = value_of(statement.value, names)
+    return names
+
+
+def _spread(element: ast.expr, names: dict[str, Any]) -> list[Any]:
+    if not isinstance(element, ast.Starred):
+        return [value_of(element, names)]
+    return values if isinstance(values := value_of(element.value, names), list) else [None]
+
+
 def _keywords(call: ast.Call, names: dict[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for keyword in call.keywords:
-        value = _value(keyword.value, names)
+        value = value_of(keyword.value, names)
         found |= {keyword.arg: value} if keyword.arg else value if isinstance(value, dict) else {}
     return found
 
 
-def _value(node: ast.expr, names: dict[str, Any]) -> Any:
+def value_of(node: ast.expr, names: dict[str, Any]) -> Any:
     """None where only running it would tell."""
     match node:
         case ast.Constant():
@@ -92,12 +82,21 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.Name():
             return names.get(node.id)
         case ast.List() | ast.Tuple():
-            return [_value(element, names) for element in node.elts]
+            return [value for element in node.elts for value in _spread(element, names)]
+        case ast.Attribute(attr="posargs"):  # of a nox session, which has none unless the user gives some
+            return []
+        case ast.BoolOp(op=ast.Or()):
+            return next(filter(None, (value_of(operand, names) for operand in node.values)), None)
+        case ast.JoinedStr():
+            parts = [
+                value_of(part.value if isinstance(part, ast.FormattedValue) else part, names) for part in node.values
+            ]
+            return None if None in parts else "".join(map(str, parts))
         case ast.Dict():
             pairs = zip(node.keys, node.values, strict=True)
-            return {key.value: _value(value, names) for key, value in pairs if isinstance(key, ast.Constant)}
+            return {key.value: value_of(value, names) for key, value in pairs if isinstance(key, ast.Constant)}
         case ast.Call(func=ast.Name(id="dict")):
             return _keywords(node, names)
         case ast.BinOp(op=ast.Add()):
-            return [*lines(_value(node.left, names)), *lines(_value(node.right, names))] or None
+            return [*lines(value_of(node.left, names)), *lines(value_of(node.right, names))] or None
     return None

@@ -1,0 +1,124 @@
+"""Gathers the commands of all of a repository's tools, and chooses for each package the one that is its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import structs
+
+from tiercel.config.packages import hatch_environments, read_package
+from tiercel.config.reading import text_of
+from tiercel.init.own_command import nox, recipes, tox, workflows
+from tiercel.init.own_command.model import OwnCommand
+from tiercel.init.own_command.shell import Shell
+from tiercel.tree import relative
+
+_NAMES = ("test", "tests", "pytest", "unit", "test-unit", "unit-test", "unittest", "unit-tests", "cov", "coverage")
+_SCRIPTS = ("scripts/test", "scripts/test.sh", "script/test", "bin/test", "test.sh", "run_tests.sh", "runtests.sh")
+_SAMPLE = re.compile("example|demo|sandbox|doc")
+_SPECIAL = re.compile(
+    r"(?<![a-z])(bench\w*|codspeed|oldest|lowest|min|minimum|minimal|mindeps|main|master|dev|nightly|pre|stress|random"
+    r"|docs?|examples?|lint|typing|mypy|warnings|release|publish|e2e)(?![a-z])"
+)
+
+
+class Commands:
+    """Every command that runs tests in a repository. `members` are the folders of its packages, by name."""
+
+    def __init__(self, root: Path, folders: Collection[Path], members: Mapping[str, Path]) -> None:
+        self._root, self._members = root, members
+        homes = [*folders, root]
+        self._of_environments = [
+            [command for home in homes for command in tool.commands(home, partial(self._shell, home))]
+            for tool in (tox, nox)
+        ]
+        self._of_ci = list(workflows.commands(root, folders, partial(self._shell, root)))
+        self._of_scripts = [command for home in homes for command in self._named_scripts(home)]
+        self._implied = [command for home in homes for command in self._unwritten(home)]
+
+    def _shell(self, folder: Path, origin: str) -> Shell:
+        place = "" if folder == self._root else f" in {relative(folder, self._root)}"
+        return Shell(self._root, self._members, origin + place, folder)
+
+    def _named_scripts(self, folder: Path) -> Iterator[OwnCommand]:
+        """Of each tool, the first script that is named for tests and runs some."""
+        package = read_package(folder)
+        typed = [[f"{tool} {name}" for name in _NAMES] for tool in ("make", "just", "poe", "task")]
+        typed.append([f"pdm run {name}" for name in _NAMES if name in recipes.of_tasks(package, "pdm")])
+        environments = [name for name in ("test", "tests", "default") if name in hatch_environments(package)]
+        of_hatch = (
+            f"{at}:{name}" for at in environments for name in (*_NAMES, "run") if name in recipes.of_hatch(package, at)
+        )
+        typed.append([f"hatch run {script}" for script in of_hatch])
+        typed.append(["hatch test"] if "hatch-test" in hatch_environments(package) else [])
+        typed.append([f"./{name}" for name in (*_SCRIPTS, "runtests.py") if (folder / name).is_file()])
+        for alternatives in typed:
+            yield from next(filter(None, (self._typed(folder, line) for line in alternatives)), ())
+
+    def _typed(self, folder: Path, line: str, origin: str = "") -> list[OwnCommand]:
+        shell = self._shell(folder, origin or f"`{line.removeprefix('./')}`")
+        shell.run(line.split())
+        return shell.commands
+
+    def _unwritten(self, folder: Path) -> Iterator[OwnCommand]:
+        """What one would type where no file says so."""
+        scripts = [*folder.glob("manage.py"), *sorted(folder.glob("[!.]*/manage.py"))]
+        own = (path for path in scripts if path.parent == folder or not _SAMPLE.search(path.parent.name))
+        if script := next(own, None):
+            yield from self._typed(script.parent, "./manage.py test", "Django's defaults")
+        elif any("TestCase" in text_of(folder / name) for name in ("test.py", "tests.py")):  # pytest passes over these
+            yield from self._typed(folder, "python -m unittest", "unittest's defaults")
+
+    def choose(
+        self, files: Collection[Path], reach: Callable[[OwnCommand], set[Path]], *, uses_pytest: bool
+    ) -> list[OwnCommand]:
+        """The commands that run a package's test `files`. `reach` tells those that a command runs.
+
+        There are several only where plain `tox` runs environments that have no file in common.
+        """
+
+        def ranked(commands: list[OwnCommand]) -> list[OwnCommand]:
+            merged = [command for command in _merged(commands) if reach(command)]
+            return sorted(merged, key=lambda it: (_is_special(it), -len(reach(it)), it.has_services))
+
+        for commands in map(ranked, self._of_environments):
+            chosen: list[OwnCommand] = []
+            for command in (command for command in commands if not _is_special(command)):
+                is_apart = not any(reach(command) & reach(other) for other in chosen)
+                if not chosen or (command.area and is_apart and not command.has_services):
+                    chosen.append(command)
+            if chosen:
+                return chosen
+        # A job that runs a small part is likelier one of several, or a smoke test, than the way to run the tests.
+        of_ci = [command for command in _merged(self._of_ci) if len(reach(command)) * 2 > len(files)]
+        usable = ranked([*of_ci, *self._of_scripts]) or ([] if uses_pytest else ranked(self._implied))
+        usable = [command for command in usable if command.runner != "unittest" or not uses_pytest]
+        return [command for command in usable if not _is_special(command)][:1]
+
+    @property
+    def of_tox(self) -> list[OwnCommand]:
+        return self._of_environments[0]
+
+
+def _merged(commands: list[OwnCommand]) -> list[OwnCommand]:
+    """Joins the commands of a job that differ only in their paths."""
+    found: dict[str, OwnCommand] = {}
+    for command in commands:
+        key = str([command.origin, command.folder, command.runner, command.arguments, command.variables])
+        key += str([command.installed, command.is_special, command.has_services, bool(command.paths)])
+        if (first := found.get(key)) is None:
+            found[key] = command
+        elif new := [path for path in command.paths if path not in first.paths]:
+            found[key] = structs.replace(first, paths=[*first.paths, *new], shown=f"{first.shown}; {command.shown}")
+    return list(found.values())
+
+
+def _is_special(command: OwnCommand) -> bool:
+    """Also one that picks tests by a marker or a name, rather than leaving some out."""
+    filters = (value for option, value in pairwise(command.arguments) if option in ("-m", "-k"))
+    picks = any(not re.match(r"[( ]*not\b|unit\b|$", value) for value in filters)
+    return command.is_special or picks or bool(_SPECIAL.search(command.origin.partition(" in ")[0]))

@@ -68,7 +68,7 @@ def _section(values: dict[str, Any], commented: list[str]) -> Table:
         key=lambda pair: _KEY_ORDER.index(pair[0]) if "sources" in values and pair[0] in _KEY_ORDER else 0,
     ):
         if isinstance(value, dict):
-            if value:
+            if _has_values(value):
                 section[key] = _section(value, commented)
             continue
         item = tomlkit.item(value)
@@ -79,6 +79,10 @@ def _section(values: dict[str, Any], commented: list[str]) -> Table:
             commented.append(key)
             item.comment(_COMMENTS[key])
     return section
+
+
+def _has_values(table: dict[str, Any]) -> bool:
+    return any(not isinstance(value, dict) or _has_values(value) for value in table.values())
 
 
 def _inline(values: dict[str, Any]) -> InlineTable:

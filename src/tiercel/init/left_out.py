@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -57,10 +58,12 @@ class LeftOut:
         """For each unclaimed file, the outermost folder of tests around it that holds nothing else of use."""
         claimed, code = Subtrees(self._claimed), Subtrees(sources)
         found = set()
-        for file in (file for file in files if file not in claimed):
+        unclaimed = [file for file in files if file not in claimed]
+        counts = Counter(file.parent for file in unclaimed)
+        for file in unclaimed:
             above = folders_up_to(file.parent, self._root)[:-1]
             free = [folder for folder in above if not claimed.overlaps(folder) and not code.tops_in(folder)]
-            # Among the sources, a folder of another name is code, and may get tests that are meant to run.
-            free = [folder for folder in free if folder not in code or "test" in folder.name]
+            # Among the sources, a folder with another name and few tests is code, and may get tests that should run.
+            free = [folder for folder in free if folder not in code or "test" in folder.name or counts[folder] > 2]
             found.add(free[-1] if free else file)
         return outermost(found)

@@ -55,6 +55,7 @@ class Survey:
         self._add_root()
         self._add_uses()
         self._add_exclusions()
+        self._share_variables()
 
     def _packages_in(self, command: OwnCommand) -> Iterator[Path]:
         """The packages below its working folder whose tests a command names."""
@@ -265,6 +266,19 @@ class Survey:
                 if used in domains and used not in uses(name) and name not in reachable([used], uses):
                     domains[name].setdefault("uses", []).append(used)
 
+    def _share_variables(self) -> None:
+        """Those that every domain sets alike are written once, and a project repeats none of its domain's."""
+        domains = self.config["domains"]
+        sets = [domain["env"].get("set", {}) for domain in domains.values() if "env" in domain]
+        if len(sets) > 1:
+            shared = {name: value for name, value in sets[0].items() if all(own.get(name) == value for own in sets)}
+            self.config["env"]["set"] = shared
+        top = self.config["env"].get("set", {})
+        for id, project in self.config["projects"].items():
+            _drop_inherited(project, top | domains[id.partition(":")[0]].get("env", {}).get("set", {}))
+        for domain in domains.values():
+            _drop_inherited(domain, top)
+
     def _add_exclusions(self) -> None:
         domains = self.config["domains"].values()
         sources = [self._root / source for domain in domains for source in domain["sources"]]
@@ -273,3 +287,8 @@ class Survey:
             self.findings.append(("Left out", f"the tests in {some(places, 5)}, which your own command does not run"))
         if exclude := [relative(path, self._root) for path in self._left_out.exclusions(sources, roots)]:
             self.config["exclude"] = exclude
+
+
+def _drop_inherited(section: Table, inherited: dict[str, str]) -> None:
+    if own := section.get("env", {}).get("set"):
+        section["env"]["set"] = {name: value for name, value in own.items() if inherited.get(name) != value}

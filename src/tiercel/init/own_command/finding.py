@@ -83,13 +83,13 @@ class Commands:
 
         def ranked(commands: list[OwnCommand]) -> list[OwnCommand]:
             merged = [command for command in _merged(commands) if reach(command)]
-            return sorted(merged, key=lambda it: (_is_special(it), -len(reach(it)), it.has_services))
+            return sorted(merged, key=lambda it: (_is_special(it), _downloads(it), -len(reach(it)), it.has_services))
 
         for commands in map(ranked, self._of_environments):
             chosen: list[OwnCommand] = []
             for command in (command for command in commands if not _is_special(command)):
                 is_apart = not any(reach(command) & reach(other) for other in chosen)
-                if not chosen or (command.area and is_apart and not command.has_services):
+                if not chosen or (command.area and is_apart and not (command.has_services or _downloads(command))):
                     chosen.append(command)
             if chosen:
                 return chosen
@@ -115,6 +115,11 @@ def _merged(commands: list[OwnCommand]) -> list[OwnCommand]:
         elif new := [path for path in command.paths if path not in first.paths]:
             found[key] = structs.replace(first, paths=[*first.paths, *new], shown=f"{first.shown}; {command.shown}")
     return list(found.values())
+
+
+def _downloads(command: OwnCommand) -> bool:
+    """Whether it takes a requirement from a URL, as a run against another project's unreleased code does."""
+    return any("://" in line and not line.startswith("-") for _, line in command.installed.requirements)
 
 
 def _is_special(command: OwnCommand) -> bool:

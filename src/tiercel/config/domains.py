@@ -68,7 +68,10 @@ def find_domains(config: schema.Config, absence: Absence, tests: Path | None, ex
     if tests:
         named = Subtrees(path for own in named_paths(config, absence.root).values() for path in own)
         for name in filter(can_name_domain, sorted(set(os.listdir(tests)) - sections.keys())):
-            if any(levels_in(tests / name)) and tests / name not in exclude and tests / name not in named:
+            if (
+                any(tests / name / level not in named for level in levels_in(tests / name))
+                and tests / name not in exclude
+            ):
                 sections[name] = schema.Domain()
     for id, section in config.projects.items():
         if section.paths or section.delegate or section.sweep or id in absence.projects:

@@ -155,6 +155,7 @@ def _shipped(package: Package) -> Iterator[Path]:
     named += lines(section(tools, "pdm", "build").get("includes"))
     for _, entry in subtables({"": section(tools, "poetry").get("packages")}):
         named.append(f"{entry.get('from', '.')}/{entry.get('include')}")
+    named = [re.sub(r"/\*\*.*|/\*\.\w+$", "", text) for text in named]  # the folder stands for its files
     search = section(setuptools, "packages", "find")
     homes = lines(search.get("where")) or lines(section(setuptools, "package-dir").get(""))
     homes = homes or lines(of_uv.get("module-root")) or ["."]
@@ -163,7 +164,7 @@ def _shipped(package: Package) -> Iterator[Path]:
     tops = [module.partition(".")[0] for module in modules] or (["*"] if homes != ["."] else [])
     named += (f"{home}/{top}{suffix}" for home in homes for top in tops for suffix in ("", ".py"))
     named += (text for name, text in section(setuptools, "package-dir").items() if name and isinstance(text, str))
-    for pattern in (re.sub(r"/\*\*.*|/\*\.\w+$", "", text.lstrip("/")) for text in named):
+    for pattern in (text.lstrip("/") for text in named):
         for match in map(Path, sorted(glob.glob(pattern, root_dir=folder))):
             is_own = match.parts and ".." not in match.parts and not _NOT_MODULES.fullmatch(match.stem)
             if is_own and match.stem.isidentifier() and _NOT_SOURCES.isdisjoint(match.parts[:1]):

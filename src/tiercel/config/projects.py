@@ -31,11 +31,13 @@ def find_projects(
 ) -> list[Project]:
     sections = dict(config.projects)
     named = named_paths(config, absence.root)
+    anywhere = [path for own in named.values() for path in own]
     for domain in domains.values():
+        taken = named.get(domain.name, ()) if domain.name in config.domains else anywhere
         if domain.tests:
             for level in levels_in(domain.tests):
                 folder = os.path.join(domain.tests, level)
-                if folder not in exclude and not within(folder, named.get(domain.name, ())):
+                if folder not in exclude and not within(folder, taken):
                     sections.setdefault(f"{domain.name}:{level}", schema.Project())
     if len(sections) > MAX_PROJECTS:
         raise ConfigError("projects", f"number {len(sections):,}; the limit is {MAX_PROJECTS:,}.")

@@ -172,10 +172,11 @@ class TestLayout:
         tree, cwd = self.tree, self.command.folder
         homes = outermost({self._home(file) for file in self.files})
         is_all = set(self.files) >= {path for path in self.named if within(path, self._starts)}
-        if self.command.runner != "pytest" and not is_all:
-            return [
-                part for home in homes for part in self._around(home, [*tree.others, *{*self.named} - {*self.files}])
-            ]
+        own = {tree.folder if within(tree.folder, [start]) else start for start in self._starts}
+        own = {path for path in own if within(path, [tree.folder]) and not within(path, tree.others)}
+        if self.command.runner != "pytest" and not is_all:  # pytest would enter the folders that are no packages
+            holes = {*tree.others, *self.named} - {*self.files}
+            return [part for path in outermost(own) for part in self._around(path, holes)]
         is_bare = self._starts == [cwd] or not self.command.paths
         # Where the command names its own folder, `testpaths` do not apply; where the table does, they do.
         hides_tests = self.testpaths and not all(within(file, self.testpaths) for file in self.files)
@@ -184,8 +185,6 @@ class TestLayout:
             few_folders = 0 < len(homes) <= 3 and all(home.is_dir() for home in homes) and usual in (None, *homes)
             exact = few_folders and self._is_plain() and all(within(home, self._starts) for home in homes)
             return homes if hides_tests or (exact and is_all and self.command.runner == "pytest") else [cwd]
-        own = {tree.folder if within(tree.folder, [start]) else start for start in self._starts}
-        own = {path for path in own if within(path, [tree.folder]) and not within(path, tree.others)}
         return [part for path in (homes if cwd in own else outermost(own)) for part in self._around(path, tree.others)]
 
     def _around(self, path: Path, holes: Collection[Path]) -> Iterator[Path]:

@@ -23,7 +23,7 @@ _DEEPEST = 3
 
 
 def member_folders(root: Path) -> list[Path]:
-    """The members of a uv workspace. Else the packages that the root names by path, and if it has no code, all."""
+    """The members of a uv workspace; else the packages below a root that names some by path, or is none itself."""
     patterns, exclude = workspace_globs(root)
     if patterns:
         left_out = {path for pattern in exclude for path in root.glob(pattern)}
@@ -34,7 +34,7 @@ def member_folders(root: Path) -> list[Path]:
     sources = [source for source in find_sources(package) if not within(source, below)]
     code = (Path(here, name) for top in sources for here, _, names in walk(top, {*map(str, below)}) for name in names)
     has_code = any(path.suffix == ".py" for path in (*sources, *code)) or (root / "setup.py").is_file()
-    return sorted({*named, *(() if package.buildable and has_code else below)})
+    return sorted({*named, *(() if package.buildable and has_code and not named else below)})
 
 
 def _has_code(folder: Path) -> bool:

@@ -135,3 +135,86 @@ def test_a_broken_manifest_is_named_and_left_alone(empty):
 
     assert empty.tiercel("init").is_refusal("pyproject.toml is not valid TOML")
     assert empty.contents(".") == {"pyproject.toml": b"[project\n"}
+
+
+@pytest.mark.slow
+def test_a_django_application_runs_as_under_manage_py(empty):
+    empty.write("requirements.txt", "django")
+    empty.write("manage.py", """
+        import os
+        from django.core.management import execute_from_command_line
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+        execute_from_command_line()
+    """)  # fmt: skip
+    empty.write("shop/__init__.py")
+    empty.write("shop/settings.py", """
+        import sys
+        TESTING = sys.argv[1] == "test"
+        TEST_RUNNER = "shop.runner.Runner"
+        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3"}}
+        INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.auth"]
+    """)  # fmt: skip
+    empty.write("shop/runner.py", """
+        from django.conf import settings
+        from django.test.runner import DiscoverRunner
+        class Runner(DiscoverRunner):
+            def setup_test_environment(self):
+                super().setup_test_environment()
+                settings.BY_RUNNER = True
+    """)  # fmt: skip
+    empty.write("shop/tests.py", """
+        from django.conf import settings
+        from django.contrib.auth.models import User
+        from django.test import TestCase
+        def test_helper(argument): pass
+        class TestMixin:
+            def test_settings(self): self.assertTrue(settings.TESTING and settings.BY_RUNNER)
+        class Users(TestMixin, TestCase):
+            def test_one_too_many(self): self.assertEqual(User.objects.count(), 1)
+    """)  # fmt: skip
+
+    assert empty.tiercel("init").exit_code == 0
+    run = empty.tiercel("test")
+
+    assert sorted(run.outcomes.values()) == ["failed", "passed"] and "0 != 1" in run.text
+    assert "1 passed, 1 failed" in run.text
+
+
+@pytest.mark.slow
+def test_tests_run_in_toxs_folder_with_its_variables_and_those_that_it_leaves_out_fail_nothing(empty):
+    empty.write("tox.ini", """
+        [testenv]
+        changedir = data
+        setenv = PRICES = {toxinidir}/data/prices.txt
+        commands = pytest ../tests/fast
+    """)  # fmt: skip
+    empty.write("shop.py")
+    empty.write("data/prices.txt")
+    empty.write(
+        "tests/fast/test_it.py", "import os\ndef test_it(): assert os.path.samefile('prices.txt', os.environ['PRICES'])"
+    )
+    empty.write("tests/integration/test_never.py", "def test_never(): assert False")
+
+    assert "tests/integration" in empty.tiercel("init").stdout
+    run = empty.tiercel("test", "--env", "current")
+
+    assert (run.exit_code, run.outcomes) == (0, {"test_it": "passed"})
+
+
+@pytest.mark.slow
+def test_a_test_with_the_markers_of_two_levels_runs_once(empty):
+    empty.write("pytest.ini", "[pytest]\nmarkers =\n  integration\n  e2e")
+    empty.write("tests/test_it.py", """
+        import pytest
+        def test_a(): pass
+        @pytest.mark.integration
+        def test_b(): pass
+        @pytest.mark.integration
+        @pytest.mark.e2e
+        def test_c(): pass
+    """)  # fmt: skip
+
+    assert empty.tiercel("init").exit_code == 0
+    run = empty.tiercel("test", "--env", "current")
+
+    assert run.exit_code == 0 and "3 passed" in run.text

@@ -4,28 +4,15 @@ import os
 import stat
 
 import pytest
-import tomlkit
 
+from support.adoption import BUILT, PACKAGE, PROJECT, init, member
 from tiercel.config.load import load
 from tiercel.config.packages import read_package
 from tiercel.environments.recipe import recipe
 from tiercel.errors import TiercelError
 from tiercel.init.proposal import Proposal
 
-BUILT = '[build-system]\nrequires = ["flit-core"]\nbuild-backend = "flit_core.buildapi"\n'
-PROJECT = BUILT + '[project]\nname = "My.Shop"\nversion = "1"\n'
-PACKAGE = {"pyproject.toml": PROJECT, "my_shop/__init__.py": "x = 1", "tests/test_a.py": ""}
 LEGACY = {"setup.py": "setup(name='shop', packages=['shop'])", "shop/__init__.py": "", "tests/test_a.py": ""}
-
-
-def init(workspace, files=None, start="."):
-    for name, text in (files or {}).items():
-        workspace.write(name, text)
-    proposal = Proposal(workspace.root / start)
-    proposal.add_config()
-    proposal.add_ignores()
-    proposal.apply()
-    return tomlkit.parse(workspace.read("pyproject.toml").removeprefix("\ufeff")).unwrap()["tool"]["tiercel"]
 
 
 @pytest.mark.parametrize(
@@ -218,6 +205,77 @@ def test_levels_come_from_folders(empty):
         "my-shop:unit": False,
         "my-shop:e2e": False,
     }
+
+
+MARKED = "import pytest\n@pytest.mark.integration\ndef test_a(): pass\n@pytest.mark.e2e\ndef test_b(): pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "markers"),
+    [
+        ("", "", {"unit": None}),
+        (MARKED, "", {"unit": "not integration and not e2e", "integration": "integration and not e2e", "e2e": "e2e"}),
+        (
+            MARKED,
+            "-m 'not (e2e or slow)'",
+            {"unit": "not integration and not e2e", "integration": "integration and not e2e"},
+        ),
+        (MARKED, "-m 'not e2e and not integration'", {"unit": "not integration and not e2e"}),
+    ],
+)
+def test_a_marker_gives_a_project_only_if_that_can_run_a_test(empty, text, options, markers):
+    settings = f"[pytest]\naddopts = {options}\nmarkers =\n  integration\n  e2e: slow"
+    init(empty, PACKAGE | {"pytest.ini": settings, "tests/test_a.py": text})
+
+    assert {project.level: project.markers for project in load(empty.root).projects.values()} == markers
+
+
+def test_with_no_test_there_is_no_project(empty):
+    assert "projects" not in init(empty, {"pyproject.toml": PROJECT, "my_shop/__init__.py": "", "tests/notes.md": ""})
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "sources"),
+    [
+        ("", ["my/shop/__init__.py", "my/store/a.py"], ["my"]),
+        (
+            "[tool.hatch.build.targets.wheel]\ninclude = ['/ns/**/*.py', 'tests']",
+            ["ns/a/b.py", "demo/__init__.py"],
+            ["ns"],
+        ),
+        ("[tool.poetry]\npackages = [{ include = 'ns', from = 'lib' }]", ["lib/ns/a.py"], ["lib/ns"]),
+        ("[tool.setuptools.packages.find]\nwhere = ['python']", ["python/ns/a.py"], ["python/ns"]),
+        ("[tool.setuptools]\npackages = ['a', 'a.b']\npy-modules = ['c']", ["a/b/d.py", "c.py"], ["a", "c.py"]),
+        ("[tool.uv.workspace]\nmembers = ['src/b']", ["src/my_shop/a.py"], ["src/my_shop"]),
+    ],
+)
+def test_sources_are_all_that_the_package_ships(empty, settings, files, sources):
+    others = member("src/b") if "members" in settings else {}
+    table = init(
+        empty, {"pyproject.toml": PROJECT + settings, "tests/test_a.py": ""} | dict.fromkeys(files, "") | others
+    )
+
+    assert table["domains"]["my-shop"]["sources"] == sources
+
+
+@pytest.mark.parametrize("own", [{}, {"top/__init__.py": ""}])
+def test_the_packages_of_a_poetry_monorepo_are_found(empty, own):
+    built = "[build-system]\nrequires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'\n[tool.poetry]\n"
+    files = {"pyproject.toml": built + "name = 'top'\ndependencies.a = { path = 'libs/deep/a', develop = true }"}
+    files |= {
+        "libs/deep/a/pyproject.toml": built + "name = 'a'",
+        "libs/deep/a/a.py": "",
+        "libs/deep/a/tests/test_a.py": "",
+    }
+    files |= {
+        "apps/b/pyproject.toml": built + "package-mode = false",
+        "apps/b/app.py": "",
+        "apps/b/tests/test_b.py": "",
+    }
+
+    init(empty, files | own)
+
+    assert set(load(empty.root).projects) == {"a:unit", "b:unit"}
 
 
 def test_packages_side_by_side_get_each_other_from_the_tree_and_not_from_an_index(empty):

@@ -176,7 +176,7 @@ def test_a_django_application_runs_as_under_manage_py(empty):
     assert empty.tiercel("init").exit_code == 0
     run = empty.tiercel("test")
 
-    assert sorted(run.outcomes.values()) == ["failed", "passed"] and "0 != 1" in run.text
+    assert sorted(run.outcomes.values()) == ["failure", "passed"] and "0 != 1" in run.text
     assert "1 passed, 1 failed" in run.text
 
 

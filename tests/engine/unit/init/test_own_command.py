@@ -80,7 +80,7 @@ def test_each_project_gets_the_options(empty, folder):
         {"pyproject.toml": PROJECT + "[tool.poe.tasks]\ntest = { cmd = 'pytest tests/fast' }"},
         {"hatch.toml": "[envs.default.scripts]\ntest = 'run {args:tests/fast}'\nrun = 'pytest'"},
         {"noxfile.py": NOX},
-        {CI: job("run: make it"), "Makefile": "it:\n\tpytest tests/fast"} | {f"tests/fast/test_{n}.py": "" for n in "de"},
+        {CI: job("run: make a"), "Makefile": "a:\n\tpytest tests/fast"} | {f"tests/fast/test_{n}.py": "" for n in "de"},
     ],
     ids=lambda files: next(iter(files)),
 )  # fmt: skip

@@ -23,7 +23,7 @@ class Index:
         for name in TOOLS:
             self.add(name, "9")
 
-    def add(self, name, version, requires=(), code=""):
+    def add(self, name, version, requires=(), code="", plugin=False):
         module, page = name.replace("-", "_"), self.folder / name
         page.mkdir(parents=True, exist_ok=True)
         needs = "".join(f"Requires-Dist: {one}\n" for one in requires)
@@ -32,11 +32,18 @@ class Index:
             wheel.writestr(f"{module}.py", f"# {self.folder.name} {version}\n{code}")
             wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/entry_points.txt", f"[pytest11]\n{module} = {module}\n" if plugin else "")
             wheel.writestr(f"{info}/RECORD", "")
         hashes = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in page.glob("*.whl")}
         links = (f'<a href="{name}#sha256={digest}">{name}</a>' for name, digest in hashes.items())
         (page / "index.html").write_text("".join(links))
         return self
+
+    def wheel(self, name, version):
+        return self.folder / name / f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
+
+    def hash(self, name, version):
+        return f"sha256:{hashlib.sha256(self.wheel(name, version).read_bytes()).hexdigest()}"
 
     @contextmanager
     def served(self, login=None):
@@ -90,15 +97,18 @@ class Machine:
                 self.workspace.write(folder + name.lstrip("~/"), self.filled(text))
 
     def provide(self):
-        """Where each package in the first project's environment came from. `built` is why it was made."""
+        """Where each package in the first project's environment came from.
+
+        `built` is why it was made, and `notes` is what a run would say about it.
+        """
         loaded, said = load(self.workspace.root), []
         environments = Environments(loaded, "safe", said.append)
         try:
-            prefix = environments.provide(next(iter(loaded.projects.values()))).prefix
+            self.environment = environments.provide(next(iter(loaded.projects.values())))
         finally:
             environments.release()
-        self.built = "".join(said)
-        modules = prefix.glob("lib/*/site-packages/[!_]*.py")
+        self.built, self.notes = "".join(said), " ".join(self.environment.notes)
+        modules = self.environment.prefix.glob("lib/*/site-packages/[!_]*.py")
         return {path.stem: path.read_text().splitlines()[0].removeprefix("# ") for path in modules}
 
     def stored(self):

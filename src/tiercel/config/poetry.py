@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,44 @@ def _requirement(name: str, declared: dict[str, Any], folder: Path) -> tuple[str
     elif "url" in declared:
         wanted = f" @ {declared['url']}"
     else:
-        # A requirement cannot say "or", and an installer would choose the newest anyway.
-        wanted = ",".join(map("".join, _alternatives(str(declared.get("version", "*")))[-1]))
+        wanted = _spanning(_alternatives(str(declared.get("version", "*"))))
     return (f"{name}{extras}{wanted}" + (f" ; {where}" if (where := marker(declared)) else ""),)
+
+
+def specifiers(constraint: str) -> tuple[str, ...]:
+    """Each alternative of a constraint, as PEP 440 spells it."""
+    return tuple(",".join(map("".join, bounds)) for bounds in _alternatives(constraint))
+
+
+def _spanning(alternatives: list[list[tuple[str, str]]]) -> str:
+    """A requirement cannot say "or", so it runs from the lowest alternative to the highest: a lock may hold either."""
+    if len(alternatives) == 1:
+        return ",".join(map("".join, alternatives[0]))
+
+    def numbers(bound: tuple[str, str]) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", bound[1])]
+
+    ends = []
+    for operators, outermost in (((">", ">="), min), (("<", "<="), max)):
+        limits = [[bound for bound in map(_closed(operators), own) if bound[0] in operators] for own in alternatives]
+        if all(limits):
+            ends.append("".join(outermost((bound for own in limits for bound in own), key=numbers)))
+    return ",".join(ends)
+
+
+def _closed(operators: tuple[str, str]) -> Callable[[tuple[str, str]], tuple[str, str]]:
+    """Gives the lower or the upper end of a bound such as `==1.2`, `==1.*` or `~=1.2`."""
+
+    def end(bound: tuple[str, str]) -> tuple[str, str]:
+        operator, version = bound
+        if operator not in ("==", "~="):
+            return bound
+        if operators[0] == ">" or not (operator == "~=" or version.endswith(".*")):
+            return operators[1], version.removesuffix(".*")
+        *series, last = version.split(".")[:-1]
+        return "<", ".".join([*series, str(int(last) + 1)])
+
+    return end
 
 
 def marker(declared: dict[str, Any]) -> str:

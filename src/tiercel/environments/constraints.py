@@ -1,4 +1,4 @@
-"""Where an environment's packages come from, if anything asks for them: the checkout, or a lock's versions."""
+"""Where an environment's packages come from, if anything asks for them: the checkout, or uv's constraints."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.pins import name_of, parse_requirement, requirement_lists
+from tiercel.config.reading import lines as entries
 from tiercel.config.reading import section, subtables
 from tiercel.environments import requirements
 from tiercel.environments.recipe import Recipe
@@ -119,15 +120,8 @@ def _sources(package: Package) -> Iterator[tuple[str, dict[str, Any]]]:
     return subtables(section(package.declared, "tool", "uv", "sources"))
 
 
-def overruled(recipe: Recipe, root: Path, pins: Iterable[str]) -> set[str]:
-    """The packages of a lock whose version the configuration rules out, also through its requirements files."""
-    asked: dict[str, list[Requirement]] = {}
-    for requirement in filter(None, map(parse_requirement, recipe.lines(root))):
-        asked.setdefault(canonical(requirement.name), []).append(requirement)
-    names = {name for name in map(name_of, recipe.pins) if name}  # a constraint would still bind an override
-    for pin in pins:
-        name, _, version = pin.partition(" ;")[0].partition("==")
-        own = asked.get(name, ())
-        if any(wanted.url or not wanted.specifier.contains(version, prereleases=True) for wanted in own):
-            names.add(name)
-    return names
+def of_uv(settings: Mapping[str, Any], root: Path) -> list[str]:
+    """The constraints and overrides in uv's own settings and variables."""
+    names = [name for variable in ("UV_CONSTRAINT", "UV_OVERRIDE") for name in os.environ.get(variable, "").split()]
+    listed = (line for name in names for line in requirements.flattened(f"-c {name}", root)[1])
+    return [*entries(settings.get("constraint-dependencies")), *entries(settings.get("override-dependencies")), *listed]

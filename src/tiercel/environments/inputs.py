@@ -22,7 +22,7 @@ from tiercel.config.reading import section
 from tiercel.environments import interpreters, requirements
 from tiercel.environments.builds.build import Build, Local
 from tiercel.environments.builds.records import Records
-from tiercel.environments.indexes.declared import Declaration, Index
+from tiercel.environments.indexes.declared import Declaration, Index, is_true
 from tiercel.environments.indexes.finding import Finder
 from tiercel.environments.indexes.uv import is_frozen
 from tiercel.environments.recipe import Recipe, sources_of
@@ -62,6 +62,9 @@ class Inputs:
         for pattern in recipe.build_inputs:
             for match in (self._root / name for name in paths.find_glob(self._root, pattern)):
                 found |= self._digests(self._below(match) if match.is_dir() else [match])
+        found |= self._digests(self._root / name for name in recipe.pinned_by)
+        if is_true(os.environ.get("UV_REQUIRE_HASHES")):
+            found["UV_REQUIRE_HASHES"] = "set"
         if recipe.lock:
             found |= self._locked(self._root / recipe.lock)
         return found
@@ -179,6 +182,12 @@ def from_folders(prefix: Path, root: Path) -> Iterator[Local]:
 def from_index(prefix: Path) -> set[str]:
     """The names of the packages in a virtualenv that came from an index."""
     return {canonical(name) for name, origin in _origins(prefix) if not origin}
+
+
+def versions(prefix: Path) -> dict[str, str]:
+    """The version of each package in a virtualenv."""
+    pairs = (folder.stem.rpartition("-") for folder in site_of(prefix).glob("*.dist-info"))
+    return {canonical(name): version for name, _, version in pairs}
 
 
 def _origins(prefix: Path) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import subprocess
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tiercel import agent, files
+from tiercel import agent
 from tiercel.agent import log, oldest
-from tiercel.config.lock_files import read_lock
 from tiercel.config.model import Workspace
-from tiercel.config.packages import Package, canonical, find_sources
-from tiercel.config.reading import has_bom
+from tiercel.config.packages import canonical
 from tiercel.config.services import given_secrets
-from tiercel.environments import constraints, interpreters, requirements, uv, wheel, xdist
+from tiercel.environments import constraints, flat_layout, interpreters, requirements, tools, uv, wheel, xdist
 from tiercel.environments.builder import Builder
 from tiercel.environments.builds.build import Local, Way
 from tiercel.environments.builds.result import Result, forget_time, installed, packed
+from tiercel.environments.failure import failure
+from tiercel.environments.hashes import Listed
 from tiercel.environments.indexes.client import Client, public_address, remote_options
-from tiercel.environments.indexes.pip import without_options
 from tiercel.environments.indexes.precedence import Search, search
 from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import Inputs, from_folders, from_index, site_of
 from tiercel.environments.interpreters import python_of
-from tiercel.environments.recipe import TOOLS, Recipe, sources_of
-from tiercel.environments.uv_lock import UvLock
+from tiercel.environments.locks.locks import Locks
+from tiercel.environments.recipe import Recipe
 from tiercel.errors import TiercelError
 from tiercel.tree import relative
+from tiercel.words import some
 
-_SHOWN_LINES = 25
 _MOST_ROUNDS = 5
 """Each can bring in further local packages. Only a backend whose answer varies would need more."""
 
@@ -50,7 +48,7 @@ class Installer:
         self._package = inputs.package(self._root / (recipe.package or "."))
         self._extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
         self._python = python_of(folder)
-        self._variables = _flat_layout_variables(workspace, inputs.package(self._root))
+        self._variables = flat_layout.variables(workspace, inputs.package(self._root))
         self._packages = list(map(inputs.package, sorted({domain.root for domain in workspace.domains.values()})))
         self._siblings = constraints.siblings(recipe, self._root, self._packages)
         self._local_dependencies = constraints.local_dependencies(recipe, self._root, self._siblings, inputs.package)
@@ -59,7 +57,10 @@ class Installer:
         own = self._package.name if recipe.package else None
         self._indexes = Session(self._client, folder, {*self._siblings, canonical(own or "")}, inputs.mirrors)
         self._builder = Builder(workspace, inputs, self._client, self._python)
+        self._tools = tools.Tools(folder, self._indexes, self._check)
         self._built: set[str] = set()
+        self.notes: list[str] = []
+        """Where the environment departs from what the project's own files say."""
 
     def _search(self) -> Search:
         recipe, finder = self._recipe, self._inputs.indexes
@@ -125,21 +126,36 @@ class Installer:
 
     def _install_all(self, own: Local) -> dict[Local, str]:
         recipe, package = self._recipe, self._package
-        declared = self._sync() if recipe.lock else self._from_package()
-        listed = [argument for line in recipe.requirements for argument in without_options(line)]
-        wanted = [*declared, *listed, *self._constrained(), *self._pinned(), *TOOLS]
-        if recipe.has_wheel:
-            return {own: self._install_wheel(own, wanted)}
-        if "--requirements" in declared and package.dynamic_dependencies:
-            wanted.append(uv.refreshing(own.name))
-            return {own: self._builder.build(own, partial(self._install_for_metadata, wanted)).digest}
-        self._check(self._indexes.install(wanted))
-        return {}
+        locks = Locks(recipe, package, self._folder, self._siblings, self._client, self._indexes, self._check)
+        locks.install()
+        listed, declared = Listed(recipe, self._client), self._from_package()
+        held = [*constraints.from_checkout(self._siblings, [*self._packages, self._inputs.package(self._root)])]
+        held += locks.constraints()
+        binding = [*held, *listed.constraints, *constraints.of_uv(self._client.settings, self._root)]
+        found = {}
+        with listed.arguments(self._indexes, self._check) as required:
+            wanted = [*declared, *required, *self._constrained(held, locks), *self._overridden(locks)]
 
-    def _install_for_metadata(self, wanted: list[str], options: list[str]) -> Result:
-        """uv keeps the package's metadata to itself, so no two results are known to be alike."""
-        self._check(self._indexes.install([*wanted, *options]))
-        return Result(files={"": os.urandom(8).hex()})
+            def install(more: list[str]) -> Result:
+                """uv keeps the package's metadata to itself, so no two results are known to be alike."""
+                self._tools.install_with([*wanted, *more], binding)
+                return Result(files={"": os.urandom(8).hex()})
+
+            if recipe.has_wheel:
+                found[own] = self._install_wheel(own, install)
+            elif "--requirements" in declared and package.dynamic_dependencies:
+                wanted.append(uv.refreshing(own.name))
+                found[own] = self._builder.build(own, install).digest
+            else:
+                install([])
+        self.notes = []
+        if overridden := self._tools.overridden:
+            self.notes.append(
+                f"{self._project} has {', '.join(overridden)}, since Tiercel needs {tools.needs()} or later."
+            )
+        if listed.demands_hashes and (names := listed.unhashed(from_index(self._folder) - locks.synced, held)):
+            self.notes.append(f"Hashes are required, but {self._project} has none for {some(names, 6)}.")
+        return found
 
     def _needs_build(self, local: Local, result: str | None = None) -> bool:
         """`result` is the digest of what uv has installed, if it has."""
@@ -151,7 +167,7 @@ class Installer:
     def _build(self, local: Local, prefix: Path) -> Result:
         """uv builds a folder that its command line names, whatever its cache holds."""
         home = (self._root / self._recipe.lock).parent if self._recipe.lock else None
-        arguments = ["pip", "install", *self._client.python, "--no-deps", *([f"--project={home}"] if home else ())]
+        arguments = [*self._client.install, "--no-deps", *([f"--project={home}"] if home else ())]
         arguments += [f"--prefix={prefix}"] if prefix != self._folder else []
         arguments += [*(["--editable"] if local.way == "editable" else ()), str(self._inputs.folder(local))]
 
@@ -176,7 +192,7 @@ class Installer:
     def _installed(self, name: str) -> Result:
         return installed(self._folder, self._python, name)
 
-    def _install_wheel(self, local: Local, others: list[str]) -> str:
+    def _install_wheel(self, local: Local, install: Callable[[list[str]], Result]) -> str:
         recipe, package, out = self._recipe, self._package, self._folder / "dist"
         checkout = {self._root / name: digest for name, digest in self._inputs.shippable(recipe).items()}
         # By way of an sdist, for setuptools would also ship what earlier builds left in build/.
@@ -189,7 +205,7 @@ class Installer:
 
         result = self._builder.build(local, run)
         (built,) = out.glob("*.whl")
-        self._check(self._indexes.install([f"./{relative(built, self._root)}{self._extras}", *others]))
+        install([f"./{relative(built, self._root)}{self._extras}"])
         wheel.map_to_checkout(
             built, site_of(self._folder), checkout, [self._root / source for source in recipe.wheel or ()]
         )
@@ -201,21 +217,16 @@ class Installer:
         path.write_text(f"-e {self._package.folder.as_uri()}{self._extras}\n", encoding="utf-8")
         return f"--requirements={relative(path, self._root)}"
 
-    def _pinned(self) -> list[str]:
-        if not self._recipe.pins:
+    def _overridden(self, locks: Locks) -> list[str]:
+        if not (lines := [*self._recipe.pins, *locks.overrides()]):
             return []
         overrides = self._folder / "overrides.txt"
-        overrides.write_text("\n".join(self._recipe.pins), encoding="utf-8")
+        overrides.write_text("\n".join(lines), encoding="utf-8")
         return [*uv.file_option("--overrides", relative(overrides, self._root), "UV_OVERRIDE"), *self._recipe.pins]
 
-    def _constrained(self) -> list[str]:
+    def _constrained(self, lines: list[str], locks: Locks) -> list[str]:
         """Arguments by which the workspace's packages come from the checkout, and the others at a lock's versions."""
-        recipe, root, packages, siblings = self._recipe, self._root, self._packages, self._siblings
-        lock = root / recipe.lock if recipe.lock else root / recipe.package / "poetry.lock" if recipe.package else None
-        pins = read_lock(lock).pins if lock and lock.is_file() else ()
-        overruled = constraints.overruled(recipe, root, pins)
-        lines = constraints.from_checkout(siblings, [*packages, self._inputs.package(root)])
-        lines += (pin for pin in pins if (name := pin.partition("==")[0]) not in overruled and name not in siblings)
+        recipe, root, siblings = self._recipe, self._root, self._siblings
         if not lines:
             return []
         path = self._folder / "constraints.txt"
@@ -228,14 +239,16 @@ class Installer:
                 arguments.append(uv.refreshing(name))
         # A package's own lock takes its siblings from an index.
         arguments += (f"--editable={siblings[name].folder}" for name in sorted(from_index(self._folder) & {*siblings}))
-        if recipe.lock and recipe.install and overruled.difference(TOOLS):
+        if recipe.lock and recipe.install and locks.overruled.difference(tools.TOOLS):
             arguments.append(self._editable())  # uv heeds the bounds only of what it is asked for
         return arguments
 
     def _from_package(self) -> list[str]:
+        """Arguments for what the manifests ask for, less what a uv.lock has installed."""
         recipe, package = self._recipe, self._package
-        arguments = [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups]
-        if recipe.package is None:
+        groups = (group for group in recipe.groups if not (recipe.lock and group[0] == recipe.package))
+        arguments = [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in groups]
+        if recipe.package is None or recipe.lock:
             return arguments
         if recipe.install:
             arguments.append(self._editable())
@@ -245,19 +258,10 @@ class Installer:
             arguments += [f"--extra={extra}" for extra in recipe.extras]
         return arguments
 
-    def _sync(self) -> list[str]:
-        """Installs what the lock says. Returns arguments for the groups of the workspace's own pyproject.toml."""
-        recipe, package, own = self._recipe, self._package, self._recipe.package or "."
-        options = [f"--group={name}" for at, name in recipe.groups if at == own]
-        options += (f"--extra={extra}" for extra in recipe.extras if package.extras)
-        lock = UvLock(self._root / (recipe.lock or ""), self._folder, self._client, self._indexes, self._check)
-        lock.install(package.folder, options, [canonical(package.name)] if package.name and not recipe.install else [])
-        return [f"--group={self._root / at / 'pyproject.toml'}:{name}" for at, name in recipe.groups if at != own]
-
     def _check(self, done: subprocess.CompletedProcess[str]) -> None:
         if done.returncode:
             output = given_secrets(self._workspace)(self._client.masked(done.stderr))  # a build backend inherits them
-            raise _failure(self._project, self._recipe, output, self._folder, self._root)
+            raise failure(self._project, self._recipe, output, self._folder, self._root)
 
     def _check_version(self, interpreter: Path) -> None:
         if (found := interpreters.version(self._python)) and found < oldest.PYTHON:
@@ -265,53 +269,3 @@ class Installer:
                 f"{self._project} would run on Python {oldest.spelt(found)} ({interpreter}), but Tiercel "
                 f"tests on {oldest.spelt(oldest.PYTHON)} and later. Change env.python in pyproject.toml."
             )
-
-
-def _flat_layout_variables(workspace: Workspace, package: Package) -> dict[str, str]:
-    """Keeps setuptools from taking the reports' folder for a package, if it searches the root `package` for them.
-
-    Beside a package it would refuse to choose, and beside a lone module it would install the reports instead.
-    """
-    root = workspace.root
-    if not package.discovers_packages:
-        return {}
-    sources = (*find_sources(package), *sources_of(workspace, package))
-    tops = sorted({path.relative_to(root).parts[0] for path in sources if root in path.parents})
-    if not tops:
-        return {}
-    modules = [name.removesuffix(".py") for name in tops if name.endswith(".py")]
-    packages = [pattern for name in tops if name.isidentifier() for pattern in (name, f"{name}.*")]
-    if packages:  # as setuptools does, which looks for modules only where there is no package
-        told = f"packages = find_namespace:\n[options.packages.find]\ninclude = {', '.join(packages)}"
-    else:
-        told = f"py_modules = {', '.join(modules)}"
-    path = workspace.state / "envs" / "setuptools.cfg"
-    files.write(path, f"[options]\n{told}\n".encode())
-    # Each package is built in its own folder, so a relative path leads to the file for this one alone.
-    return {"DIST_EXTRA_CONFIG": relative(path, root)}
-
-
-def _failure(project: str, recipe: Recipe, output: str, folder: Path, root: Path) -> TiercelError:
-    """The error for a failed install. All of uv's `output` is left beside the environment's folder."""
-    whole = folder.with_name(f"{folder.name}.log")
-    whole.write_text(output, encoding="utf-8")
-    lines = [line for line in output.splitlines() if line.strip() and not line.startswith("Using ")]
-    # A backend's traceback says nothing that its last line does not.
-    lines = [line for line in lines if not re.match(r"\s*Traceback \(most|\s+File \"", line)]
-    shown = lines if len(lines) <= _SHOWN_LINES else [*lines[:3], "...", *lines[4 - _SHOWN_LINES :]]
-    manifest = relative(root / (recipe.package or ".") / "pyproject.toml", root)
-    constraints_file = folder / "constraints.txt"
-    constrained = "No solution found" in output and constraints_file.is_file()
-    if "TOMLDecodeError" in output and has_bom(root / manifest):
-        return TiercelError(
-            f"The package of {project} cannot be built: its build backend refuses the byte-order mark at the start "
-            f"of {manifest}, as it would under pip. Save the file as UTF-8 without one."
-        )
-    demands = f"What the lock and the workspace's packages demand is in {relative(constraints_file, root)}. "
-    return TiercelError(
-        f"The environment of {project} could not be installed. uv says:\n"
-        + "".join(f"  {line}\n" for line in shown)
-        + f"Mend the package or requirement that it names, in {manifest} or under env in the table. "
-        + (demands if constrained else "")
-        + f"The whole output is in {relative(whole, root)}."
-    )

@@ -42,11 +42,11 @@ def check_cells(projects: Iterable[Project], python: Path) -> None:
             raise TiercelError(f"{project.id} needs Python {wanted[0]}, but the active one, {python}, is {actual}.")
 
 
-def asked_version(python: Path) -> str:
+def asked_version(python: Path, parts: int = 2) -> str:
     """The version of any interpreter, which is started to tell it."""
     import subprocess
 
-    code = "import sys; print(*sys.version_info[:2], sep='.')"
+    code = f"import sys; print(*sys.version_info[:{parts}], sep='.')"
     return subprocess.run([python, "-IS", "-c", code], capture_output=True, text=True, check=False).stdout.strip()
 
 
@@ -60,19 +60,26 @@ def version(python: Path) -> tuple[int, ...]:
     return (int(found[1]), int(found[2])) if found else ()
 
 
-def find(request: str | None, root: Path, project: str) -> Path:
-    """The interpreter for a version or a path. With none, it is the one that Tiercel runs on."""
-    from tiercel.environments import uv
-
-    if request is None or request == f"{sys.version_info.major}.{sys.version_info.minor}":
+def find(request: str, root: Path, project: str) -> Path:
+    """The interpreter for the version or the path in `env.python`."""
+    if request == f"{sys.version_info.major}.{sys.version_info.minor}":
         return Path(sys.executable).resolve()
-    done = uv.run(["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request], root)
-    if done.returncode:
+    if (found := look_for(request, root)) is None:
         is_path = "/" in request or os.sep in request
         advice = "Check the path" if is_path else f"Put it on PATH or run `uv python install {request}`"
         advice += ", or change env.python in pyproject.toml"
         raise TiercelError(f'{project} needs Python "{request}", which was not found. {advice}.')
-    return (root / done.stdout.strip()).resolve()
+    return found
+
+
+def look_for(request: str, folder: Path, also_in: Iterable[Path] = ()) -> Path | None:
+    """Asks uv, which looks among its own interpreters, on PATH, and then `also_in` these folders."""
+    from tiercel.environments import uv
+
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, also_in)])
+    arguments = ["python", "find", "--no-project", "--system", "--no-python-downloads", "--", request]
+    done = uv.run(arguments, folder, {"PATH": path})
+    return None if done.returncode else (folder / done.stdout.strip()).resolve()
 
 
 def identity(python: Path) -> str:

@@ -20,7 +20,7 @@ from tiercel.config.products import with_present_products, with_products
 from tiercel.environments import interpreters
 from tiercel.environments.builds.build import Local
 from tiercel.environments.inputs import Inputs, changes, from_index
-from tiercel.environments.recipe import Recipe, recipe, recipe_key
+from tiercel.environments.recipe import Recipe, recipe, recipe_key, version_file
 from tiercel.errors import TiercelError
 from tiercel.locks import Lock, is_held
 from tiercel.tree import folders_up_to, relative
@@ -36,6 +36,8 @@ class Environment(msgspec.Struct, frozen=True):
     python: Path
     prefix: Path | None
     """None for the active interpreter, which Tiercel does not own."""
+    notes: tuple[str, ...] = ()
+    """Where it departs from what the project's own files say."""
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -49,6 +51,7 @@ class Stamp(msgspec.Struct, frozen=True):
     """Those that came from folders, each with the digest of what was installed."""
     homes: frozenset[str] = frozenset()
     """The domains' roots at the time."""
+    notes: tuple[str, ...] = ()
 
 
 class Environments:
@@ -64,6 +67,7 @@ class Environments:
         self._peek = cache(self._search)
         self._leases: list[Lock] = []
         self._pruned = False
+        self._said: dict[str, object] = {}
         roots = {domain.root for domain in workspace.domains.values()}
         self._homes = frozenset(relative(root, workspace.root) for root in roots)
 
@@ -81,6 +85,11 @@ class Environments:
                 self._leases.append(next(lease for lease in leases if lease.acquire(wait=False)))
             self._ready[wanted] = found
         return self._ready[wanted]
+
+    def new_notes(self, environment: Environment) -> list[str]:
+        """Those of its notes that no earlier call has returned, in any thread."""
+        call = object()
+        return [note for note in environment.notes if self._said.setdefault(note, call) is call]
 
     def peek(self, project: Runnable) -> Environment | str:
         """The environment if one is ready, else why it would be built. It builds nothing, and holds nothing."""
@@ -112,17 +121,18 @@ class Environments:
         folders = (self._home / name for name in sorted(names) if name.startswith(fingerprint))
         reasons = []
         for folder in filter(Path.is_dir, folders):
-            if (reason := self._why_stale(folder, wanted, project)) is None:
+            stamp = _read(folder / _STAMP, Stamp)
+            reason = (
+                self._why_stale(folder, stamp, wanted, project) if stamp else "its last build failed or was cut short"
+            )
+            if stamp and reason is None:
                 log.debug("the environment %s is up to date", folder)
-                return Environment(interpreters.python_of(folder), folder)
+                return Environment(interpreters.python_of(folder), folder, stamp.notes)
             log.debug("the environment %s is stale: %s", folder, reason)
             reasons.append(reason)
         return reasons[0] if reasons else None
 
-    def _why_stale(self, folder: Path, wanted: Recipe, project: Runnable | None) -> str | None:
-        stamp = _read(folder / _STAMP, Stamp)
-        if stamp is None:
-            return "its last build failed or was cut short"
+    def _why_stale(self, folder: Path, stamp: Stamp, wanted: Recipe, project: Runnable | None) -> str | None:
         if stamp.packages is None:
             return "another version of Tiercel built it"
         if stamp.interpreter != self._interpreter(folder, wanted):
@@ -179,11 +189,14 @@ class Environments:
     def _build(self, wanted: Recipe, project: Runnable, reason: str) -> Environment:
         """A stale environment that another run is using is left alone, and a successor is made beside it."""
         from tiercel.environments.install import Installer
+        from tiercel.environments.python_choice import PythonChoice
 
         names = (wanted.fingerprint + (f"-{number}" if number > 1 else "") for number in count(1))
         folder = next(self._home / name for name in names if not _in_use(self._home / name))
         root = self._workspace.root
-        interpreter = interpreters.find(wanted.python, root, project.id)
+        file = version_file(project.root, root, root / wanted.lock if wanted.lock else None)
+        choice = PythonChoice(wanted, root, project.id, file)
+        interpreter = choice.interpreter()
         bare = wanted.without_credentials()
         log.debug("building %s for %s on %s (%s): %s", folder, project.id, interpreter, reason, bare)
         installer = Installer(self._workspace, self._inputs, wanted, folder, project.id)
@@ -194,10 +207,10 @@ class Environments:
         packages = installer.install(interpreter)
         for local in packages:
             inputs |= self._inputs.installed(local)
-        identity = self._interpreter(folder, wanted)
-        stamp = Stamp(bare, project.id, identity, inputs, list(packages.items()), self._homes)
+        identity, notes = self._interpreter(folder, wanted), (*choice.notes, *installer.notes)
+        stamp = Stamp(bare, project.id, identity, inputs, list(packages.items()), self._homes, notes)
         files.write(folder / _STAMP, msgspec.json.encode(stamp))
-        return Environment(interpreters.python_of(folder), folder)
+        return Environment(interpreters.python_of(folder), folder, notes)
 
     def _interpreter(self, folder: Path, wanted: Recipe) -> str:
         """Stands for the environment's interpreter and the one asked for. A version is not looked up on each run."""

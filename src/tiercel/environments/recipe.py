@@ -12,18 +12,16 @@ from typing import Any
 
 import msgspec
 
-from tiercel.agent import oldest
 from tiercel.config import poetry
+from tiercel.config.lock_files import is_pylock, lock_above, own_locks
 from tiercel.config.model import Runnable, Workspace
 from tiercel.config.packages import Package, canonical, workspace_globs
 from tiercel.config.reading import section
+from tiercel.environments import python_requests
 from tiercel.environments.indexes.declared import without_credentials
-from tiercel.environments.requirements import TEST_NAMES, TEST_REQUIREMENTS, find_files, with_included
+from tiercel.environments.requirements import TEST_NAMES, TEST_REQUIREMENTS, find_files, option, with_included
 from tiercel.errors import TiercelError, did_you_mean
 from tiercel.tree import relative
-
-TOOLS = {"pytest": oldest.PYTEST, "pytest-xdist": oldest.XDIST, "coverage": oldest.COVERAGE}
-"""What every environment gets, each with the oldest version that will do."""
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -46,6 +44,14 @@ class Recipe(msgspec.Struct, frozen=True):
     """Where the package comes as a wheel, and so not by `install`: the sources that must not stand in for it."""
     home: str = "."
     """The nearest folder whose settings name indexes."""
+    pinned_by: tuple[str, ...] = ()
+    """The locks of other tools than uv. Each outranks those after it."""
+    installed_whole: tuple[str, ...] = ()
+    """Those of them that also say what to install."""
+    python_version: tuple[str, ...] = ()
+    """Without `python`: the entries of the nearest .python-version."""
+    requires_python: tuple[str, ...] = ()
+    """Without `python`: the package's bounds, of which one must hold."""
 
     @property
     def has_wheel(self) -> bool:
@@ -101,10 +107,21 @@ def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Packa
             owned.append((relative(owner.folder, root), group))
 
     lock = ruling_lock(package.folder, root)
-    sources = {relative(source, root) for source in sources_of(workspace, package)} if wheel else ()
-    supplies = (
-        install or package.has_dependencies or extras or owned or lock or (package.folder / "poetry.lock").is_file()
+    named = {
+        line: name for line in listed for flag, name in [option(" ".join(line))] if flag == "-r" and is_pylock(name)
+    }
+    listed = [line for line in listed if line not in named]
+    own = (
+        []
+        if lock or named
+        else own_locks(package, [*groups, *(extras if package.extras else ())], (*TEST_NAMES, "dev"))
     )
+    found = [*(root / name for name in named.values()), *own] or ([] if lock else lock_above(package.folder, root))
+    says_what = groups or (extras and package.extras) or any(option(" ".join(line))[0] == "-r" for line in listed)
+    whole = found if named else [path for path in own if path.name not in ("poetry.lock", "pdm.lock") and not says_what]
+    sources = {relative(source, root) for source in sources_of(workspace, package)} if wheel else ()
+    supplies = install or package.has_dependencies or extras or owned or lock or (found and not named)
+    file = None if project.python else version_file(package.folder, root, lock)
     return Recipe(
         python=project.python,
         package=relative(package.folder, root) if supplies else None,
@@ -116,7 +133,16 @@ def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Packa
         lock=relative(lock, root) if lock else None,
         pins=tuple(sorted(project.pins)),
         wheel=tuple(sorted(sources)) if wheel else msgspec.UNSET,
+        pinned_by=tuple(relative(path, root) for path in found),
+        installed_whole=tuple(relative(path, root) for path in whole),
+        python_version=python_requests.versions(file),
+        requires_python=() if project.python else python_requests.required(package),
     )
+
+
+def version_file(package: Path, root: Path, lock: Path | None) -> Path | None:
+    """The .python-version that counts. A uv workspace may begin above Tiercel's."""
+    return python_requests.version_file(package, lock.parent if lock and root.is_relative_to(lock.parent) else root)
 
 
 def sources_of(workspace: Workspace, package: Package) -> list[Path]:

@@ -66,10 +66,31 @@ def remote(lines: Iterable[str]) -> list[str]:
     return [name for flag, name in map(option, lines) if flag in ("-r", "-c") and re.match("https?://", name)]
 
 
+def flattened(line: str, folder: Path, within: tuple[Path, ...] = ()) -> tuple[list[str], list[str]]:
+    """The requirements and the constraints in the file that the line names and in those below it, with their hashes."""
+    flag, name = option(line)
+    path = folder / os.path.expandvars(name)
+    if flag not in ("-r", "-c") or not path.is_file():
+        return [line] if within else [], []
+    required, constraints = [], []
+    for inner in entries(_text(path)) if path.resolve() not in within else ():
+        more = flattened(inner, path.parent, (*within, path.resolve()))
+        required += more[0]
+        constraints += more[1]
+    return (required, constraints) if flag == "-r" else ([], required + constraints)
+
+
+def without_hashes(line: str) -> str:
+    return _HASHES.sub("", line)
+
+
 def _lines(path: Path) -> Iterator[str]:
+    return filter(None, map(without_hashes, entries(_text(path))))
+
+
+def _text(path: Path) -> str:
     content = path.read_bytes()
-    text = content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16, which pip and uv read
-    return filter(None, (_HASHES.sub("", line) for line in entries(text)))
+    return content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16, which pip and uv read
 
 
 def entries(text: str) -> Iterator[str]:

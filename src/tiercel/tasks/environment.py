@@ -84,4 +84,7 @@ def _provide(run: Run, project: Runnable) -> Environment:
     if run.has_tasks_written:
         run.has_tasks_written = False
         run.virtualenvs.files_may_have_changed()
-    return run.virtualenvs.provide(project)
+    environment = run.virtualenvs.provide(project)
+    for note in run.virtualenvs.new_notes(environment):
+        run.note("warning", note)
+    return environment

@@ -38,6 +38,8 @@ class Client:
         self.search = search
         self.root = root
         self.python = ["--python", str(python)]
+        self.install = ["pip", "install", *self.python, "--no-require-hashes", "--verify-hashes"]
+        """Hashes are checked where there are any. The package under test can have none."""
         self.settings = settings.other_settings(root)
         self._variables = variables
         self._reports: list[Accesses] | None = None
@@ -64,20 +66,31 @@ class Client:
         config: dict[str, Any],
         variables: Mapping[str, str],
         feed: str = "",
+        *,
+        is_altered: bool = False,
     ) -> Completed:
-        """`config` has uv's other settings. Only a file can give uv an order whole; credentials stay out of that."""
+        """`config` has uv's other settings; `is_altered` if they are not those that it would find by itself.
+
+        Only a file can give uv an order whole. Credentials stay out of that.
+        """
         search = self.search
-        if not (search.known or search.insecure_hosts or search.settings or order != [DEFAULT]):
-            return self._run(arguments, variables, feed)
+        is_plain = not (is_altered or search.known or search.insecure_hosts or search.settings or order != [DEFAULT])
+        if is_plain and not uv.lacks_something(done := self._run(arguments, variables, feed)):
+            return done
         unasked = (index for index in search.known if index not in order)
-        entries = [self._entry(index) for index in order[:-1]]
-        entries += [self._entry(index) | {"default": True} for index in order[-1:] if index != DEFAULT]
-        entries += [self._entry(index) | {"explicit": True, "default": not order} for index in unasked]
+        entries = [self._entry(index, config) for index in order[:-1]]
+        entries += [self._entry(index, config) | {"default": True} for index in order[-1:] if index != DEFAULT]
+        entries += [self._entry(index, config) | {"explicit": True, "default": not order} for index in unasked]
         config = config | search.settings | {"index": entries, "no-index": not (order or search.routes)}
         config["allow-insecure-host"] = search.insecure_hosts
         own = dict.fromkeys(settings.VARIABLES, "") | settings.overriding(search.known) | self._credentials
-        with _temporary("uv.toml", config) as path:
-            return self._run([*arguments, f"--config-file={path}"], {**own, **variables}, feed)
+        # The uv that a project requires may be too old for a command of Tiercel's, which Tiercel's own then runs.
+        for each in (config, {key: value for key, value in config.items() if key != "required-version"}):
+            with _temporary("uv.toml", each) as path:
+                done = self._run([*arguments, f"--config-file={path}"], {**own, **variables}, feed)
+            if not uv.lacks_something(done):
+                break
+        return done
 
     def run_as_configured(self, arguments: Sequence[str], variables: Mapping[str, str]) -> Completed:
         """Leaves uv to its own settings."""
@@ -118,14 +131,24 @@ class Client:
         variables = _NO_SETTINGS | {"UV_INDEX_STRATEGY": "first-index"} | ({} if dated else {"UV_EXCLUDE_NEWER": ""})
         return self.run([*arguments, "--no-header", "--no-annotate"], [where], config, variables, requirement)
 
+    def replaced(self, of_project: settings.File | None = None) -> set[str]:
+        """The addresses that were the default index, by uv's files or by nature, and that are no longer asked."""
+        defaults = (
+            settings.from_file(file).default for file in (of_project, settings.user_file(), settings.system_file())
+        )
+        asked = (*self.search.order, *(route.index for route in self.search.routes))
+        former = {public_address(), *(index.address for index in defaults if index)}
+        return former - {index.address or public_address() for index in asked}
+
     def page(self, name: str, where: Index) -> str:
         """Where an index lists the files of a package."""
         folder = f"{(where.url or public_address()).rstrip('/')}/{name}/"
         return where.url if where.is_flat else f"{folder}index.html" if where.is_folder else folder
 
-    def _entry(self, index: Index) -> dict[str, Any]:
+    def _entry(self, index: Index, config: Mapping[str, Any] = {}) -> dict[str, Any]:
+        has_dates = os.environ.get("UV_EXCLUDE_NEWER") or "exclude-newer" in str([self.settings, config])
         is_undated = index.is_folder and index.address in self.search.unknown_to_uv  # uv would leave out all its files
-        own = ({"exclude-newer": False} if is_undated else {}) | index.settings
+        own = ({"exclude-newer": False} if is_undated and has_dates else {}) | index.settings
         return {"name": self._name(index), "url": index.url or public_address(), **own}
 
     def _name(self, index: Index) -> str:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct, structs
 
-Tool = Literal["pip", "uv", "Poetry", "PDM"]
+Tool = Literal["pip", "uv", "Poetry", "PDM", "Pipenv"]
 _SHORTEST_TOKEN = 8
 _LIKE_A_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.%+-]+")
 # A password may hold a slash that nobody escaped. A port may not.
@@ -95,7 +95,7 @@ class Declaration(Struct, frozen=True):
     no_index: bool = False
     """So are all others that this tool names."""
     is_aside: bool = False
-    """Whether it is from a requirements file that the environment may not install."""
+    """Whether it is from a Pipfile, or from a requirements file that the environment may not install."""
     insecure_hosts: tuple[str, ...] = ()
     settings: dict[str, Any] = {}
     """uv's own, on how indexes are asked."""

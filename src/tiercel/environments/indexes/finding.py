@@ -104,6 +104,10 @@ class Finder:
             declared, users = pdm.from_package(package, place)
             own.append(declared)
             stored.append(users)
+        if (folder / "Pipfile").is_file() and not (folder / "uv.lock").is_file():
+            from tiercel.environments.indexes import pipenv
+
+            own.append(pipenv.from_folder(folder, place))
         if "tox" in text_of(folder / "pyproject.toml") or any((folder / name).is_file() for name in _TOX_FILES):
             own += self._of_tox(folder, place)
         return _Folder(_not_empty([*own, *self._of_hatch(package, place)]), _not_empty(stored))

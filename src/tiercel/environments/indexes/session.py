@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from fnmatch import fnmatchcase
 from glob import has_magic
 from pathlib import Path
@@ -18,6 +19,8 @@ from tiercel.errors import TiercelError
 from tiercel.tree import relative
 
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
+_FAILURE = re.compile("error: |\N{MULTIPLICATION SIGN} ")
+"""The second is how an older uv begins."""
 _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
@@ -31,9 +34,17 @@ class Session:
         self._prefix = prefix
         self._local = local
         """The workspace's own packages, which no index is asked about."""
-        self._pip = ["pip", "install", *client.python]
+        self._pip = client.install
         self._mirrors = Mirrors(client, remembered)
         self._pinned: dict[str, list[Route]] = {}
+        self._unset: dict[str, str] = {}
+        """The variables by which the user has uv choose among versions, if those choices are not to count."""
+
+    def without_choices(self, *, dated: bool) -> Session:
+        """A session in which the user's constraints and overrides do not count, nor `exclude-newer` unless `dated`."""
+        other = copy(self)
+        other._unset = dict.fromkeys(("UV_CONSTRAINT", "UV_OVERRIDE", *(() if dated else ["UV_EXCLUDE_NEWER"])), "")
+        return other
 
     def run(
         self,
@@ -45,8 +56,13 @@ class Session:
         """`home` is the folder whose other settings for uv apply, if not the workspace's."""
         order = order or self._search.order
         config = settings.other_settings(home) if home else self._client.settings
+        if is_altered := bool(self._unset):
+            config, variables = (
+                without_choices(config, dated="UV_EXCLUDE_NEWER" not in self._unset),
+                {**self._unset, **variables},
+            )
         while True:
-            done = self._client.run(arguments, order, self._mirrors.added_to(config), variables)
+            done = self._client.run(arguments, order, self._mirrors.added_to(config), variables, is_altered=is_altered)
             if not self._mirrors.learn(done.stderr, order, {*self._pinned, *self._local}):
                 return done
 
@@ -56,18 +72,18 @@ class Session:
         uv pins only what it is asked for directly. So a routed package is first constrained to a file that is not
         there. If anything needs it, uv fails before it asks any index for it, and is then asked for it directly.
         """
-        routes = self._routes()
+        routes, trial = self._routes(), [*arguments, *({"--dry-run"} - {*arguments})]
         names = [route.pattern for route in routes if not has_magic(route.pattern)]
         if ahead := [route.index for route in routes if has_magic(route.pattern)]:
             # A dry run shows which names the patterns stand for.
             order = list({index.address: index for index in (*ahead, *self._search.order)}.values())
-            dry = self.run([*self._pip, "--dry-run", *arguments], order=order)
+            dry = self.run([*self._pip, *trial], order=order)
             if dry.returncode:
                 return dry
             names += _PLANNED.findall(dry.stderr)
         waiting = _matching(routes, names)
         if self._mirrors.are_possible:
-            self._solve([*arguments, "--dry-run", "--verbose"], waiting)
+            self._solve([*trial, "--verbose"], waiting)
         return self._solve(arguments, waiting)
 
     def install_exactly(self, lines: Sequence[str], home: Path) -> Completed:
@@ -75,17 +91,14 @@ class Session:
         path = self._prefix / "locked.txt"
         path.write_text("\n".join(lines), encoding="utf-8")
         arguments = [*self._pip, "--no-deps", f"--requirements={relative(path, self._root)}"]
-        config = self._mirrors.added_to(without_choices(settings.other_settings(home)))
-        variables = dict.fromkeys(("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_REQUIRE_HASHES"), "")
-        if all("--hash" in line for line in lines):
-            variables["UV_INDEX_STRATEGY"] = "unsafe-first-match"
-        return self._client.run(arguments, self._search.order, config, variables)
+        variables = {"UV_INDEX_STRATEGY": "unsafe-first-match"} if all("--hash" in line for line in lines) else {}
+        return self.without_choices(dated=False).run(arguments, variables, home)
 
     def _solve(self, arguments: Sequence[str], waiting: dict[str, list[Route]]) -> Completed:
         while True:
             with self._client.pinning(self._pinned) as pinned:
                 done = self.run([*self._pip, *arguments, *pinned, *self._blocking(waiting)])
-            errors = done.stderr.partition("error: ")[2] if done.returncode else ""
+            errors = _FAILURE.split(done.stderr, maxsplit=1)[-1] if done.returncode else ""
             if not (needed := [name for name in waiting if _absent_file(name) in errors]):
                 return done
             self._pinned |= {name: waiting.pop(name) for name in needed}
@@ -102,7 +115,8 @@ class Session:
             return []
         path = self._prefix / "routed.txt"
         path.write_text("\n".join(lines), encoding="utf-8")
-        return uv.file_option("--constraints", relative(path, self._root), "UV_CONSTRAINT")
+        own = uv.file_option("--constraints", relative(path, self._root), "UV_CONSTRAINT")
+        return own[:1] if self._unset else own
 
     def check(self) -> None:
         """Refuses where uv would pass over an index that it cannot ask."""

@@ -500,6 +500,17 @@ def test_uvs_other_settings_hold_beside_another_tools_index(machine):
     assert (found["six"], found["idna"]) == ("company 1", "company 1")
 
 
+def test_a_tool_that_is_too_old_is_replaced_from_the_files_own_index_whose_password_stays_there(machine):
+    machine.company.add("pytest", "5.0")
+    with machine.company.served("me:s3cret-word") as (host, _):
+        machine.write({"requirements/test.txt": f"--index-url http://me:s3cret-word@{host}\npytest==5.0\nsix"})
+        init = machine.workspace.tiercel("init")
+        table = machine.workspace.read("pyproject.toml")
+
+        assert machine.provide()["pytest"] == "company 9"
+        assert "s3cret" not in table + init.text and b"s3cret" not in machine.stored()
+
+
 def test_the_manuals_example_settles_a_disagreement(machine):
     (table,) = blocks("docs/indexes.md", "toml")
     machine.write({"pyproject.toml": table.replace("https://packages.example.com/simple", "COMPANY")})

@@ -11,7 +11,7 @@ from tiercel.agent import log
 from tiercel.config.lock_files import Locked, read_lock
 from tiercel.environments import requirements
 from tiercel.environments.indexes import uv as settings
-from tiercel.environments.indexes.client import Client, Completed, public_address
+from tiercel.environments.indexes.client import Client, Completed
 from tiercel.environments.indexes.declared import DEFAULT, Index, parse_index
 from tiercel.environments.indexes.session import Session
 from tiercel.environments.inputs import from_index
@@ -29,7 +29,7 @@ class UvLock:
     ) -> None:
         self._path, self._prefix, self._client, self._indexes, self._check = path, prefix, client, indexes, check
         self._shown = relative(path, client.root)
-        self._packages = [locked for locked in read_lock(path).packages if locked.registry]
+        self._packages = read_lock(path).packages
         self._variables = {"UV_PROJECT_ENVIRONMENT": str(prefix)}
         self._replaced = self._find_replaced()
 
@@ -59,11 +59,8 @@ class UvLock:
         if search.public == DEFAULT and not is_overridden:
             return []
         own = settings.nearest_file(self._path.parent) if is_overridden else None
-        defaults = (settings.from_file(file).default for file in (own, settings.user_file(), settings.system_file()))
-        former = {public_address(), *(index.address for index in defaults if index)}
-        asked = {index.address for index in (*search.order, *(route.index for route in search.routes))}
         locked = {self._index(locked).address: self._index(locked) for locked in self._packages}
-        return [locked[address] for address in sorted(locked.keys() & former - asked)]
+        return [locked[address] for address in sorted(locked.keys() & self._client.replaced(own))]
 
     def _index(self, locked: Locked) -> Index:
         return parse_index(locked.registry, self._path.parent)

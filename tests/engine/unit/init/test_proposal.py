@@ -173,7 +173,7 @@ def test_poetrys_groups_become_requirements(empty):
         "c>=1.2.3,<1.3",
         "d==1.2.*",
         "e>=1.2,<2",
-        "f>=2,<3",
+        "f>=1,<3",
         'g[x] ; (python_version >= "3.11" and python_version < "4") and sys_platform == "linux"',
         'h==1.0 ; (python_full_version < "3.9.2")',
         "h~=2.1 ; (os_name == 'nt')",

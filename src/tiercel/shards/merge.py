@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -131,9 +132,12 @@ class MergeInput:
         """Refuses another version of Python than the one that ran the tests, since it counts statements differently."""
         for run in self.runs:
             for id in (id for id, evidence in run.evidence.items() if evidence.data and id in pythons):
-                usual = run.manifest.options.env == "current" or not self._workspace.projects[id].env.python
+                ours = python_version(pythons[id])
+                # A .python-version or a requires-python may have chosen another Python than Tiercel's.
+                is_tiercels = not self._workspace.projects[id].env.python and ours == "{}.{}".format(*sys.version_info)
+                usual = run.manifest.options.env == "current" or is_tiercels
                 theirs = run.seal.pythons.get(id) if run.seal else usual and run.manifest.python
-                if theirs and theirs != (ours := python_version(pythons[id])):
+                if theirs and theirs != ours:
                     raise TiercelError(
                         f"{sentence(run)} ran {id} on Python {theirs}, and here it has Python {ours}, which counts "
                         f"statements differently. Merge on Python {theirs}, or set env.python in the table."

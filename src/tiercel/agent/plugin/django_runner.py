@@ -37,6 +37,7 @@ class _TestEnvironment:
         runner.setup_test_environment()
         session.config.add_cleanup(runner.teardown_test_environment)
 
+    @staticmethod
     @pytest.fixture(autouse=True, scope="session")
-    def django_test_environment(self) -> None:
+    def django_test_environment() -> None:
         """Replaces pytest-django's, since Django refuses to set the environment up twice."""

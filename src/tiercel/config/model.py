@@ -136,6 +136,8 @@ class Project(Struct, frozen=True):
     cwd: Path | None = None
     runner: Literal["pytest", "unittest", "django"] = "pytest"
     """Whose rules say what a test is."""
+    runner_script: Path | None = None
+    """What prepares and starts Django's runner, such as manage.py."""
     markers: str | None = None
     parallel: bool = False
     isolation: Literal["file", "project"] = "project"

@@ -21,7 +21,7 @@ _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
 _PYTEST_ONLY = (
     "paths", "cwd", "runner", "markers", "parallel", "isolation", "together", "split", "start_first", "max_groups",
-    "pytest_args", "network", "sweep",
+    "runner_script", "pytest_args", "network", "sweep",
 )  # fmt: skip
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
 
@@ -96,6 +96,7 @@ def _project(
         env=overlay(absence, domain.env, section.env, f"{key}.env"),
         cwd=None if section.cwd is None else paths.folder(root, section.cwd, f"{key}.cwd", absence.generated),
         runner=section.runner or "pytest",
+        runner_script=_runner_script(absence, section, f"{key}.runner-script"),
         markers=section.markers,
         parallel=parallel,
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),
@@ -117,6 +118,14 @@ def _project(
         loopback=section.network == "loopback",
         sweep=section.sweep,
     )
+
+
+def _runner_script(absence: Absence, section: schema.Project, key: str) -> Path | None:
+    if section.runner_script is None:
+        return None
+    if section.runner != "django":
+        raise ConfigError(key, 'applies only with runner = "django".')
+    return paths.existing(absence.root, section.runner_script, key, absence.generated)
 
 
 def _name(root: Path, text: str, key: str) -> str:

@@ -78,6 +78,7 @@ class Project(Section, frozen=True):
     paths: Annotated[Strings, Meta(min_length=1)] | None = None
     cwd: str | None = None
     runner: Literal["pytest", "unittest", "django"] | None = None
+    runner_script: str | None = None
     markers: str | None = None
     parallel: bool | None = None
     isolation: Literal["file", "project"] | None = None

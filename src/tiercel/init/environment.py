@@ -82,7 +82,8 @@ class Environment:
         return [*command.pythonpath, *(command.folder / text for text in given if text and UNKNOWN not in text)]
 
     def _pythonpath(self, *, is_installed: bool) -> Iterator[str]:
-        sources = () if is_installed else find_sources(self._package)
+        found = () if is_installed else find_sources(self._package)
+        sources = [source for source in found if not any(source.glob("*/pyproject.toml"))]  # a folder of members
         for folder in (*self._given_path(), *(source if source.name == "src" else source.parent for source in sources)):
             if os.path.isdir(folder) and within(os.path.realpath(folder), [self._root]):
                 yield relative(folder, self._root)

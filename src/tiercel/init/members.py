@@ -8,11 +8,13 @@ from pathlib import Path
 
 from msgspec import structs
 
+from tiercel.agent import log
 from tiercel.config.model import reachable
 from tiercel.config.packages import Package, canonical, find_sources, read_package, workspace_globs
 from tiercel.config.paths import tests_folder
 from tiercel.config.pins import name_of
 from tiercel.config.reading import lines, section, subtables, text_of
+from tiercel.errors import TiercelError
 from tiercel.init.settings import setup_arguments
 from tiercel.tree import walk, within
 
@@ -45,8 +47,10 @@ def is_package(folder: Path) -> bool:
     """Whether it has a manifest of its own, be it for a library or for an application."""
     if (folder / "__init__.py").exists():
         return False
-    package = read_package(folder)
-    return bool(package.buildable or package.name or section(package.declared, "tool", "poetry"))
+    with log.suppress(TiercelError):  # a template's manifest is no TOML yet
+        package = read_package(folder)
+        return bool(package.buildable or package.name or section(package.declared, "tool", "poetry"))
+    return False
 
 
 def _packages_below(root: Path) -> Iterator[Path]:

@@ -30,6 +30,7 @@ def for_project(workspace: Workspace, options: Options, project: Project, target
     paths, arguments = _paths(project, targets), _options(options, project)
     if project.runner == "django":
         arguments += _AS_DJANGO
+        arguments += [f"--tiercel-runner-script={project.runner_script}"] if project.runner_script else []
     if not options.capture:
         arguments.append("--capture=no")
     addopts = "" if options.release else os.environ.get("PYTEST_ADDOPTS", "")

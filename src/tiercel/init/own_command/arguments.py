@@ -28,7 +28,11 @@ _TAKES_VALUE = re.compile(
     r"-[kmpoWc]|--(ignore|ignore-glob|deselect|rootdir|confcutdir|config-file|override-ini|cov|cov-config"
     r"|cov-fail-under|doctest-glob|import-mode|ds|dc)"
 )
+_LABEL = r"""["']([\w.]+)["']"""
 _RUNS_NOTHING = ("--collect-only", "--co", "--version", "--help", "-h", "--fixtures", "--markers")
+_OF_OUTPUT = re.compile(
+    r"-[bcfq]|-v\d?|--(verbos\w+|quiet|buffer|failfast|no-?input|parallel|timing|[\w-]*color|keepdb)"
+)
 _OF_UNITTEST_WITH_VALUE = re.compile(
     r"-[vkpst]|--(verbosity|settings|pythonpath|testrunner|pattern|start-directory|top-level-directory|tag"
     r"|exclude-tag|configuration|durations)"
@@ -102,24 +106,35 @@ def read_unittest(command: OwnCommand, words: Sequence[str]) -> bool:
             command.pythonpath.append(Path(os.path.normpath(command.folder / value)))
         elif name in tags:
             tags[name].append(value)
-        elif name == "--testrunner":
-            command.dropped.append(f"the test runner {value}")
+        elif not _OF_OUTPUT.fullmatch(name):
+            command.dropped.append(f"the option {name}")
     # pytest-django turns tags into markers.
     clauses = [f"({' or '.join(tags['--tag'])})"] if tags["--tag"] else []
     if clauses := [*clauses, *(f"not {tag}" for tag in tags["--exclude-tag"])]:
         command.arguments += ["-m", " and ".join(clauses)]
+    if command.runner == "django":
+        _add_settings(command)
     return _add_paths(command, labels, modules=True)
 
 
-def django_settings(script: Path) -> str | None:
-    """The settings module that a script such as manage.py names. Of several, the one that is named for tests."""
-    pattern = r"""DJANGO_SETTINGS_MODULE["']\s*(?:,|\]\s*=)\s*["']([\w.]+)["']"""
-    named: list[str] = re.findall(pattern, text_of(script))
-    return min(named, key=lambda name: "test" not in name, default=None)
+def labels_in(script: str) -> list[str]:
+    """The labels that a script's text gives to Django's runner."""
+    return [label for listed in re.findall(r"run_tests\(\s*[\[(](.*)", script) for label in re.findall(_LABEL, listed)]
+
+
+def _add_settings(command: OwnCommand) -> None:
+    """Where neither the command nor its script names any, the settings are those for tests, or the only ones."""
+    script = text_of(command.script) if command.script else ""
+    if "DJANGO_SETTINGS_MODULE" in {*command.variables, *re.findall(r"\w+", script)} or "configure(" in script:
+        return
+    patterns = ("*/settings/test*.py", "*/test_settings.py", "*/settings_test*.py", "*/settings.py")
+    if path := next((path for pattern in patterns for path in sorted(command.folder.glob(pattern))), None):
+        command.variables["DJANGO_SETTINGS_MODULE"] = ".".join(path.relative_to(command.folder).with_suffix("").parts)
 
 
 def _add_paths(command: OwnCommand, targets: list[str], *, modules: bool) -> bool:
-    found = [_places(command.folder, target, command.pythonpath, modules=modules) for target in targets]
+    homes = [*command.pythonpath, *([command.script.parent] if command.script else ())]
+    found = [_places(command.folder, target, homes, modules=modules) for target in targets]
     command.paths = [path for places in found for path in places]
     return bool(command.paths) or not targets
 

@@ -20,10 +20,9 @@ from tiercel.tree import relative
 _NAMES = ("test", "tests", "pytest", "unit", "test-unit", "unit-test", "unittest", "unit-tests", "cov", "coverage")
 _SCRIPTS = ("scripts/test", "scripts/test.sh", "script/test", "bin/test", "test.sh", "run_tests.sh", "runtests.sh")
 _SAMPLE = re.compile("example|demo|sandbox|doc")
-_SPECIAL = re.compile(
-    r"(?<![a-z])(bench\w*|codspeed|oldest|lowest|min|minimum|minimal|mindeps|main|master|dev|nightly|pre|stress|random"
-    r"|docs?|examples?|lint|typing|mypy|warnings|release|publish|e2e)(?![a-z])"
-)
+_SPECIAL = re.compile(r"bench\w*|codspeed|oldest|low|lowest|min|minimum|minimal|mindeps|nightly|stress|random|e2e")
+_SPECIAL_ENVIRONMENT = re.compile(r"main|master|dev|devel|pre|docs?|examples?|lint|typing|mypy|warnings")
+"""A job of such a name may well run the tests too."""
 
 
 class Commands:
@@ -83,7 +82,10 @@ class Commands:
 
         def ranked(commands: list[OwnCommand]) -> list[OwnCommand]:
             merged = [command for command in _merged(commands) if reach(command)]
-            return sorted(merged, key=lambda it: (_is_special(it), _downloads(it), -len(reach(it)), it.has_services))
+            return sorted(
+                merged,
+                key=lambda it: (_is_special(it), _downloads(it), it.is_general, -len(reach(it)), it.has_services),
+            )
 
         for commands in map(ranked, self._of_environments):
             chosen: list[OwnCommand] = []
@@ -97,7 +99,8 @@ class Commands:
         of_ci = [command for command in _merged(self._of_ci) if len(reach(command)) * 2 > len(files)]
         usable = ranked([*of_ci, *self._of_scripts]) or ([] if uses_pytest else ranked(self._implied))
         usable = [command for command in usable if command.runner != "unittest" or not uses_pytest]
-        return [command for command in usable if not _is_special(command)][:1]
+        usable = [command for command in usable if not _is_special(command)]
+        return sorted(usable, key=lambda command: uses_pytest and command.runner != "pytest")[:1]
 
     @property
     def of_tox(self) -> list[OwnCommand]:
@@ -126,4 +129,6 @@ def _is_special(command: OwnCommand) -> bool:
     """Also one that picks tests by a marker or a name, rather than leaving some out."""
     filters = (value for option, value in pairwise(command.arguments) if option in ("-m", "-k"))
     picks = any(not re.match(r"[( ]*not\b|unit\b|$", value) for value in filters)
-    return command.is_special or picks or bool(_SPECIAL.search(command.origin.partition(" in ")[0]))
+    name = re.findall(r"[a-z0-9]+", command.origin.partition(" in ")[0].lower())
+    patterns = (_SPECIAL, _SPECIAL_ENVIRONMENT) if name[:1] in (["tox"], ["nox"]) else (_SPECIAL,)
+    return command.is_special or picks or any(pattern.fullmatch(word) for pattern in patterns for word in name)

@@ -43,6 +43,8 @@ class OwnCommand(Struct, kw_only=True):
     folder: Path
     """Its working folder."""
     runner: Runner = "pytest"
+    script: Path | None = None
+    """What starts Django's runner."""
     paths: list[Path] = []
     """With none, the runner chooses."""
     ignored: list[Path] = []
@@ -55,6 +57,8 @@ class OwnCommand(Struct, kw_only=True):
     """The versions of Python that it is run on."""
     area: str = ""
     """Set where plain `tox` runs it beside others: the part of its name that is no version of Python."""
+    is_general: bool = False
+    """Whether it is a tox environment for no particular Python, as those that only measure or check are."""
     is_special: bool = False
     """Whether it seems to be for a special occasion, such as a benchmark or the oldest dependencies."""
     has_services: bool = False

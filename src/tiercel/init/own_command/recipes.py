@@ -36,28 +36,31 @@ def of_make(folder: Path, given: dict[str, str]) -> dict[str, Recipe]:
     text = next(filter(None, (text_of(folder / name) for name in ("GNUmakefile", "makefile", "Makefile"))), "")
     values, exported = {"MAKE": "make", "CURDIR": str(folder), "PWD": str(folder)}, []
     found: dict[str, Recipe] = {}
-    current = Recipe()
+    of_targets: dict[str, dict[str, str]] = {}
+    current: list[Recipe] = []
     for line in re.sub(r"\\\n\s*", " ", text).splitlines():
         if line.startswith("\t"):
-            current.steps.append(line.strip().lstrip("@+-"))
+            for recipe in current:
+                recipe.steps.append(line.strip().lstrip("@+-"))
         elif assigned := _MAKE_VARIABLE.fullmatch(line.partition("#")[0].strip()):
             export, name, operator, value = assigned.groups()
             exported += [name] if export else []
             if operator != "?=" or name not in values:
                 values[name] = f"{values.get(name, '')} {value}".strip() if operator == "+=" else value
         elif rule := _MAKE_RULE.fullmatch(line):
+            current = [found.setdefault(name, Recipe()) for name in rule[1].split()]
             for name in rule[1].split():
-                current = found.setdefault(name, Recipe())
                 if own := _MAKE_VARIABLE.fullmatch(rule[2].strip()):
-                    current.variables |= {own[2]: own[4]} if own[1] else {}
+                    of_targets.setdefault(name, {})[own[2]] = own[4]
+                    found[name].variables |= {own[2]: own[4]} if own[1] else {}
                 else:
-                    current.before += rule[2].split()
+                    found[name].before += rule[2].split()
 
-    def expanded(text: str) -> str:
+    def expanded(text: str, known: dict[str, str]) -> str:
         def value(found: re.Match[str]) -> str:
             if found[1] == "shell pwd":
                 return str(folder)
-            return UNKNOWN if " " in found[1] else (values | given).get(found[1], "").replace("$$", "\0")
+            return UNKNOWN if " " in found[1] else known.get(found[1], "").replace("$$", "\0")
 
         text = text.replace("$$", "\0")
         for _ in range(10):  # a value may refer to others, or to itself
@@ -65,9 +68,10 @@ def of_make(folder: Path, given: dict[str, str]) -> dict[str, Recipe]:
         return text.replace("\0", "$")
 
     shared = {name: values[name] for name in exported}
-    for recipe in found.values():
-        recipe.steps = list(map(expanded, recipe.steps))
-        recipe.variables = {name: expanded(value) for name, value in (shared | recipe.variables).items()}
+    for target, recipe in found.items():
+        known = values | of_targets.get(target, {}) | given
+        recipe.steps = [expanded(step, known) for step in recipe.steps]
+        recipe.variables = {name: expanded(value, known) for name, value in (shared | recipe.variables).items()}
     return found
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -33,7 +33,16 @@ _PREFIXES = ("if", "then", "elif", "do", "!", "{", "exec", "time", "env", "comma
 _OF_COVERAGE = {
     "--source": "--cov", "--rcfile": "--cov-config", "--fail-under": "--cov-fail-under", "--branch": "--cov-branch",
 }  # fmt: skip
-_OF_COVERAGE_WITH_VALUE = (*list(_OF_COVERAGE)[:3], "--omit", "--include", "--context", "--data-file", "--concurrency")
+_OF_COVERAGE_WITH_VALUE = (
+    *list(_OF_COVERAGE)[:3],
+    "--omit",
+    "--include",
+    "--context",
+    "--data-file",
+    "--debug",
+    "--concurrency",
+)
+_STARTS_DJANGO = re.compile(r"""(?s)get_runner|DiscoverRunner|\A(?=.*(_command_line|call_command)).*["']test["']""")
 _DJANGO_PROGRAMS = ("django", "django-admin", "django-admin.py", "django-cadmin")
 
 
@@ -79,9 +88,23 @@ class Shell:
             known = {"PWD": str(self.folder)} | self.variables | self._locals
             return known.get(found[1] or found[3]) or found[2] or _UNSET
 
+        line = _EXPANSION.sub(value, line)
         for _ in range(line.count("$(") + line.count("`")):
-            line = _SUBSTITUTION.sub(lambda found: "$PWD" if (found[1] or found[2]) == "pwd" else UNKNOWN, line)
-        return _EXPANSION.sub(value, line)
+            line = _SUBSTITUTION.sub(lambda found: self._output(found[1] or found[2]), line)
+        return line
+
+    def _output(self, command: str) -> str:
+        """Of the commands by which a script finds its way in the checkout."""
+        match [word for word in words_of(command) if word not in ("--", "-f", "-P")]:
+            case ["pwd"]:
+                return str(self.folder)
+            case ["git", "rev-parse", "--show-toplevel"]:
+                return str(self._root)
+            case ["dirname", path]:
+                return os.path.dirname(path)
+            case ["realpath" | "readlink", path] | ["cd", path, *_, "pwd"]:
+                return os.path.normpath(self.folder / path)
+        return UNKNOWN
 
     def run(self, words: Sequence[str]) -> None:
         """Follows one simple command, which may begin with assignments."""
@@ -116,7 +139,7 @@ class Shell:
         if not name and words:  # a prefix that is computed, such as the runner of a virtualenv
             self.run(words)
         elif name in ("pytest", "py.test"):
-            self._tests("pytest", words, arguments.read_pytest)
+            self._tests("pytest", words)
         elif _PYTHON.fullmatch(name):
             self._python(words)
         elif name == "coverage":
@@ -124,7 +147,7 @@ class Shell:
         elif name in _DJANGO_PROGRAMS or name.endswith(".py"):
             self._python_script(program, words)
         elif name == "unittest":
-            self._tests("unittest", words, arguments.read_unittest)
+            self._tests("unittest", words)
         elif re.fullmatch(r"pip[\d.]*", name) and "install" in words:
             installers.pip_install(self.installed, self.folder, Options(words[words.index("install") + 1 :]))
         elif name in ("uv", "poetry", "pdm", "hatch", "pipenv"):
@@ -142,8 +165,13 @@ class Shell:
             self._shell_script(self.folder / program, words)
 
     def _shell_script(self, path: Path, words: list[str]) -> None:
-        if within(os.path.realpath(path), [self._root]) and os.path.isfile(path) and path not in self._open:
+        if (
+            within(path := Path(os.path.realpath(path)), [self._root])
+            and os.path.isfile(path)
+            and path not in self._open
+        ):
             self._open.append(path)
+            self._locals["0"] = self._locals["BASH_SOURCE"] = str(path)
             self.script(text_of(path), words)
             self._open.pop()
 
@@ -158,7 +186,8 @@ class Shell:
                     self.variables[variable] = "1"
         if len(words) > 1 and re.fullmatch(r"-\w*m", words[0]):
             self._pythonpath += [] if re.search("[IP]", words[0]) else [self.folder]
-            self._program(words[1], words[2:])
+            own = f"{words[1].replace('.', '/')}.py"
+            self._program(own if os.path.isfile(self.folder / own) else words[1], words[2:])
             self._pythonpath = []
         elif words and words[0] != "-c":
             self._python_script(words[0], words[1:])
@@ -166,31 +195,31 @@ class Shell:
     def _python_script(self, program: str, words: list[str]) -> None:
         """manage.py, or a script such as runtests.py that starts a runner itself."""
         script = Path(os.path.normpath(self.folder / program))
-        text = text_of(script)
-        settings = arguments.django_settings(script)
-        is_runner = re.search(r"""get_runner|DiscoverRunner|["']test["']""", text) and script.name != "manage.py"
-        if text:
+        text = text_of(script) if within(os.path.realpath(script), [self._root]) else ""
+        if script.name in (*_DJANGO_PROGRAMS, "manage.py"):
+            if words[:1] == ["test"]:
+                self._tests("django", words[1:], script if text else None)
+        elif "pytest.main(" in text:
             self._pythonpath.append(script.parent)
-        if "pytest.main(" in text:
-            self._tests("pytest", words, arguments.read_pytest)
-        elif (settings or script.name in (*_DJANGO_PROGRAMS, "manage.py")) and (is_runner or words[:1] == ["test"]):
-            self.variables = ({"DJANGO_SETTINGS_MODULE": settings} if settings else {}) | self.variables
-            self._tests("django", words[1:] if words[:1] == ["test"] else words, arguments.read_unittest)
-        elif re.search(r"unittest\.main\(", text):
-            self._tests("unittest", [program], arguments.read_unittest)
+            self._tests("pytest", words)
+        elif "django" in text and _STARTS_DJANGO.search(text):
+            self._tests("django", [*words, *arguments.labels_in(text)], script)
+        elif "unittest.main(" in text:
+            self._pythonpath.append(script.parent)
+            self._tests("unittest", [program])
         self._pythonpath = []
 
     def _coverage_py(self, words: list[str]) -> None:
         """Its threshold and the files that this is for become pytest-cov's options."""
         action, *waiting = words or [""]
         found = []
-        while waiting and waiting[0].startswith("-") and (waiting[0] != "-m" or action != "run"):
+        while waiting and waiting[0].startswith("-") and (waiting[0] not in ("-m", "--module") or action != "run"):
             name, equals, value = waiting.pop(0).partition("=")
             value = waiting.pop(0) if waiting and not equals and name in _OF_COVERAGE_WITH_VALUE else value
             found += [(_OF_COVERAGE[name], part) for part in value.split(",") if name in _OF_COVERAGE]
         if action == "run":
             self._coverage = found
-            self._python(waiting)
+            self._python(["-m", *waiting[1:]] if waiting[:1] == ["--module"] else waiting)
             self._coverage = []
         elif action == "report" and self.commands:
             for name, value in found:
@@ -268,8 +297,10 @@ class Shell:
         self._open.pop()
         return True
 
-    def _tests(self, runner: Runner, words: list[str], read: Callable[[OwnCommand, Sequence[str]], bool]) -> None:
-        shown = " ".join(["manage.py test" if runner == "django" else runner, *words])
+    def _tests(self, runner: Runner, words: list[str], script: Path | None = None) -> None:
+        name = script.name if script else "django-admin"
+        program = runner if runner != "django" else f"{name} test" if name in ("manage.py", "django-admin") else name
+        shown = " ".join([program, *words])
         command = OwnCommand(
             origin=self._origin,
             shown=shown.replace(f"{self.folder}/", "")
@@ -277,6 +308,7 @@ class Shell:
             .replace(UNKNOWN, "..."),
             folder=self.folder,
             runner=runner,
+            script=script,
             variables={name: value.replace(_UNSET, UNKNOWN) for name, value in self.variables.items()},
             pythonpath=self._pythonpath.copy(),
             installed=deepcopy(self.installed),
@@ -286,6 +318,7 @@ class Shell:
             arguments.add_option(command, name, value)
         addopts = command.variables.pop("PYTEST_ADDOPTS", "") if runner == "pytest" else ""
         given = [word for word in (*words_of(addopts), *words) if word != UNKNOWN]
+        read = arguments.read_pytest if runner == "pytest" else arguments.read_unittest
         if read(command, given) and all(within(path, [self._root]) for path in command.paths):
             self.commands.append(command)
 

@@ -48,9 +48,10 @@ def commands(folder: Path, shell_for: Callable[[str], Shell]) -> Iterator[OwnCom
         for command in _of_environment(config, name, folder, shell_for):
             command.area = rest if name in listed else ""
             command.pythons = pythons
+            command.is_general = not minor
             yield command
-        if any(map(_DATABASE.fullmatch, name.split("-"))) and "sqlite" in str(config.base):
-            on_sqlite = "-".join("sqlite" if _DATABASE.fullmatch(factor) else factor for factor in name.split("-"))
+        if any(map(_DATABASE.fullmatch, name.split("-"))) and (sqlite := re.search(r"sqlite3?\b", str(config.base))):
+            on_sqlite = "-".join(sqlite[0] if _DATABASE.fullmatch(factor) else factor for factor in name.split("-"))
             yield from _of_environment(config, on_sqlite, folder, shell_for)
 
 

@@ -177,7 +177,15 @@ def test_a_django_application_runs_as_under_manage_py(empty):
     run = empty.tiercel("test")
 
     assert sorted(run.outcomes.values()) == ["failure", "passed"] and "0 != 1" in run.text
-    assert "1 passed, 1 failed" in run.text
+
+    script = 'runner-script = "manage.py"'
+    table = empty.read("pyproject.toml").replace(script, 'env.set.DJANGO_SETTINGS_MODULE = "shop.settings"')
+    empty.write("pyproject.toml", table.replace("parallel = false", "parallel = true"))
+    assert empty.tiercel("test").outcomes == run.outcomes
+
+    empty.write("manage.py", "raise SystemExit(3)")
+    empty.write("pyproject.toml", table + script)
+    assert "exited (3) before it started Django's test runner" in empty.tiercel("test").text
 
 
 @pytest.mark.slow

@@ -74,6 +74,8 @@ def test_each_project_gets_the_options(empty, folder):
         {"tox.toml": "env_list = ['unit']\n[env.unit]\ncommands = [['pytest', 'tests/fast']]"},
         {"Makefile": "WHAT ?= tests/fast\ntest: lint\n\t@$(RUN) pytest \\\n\t  $(WHAT) 2>&1 | tee log\nlint:\n\truff"},
         {"Makefile": "test: a\na: test\n\t$(MAKE) b DIR=fast\nb:\n\tpytest tests/$(DIR)"},
+        {"Makefile": "DIR = slow\ntest: DIR = fast\ntest check:\n\tpytest tests/$(DIR)"},
+        {"scripts/test.sh": 'HERE="$(cd "$(dirname "$0")" && pwd)"\ncd $HERE\ncd ..\npytest "$HERE/../tests/fast"'},
         {"justfile": "where := 'tests'\ntest *args='fast':\n  pytest {{ where }}/{{args}}"},
         {"scripts/test": '#!/bin/sh\nif [ -d venv ]; then\n P="venv/bin/"\nfi\n${P}pytest "$@" tests/fast # ours'},
         {"pyproject.toml": PROJECT + "[tool.pdm.scripts]\nt = 'pytest {args:tests/fast}'\ntest.composite = ['t']"},
@@ -224,22 +226,36 @@ def test_a_package_that_tox_installs_by_its_deps_is_installed(empty):
     assert "install" not in init(empty, PACKAGE | {"tox.ini": tox, "a.txt": "pytest\n-e ."})["env"]
 
 
+APP = {"manage.py": MANAGE, "app/__init__.py": "", "app/tests.py": ""}
+
+
 @pytest.mark.parametrize(
     ("files", "settings", "keys"),
     [
-        ({"manage.py": MANAGE, "app/__init__.py": "", "app/tests.py": ""}, "site.settings", {"paths": ["."]}),
+        (APP, None, {"paths": ["."], "runner-script": "manage.py"}),
+        (APP | {"loose/test_it.py": ""}, None, {"paths": ["app"], "runner-script": "manage.py"}),
         (
-            {"src/manage.py": MANAGE, "src/app/__init__.py": "", "src/app/tests.py": ""},
-            "site.settings",
-            {"paths": ["src"], "cwd": "src"},
+            {f"src/{name}": text for name, text in APP.items()},
+            None,
+            {"paths": ["src"], "cwd": "src", "runner-script": "src/manage.py"},
         ),
         (
-            {"manage.py": MANAGE, "app/__init__.py": "", "app/tests.py": "", "loose/test_it.py": ""},
-            "site.settings",
-            {"paths": ["app"]},
+            APP | {"manage.py": "main()", "app/settings/test.py": "", "app/settings/__init__.py": ""},
+            "app.settings.test",
+            {"paths": ["."], "runner-script": "manage.py"},
         ),
         (
-            {"app/tests.py": "", "Makefile": "test:\n\tdjango-admin test app --settings=ci --exclude-tag slow -v 2"},
+            APP | {"Makefile": "test tests:\n\tcoverage run --debug config --module manage test app"},
+            None,
+            {"paths": ["app"], "runner-script": "manage.py"},
+        ),
+        (
+            APP | {"runtests.py": "import django\nsettings.configure()\nDiscoverRunner().run_tests(['app.tests'])"},
+            None,
+            {"paths": ["app/tests.py"], "runner-script": "runtests.py"},
+        ),
+        (
+            APP | {"Makefile": "test:\n\tdjango-admin test app --settings=ci --exclude-tag slow -v 2"},
             "ci",
             {"paths": ["app"], "pytest-args": ["-m", "not slow"]},
         ),
@@ -250,7 +266,7 @@ def test_a_django_project_needs_no_pytest_of_its_own(empty, files, settings, key
 
     assert project(table) == {"runner": "django", **keys}
     assert table["env"]["requirements"] == ["-r requirements.txt", "pytest-django"]
-    assert table["env"]["set"] == {"DJANGO_SETTINGS_MODULE": settings}
+    assert table["env"].get("set", {}).get("DJANGO_SETTINGS_MODULE") == settings
 
 
 def test_tox_at_the_top_runs_each_member_in_an_environment_of_its_own(empty):

@@ -92,7 +92,9 @@ class Tox:
             values = (home[spelt] for home in homes for spelt in (key, key.replace("_", "")) if spelt in home)
             value = next(values, "")
             if self._sections:
-                found[key] = list(self._entries(value, factors, frozenset()))
+                # A line that goes on in the next is joined to it only once conditions have been applied.
+                text = "\n".join([*self._entries(value, factors, frozenset()), ""])
+                found[key] = lines(text.replace("\\\n", ""))
             elif key.startswith("commands") and isinstance(value, list):
                 found[key] = [shlex.join(self._from_toml(command)) for command in self._spliced(value)]
             else:
@@ -107,7 +109,7 @@ class Tox:
         def referred(found: re.Match[str]) -> str:
             return self._sections.get(found[1], {}).get(found[2].lower(), found[0])
 
-        for line in lines(re.sub(r" *\\\n", lambda found: " " if found[0][0] == " " else "", value)):
+        for line in lines(value):
             if conditional := _CONDITION.fullmatch(line):
                 if not (conditional[2] and _applies(conditional[1], factors)):
                     continue

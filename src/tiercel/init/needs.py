@@ -22,6 +22,7 @@ from tiercel.environments.requirements import (
     TEST_NAMES,
     TEST_REQUIREMENTS,
     find_files,
+    included,
     option,
     with_included,
 )
@@ -125,10 +126,10 @@ class NeedsFinder:
             found |= Needs("the groups that `uv run` installs", tuple(default_groups(self._package)))
         if not found and self._folder != self._root:
             found = structs.replace(NeedsFinder(self._workspace, self._root)._declared(), extras=())
-        is_application = not self._package.buildable or (
-            not self._package.has_dependencies and not self._package.dynamic_dependencies
-        )
-        return self._files(("requirements.txt",)) | found if is_application else found
+        # A list that includes others is whole, and requirements.txt is then for production.
+        is_whole = any(len(included(line, self._root, ("-r",))) > 1 for line in found.requirements)
+        is_declared = self._dependencies or (self._package.buildable and self._package.dynamic_dependencies)
+        return found if is_whole or is_declared else self._files(("requirements.txt",)) | found
 
     def _candidates(self, from_tox: Needs) -> Iterator[Needs]:
         yield from self._named(TEST_NAMES)
@@ -171,7 +172,7 @@ class NeedsFinder:
     def _dependencies(self) -> list[str]:
         declared = self._package.declared
         listed = [*lines(section(declared, "project").get("dependencies")), *lines(self._setup.get("install_requires"))]
-        return [*listed, *section(declared, "tool", "poetry", "dependencies")]
+        return [*listed, *section(declared, "tool", "poetry", "dependencies").keys() - {"python"}]
 
     def _own_extras(self, listed: Iterable[str]) -> list[str]:
         """Those that lines such as `shop[yaml]` ask for."""
@@ -236,12 +237,12 @@ def _of_group(package: Package, name: str) -> list[str]:
     """The requirements in a group, and in those that it includes."""
     declared = {canonical(key): entries for key, entries in section(package.declared, "dependency-groups").items()}
 
-    def included(group: str) -> list[str]:
+    def inner(group: str) -> list[str]:
         return [
             canonical(entry.get("include-group", "")) for entry in declared.get(group, ()) if isinstance(entry, dict)
         ]
 
-    listed = [line for group in reachable([canonical(name)], included) for line in lines(declared.get(group))]
+    listed = [line for group in reachable([canonical(name)], inner) for line in lines(declared.get(group))]
     of_uv = lines(section(package.declared, "tool", "uv").get("dev-dependencies")) if name == "dev" else []
     return [*listed, *of_uv, *package.poetry_groups.get(canonical(name), ())]
 

@@ -55,7 +55,7 @@ class Survey:
         self._add_root()
         self._add_uses()
         self._add_exclusions()
-        self._share_variables()
+        self._share_env()
 
     def _packages_in(self, command: OwnCommand) -> Iterator[Path]:
         """The packages below its working folder whose tests a command names."""
@@ -267,11 +267,17 @@ class Survey:
                 if used in domains and used not in uses(name) and name not in reachable([used], uses):
                     domains[name].setdefault("uses", []).append(used)
 
-    def _share_variables(self) -> None:
-        """Those that every domain sets alike are written once, and a project repeats none of its domain's."""
+    def _share_env(self) -> None:
+        """Writes once a virtualenv that all domains share, or else the variables that they all set alike."""
         domains = self.config["domains"]
-        sets = [domain["env"].get("set", {}) for domain in domains.values() if "env" in domain]
-        if len(sets) > 1:
+        envs = [domain["env"] for domain in domains.values() if "env" in domain]
+        sets = [env.get("set", {}) for env in envs]
+        has_own = any("root" in domain and "env" in domain for domain in domains.values())
+        if len(envs) > 1 and not has_own and all(env == envs[0] for env in envs):
+            self.config["env"] = envs[0]
+            for domain in domains.values():
+                domain.pop("env", None)
+        elif len(sets) > 1:
             shared = {name: value for name, value in sets[0].items() if all(own.get(name) == value for own in sets)}
             self.config["env"]["set"] = shared
         top = self.config["env"].get("set", {})

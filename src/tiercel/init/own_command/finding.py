@@ -21,7 +21,7 @@ _NAMES = ("test", "tests", "pytest", "unit", "test-unit", "unit-test", "unittest
 _SCRIPTS = ("scripts/test", "scripts/test.sh", "script/test", "bin/test", "test.sh", "run_tests.sh", "runtests.sh")
 _SAMPLE = re.compile("example|demo|sandbox|doc")
 _SPECIAL = re.compile(r"bench\w*|codspeed|oldest|low|lowest|min|minimum|minimal|mindeps|nightly|stress|random|e2e")
-_SPECIAL_ENVIRONMENT = re.compile(r"main|master|dev|devel|pre|docs?|examples?|lint|typing|mypy|warnings")
+_SPECIAL_ENVIRONMENT = re.compile(r"main|master|dev|devel|pre|docs?|example\w*|lint|typing|mypy|warnings")
 """A job of such a name may well run the tests too."""
 
 

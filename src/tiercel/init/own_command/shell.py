@@ -43,6 +43,7 @@ _OF_COVERAGE_WITH_VALUE = (
     "--concurrency",
 )
 _STARTS_DJANGO = re.compile(r"""(?s)get_runner|DiscoverRunner|\A(?=.*(_command_line|call_command)).*["']test["']""")
+_ATTACHED = ("-mpytest", "-munittest", "-mcoverage", "-mdjango", "-mpip")
 _DJANGO_PROGRAMS = ("django", "django-admin", "django-admin.py", "django-cadmin")
 
 
@@ -176,6 +177,7 @@ class Shell:
             self._open.pop()
 
     def _python(self, words: list[str]) -> None:
+        words = [part for word in words for part in (["-m", word[2:]] if word in _ATTACHED else [word])]
         while words and words[0].startswith("-") and not words[0].endswith("m") and words[0] != "-c":
             option, *words = words
             if option[:2] in ("-W", "-X"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from tiercel.config import tox
 from tiercel.config.reading import words
+from tiercel.environments.requirements import option
 from tiercel.init.own_command import installers
 from tiercel.init.own_command.arguments import SITE_PACKAGES
 from tiercel.init.own_command.model import UNKNOWN, OwnCommand
@@ -17,6 +19,7 @@ from tiercel.init.own_command.shell import Shell
 _OTHER_PYTHON = re.compile(r"pypy[\d.]*|py2\.?\d*|py3\.?\d+t|3\.\d+t|graalpy.*|jython")
 _DATABASE = re.compile(r"postg.*|psycopg.*|pg|mysql.*|maria.*|oracle|mssql|redis|mongo.*|docker|selenium")
 _POSARGS = re.compile(r"\{posargs(?::((?:[^{}]|\{[^{}]*\})*))?\}|(?<!\S)\[\](?!\S)")
+_PLAIN = ("", "default", "test", "tests", "unit")
 _CURRENT = sys.version_info.minor
 
 
@@ -41,12 +44,14 @@ def commands(folder: Path, shell_for: Callable[[str], Shell]) -> Iterator[OwnCom
 
     nearest = {rest: min(names.items(), key=distance) for rest, names in versions.items()}
     pythons = tox.pythons(folder)
-    for rest in sorted(sorted(nearest, key=_by_version, reverse=True), key=lambda rest: distance(nearest[rest])):
+    for rest in sorted(
+        sorted(nearest, key=_by_version, reverse=True), key=lambda rest: (distance(nearest[rest]), rest not in _PLAIN)
+    ):
         minor, name = nearest[rest]
         if not rest and minor != _CURRENT:
             name = f"py3{_CURRENT}" if "pytest" in str(config.base) or name not in config.declared else name
         for command in _of_environment(config, name, folder, shell_for):
-            command.area = rest if name in listed else ""
+            command.area = rest if name in listed and minor in (0, _CURRENT) else ""
             command.pythons = pythons
             command.is_general = not minor
             yield command
@@ -100,6 +105,9 @@ def _of_environment(config: tox.Tox, name: str, folder: Path, shell_for: Callabl
     for line in (*settings["commands_pre"], *settings["commands"]):
         shell.run(words(filled(line, "").removeprefix("- ").removeprefix("-")))
     for command in shell.commands:
+        named = ((home, *option(line)) for home, line in installed.requirements)
+        files = (home / name for home, flag, name in named if flag == "-r" and "://" not in name)
+        command.is_special |= not all(map(os.path.exists, files))  # it cannot work
         command.pythonpath = [] if is_elsewhere else command.pythonpath
         command.dropped += (
             f"the variables in {filled(line)[5:].strip()}" for line in settings["set_env"] if "file" in line[:4]

@@ -76,6 +76,8 @@ def test_each_project_gets_the_options(empty, folder):
         {"Makefile": "test: a\na: test\n\t$(MAKE) b DIR=fast\nb:\n\tpytest tests/$(DIR)"},
         {"Makefile": "DIR = slow\ntest: DIR = fast\ntest check:\n\tpytest tests/$(DIR)"},
         {"scripts/test.sh": 'HERE="$(cd "$(dirname "$0")" && pwd)"\ncd $HERE\ncd ..\npytest "$HERE/../tests/fast"'},
+        {"tox.ini": f"{INI} python -mpytest \\\n  pypy: tests/slow \\\n  tests/fast"},
+        {"tox.ini": "[testenv]\ndeps = -r gone.txt\ncommands = pytest", "Makefile": "test:\n\tpytest tests/fast"},
         {"justfile": "where := 'tests'\ntest *args='fast':\n  pytest {{ where }}/{{args}}"},
         {"scripts/test": '#!/bin/sh\nif [ -d venv ]; then\n P="venv/bin/"\nfi\n${P}pytest "$@" tests/fast # ours'},
         {"pyproject.toml": PROJECT + "[tool.pdm.scripts]\nt = 'pytest {args:tests/fast}'\ntest.composite = ['t']"},

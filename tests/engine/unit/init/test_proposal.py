@@ -128,6 +128,15 @@ SETUP = "EXTRAS = dict(docs=[])\nEXTRAS['testing'] = ['mock']\nsetuptools.setup(
             {"requirements": ["-r test-requirements.txt"]},
         ),
         (
+            {
+                "tests/test_a.py": "",
+                "requirements.txt": "",
+                "requirements/dev.txt": "-r a.txt",
+                "requirements/a.txt": "",
+            },
+            {"requirements": ["-r requirements/dev.txt"]},
+        ),
+        (
             {"app/__init__.py": "", "tests/test_a.py": "", "requirements.txt": ""},
             {"requirements": ["-r requirements.txt"], "pythonpath": ["."]},
         ),

@@ -65,6 +65,8 @@ def _forget_secrets(seen: Seen) -> None:
                 seen.note("unseen", "it looks up a name that holds a secret")
         for path in [path for path in list(seen.written) if mask(path) != path]:
             seen.written[mask(path)] = seen.written.pop(path)
+        if seen.uses:
+            seen.uses.found = {mask(name): state for name, state in seen.uses.found.copy().items()}
 
 
 class Measurement:

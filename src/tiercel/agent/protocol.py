@@ -76,6 +76,8 @@ class _ObserverConfig(TypedDict):
     own: str
     """The run folder. What is read and written there is Tiercel's doing."""
     outputs: list[str]
+    uses: bool
+    """Whether to record each job's `Uses` too."""
 
 
 class ObserverConfig(_ObserverConfig, total=False):
@@ -167,6 +169,13 @@ class Trials(TypedDict):
     """Whether each fixture that has been tried passed."""
 
 
+class Part(TypedDict):
+    """Which part of a split file, from 0; and the tests at which the parts after the first begin."""
+
+    number: int
+    starts: list[str]
+
+
 class _Division(TypedDict, total=False):
     preload: list[Import]
     """Modules to import before forking."""
@@ -180,6 +189,7 @@ class _Division(TypedDict, total=False):
     """With `apart`, the files that are to share this job's fork. Without it, the one that pytest would end first."""
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
+    part: Part
 
 
 class RunTests(_Division):
@@ -344,6 +354,13 @@ class Collected(_Claim):
     """A message for each test that belongs to no project."""
 
 
+class Divided(TypedDict):
+    """A part has been chosen. The checksum is of the ids of all the file's tests, in order."""
+
+    event: Literal["divided"]
+    checksum: int
+
+
 class Start(TypedDict):
     event: Literal["start"]
     id: str
@@ -487,4 +504,4 @@ class Unreached(TypedDict):
 
 
 ProcessEvent = Process | Data | Unsaved | Unreached
-Event = Begin | Collected | Start | CaseEnd | JUnit | Refused | Crash | Trial | End | ProcessEvent
+Event = Begin | Collected | Divided | Start | CaseEnd | JUnit | Refused | Crash | Trial | End | ProcessEvent

@@ -227,7 +227,7 @@ class ProjectCache:
             for found in filter(None, passes.values()) if len(passes) > 1 else ():
                 for name in found.outcome.result.names:
                     del hits[name]
-                    misses[name] = self._without(name, "its marks tie it to a file that has to run")
+                    misses[name] = self._without(name, "it is tied to a file that has to run")
         distinct = {id(found): found for found in hits.values()}
         return list(distinct.values()), {name: misses[name] for name in names if name not in hits}
 
@@ -244,6 +244,9 @@ class ProjectCache:
         self._pending.clear()
         self._refused.clear()
         self._is_whole = False
+
+    def has_passed_alone(self, name: str) -> bool:
+        return self._entries.index(name).has_passed_alone
 
     def last_listed(self, name: str) -> list[str]:
         """The test files that this session listed when it last ran."""
@@ -317,7 +320,7 @@ class ProjectCache:
             cache._runtime(self._environment.python),
             project,
             environ=cache._variables(options).of(project, self._environment),
-            settings=relevant | {"spread": is_spread},
+            settings=relevant | {"spread": is_spread, "together": project.together, "split": project.split},
             driver=options.coverage_driver if options.measures and not project.advisory else None,
             also_measured=cache.also_measured.get(project.domain, ()),
         )

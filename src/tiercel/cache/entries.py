@@ -36,6 +36,8 @@ class SessionOutcome(Struct):
     """What is to be done with its files, if the result does not count."""
     start_up: float = 0.0
     """If it listed the files and could not be forked, the seconds that each further session will take to start."""
+    collected: int | None = None
+    """For a part, the checksum of all the tests that it found in its file."""
 
 
 class Inputs(Struct):
@@ -95,6 +97,7 @@ class Index(Struct):
     seconds: float = 0.0
     files: list[str] = []
     """The test files that it last listed."""
+    has_passed_alone: bool = False
 
 
 def content_id(content: bytes) -> str:
@@ -142,12 +145,14 @@ class Entries:
         self._store.put("entry", new.id, value=encoded)
         for session, seconds in seconds_by_name(outcome.result).items():
             log.debug("stored %s of %s as %s", session, self._project, new.id)
-            self._write(session, Index(self._with_newest(session, new), "", seconds, outcome.files))
+            index = self.index(session)
+            entries, is_alone = self._with_newest(session, [new, *index.entries]), not outcome.result.files
+            self._write(session, Index(entries, "", seconds, outcome.files, is_alone or index.has_passed_alone))
 
-    def _with_newest(self, session: str, new: EntryRef) -> list[EntryRef]:
+    def _with_newest(self, session: str, refs: list[EntryRef]) -> list[EntryRef]:
         kept: list[EntryRef] = []
         per_command: Counter[str | None] = Counter()
-        for ref in (new, *self.index(session).entries):
+        for ref in refs:
             command = ref.key.get(ARGUMENTS)
             per_command[command] += 1
             if per_command[command] <= _MOST_PER_COMMAND and len(kept) < _MOST_PER_SESSION:
@@ -162,20 +167,23 @@ class Entries:
         """Notes why a pass was not stored. The earlier passes stay."""
         for session, seconds in seconds_by_name(outcome.result).items():
             log.debug("not storing %s of %s: %s", session, self._project, reason)
-            self._write(session, Index(self.index(session).entries, reason, seconds, outcome.files))
+            index, is_alone = self.index(session), not outcome.result.files
+            self._write(
+                session, Index(index.entries, reason, seconds, outcome.files, is_alone or index.has_passed_alone)
+            )
 
     def evict(self, result: PieceResult, reason: str) -> None:
         """Removes a session's passes. The entries go too, or a run that writes the index now could bring them back."""
         for session, seconds in seconds_by_name(result).items():
             log.debug("evicting %s of %s: %s", session, self._project, reason)
-            for ref in self.index(session).entries:
+            for ref in (index := self.index(session)).entries:
                 try:
                     self._store.delete("entry", ref.id)
                 except OSError as error:
                     log.debug("marking the entry %s as evicted, since it cannot be removed: %s", ref.id, error)
                     self._evicted.put(ref.id, value=b"")
                     self._has_evicted = True
-            self._write(session, Index([], reason, seconds))
+            self._write(session, Index([], reason, seconds, has_passed_alone=index.has_passed_alone))
 
     def _write(self, session: str, index: Index) -> None:
         self._indexes.put("index", self._project, session, value=msgspec.msgpack.encode(index))

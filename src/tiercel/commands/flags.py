@@ -33,7 +33,9 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-footprint = click.option("--footprint", metavar="NAME", help="safe (the default), balanced, ci, or one from the table.")
+footprint = click.option(
+    "--footprint", metavar="NAME", help="safe (the default), balanced, auto, ci, or one from the table."
+)
 env = click.option(
     "--env",
     type=click.Choice(["isolated", "current"]),

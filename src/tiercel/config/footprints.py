@@ -13,7 +13,7 @@ from tiercel.config.model import Footprint, Share, Workspace
 from tiercel.config.validation import ConfigError, check_name, subkey
 from tiercel.errors import TiercelError, did_you_mean
 
-DEFAULT = "safe"
+DEFAULT, AUTO = "safe", "auto"
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(%|[A-Z]+)")
 _BYTES = {"B": 1} | {
     f"{prefix}{infix}B": base ** (power + 1)
@@ -26,9 +26,12 @@ def _percent(amount: int | str) -> Share:
     return Share(Fraction(amount) / 100)
 
 
+WORKER_MEMORY = 256 << 20
+"""What `auto` allows for a worker, unless `tiercel tune` has measured more."""
 _BUILT_IN = (
     Footprint("safe", 1, 1, _percent(30), _percent(5), _percent(50), 10),
     Footprint("balanced", 1, 2, _percent(50), _percent(3), _percent(75), 5),
+    Footprint(AUTO, None, None, _percent(50), _percent(3), _percent(75), 5, Share(Fraction(WORKER_MEMORY), False)),
     Footprint("ci"),
 )
 
@@ -52,8 +55,8 @@ def footprints(config: schema.Config) -> dict[str, Footprint]:
         key = subkey("footprints", name)
         check_name(name, key)
         changes = {field: value for field, value in structs.asdict(section).items() if value is not None}
-        for field in changes.keys() & {"memory", "reserve", "threads"}:
-            changes[field] = _share(changes[field], f"{key}.{field}", sizes=field != "threads")
+        for field in changes.keys() & {"memory", "worker_memory", "reserve", "threads"}:
+            changes[field] = _share(changes[field], f"{key}.{field.replace('_', '-')}", sizes=field != "threads")
         found[name] = structs.replace(built_in.get(name, built_in[DEFAULT]), name=name, **changes)
     return found
 

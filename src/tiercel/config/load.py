@@ -105,6 +105,7 @@ def _workspace(root: Path, raw: Any) -> Workspace:
         footprints=footprints(config),
         shared=find_overlaps(root, projects),
         sites_folder=outputs.sites_folder(package) if config.clients else "public",
+        has_table=raw is not None,
     )
     sections.check_sections(workspace)
     workspace = with_checks(with_cells(with_products(with_services(workspace))))

@@ -191,6 +191,10 @@ class Project(Struct, frozen=True):
         """Where its tests are, whatever runs them."""
         return (self.folder,) if self.folder else self.paths
 
+    def with_companions(self, file: str) -> list[str]:
+        """A test file, and those that it is `together` with, directly or not."""
+        return reachable([file], lambda name: (other for group in self.together if name in group for other in group))
+
     @property
     def counts(self) -> bool:
         """Whether it is among the tests that a coverage report and its gates stand on."""
@@ -236,6 +240,7 @@ class Workspace(Struct, frozen=True, dict=True):
     sites_folder: str = "public"
     tasks: dict[str, CommandTask] = {}
     """By id, each after those that it needs."""
+    has_table: bool = True
 
     def needed_by(self, ids: Iterable[str]) -> list[str]:
         """These tasks and projects, and all that they need, directly or not."""

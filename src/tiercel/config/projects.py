@@ -20,7 +20,7 @@ _ORDERS = {"audit": 1, "unit": 2, "contract": 3, "integration": 9, "e2e": 10}
 _FIRST_AREA, _LAST_AREA = 4, 8
 _NOT_TESTS = frozenset({"conftest.py", "__init__.py", "__pycache__"})
 _PYTEST_ONLY = (
-    "paths", "cwd", "runner", "markers", "parallel", "isolation", "together", "split", "start_first", "max_groups",
+    "paths", "cwd", "runner", "markers", "parallel", "isolation", "together", "split_at", "start_first", "max_groups",
     "runner_script", "pytest_args", "network", "sweep",
 )  # fmt: skip
 _VIRTUALENV_ONLY = ("python", "install", "groups", "extras", "requirements", "build_inputs")
@@ -101,7 +101,7 @@ def _project(
         parallel=parallel,
         isolation=section.isolation or ("file" if parallel and not has_services else "project"),
         together=tuple(tuple(_name(root, text, f"{key}.together") for text in group) for group in section.together),
-        split={_name(root, text, f"{key}.split"): starts for text, starts in section.split.items() if starts},
+        split=_starts(root, section.split_at, f"{key}.split-at"),
         start_first=tuple(_name(root, text, f"{key}.start-first") for text in section.start_first),
         max_groups=section.max_groups,
         pytest_args=section.pytest_args,
@@ -132,9 +132,20 @@ def _name(root: Path, text: str, key: str) -> str:
     return relative(paths.inside(root, text, key), root)
 
 
+def _starts(root: Path, ids: tuple[str, ...], key: str) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+    for id in dict.fromkeys(ids):
+        file, _, test = id.partition("::")
+        if not test:
+            raise ConfigError(key, f'has "{id}". Name the test at which a new part begins, as in "{file}::test_total".')
+        name = _name(root, file, key)
+        found[name] = (*found.get(name, ()), test)
+    return found
+
+
 def _refuse_keys_of_pytest(section: schema.Project, key: str) -> None:
     for name in _PYTEST_ONLY:
-        if getattr(section, name) not in (None, (), {}):
+        if getattr(section, name) not in (None, ()):
             raise ConfigError(f"{key}.{name.replace('_', '-')}", "does not apply to a delegated project.")
     for name in _VIRTUALENV_ONLY:
         if getattr(section.env, name) is not None:

@@ -83,7 +83,7 @@ class Project(Section, frozen=True):
     parallel: bool | None = None
     isolation: Literal["file", "project"] | None = None
     together: tuple[Strings, ...] = ()
-    split: dict[str, Strings] = field(default_factory=dict)
+    split_at: Strings = ()
     start_first: Strings = ()
     max_groups: Count | Literal["none"] | None = None
     pytest_args: Strings = ()

@@ -103,6 +103,8 @@ class Ledger:
         """Why the project cannot be divided by file, if the session ended in good order and said so."""
         self.processes = Processes(expected.run)
         self.collection: Collected | None = None
+        self.checksum: int | None = None
+        """Of all the tests of its file, if it runs a part of that."""
         self.ended_at: float | None = None
         """When the runner saw that pytest had ended, by `time.monotonic`."""
         self.unreported: list[Case] = []
@@ -206,6 +208,8 @@ class Ledger:
             self._note_begin(event)
         elif event["event"] == "collected":
             self._note_collection(event)
+        elif event["event"] == "divided":
+            self.checksum = event["checksum"]
         elif event["event"] == "end":
             self._note_end(event)
         elif event["event"] == "refused":

@@ -133,6 +133,8 @@ class PieceResult(Struct, omit_defaults=True):
     phases: dict[str, float] = {}
     files: list[str] = []
     """The test files that it is the result of, if they are a group. It is named after the first."""
+    never_passed_alone: bool = False
+    """Whether it is a file that failed apart from the others, and is not known to have passed so."""
 
     @property
     def names(self) -> list[str]:

@@ -60,13 +60,16 @@ class Budget(Struct, frozen=True):
     @classmethod
     def of(cls, footprint: Footprint, host: Host) -> Budget:
         batches, workers = footprint.batches or host.cores, footprint.workers or host.cores
-        fixed = footprint.batches and footprint.workers
+        slots = batches * workers if footprint.batches and footprint.workers else max(batches, workers)
+        memory = footprint.memory.of(host.memory) if footprint.memory else None
+        if footprint.worker_memory:
+            slots = min(slots, max(1, (memory or host.memory) // max(1, footprint.worker_memory.of(host.memory))))
         return cls(
             footprint=footprint.name,
-            batches=batches,
-            workers=workers,
-            slots=batches * workers if fixed else max(batches, workers),
-            memory=footprint.memory.of(host.memory) if footprint.memory else None,
+            batches=min(batches, slots),
+            workers=min(workers, slots),
+            slots=slots,
+            memory=memory,
             reserve=footprint.reserve.of(host.memory) if footprint.reserve else None,
             threads=max(1, footprint.threads.of(host.cores)) if footprint.threads else None,
             nice=footprint.nice,

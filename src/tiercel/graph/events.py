@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from tiercel.evidence.results import BatchResult, Case, TaskResult
+from tiercel.evidence.results import BatchResult, Case, PieceResult, TaskResult
 from tiercel.graph.budget import Budget
 from tiercel.graph.plan import Batch, Plan
 
-NoteKind = Literal["build", "resume", "driver", "reuse", "session", "shard", "warning"]
+NoteKind = Literal["build", "resume", "driver", "reuse", "shard", "warning"]
 
 
 class RunStarted(Struct, frozen=True):
@@ -55,6 +56,23 @@ class CasesFinished(Struct, frozen=True):
     cases: list[Case]
 
 
+class SessionEnded(Struct, frozen=True):
+    """A pytest session has run, and its result counts."""
+
+    batch: Batch
+    result: PieceResult
+    folder: Path
+    """Holds what its processes recorded."""
+    workers: int
+
+
+class Undivided(Struct, frozen=True):
+    """The batch runs as one session after all. The results of its earlier sessions are dropped."""
+
+    batch: Batch
+    reason: str
+
+
 class BatchFinished(Struct, frozen=True):
     batch: Batch
     result: BatchResult
@@ -70,6 +88,6 @@ class TaskFinished(Struct, frozen=True):
     result: TaskResult
 
 
-BatchEvent = BatchStarted | PiecesListed | CasesCollected | CasesFinished | BatchFinished
+BatchEvent = BatchStarted | PiecesListed | CasesCollected | CasesFinished | SessionEnded | Undivided | BatchFinished
 Event = RunStarted | RunPrepared | Note | TaskStarted | TaskFinished | BatchEvent
 Listener = Callable[[Event], None]

@@ -28,6 +28,8 @@ class Batch(Struct, frozen=True):
     project: Project
     targets: tuple[str, ...] = ()
     """Absolute paths and node ids, where only part of the project runs."""
+    only: frozenset[str] | None = None
+    """In a trial, the test files that run. Unlike `targets`, they do not change how pytest is started."""
 
     @property
     def name(self) -> str:

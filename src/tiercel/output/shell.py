@@ -48,7 +48,7 @@ class Shell:
 
 
 def rerun_command(result: Result, failure: Failure) -> str | None:
-    """The command that runs only what failed. None for a failure of the run as a whole."""
+    """The command that runs only what failed, with the files that it needs. None if the run failed as a whole."""
     if failure.suite is None:
         return None
     workspace, options = result.plan.workspace, result.options
@@ -56,7 +56,9 @@ def rerun_command(result: Result, failure: Failure) -> str | None:
     target = next((target for target in (failure.id, failure.file) if target and _is_argument(target)), "")
     file = workspace.root / target.partition("::")[0]
     is_selectable = target and holds(project, file) and file.is_file()
-    arguments = [in_cell(project, shell.selector(target)) if is_selectable else project.id]
+    group = [name for name in project.with_companions(target.partition("::")[0]) if (workspace.root / name).is_file()]
+    targets = sorted(group) if len(group) > 1 else [target]
+    arguments = [in_cell(project, shell.selector(name)) for name in targets] if is_selectable else [project.id]
     if options.env == "current":
         arguments += ["--env", "current"]
     if options.pytest_args:

@@ -15,7 +15,7 @@ from tiercel.graph.result import Failure, Result
 from tiercel.graph.run_folder import tail
 from tiercel.output.shell import Shell, rerun_command
 from tiercel.output.terminal import Terminal, colour_of, plain
-from tiercel.words import plural
+from tiercel.words import plural, some
 
 
 class _Limits(NamedTuple):
@@ -206,6 +206,9 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
     texts = (failure.message + failure.detail for failure in failures[:25])
     if options.env != "current" and any(map(_MISSING_PACKAGE.search, texts)):
         yield "Hint", [_MISSING_PACKAGE_HINT], "yellow"
+    if lonely := [piece.name for piece in pieces if piece.never_passed_alone]:
+        check = "To check for a dependence on the order of files, run `tiercel tune`."
+        yield "Hint", [f"Never seen to pass alone: {some(lonely)}. {check}"], "yellow"
     lost = (f"{piece.name}: {process}" for piece in pieces for process in piece.lost)
     yield "No coverage", list(dict.fromkeys(lost)), "yellow"
     if options.diagnose:
@@ -218,6 +221,9 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
         yield "Asserted", [plural(result.assertions, "time")], "cyan"
     if reused := sum([case.cached for case in cases]):
         yield "Reused", [f"{reused} of {plural(len(cases), 'result')}; --fresh runs them again"], "blue"
+    if (files := sum(len(piece.modules) for piece in pieces)) > 1 and not result.plan.workspace.has_table:
+        gain = f"these {files} test files would run side by side where that is safe, and an edit would rerun only some"
+        yield "Hint", [f"After `tiercel init --tune`, {gain}."], "cyan"
 
 
 def _skip_reasons(cases: list[Case]) -> list[str]:

@@ -100,6 +100,8 @@ class View:
                 if kind == "build":
                     self._building = text
                 yield row(_NOTES.get(kind, "Note"), text)
+            case events.Undivided(batch, reason):
+                yield row("Note", f"{batch.project.id} runs as one session, since {reason}")
             case events.TaskStarted(task):
                 self._building = ""
                 self._running_tasks.append(task.name)

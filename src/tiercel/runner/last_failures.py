@@ -51,10 +51,14 @@ class LastFailures:
         return list(dict.fromkeys(entry.target if entry.format == FORMAT else WHOLE_PROJECT for entry in entries))
 
     def to_run(self, project: Project) -> list[str]:
-        """A test whose marks name others cannot run without them."""
+        """A test cannot run without those that its marks name, or without the files that it is `together` with."""
         targets = self.of(project)
         failed_files = {target.partition("::")[0] for target in targets}
-        return [WHOLE_PROJECT] if any(is_ordered(self._root / file) for file in failed_files) else targets
+        if any(is_ordered(self._root / file) for file in failed_files):
+            return [WHOLE_PROJECT]
+        groups = (group for group in map(project.with_companions, failed_files) if len(group) > 1)
+        whole = sorted({file for group in groups for file in group if (self._root / file).is_file()})
+        return [*whole, *(target for target in targets if target.partition("::")[0] not in whole)]
 
     def note(self, event: events.Event, options: Options) -> None:
         """Stores a failure at once, so that it survives a kill, and drops the fixed ones when a batch ends."""

@@ -149,7 +149,7 @@ class Runner:
             budget = structs.replace(budget, batches=1, workers=1, slots=1)
         self.run = run = Run(plan, options, budget, host, self._signals, self._listeners, cleanup)
         run.shard = shard
-        if not options.census:
+        if not (options.census or options.trial):
             run.listeners.insert(0, partial(LastFailures(workspace).note, options=options))
         graph = self._shape(plan, options)
         for task in graph:

@@ -21,6 +21,7 @@ from tiercel.graph.run_folder import COLLECTION
 from tiercel.output.why import PieceReason, ProjectReasons, TaskReason
 from tiercel.process import variables
 from tiercel.process.variables import is_spread
+from tiercel.tasks.parts import Parts
 from tiercel.tasks.ties import as_one_session, tied_groups
 from tiercel.tree import relative
 
@@ -81,13 +82,14 @@ class Explainer:
                 return
             else:
                 names, conftests = listing.outcome.files, listing.outcome.conftests
-        tied = partial(tied_groups, root, names, spread=is_spread(self, project))
-        hits, misses = cache.lookup_files(names, tied, conftests)
+        tied = partial(tied_groups, root, names, project.together, spread=is_spread(self, project))
+        parts = Parts(batch, self.options, names, tied)
+        hits, misses = cache.lookup_files(parts.names, tied, conftests)
         if misses and not file and isinstance(found := cache.lookup(project.id), Hit):
             yield _reason(cache, project.id, found)
             return
         reasons: dict[str, Hit | Miss] = {name: hit for hit in hits for name in hit.outcome.result.names}
-        yield from (_reason(cache, name, reasons.get(name) or misses[name]) for name in names)
+        yield from (_reason(cache, name, reasons.get(name) or misses[name]) for name in parts.names)
 
     def _environment(self, user: Runnable) -> Environment | str:
         found = (

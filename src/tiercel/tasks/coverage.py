@@ -44,7 +44,8 @@ class StartMerge(Kind, frozen=True):
         if warning := report_folder.setuptools_warning(run.workspace):
             run.note("warning", warning)
         self.report.start(run, run.environments)
-        remove_stale_reports(run.plan, run.options)
+        if not run.options.trial:
+            remove_stale_reports(run.plan, run.options)
         run.use_coverage_settings(self.report.settings)
         run.coverage = self.report
         add_finished_batches(run)

@@ -12,7 +12,7 @@ _SECONDS_A_BYTE = 20e-6
 """A low guess at how long a test file takes, until some have run."""
 _START_UPS_A_GROUP = 5
 """A group is to take this many times as long as starting its session does."""
-_FEW_FILES = 64
+FEW_FILES = 64
 _FREE_SECONDS = 3.0
 """With no more files than that, or if all their forks take no longer, each file has a fork of its own."""
 _UNSEEN_COST = 3
@@ -45,11 +45,13 @@ class Grouping:
         workers: int,
         start_up: float,
         loners: Collection[str] = (),
+        most: int | None = None,
     ) -> None:
         """`sizes` has each file that has to run, in order, and `seconds` what some took before.
 
         `start_up` is what it takes to start a session, or 0 where that is a fork. `loners` are likely to fail
-        or not to be cached, which a whole group would share.
+        or not to be cached, which a whole group would share. With `most`, the other files are divided into no more
+        than that many groups, whatever a session costs.
         """
         self._lock = threading.Lock()
         self._sizes = sizes
@@ -60,6 +62,8 @@ class Grouping:
         self._workers = workers
         self._start_up = start_up
         self._loners = set(loners)
+        self._most = most and max(most, workers)
+        self._groupable = [path for path in self._free if path not in self._loners]
         self._parted: list[str] = []
         self._least_outside_tests = float("inf")
         self._warm_ups: list[float] = []
@@ -87,7 +91,9 @@ class Grouping:
     @property
     def least_seconds(self) -> float:
         """For how long a fork is to run tests. 0 unless a fork for each file would be a large part of the run."""
-        if len(self._sizes) <= _FEW_FILES or len(self._warm_ups) < _SAMPLES:
+        if self._most:
+            return sum(map(self._estimate, self._groupable)) / self._most if len(self._groupable) > self._most else 0.0
+        if len(self._sizes) <= FEW_FILES or len(self._warm_ups) < _SAMPLES:
             return 0.0
         cost = _UNSEEN_COST * self._least_outside_tests + self._warm_ups[(len(self._warm_ups) - 1) // 2]
         total = self._known_seconds + self._unknown_size * self._seconds_a_byte
@@ -106,7 +112,8 @@ class Grouping:
             if path not in self._free:
                 return None
             del self._free[path]
-            others = self._enough_for_a_start_up(path) if self._start_up else self.enough_for_a_fork(path, self._free)
+            by_start_up = self._start_up and not self._most
+            others = self._enough_for_a_start_up(path) if by_start_up else self.enough_for_a_fork(path, self._free)
             for other in others:
                 del self._free[other]
             return Unit(self._in_order({path, *others}), may_hand_back=not self._start_up)

@@ -23,9 +23,10 @@ class OpenRun(Kind, frozen=True):
 
     def run(self, run: Run, job: Job) -> Outcome:
         if not run.options.resume:
-            # A run of tasks alone has a history of its own, so that it pushes no run of tests out.
+            # Trials, and runs of tasks alone, have histories of their own, so that they push no run of tests out.
             is_tasks_alone = run.plan.goals and not run.plan.batches
-            run.folder = RunFolder.create(run.workspace.state / "tasks" if is_tasks_alone else run.workspace.state)
+            history = "trials" if run.options.trial else "tasks" if is_tasks_alone else ""
+            run.folder = RunFolder.create(run.workspace.state / history)
             if run.options.census:  # a listing leaves no run in the history
                 run.cleanup.callback(shutil.rmtree, run.folder.path, ignore_errors=True)
             run.cleanup.callback(run.folder.close)

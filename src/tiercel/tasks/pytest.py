@@ -31,6 +31,7 @@ from tiercel.graph.task import CANCELLED, FAILED, PASSED, Outcome, Task
 from tiercel.process.variables import is_spread, worker_identity
 from tiercel.tasks import ties
 from tiercel.tasks.grouping import Grouping, Unit
+from tiercel.tasks.parts import Parts
 from tiercel.tasks.run import Kind, Run
 from tiercel.tasks.sessions import Sessions
 from tiercel.tree import walk
@@ -112,18 +113,23 @@ class Collect(Kind, frozen=True):
             start_up = 0.0 if run.options.census else listing.start_up
         # Shards may have different footprints, and must all come to the same groups.
         spread = bool(run.shard) or is_spread(run, self.project)
-        tied = cache(lambda: ties.tied_groups(run.workspace.root, listed, spread=spread))
-        names = self._own_share(run, listed, tied() if run.shard else [])
+        listed = [name for name in listed if sessions.batch.only is None or name in sessions.batch.only]
+        tied = cache(lambda: ties.tied_groups(run.workspace.root, listed, self.project.together, spread=spread))
+        own = self._own_share(run, listed, tied() if run.shard else [])
+        parts = sessions.parts = Parts(sessions.batch, run.options, own, tied)
+        names = parts.names
         sessions.places = {name: place for place, name in enumerate(names, 1)}
         run.emit(events.PiecesListed(sessions.batch, len(names)))
         with _RESTORING:
             is_stopping = run.projects[self.project.id].supervisor.stopping
-            hits, misses = ([], {}) if is_stopping else sessions.cache.lookup_files(names, tied, sessions.conftests)
+            hits, misses = sessions.cache.lookup_files([] if is_stopping else names, tied, sessions.conftests)
             if misses and not (run.shard or only_file) and sessions.restore(self.project.id):
                 hits, misses = [], {}  # it turned out to need one session, whose pass holds
             for hit in hits:
                 sessions.accept(hit)
             sessions.report_restored_coverage()
+        if sessions.one_session:
+            return Reunite(sessions, sessions.one_session).run(run, job)
         if misses:
             job.add(self._tasks(run, job.task, sessions, misses, tied(), start_up))
         return CANCELLED if is_stopping else outcome
@@ -148,20 +154,36 @@ class Collect(Kind, frozen=True):
     ) -> list[Task]:
         """A warm pytest can import more but not less, so files that share fewer imports are of a lower tier.
 
-        With several workers, long files go first; and of those that have never run, large ones.
+        With several workers, long files go first; and of those that have never run, parts and large files. Those that
+        are to `start_first` do so whatever they import.
         """
         from tiercel.process.preload import preloads
 
         project, spread = self.project, is_spread(run, self.project)
         seconds = {sessions.path(name): miss.seconds for name, miss in due.items()}
-        sizes = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in seconds}
-        groups = [list(map(sessions.path, group)) for group in tied if group[0] in due]
+        files = {sessions.path(name): sessions.path(sessions.parts.file(name)) for name in due}
+        sizes = {path: os.path.getsize(file) if os.path.isfile(file) else 0 for path, file in files.items()}
+        parts = {path for path, file in files.items() if path != file}
+        ranks = {sessions.path(name): rank for rank, name in enumerate(project.start_first)}
+        first = sorted((path for path in files if spread and files[path] in ranks), key=lambda path: ranks[files[path]])
+        groups = [list(map(sessions.path, group)) for group in tied if group[0] in due] + [[path] for path in parts]
         loners = [sessions.path(name) for name, miss in due.items() if miss.unstored or run.options.fail_fast]
-        workers = run.budget.workers if spread else 1
-        grouping = Grouping(sizes, seconds, groups, workers=workers, start_up=start_up, loners=loners)
-        imports = preloads(project, run.workspace.sources, list(sizes), list(map(sessions.path, sessions.conftests)))
+        grouping = Grouping(
+            sizes,
+            seconds,
+            groups,
+            workers=run.budget.workers if spread else 1,
+            start_up=start_up,
+            loners=[*loners, *first],
+            most=len(due) if project.max_groups == "none" else project.max_groups,
+        )
+        conftests = list(map(sessions.path, sessions.conftests))
+        of_files = preloads(project, run.workspace.sources, list(files.values()), conftests)
+        imports = {path: of_files[file] for path, file in files.items()}
+        imports |= dict.fromkeys(first, min(imports.values(), key=len))
+        order = sorted(sizes, key=lambda path: (path in parts, sizes[path]), reverse=True) if spread else sizes
         tasks, ids = [], {path: f"test:{project.id}:{sessions.name(path)}" for path in sizes}
-        for path in sorted(sizes, key=sizes.__getitem__, reverse=True) if spread else sizes:
+        for path in dict.fromkeys([*first, *order]):
             estimate = (seconds[path] or float("inf")) if spread else 0.0
             spec = RunFile(sessions, grouping, path, imports, estimate, ids.values())
             tier = len(imports[path])
@@ -239,7 +261,10 @@ class RunFile(Kind, frozen=True):
 
     def _request(self, run: Run, job: Job, unit: Unit) -> RunTests:
         request: RunTests = {"kind": "run", "name": self.sessions.name(unit.paths[0]), "files": unit.paths}
-        request["tied"], request["apart"] = unit.tied, unit.apart
+        request["tied"], request["apart"] = unit.tied and ties.has_marks(unit.paths), unit.apart
+        if part := self.sessions.parts.get(request["name"]):
+            request["files"] = [self.sessions.path(part.file)]
+            request["part"] = {"number": part.number, "starts": list(part.starts)}
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
         if unit.apart:
             first, *others = unit.paths[:-1] or unit.paths  # the fixtures are held for as long as a file waits
@@ -271,9 +296,8 @@ class Reunite(Kind, frozen=True):
 
 
 def _one_session(run: Run, job: Job, divided: Sessions, needed: OneSession) -> Outcome:
-    project = divided.project
-    run.emit(events.Note("session", f"{project.id} runs as one session, since {needed['reason']}"))
-    return RunProject(ties.as_one_session(project, needed), divided).run(run, job)
+    run.emit(events.Undivided(divided.batch, needed["reason"]))
+    return RunProject(ties.as_one_session(divided.project, needed), divided).run(run, job)
 
 
 def _estimate(run: Run, project: Project) -> float:

@@ -196,6 +196,7 @@ class Run:
             "workspace": str(self.workspace.root),
             "own": str(self.folder.path),
             "outputs": list(self.cache.outputs),
+            "uses": self.options.trial,
         }
 
     def check_active_interpreter(self) -> None:

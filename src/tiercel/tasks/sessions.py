@@ -7,6 +7,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,10 +19,12 @@ from tiercel.errors import TiercelError
 from tiercel.evidence import arcs
 from tiercel.evidence.ledger import Expectation, Ledger
 from tiercel.evidence.results import Asked, Case, PieceResult, Problem
+from tiercel.graph import events
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.scheduler import Job, Slot
 from tiercel.process import pytest_settings
 from tiercel.tasks.doubts import Doubts
+from tiercel.tasks.parts import Parts
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Run
 from tiercel.tree import relative, within
@@ -51,6 +54,7 @@ class Sessions:
         """For pytest, before the project's own."""
         self.conftests: list[str] = []
         """Those that each file's session has to load, by the listing."""
+        self.parts = Parts(self.batch, run.options, (), list)
         self._doubts = Doubts()
         self._needs: list[OneSession] = []
 
@@ -85,6 +89,7 @@ class Sessions:
         self._restored_plugins |= found.arcs.plugins
         self._restored.append(piece)
         self._add_result(found.outcome)
+        self._needs += filter(None, [self.parts.disagreement(found.outcome)])
         if piece.name != COLLECTION:
             self._state.report_count(len(piece.cases), len(piece.names))
         self._state.report_cases(piece.cases)
@@ -171,9 +176,13 @@ class Sessions:
         number = 0 if name == COLLECTION else next(state.session_numbers)
         folder = run.folder.blobs(self.batch.name) / f"piece-{number:04}"
         report_count = state.report_count if name != COLLECTION else lambda cases, files: None
-        report_cases = (lambda cases: None) if may_part else self._report_cases
+        report_cases = (lambda cases: None) if may_part else partial(self._report_cases, name)
         piece, ledger = worker.run_session(request, expected, folder, report_cases, report_count)
         session = self._session(piece, ledger)
+        if self.parts.get(name):
+            piece.name, piece.cases = name, self.parts.without_repeats(name, piece.cases)
+            session.collected = ledger.checksum
+            session.one_session = session.one_session or self.parts.disagreement(session)
         if session.one_session:
             self._needs.append(session.one_session)
         observations = ledger.processes.observations(folder)
@@ -184,11 +193,16 @@ class Sessions:
             shutil.rmtree(folder)
             return session, ledger
         self._report_cases(
-            [case for case in piece.cases if case.outcome != "unreached"] if may_part else ledger.unreported
+            name, [case for case in piece.cases if case.outcome != "unreached"] if may_part else ledger.unreported
         )
         if run.workspace.tasks and not isinstance(observations, str):
             self._check_edges(piece, observations)
+        if piece.status == "failed" and len(files) == 1 < len(self.places) and not self.cache.disabled:
+            piece.never_passed_alone = any(case.failed for case in piece.cases) and not self.cache.has_passed_alone(
+                name
+            )
         self._add_result(session)
+        run.emit(events.SessionEnded(self.batch, piece, folder, len(job.slots)))
         if piece.stopped and name != COLLECTION:  # at pytest's --maxfail
             run.cancellation.end_group(self.project.id)
         if ledger.usage_error is not None and piece.status == "error":
@@ -201,9 +215,9 @@ class Sessions:
             run.coverage.add(self.project, data_files, passed.add_arcs if passed else None)
         return session, ledger
 
-    def _report_cases(self, cases: list[Case]) -> None:
+    def _report_cases(self, name: str, cases: list[Case]) -> None:
         self._doubts.mark_flaky(cases)
-        self._state.report_cases(cases)
+        self._state.report_cases(self.parts.without_repeats(name, cases))
 
     def _check_edges(self, piece: PieceResult, observations: list[Path]) -> None:
         from tiercel.cache.observed import paths_read

@@ -1,7 +1,7 @@
-"""The test files that have to run in one session, because their marks refer to each other.
+"""The test files that have to run in one session: the configuration says so, or their marks refer to each other.
 
-It goes by their text, so that every shard comes to the same groups without importing a test. A session that meets
-such a mark where no text showed it asks for one session for the whole project (see `agent/plugin/whole.py`).
+For marks it goes by the files' text, so that every shard comes to the same groups without importing a test. A session
+that meets such a mark where no text showed it asks for one session for the whole project (see `agent/plugin/whole.py`).
 """
 
 from __future__ import annotations
@@ -31,7 +31,9 @@ def as_one_session(project: Project, needed: OneSession) -> Project:
     return structs.replace(project, isolation="project", parallel=project.parallel and needed["spread"])
 
 
-def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[list[str]]:
+def tied_groups(
+    root: Path, paths: Collection[str], together: Iterable[Iterable[str]] = (), *, spread: bool
+) -> list[list[str]]:
     """Disjoint groups, each in the order of `paths`. A group for one worker matters only where work is `spread`."""
     holders: dict[bytes | None, set[str]] = defaultdict(set)
     named: set[str] = set()
@@ -47,7 +49,12 @@ def tied_groups(root: Path, paths: Collection[str], *, spread: bool) -> list[lis
     if _ANY_GROUP in holders:  # a name that is computed may be any
         holders[_ANY_GROUP].update(*(files for name, files in holders.items() if name is not _ORDERED))
     places = {path: place for place, path in enumerate(paths)}
-    return [sorted(group, key=places.__getitem__) for group in _merged(holders.values())]
+    declared = filter(None, (places.keys() & group for group in together))
+    return [sorted(group, key=places.__getitem__) for group in merged([*holders.values(), *declared])]
+
+
+def has_marks(paths: Iterable[str]) -> bool:
+    return any(_TYING.search(text) or _GROUP.search(text) for text in map(content_of, paths))
 
 
 def is_ordered(file: Path) -> bool:
@@ -63,7 +70,8 @@ def marks_in(project: Project) -> set[str]:
     return found
 
 
-def _merged(sets: Iterable[set[str]]) -> list[set[str]]:
+def merged(sets: Iterable[set[str]]) -> list[set[str]]:
+    """Joins the sets that overlap."""
     groups: list[set[str]] = []
     for members in sets:
         joined = members.union(*(group for group in groups if group & members))

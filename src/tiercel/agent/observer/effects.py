@@ -6,6 +6,7 @@ import sys
 
 from .real_os import SPAWNS, is_python, os
 from .seen import AGENT, Seen, asker, module_of
+from .uses import SPAWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,13 +62,18 @@ def watch(seen: Seen) -> None:
         seen.note("unseen", f"it starts {program}, which is not Python{_culprit()}")
 
     def shares_temp(event: str, arguments: tuple[Any, ...]) -> None:
-        seen.temp_leads_out |= not module_of(asker()[0]).startswith(AGENT)
+        if not module_of(asker()[0]).startswith(AGENT):
+            seen.temp_leads_out = True
+            if seen.uses:
+                seen.uses.found[SPAWN] = ""
 
     def socket_used(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "socket.__new__" and arguments[1] in (AF_UNIX, -1):
             return  # a pair, as an event loop makes, or one that is given an address next
         if event in _ADDRESSED and is_own_address(seen, arguments[1]):
             return
+        if event in _ADDRESSED and seen.uses:
+            seen.uses.address(event, arguments[1])
         frame, _ = asker()
         # On import, urllib3 binds a socket only to learn whether the host has IPv6.
         if not (frame and frame.f_code.co_name == "_has_ipv6" and "urllib3" in module_of(frame)):

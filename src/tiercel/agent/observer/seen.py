@@ -10,6 +10,7 @@ from zlib import crc32
 
 from .. import audit, log
 from ..record import VARIABLE, encode
+from . import uses
 from .look import CACHES, is_installed, look
 from .real_os import os
 
@@ -52,6 +53,7 @@ class Seen:
         """For each time zone that it was in, the times at which its first day there begins and ends."""
         self.written: dict[str, bool] = {}
         """Paths that were changed, and whether only their times were."""
+        self.uses = uses.Uses() if config.get("uses") else None
         self.before_saving: list[Callable[[], None]] = []
         self.workspace = config["workspace"] + os.sep
         self.stock: bool = config.get("stock", False)
@@ -111,9 +113,11 @@ class Seen:
             path = os.path.realpath(path) if whole else f"{os.path.realpath(folder)}/{name}"
         if "/." in path or "//" in path or path[-1] == "/":
             path = os.path.abspath(path)
-        if self.is_private(path) or path in _DEVICES or self.is_standard(path):
+        if self.is_private(path) or path in _DEVICES or self.is_standard(path) or "/__pycache__" in path:
             return None
-        return None if "/__pycache__" in path else path
+        if self.uses:
+            self.uses.path(path)
+        return path
 
     def is_private(self, path: str) -> bool:
         return (inner := path + os.sep).startswith(self._temp) or inner.startswith(self._own)
@@ -143,6 +147,8 @@ class Seen:
         write_report(data_file + SUFFIX, report)
         if self.written:
             write_report(data_file + WRITTEN, self.written.copy())
+        if self.uses:
+            write_report(data_file + uses.SUFFIX, self.uses.found.copy())
 
 
 def _is_the_tests(error: Exception) -> bool:
@@ -156,7 +162,7 @@ def _is_the_tests(error: Exception) -> bool:
     return False
 
 
-def write_report(path: str, message: Report | Written) -> None:
+def write_report(path: str, message: Report | Written | dict[str, str]) -> None:
     """Writes a checksum of four bytes, and then the message."""
     body = encode(message)
     with BufferedWriter(FileIO(path, "w")) as file:

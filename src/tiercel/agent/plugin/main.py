@@ -143,6 +143,10 @@ class SessionPlugin:
             register(Retries(self._cases, self._settings["retries"]))
         if self._settings["fail_fast"]:
             register(self._fail_fast)
+        if part := job.get("part"):
+            from .parts import OnePart
+
+            register(OnePart(part, self._record))
         if identity := job.get("worker"):
             register(NamedWorker(config, identity))
         if self._whole:

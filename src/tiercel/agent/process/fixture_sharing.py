@@ -15,6 +15,7 @@ from .. import log
 from ..children import Measurement
 from ..compat import pytest_internals
 from ..observer.real_os import os
+from ..observer.uses import Uses
 from ..plugin.main import SessionPlugin
 from .fixtures import Belongings, RepeatedTeardowns, comes_and_goes, is_foreign, shared_name
 from .forking import Watch
@@ -49,6 +50,7 @@ class FixtureSharing:
         self._places: dict[pytest.Item, int] = {}
         self._held: set[str] = set()
         self._only_collected = measurement.seen.only_collected if measurement and measurement.seen else set[str]()
+        self._uses = (measurement and measurement.seen and measurement.seen.uses) or Uses()
         self._is_holder = True
         """Whether this process has something that the later files need. The first has the collection."""
         self._relieved: str | None = None
@@ -75,12 +77,16 @@ class FixtureSharing:
         if name := shared_name(fixturedef, request.param_index, self._plugin.test_files):
             self._held.add(name)
             self._is_holder = watch.is_setting_up = True
+            earlier = self._uses.set_aside()
         yield
+        if name:
+            self._uses.keep(earlier)
         watch.is_setting_up = was_setting_up
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         self._watch.is_setting_up = False
+        self._uses.keep({})
         self._places = {item: place for place, item in enumerate(session.items)}
         for item in session.items:
             self._waiting.setdefault(str(item.path), []).append(item)
@@ -193,6 +199,7 @@ class FixtureSharing:
             hold_interrupts(False)
             if self._measurement:
                 self._measurement.announce("pytest")
+            self._uses.begin_again()
             self._plugin.begin_again(job, session.config)
             return
         _exit(0)

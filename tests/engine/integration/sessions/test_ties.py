@@ -50,7 +50,7 @@ def test_a_group_runs_and_is_reused_whole_and_the_other_files_stay_apart(workspa
     assert sessions(workspace.tiercel("test")) == ["test_1.py+test_3.py", "test_2.py*"]
     assert sessions(workspace.tiercel("test")) == ["test_1.py+test_3.py*", "test_2.py*"]
     other.write_text(first.read_text())
-    assert "its marks tie it to a file that has to run" in workspace.tiercel("why").stdout
+    assert "it is tied to a file that has to run" in workspace.tiercel("why").stdout
     assert sessions(workspace.tiercel("test")) == ["test_1.py+test_2.py+test_3.py"]
     first.unlink()
     assert sessions(workspace.tiercel("test")) == ["test_2.py+test_3.py"]

@@ -118,7 +118,7 @@ def test_the_page_on_tasks_has_just_the_variables_that_they_get():
 def test_the_api_page_has_each_option_that_the_command_has():
     listed = set(re.findall(r"`(\w+)`", sections("docs/api.md")["Options"]))
 
-    assert set(Options.__struct_fields__) - listed == {"census", "release"}
+    assert set(Options.__struct_fields__) - listed == {"census", "release", "trial"}
 
 
 def keys(kind, seen=()):

@@ -15,7 +15,7 @@ from tiercel.errors import TiercelError
 HELP = {"help_option_names": ["-h", "--help"]}
 _NAMES = (
     "audit", "baseline", "bench", "build", "client", "completion", "coverage", "init", "merge", "outbox", "package",
-    "preflight", "run", "schema", "test", "why",
+    "preflight", "run", "schema", "test", "tune", "why",
 )  # fmt: skip
 
 

@@ -26,7 +26,7 @@ _NATIVE = (
 )  # fmt: skip
 """A package with a file that ends so may leave an extension module among its sources."""
 _KEY_ORDER = ("root", "sources", "uses", "env")
-_COMMENTS = {"parallel": "true if its files do not depend on each other: each is then reused alone"}
+_COMMENTS = {"parallel": "`tiercel tune` finds whether its files can run apart"}
 
 
 class Edit(Struct, frozen=True):

@@ -52,8 +52,6 @@ class Proposal:
         self._to_ignore.append((f"{folder}/lcov.info", [f"/{folder}/*", f"!/{folder}/baseline.json"]))
         self._to_ignore.append(("__pycache__/a.pyc", ["__pycache__/"]))
         self._to_ignore += build_leftovers([survey.package, *survey.members])
-        if any(project.get("parallel") is False for project in survey.config["projects"].values()):
-            self.advice.append("set parallel = true where test files are independent: an edit then reruns only a few")
         if len(versions := tox.pythons(self.root)) > 1:
             self.advice.append(f"set env.python = {json.dumps(versions)} to test on each Python that tox lists")
 

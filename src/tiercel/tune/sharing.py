@@ -1,0 +1,102 @@
+"""Finds the files and ports that tests both share and change. Whether they collide in a trial is a matter of chance."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from tiercel.agent import log
+from tiercel.agent.observer import report, uses
+from tiercel.agent.observer.look import CACHES
+from tiercel.agent.observer.seen import WRITTEN
+from tiercel.tree import above
+from tiercel.tune.trials import Session, Trial
+
+_OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/")
+
+
+class Usage:
+    """What the sessions of one trial used. It has to be read before further trials push that out of the history."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.users: dict[str, list[Session]] = defaultdict(list)
+        """By each key of `Uses.found`."""
+        self.states: dict[str, set[str]] = defaultdict(set)
+        self.written: set[str] = set()
+        self.touched: set[str] = set()
+        """The paths of which only the times were set."""
+        for session in (session for own in trial.sessions.values() for session in own):
+            for name, state in dict(_records(session, uses.SUFFIX)).items():
+                self.users[name].append(session)
+                self.states[name].add(state)
+            for path, only_times in _records(session, WRITTEN):
+                (self.touched if only_times else self.written).add(path)
+
+
+class Sharing:
+    """Only what has the same name in plain pytest's session counts. Any other is random, or a worker's own."""
+
+    def __init__(self, root: Path, reference: Usage, apart: Usage) -> None:
+        self._root = f"{root}{os.sep}"
+        self._reference = reference
+        self._apart = apart
+
+    def contested(self) -> Iterator[tuple[str, list[Session]]]:
+        """What several sessions contend for, in words, with those sessions."""
+        for name, sessions in (*self._addresses(), *self._paths()):
+            if len(distinct := {id(session): session for session in sessions}) > 1:
+                yield name, list(distinct.values())
+
+    def _addresses(self) -> Iterator[tuple[str, list[Session]]]:
+        """A port to which tests only connect is one if a server answers there. Tests of errors use closed ones."""
+        users = self._apart.users
+        parents = set(map(id, users.get(uses.SPAWN, ())))
+        keys = (key for key in self._reference.users if key.startswith((uses.BIND, uses.CONNECT)))
+        for address in dict.fromkeys(key.partition(" ")[2] for key in keys):
+            servers, clients = (users.get(how + address, []) for how in (uses.BIND, uses.CONNECT))
+            if servers or not parents.isdisjoint(map(id, clients)) or (len(clients) > 1 and address in self._listening):
+                yield address.replace("\0", "@"), [*servers, *clients]
+
+    @cached_property
+    def _listening(self) -> set[str]:
+        with log.suppress(psutil.Error):
+            sockets = psutil.net_connections("inet")
+            return {f"port {each.laddr[1]}" for each in sockets if each.status == psutil.CONN_LISTEN and each.laddr}
+        return set()
+
+    def _paths(self) -> Iterator[tuple[str, list[Session]]]:
+        """What native code or another program writes is not seen, but the path then has different states."""
+        reference, apart = self._reference, self._apart
+        common = [path for path in apart.users.keys() & reference.users.keys() if self._counts(path)]
+        varying = {path for path in common if len(apart.states[path] | reference.states[path]) > 1}
+        varying = {path for path in varying - reference.touched - apart.touched if not path.endswith(".py")}
+        # A folder that is made once and stays holds each test's own files.
+        lasting = {path for path in common if apart.states[path] == {"folder"} and path not in apart.written}
+        changed = (varying | reference.written | apart.written).intersection(common) - lasting
+        users: dict[str, list[Session]] = defaultdict(list)
+        for path, sessions in apart.users.items() if changed else ():
+            for top in changed.intersection([path, *above(path, os.sep)]):
+                users[top] += sessions
+        yield from ((path.removeprefix(self._root), users[path]) for path in sorted(users))
+
+    def _counts(self, path: str) -> bool:
+        """Programs are written to share their caches."""
+        if path.startswith(self._root):
+            return CACHES.isdisjoint(path.removeprefix(self._root).split(os.sep))
+        is_system = path.startswith(_OF_THE_SYSTEM) and not path.startswith("/dev/shm/")
+        return os.path.isabs(path) and not (is_system or f"{path}/".startswith(self._caches))
+
+    @cached_property
+    def _caches(self) -> tuple[str, ...]:
+        folders = (os.environ.get("XDG_CACHE_HOME") or "~/.cache", "~/Library/Caches")
+        return tuple(os.path.join(os.path.expanduser(folder), "") for folder in folders)
+
+
+def _records(session: Session, suffix: str) -> Iterable[tuple[str, str]]:
+    """Of all its processes."""
+    return (pair for path in session.folder.glob(f"*{suffix}") for pair in (report.read(path) or {}).items())

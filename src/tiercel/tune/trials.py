@@ -1,0 +1,174 @@
+"""Runs projects as they would run if they were divided in some way. No trial changes a report or the last failures."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from tiercel.cache.entries import seconds_of
+from tiercel.config.footprints import AUTO
+from tiercel.config.model import Footprint, Share
+from tiercel.config.options import Options
+from tiercel.coverage.measured_files import has_coverage
+from tiercel.evidence.results import BatchResult, PieceResult
+from tiercel.graph import events
+from tiercel.graph.budget import Budget, Host
+from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.run_folder import COLLECTION
+from tiercel.graph.task import Graph, Task
+from tiercel.runner.run import Runner
+from tiercel.tasks.coverage import Merge, ReportBuilder, StartMerge
+from tiercel.tasks.graphs import CHECKED, DONE, PREPARE, READY, projects_graph
+from tiercel.tune.division import Division
+from tiercel.tune.progress import Steps
+
+_TO_THE_END = ("--continue-on-collection-errors", "--maxfail=0")
+_KEYWORD = re.compile(r"[\w.-]+\.\w+")
+
+
+class Session(Struct, frozen=True):
+    """A pytest session of a trial."""
+
+    project: str
+    result: PieceResult
+    folder: Path
+    workers: int
+    ended: float
+
+    @property
+    def files(self) -> set[str]:
+        return {case.file for case in self.result.cases}
+
+    @property
+    def seconds(self) -> float:
+        return seconds_of(self.result)
+
+    def overlap(self, other: Session) -> float:
+        """For how many seconds both ran; negative if they did not meet."""
+        return min(self.ended, other.ended) - max(self.ended - self.seconds, other.ended - other.seconds)
+
+
+class Trial(Struct, frozen=True):
+    results: dict[str, BatchResult]
+    sessions: dict[str, list[Session]]
+    """By project, without those that only listed its files."""
+    undivided: dict[str, str]
+    """Why each project ran as one session that was to be divided."""
+    prefixes: dict[str, Path | None]
+    """The virtualenv of each."""
+    seconds: float
+    other_cpu_seconds: float
+    """Of the runner and the merge."""
+
+    def cpu_seconds(self, project: str) -> float:
+        """With a share of the runner's, most of which is spent on taking in each session's results."""
+        share = len(self.sessions[project]) / max(1, sum(map(len, self.sessions.values())))
+        return (self.results[project].cpu_seconds or 0.0) + self.other_cpu_seconds * share
+
+
+class Trials:
+    def __init__(self, plan: Plan, footprint: str, steps: Steps) -> None:
+        """They have the limits of `auto`, under the name of the `footprint` whose virtualenvs later runs will use."""
+        self._plan = plan
+        self._steps = steps
+        self._options = Options(footprint=footprint, trial=True, pytest_args=_TO_THE_END)
+        auto = structs.replace(plan.workspace.footprints[AUTO], name=footprint)
+        # Files have to meet, whatever this machine has: the plan is for others too.
+        self.footprint: Footprint = structs.replace(auto, workers=2) if Host().cores == 1 else auto
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.footprint, Host())
+
+    def allow_memory(self, size: int) -> None:
+        self.footprint = structs.replace(self.footprint, worker_memory=Share(Fraction(size), relative=False))
+
+    def run_projects_in_turn(self) -> None:
+        self.footprint = structs.replace(self.footprint, batches=1)
+
+    def collect(self, projects: Collection[str], title: str) -> None:
+        """Makes the virtualenvs and the bytecode, so that the first trial does not seem slower than the others."""
+        batches = [self._batch(batch, Division.one_session(), cache=False) for batch in self._batches(projects)]
+        options = structs.replace(self._options, census=True, coverage=False)
+        self._run(batches, options, self.footprint, title)
+
+    def whole(self, divisions: Mapping[str, Division], title: str, *, in_turn: bool = False) -> Trial:
+        """A cold run with coverage. Its passes are cached, and its sessions record what they use."""
+        needed = self._plan.workspace.needed_by(divisions)
+        batches = [
+            self._batch(batch, divisions[batch.project.id], cache=True) if batch.project.id in divisions else batch
+            for batch in self._batches(needed)
+        ]
+        footprint = structs.replace(self.footprint, batches=1) if in_turn else self.footprint
+        return self._run(batches, structs.replace(self._options, fresh=True, diagnose=True), footprint, title)
+
+    def some(
+        self, chosen: Mapping[str, tuple[Division, frozenset[str]]], title: str, tested: Collection[str] = ()
+    ) -> Trial:
+        """Runs some files of each project. With `tested`, the other files are only imported."""
+        batches = [
+            structs.replace(self._batch(batch, division, cache=False), only=files)
+            for batch in self._batches(chosen)
+            for division, files in [chosen[batch.project.id]]
+        ]
+        names = [os.path.basename(file) for file in tested]
+        grep = " or ".join(names) if all(map(_KEYWORD.fullmatch, names)) else ""
+        options = structs.replace(self._options, coverage=False, grep=grep or None)
+        return self._run(batches, options, self.footprint, title, is_brief=True)
+
+    def _batches(self, projects: Collection[str]) -> list[Batch]:
+        return [batch for batch in self._plan.batches if batch.project.id in projects]
+
+    def _batch(self, batch: Batch, division: Division, *, cache: bool) -> Batch:
+        return structs.replace(batch, project=structs.replace(division.applied_to(batch.project), cache=cache))
+
+    def _run(
+        self, batches: list[Batch], options: Options, footprint: Footprint, title: str, *, is_brief: bool = False
+    ) -> Trial:
+        workspace = self._plan.workspace
+        projects = workspace.projects | {batch.project.id: batch.project for batch in batches}
+        workspace = structs.replace(workspace, projects=projects, footprints={footprint.name: footprint})
+        plan = structs.replace(self._plan, workspace=workspace, batches=tuple(batches))
+        sessions: dict[str, list[Session]] = defaultdict(list)
+        undivided: dict[str, str] = {}
+        before = _cpu_seconds()
+        with self._steps.step(title, is_brief=is_brief) as show:
+            listeners: list[events.Listener] = [partial(_note, sessions, undivided), show]
+            with Runner(plan, options, shape=_graph, listeners=listeners) as runner:
+                result = runner.finish()
+                runner.raise_if_interrupted()
+        of_others = _cpu_seconds() - before - sum(batch.cpu_seconds or 0.0 for batch in result.batches)
+        results = {batch.project: batch for batch in result.batches}
+        prefixes = {id: environment.prefix for id, environment in runner.run.environments.items()}
+        return Trial(results, sessions, undivided, prefixes, result.seconds, max(0.0, of_others))
+
+
+def _note(sessions: dict[str, list[Session]], undivided: dict[str, str], event: events.Event) -> None:
+    if isinstance(event, events.SessionEnded) and event.result.name != COLLECTION:
+        id = event.batch.project.id
+        sessions[id].append(Session(id, event.result, event.folder, event.workers, time.monotonic()))
+    elif isinstance(event, events.Undivided):
+        undivided[event.batch.project.id] = event.reason
+        sessions[event.batch.project.id].clear()
+
+
+def _graph(plan: Plan, options: Options) -> Graph:
+    """It merges the coverage, which is a part of what a plan costs, but neither gates nor installs the report."""
+    graph = projects_graph(plan, options)
+    if options.measures and has_coverage(plan):
+        report = ReportBuilder(plan)
+        graph.add(Task("start-merge", StartMerge(report), needs=[PREPARE]), needed_by=[READY])
+        graph.add(Task("merge", Merge(report), needs=[CHECKED]), before=[DONE])
+    return graph
+
+
+def _cpu_seconds() -> float:
+    return sum(os.times()[:4])

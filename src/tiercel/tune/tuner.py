@@ -1,0 +1,238 @@
+"""Comes to a plan: divides the projects as finely as can be, and then undoes what changes an outcome."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from functools import partial
+from itertools import count
+
+from tiercel.config.footprints import WORKER_MEMORY
+from tiercel.config.model import Project
+from tiercel.environments import xdist
+from tiercel.graph.plan import Plan
+from tiercel.tune import balance
+from tiercel.tune.division import Division
+from tiercel.tune.outcomes import Difference, Reference
+from tiercel.tune.progress import Steps
+from tiercel.tune.search import Search
+from tiercel.tune.sharing import Sharing, Usage
+from tiercel.tune.trials import Session, Trial, Trials
+from tiercel.words import plural, some
+
+_MOST_ROUNDS = 6
+_SEARCH_SECONDS, _SEARCH_RUNS = 180.0, 10
+"""The search for a project's causes may take so long, or as long as so many of its runs."""
+_MEMORY_MARGIN, _MEMORY_STEP = 1.25, 64 << 20
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Tuner:
+    """Call `tune`. The attributes then hold the plan, and the trials that it rests on."""
+
+    reference: Trial
+    final: Trial
+
+    def __init__(self, plan: Plan, projects: list[Project], trials: Trials, steps: Steps) -> None:
+        """It tunes these `projects` of the plan."""
+        self._workspace = plan.workspace
+        self._projects = {project.id: project for project in projects}
+        self._trials = trials
+        self._steps = steps
+        self._say = partial(steps.say, colour="yellow")
+        self._references: dict[str, Reference] = {}
+        self._searches: dict[str, Search] = {}
+        self._seconds_left: dict[str, float] = {}
+        self._deadline = 0.0
+        self._strikes: Counter[tuple[str, str]] = Counter()
+        """How often each file has differed for no cause that was found."""
+        self.divisions: dict[str, Division] = {}
+        self.worker_memory = 0
+        """Where that is more than `auto` allows by default."""
+        self.in_turn = ""
+        """Why projects must not run side by side, if so."""
+
+    def tune(self) -> None:
+        self._trials.collect(self._projects, "to collect the tests")
+        usage = self._run_reference()
+        if not self._references:
+            return
+        self.divisions = {id: Division.finest(self._projects[id]) for id in self._references}
+        self._check_untried()
+        tried, workers = self._plan(), self._trials.budget.workers
+        trial = apart = self._trials.whole(self.divisions, f"each file apart, on {plural(workers, 'worker')}")
+        for round_ in count(1):
+            unproven = self._accept_one_sessions(trial)
+            self._part_sharers(Sharing(self._workspace.root, usage, Usage(trial)))
+            is_last = round_ >= _MOST_ROUNDS
+            wrong = [id for id in self.divisions if id in unproven or not self._examine(id, trial, is_last=is_last)]
+            for id, division in self.divisions.items() if trial is apart else ():
+                if division.isolation == "file" and division.parallel:
+                    self.divisions[id] = balance.balanced(id, division, self.reference, apart, workers)
+            if self._is_reference() or (not wrong and self._plan() == tried):
+                break
+            tried, trial = self._plan(), self._trials.whole(self.divisions, "the plan")
+        self.final = self.reference if self._is_reference() else trial
+
+    def _plan(self) -> object:
+        return dict(self.divisions), bool(self.in_turn)
+
+    def _is_reference(self) -> bool:
+        is_undivided = all(each.isolation == "project" and not each.parallel for each in self.divisions.values())
+        return is_undivided and (bool(self.in_turn) or len(self.divisions) == 1)
+
+    # Plain pytest's outcomes
+
+    def _run_reference(self) -> Usage:
+        divisions = dict.fromkeys(self._projects, Division.one_session())
+        trial = self._trials.whole(divisions, "as plain pytest runs them, in one session", in_turn=True)
+        self.reference = trial
+        for id in divisions:
+            result = trial.results[id]
+            if failed := [case.id for case in result.cases if case.failed]:
+                self._say("Failing", f"{id} has {plural(len(failed), 'failure')} already: {some(failed)}")
+            if result.status not in ("passed", "failed") or not any(case.collected for case in result.cases):
+                cause = next((problem.message for problem in result.every_problem), "No test ran.")
+                self._say("Not tuned", f"{id}: {cause} `tiercel test {id}` shows more.")
+                continue
+            self._references[id] = Reference(result)
+            self._seconds_left[id] = max(_SEARCH_SECONDS, _SEARCH_RUNS * result.seconds)
+            self._searches[id] = Search(self._trials, id, self._references[id], self._check_time)
+        peak = max((trial.results[id].peak_memory_bytes or 0 for id in self._references), default=0)
+        if (size := -(-int(peak * _MEMORY_MARGIN) // _MEMORY_STEP) * _MEMORY_STEP) > WORKER_MEMORY:
+            self.worker_memory = size
+            self._trials.allow_memory(size)
+        return Usage(trial)
+
+    # What can be seen without a search
+
+    def _check_untried(self) -> None:
+        """Checks are left out: a linter needs nothing for itself."""
+        projects = [project for project in self._workspace.projects.values() if not (project.skipped or project.check)]
+        orders = Counter(project.order for project in projects)
+        if untried := [each.id for each in projects if orders[each.order] > 1 and each.id not in self.divisions]:
+            self._run_in_turn(f"not tried beside the others: {some(untried)}")
+
+    def _run_in_turn(self, cause: str) -> None:
+        self.in_turn = self.in_turn or cause
+        self._trials.run_projects_in_turn()
+
+    def _accept_one_sessions(self, trial: Trial) -> set[str]:
+        """Returns the projects that were spread in this trial, but will not be.
+
+        pytest-xdist deals tests out anew in each run, so only a project that uses it already is known to bear that.
+        """
+        unproven = set()
+        for id in trial.undivided.keys() & self.divisions.keys():
+            project, is_spread = self._projects[id], any(session.workers > 1 for session in trial.sessions[id])
+            if is_spread and not xdist.is_used(trial.prefixes[id], project, project.pytest_args):
+                unproven.add(id)
+            self.divisions[id] = Division.one_session(trial.undivided[id], spread=is_spread and id not in unproven)
+        return unproven
+
+    def _part_sharers(self, sharing: Sharing) -> None:
+        for name, sessions in sharing.contested():
+            by_project = {session.project: self._workspace.projects[session.project] for session in sessions}
+            if len({project.order for project in by_project.values()}) < len(by_project):
+                self._run_in_turn(f"{some(sorted(by_project))} share {name}")
+            for id in by_project.keys() & self.divisions.keys():
+                own, division = [session for session in sessions if session.project == id], self.divisions[id]
+                if len(own) > 1 and division.isolation == "file":
+                    files = frozenset().union(*(session.files for session in own))
+                    is_one = len(files) == 1
+                    self.divisions[id] = (
+                        division.unsplit(files) if is_one else division.tied(files, f"they share {name}")
+                    )
+
+    # Outcomes that differ
+
+    def _examine(self, id: str, trial: Trial, *, is_last: bool) -> bool:
+        """Returns whether the project gave plain pytest's outcomes. If not, it changes the plan where it can."""
+        result, reference = trial.results[id], self._references[id]
+        differing = reference.differences(result)
+        expected = {problem.message for problem in self.reference.results[id].every_problem}
+        problems = [problem for problem in result.every_problem if problem.message not in expected]
+        if not (differing or problems) and result.status in ("passed", "failed"):
+            return True
+        cause = problems[0].message.rstrip(".") if problems else f"it ended as {result.status}"
+        if differing:
+            cause = f"{next(iter(differing.values()))[0].test} differs, for no cause that was found"
+        is_cut_short = result.unstarted or not differing
+        if is_last or is_cut_short or self.divisions[id].isolation == "project":
+            return self._step_back(id, trial, differing, cause)
+        self._deadline = time.monotonic() + self._seconds_left[id]
+        try:
+            for file, differences in differing.items():
+                self._explain(id, file, differences, trial)
+        except _OutOfTime:
+            self.divisions[id] = Division.one_session(
+                f"{plural(len(differing), 'file')} need others: {some([*differing])}"
+            )
+        self._seconds_left[id] = self._deadline - time.monotonic()
+        return not reference.differences(result)
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+
+    def _explain(self, id: str, file: str, differences: list[Difference], trial: Trial) -> None:
+        search, division = self._searches[id], self.divisions[id]
+        sessions = [session for session in trial.sessions[id] if file in session.files]
+        if len(sessions) > 1:
+            self.divisions[id] = division.unsplit(frozenset([file]))
+            return
+        self._steps.say("Searching", f"for why {differences[0].test} differs")
+        if alone := search.alone(file, division):
+            if tie := search.dependence(file, division, alone[0]):
+                self.divisions[id] = division.tied(tie.files, tie.cause)
+            else:
+                self._note_chance(id, [*differences, *alone])
+        elif sessions and division.group_of(file) <= sessions[0].files:  # or its new group has set it right
+            self._explain_company(id, file, differences[0], sessions[0], trial)
+
+    def _explain_company(self, id: str, file: str, difference: Difference, session: Session, trial: Trial) -> None:
+        """For a file that is right alone. Each time that it differs for no known cause, it gets less company."""
+        division, test = self.divisions[id], os.path.basename(difference.test)
+        others = (other for project in self.divisions for other in trial.sessions[project] if other is not session)
+        met = sorted((other for other in others if session.overlap(other) > 0), key=session.overlap, reverse=True)
+        if self._strikes[id, file] == 0 and (collision := self._searches[id].collision(file, self.divisions, met)):
+            cause = f"{test} differs while {some(sorted(map(os.path.basename, collision.files)))} runs beside it"
+            if collision.project == id:
+                self.divisions[id] = division.tied({file, *collision.files}, cause)
+            else:
+                self._run_in_turn(cause)
+            self._strikes[id, file] += 1
+            return
+        self._strikes[id, file] += 1
+        if self._strikes[id, file] == 1:
+            self._say("Unsteady", f"{difference.test} differed once, but neither alone nor beside the same files")
+        elif not any(file in group for group in division.groups):
+            self.divisions[id] = division.tied([file], f"{test} differs if it shares a process")
+        else:
+            self._step_back(id, trial, {file: [difference]}, f"{test} differs while other tests run beside it")
+
+    def _step_back(self, id: str, trial: Trial, differing: dict[str, list[Difference]], cause: str) -> bool:
+        """Takes the next coarser way for the whole project. True if none is left, so that chance is the cause."""
+        division = self.divisions[id]
+        if division.parallel and division.isolation == "file":
+            self.divisions[id] = Division(False, ties=division.ties, max_groups=division.max_groups, cause=cause)
+        elif len(trial.results) > 1 and not self.in_turn:
+            self._run_in_turn(cause)
+        elif division.parallel or division.isolation == "file":
+            self.divisions[id] = Division.one_session(cause)
+        else:
+            self._note_chance(id, [difference for own in differing.values() for difference in own])
+            return True
+        return False
+
+    def _note_chance(self, id: str, differences: list[Difference]) -> None:
+        reference = self._references[id]
+        if tests := [
+            test for test in dict.fromkeys(each.test for each in differences) if test not in reference.by_chance
+        ]:
+            self._say("Unsteady", f"the outcome of {some(tests)} varies from run to run, so it is not compared")
+            reference.by_chance.update(tests)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from tiercel.config.pins import name_of
 from tiercel.config.reading import section
-from tiercel.environments import requirements
+from tiercel.environments import requirements, uv
 from tiercel.environments.indexes.client import Client, Completed
 from tiercel.environments.indexes.declared import is_true
 from tiercel.environments.indexes.pip import has_option, without_options
@@ -19,6 +19,8 @@ from tiercel.environments.indexes.session import Session
 from tiercel.environments.recipe import Recipe
 
 _REQUIRE = "--require-hashes"
+_SEEDED = ("pip", "setuptools", "distribute")
+"""pip-tools leaves these out of its files, and pip accepts that since its virtualenv has them already."""
 
 
 class Listed:
@@ -59,8 +61,13 @@ class Listed:
                 kept = (line for line in lines if line != _REQUIRE and not has_option(line))
                 Path(folder, name).write_text("\n".join([*head, *kept]), encoding="utf-8")
             copy = f"--requirements={Path(folder, 'hashed.txt')}"
-            check(indexes.install([copy, _REQUIRE, "--dry-run"]))
+            check(indexes.install([copy, _REQUIRE, "--dry-run", *self._excusing(Path(folder, "seeded.txt"))]))
             yield [copy, *others]
+
+    def _excusing(self, path: Path) -> list[str]:
+        """Arguments by which nothing needs the seeded packages that have no hash."""
+        path.write_text("".join(f'{name} ; os_name == ""\n' for name in self.unhashed(_SEEDED, ())), encoding="utf-8")
+        return uv.file_option("--overrides", str(path), "UV_OVERRIDE")
 
     def _is_hashed(self, arguments: Sequence[str]) -> bool:
         required, constraints = self._files[tuple(arguments)]

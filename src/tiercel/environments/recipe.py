@@ -107,18 +107,15 @@ def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Packa
             owned.append((relative(owner.folder, root), group))
 
     lock = ruling_lock(package.folder, root)
-    named = {
-        line: name for line in listed for flag, name in [option(" ".join(line))] if flag == "-r" and is_pylock(name)
-    }
+    named = {line: name for line in listed if is_pylock(name := _file_of(line))}
     listed = [line for line in listed if line not in named]
-    own = (
-        []
-        if lock or named
-        else own_locks(package, [*groups, *(extras if package.extras else ())], (*TEST_NAMES, "dev"))
-    )
-    found = [*(root / name for name in named.values()), *own] or ([] if lock else lock_above(package.folder, root))
-    says_what = groups or (extras and package.extras) or any(option(" ".join(line))[0] == "-r" for line in listed)
-    whole = found if named else [path for path in own if path.name not in ("poetry.lock", "pdm.lock") and not says_what]
+    found = whole = [root / name for name in named.values()]
+    if not (lock or named):
+        selected = [*groups, *(extras if package.extras else ())]
+        own = own_locks(package, selected, (*TEST_NAMES, "dev"))
+        found = own or lock_above(package.folder, root)
+        is_told = bool(selected) or any(map(_file_of, listed))
+        whole = [path for path in own if not wheel and _says_what_to_install(path, is_told=is_told)]
     sources = {relative(source, root) for source in sources_of(workspace, package)} if wheel else ()
     supplies = install or package.has_dependencies or extras or owned or lock or (found and not named)
     file = None if project.python else version_file(package.folder, root, lock)
@@ -138,6 +135,17 @@ def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Packa
         python_version=python_requests.versions(file),
         requires_python=() if project.python else python_requests.required(package),
     )
+
+
+def _file_of(arguments: tuple[str, ...]) -> str:
+    """The requirements file that the arguments name, if any."""
+    flag, name = option(" ".join(arguments))
+    return name if flag == "-r" else ""
+
+
+def _says_what_to_install(lock: Path, *, is_told: bool) -> bool:
+    """`is_told` is whether groups, extras or a requirements file do. PDM's lock goes by those groups itself."""
+    return lock.name == "pdm.lock" or (lock.name != "poetry.lock" and not is_told)
 
 
 def version_file(package: Path, root: Path, lock: Path | None) -> Path | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tiercel.agent.observer.look import content_of
+from tiercel.config.lock_files import is_pylock
 from tiercel.config.model import Project
 from tiercel.config.pytest_files import settings_file
 from tiercel.environments.inputs import site_of
@@ -14,7 +15,7 @@ from tiercel.environments.recipe import Recipe
 
 _ONLY_TIERCELS = "xdist-was-added"
 """A file in a virtualenv that has pytest-xdist for no other reason than that Tiercel may spread its tests."""
-_DECLARING = ("pyproject.toml", "setup.py", "setup.cfg")
+_DECLARING = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 _REQUIRED = re.compile(rb"(?im)^Requires-Dist: *pytest[-_.]xdist(?!.*extra *==)")
 _USED = re.compile(
     rb"(?<![\w-])(-n\W*(\d|auto|logical)|--(dist|tx|maxprocesses|max-worker-restart|maxschedchunk|testrunuid)\b)"
@@ -26,6 +27,7 @@ def note_owner(prefix: Path, recipe: Recipe, root: Path) -> None:
     """Call it once the virtualenv has its packages."""
     folders = {recipe.package or ".", *(folder for folder, _ in recipe.groups)}
     declared = [content_of(root / folder / name) for folder in folders for name in _DECLARING]
+    declared += (content_of(root / name) for name in recipe.installed_whole if is_pylock(name))
     declared += (line.encode() for line in recipe.lines(root))
     metadata = map(content_of, site_of(prefix).glob("*.dist-info/METADATA"))
     if not (any(b"xdist" in text for text in declared) or any(map(_REQUIRED.search, metadata))):

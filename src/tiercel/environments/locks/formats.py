@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from tiercel.config.reading import read_toml, section, text_of
 from tiercel.errors import TiercelError
 
 _SYSTEMS = ("git", "hg", "svn", "bzr")
+_SELECTIONS = ("dependency_groups", "extras")
 
 
 class File(Struct, frozen=True):
     name: str
     url: str
+    hashes: tuple[str, ...]
 
 
 class Entry(Struct, frozen=True):
@@ -97,11 +99,14 @@ def _pdm(path: Path) -> Lock:
             continue  # a manifest names the very same place
         name, version = canonical(package["name"]), package.get("version", "")
         system = next((system for system in _SYSTEMS if system in package), "")
+        python = poetry.marker({"python": package.get("requires_python", "*")})
+        # Its groups are extras too. An older lock names none, and so only sets versions.
+        groups = (f'"{group}" in {kind}' for group in package.get("groups") or [""] for kind in _SELECTIONS)
         entries.append(
             Entry(
                 name,
                 version,
-                _both(package.get("marker", ""), poetry.marker({"python": package.get("requires_python", "*")})),
+                _both(package.get("marker", ""), python, " or ".join(groups)),
                 _hashes(package.get("files") or older_files.get(f"{name} {version}", ())),
                 _commit(system, package[system], package.get("revision") or package.get("ref"), package)
                 if system
@@ -109,7 +114,7 @@ def _pdm(path: Path) -> Lock:
                 requires=tuple(package.get("dependencies", ())),
             )
         )
-    return Lock(tuple(entries))
+    return Lock(tuple(entries), default_groups=("default",))
 
 
 def _pipenv(path: Path) -> Lock:
@@ -153,8 +158,8 @@ def _of_pylock(package: dict[str, Any], path: Path) -> Entry:
     def place(table: dict[str, Any]) -> str:
         return _below(path, table["path"]).as_uri() if "path" in table else table.get("url", "")
 
-    def hashes(tables: Iterable[dict[str, Any]]) -> Iterator[str]:
-        return (f"{kind}:{value}" for table in tables for kind, value in section(table, "hashes").items())
+    def hashes(*tables: dict[str, Any]) -> tuple[str, ...]:
+        return _known(f"{kind}:{value}" for table in tables for kind, value in section(table, "hashes").items())
 
     entry = Entry(canonical(package["name"]), package.get("version", ""), package.get("marker", ""))
     if vcs := package.get("vcs"):
@@ -163,12 +168,11 @@ def _of_pylock(package: dict[str, Any], path: Path) -> Entry:
         folder = _below(path, directory["path"]) / directory.get("subdirectory", "")
         return structs.replace(entry, folder=folder, is_editable=bool(directory.get("editable")))
     if archive := package.get("archive"):
-        return structs.replace(entry, url=place(archive) + _fragment(archive), hashes=_known(hashes([archive])))
+        return structs.replace(entry, url=place(archive) + _fragment(archive), hashes=hashes(archive))
     tables = [*package.get("wheels", ()), *filter(None, [package.get("sdist")])]
-    files = (
-        File(table.get("name") or place(table).rpartition("/")[2], place(table)) for table in tables if place(table)
-    )
-    return structs.replace(entry, hashes=_known(hashes(tables)), files=tuple(files), index=package.get("index", ""))
+    placed = ((table, url) for table in tables if (url := place(table)))
+    files = tuple(File(table.get("name") or url.rpartition("/")[2], url, hashes(table)) for table, url in placed)
+    return structs.replace(entry, hashes=hashes(*tables), files=files, index=package.get("index", ""))
 
 
 def _below(lock: Path, place: str) -> Path:

@@ -65,7 +65,8 @@ class Locks:
         held = {name: entry for name, entry in self._others.held.items() if name not in self._left_out}
         taken = {*held, *self._left_out}
         of_uv = (pin for name, pins in self._of_uv.items() if name not in taken for pin in pins)
-        return [*map(self._others.line, held), *of_uv]
+        named = (name for name, entry in held.items() if not (entry.folder and name in self._others.listed))
+        return [*map(self._others.line, named), *of_uv]
 
     def overrides(self) -> list[str]:
         return self._others.overrides(self._left_out)

@@ -17,7 +17,7 @@ from tiercel.config.packages import Package, canonical
 from tiercel.config.pins import parse_requirement, requirement_lists
 from tiercel.config.reading import section
 from tiercel.environments.locks import formats
-from tiercel.environments.locks.formats import Entry, Lock
+from tiercel.environments.locks.formats import Entry, File, Lock
 from tiercel.environments.recipe import Recipe
 from tiercel.environments.requirements import TEST_NAMES
 from tiercel.environments.target import Target
@@ -52,11 +52,12 @@ class OtherLocks:
         """The package's line in a requirements file."""
         entry = self.held[name]
         if entry.folder:
-            return f"{'-e ' if entry.is_editable else ''}{name} @ {entry.folder.as_uri()}"
+            named = "" if name in self.listed else f"{name} @ "  # Pipenv may have made the name up
+            return f"{'-e ' if entry.is_editable else ''}{named}{entry.folder.as_uri()}"
         asked = (wanted for wanted in map(parse_requirement, self._asked if with_extras else ()) if wanted)
         extras = sorted({extra for wanted in asked if canonical(wanted.name) == name for extra in wanted.extras})
-        url = entry.url or self._file(entry)
-        hashes = "".join(f" --hash={each}" for each in entry.hashes)
+        source = self._file(entry) or entry
+        url, hashes = source.url, "".join(f" --hash={each}" for each in source.hashes)
         return (
             name + (f"[{','.join(extras)}]" if extras else "") + (f" @ {url}" if url else f"=={entry.version}") + hashes
         )
@@ -72,7 +73,7 @@ class OtherLocks:
     def _add(self, lock: Lock, *, is_whole: bool) -> None:
         groups = {canonical(name) for _, name in self._recipe.groups}
         if is_whole and not groups:
-            groups = {*TEST_NAMES} & {*lock.groups} or {"dev"}
+            groups = {*TEST_NAMES} & {*lock.groups} or {"dev"} & {*lock.groups}
         selected = {
             "dependency_groups": {*groups, *lock.default_groups},
             "extras": {*map(canonical, self._recipe.extras)},
@@ -83,7 +84,7 @@ class OtherLocks:
         for entry in possible:
             if entry.version or entry.url or entry.folder or entry.files:
                 by_name.setdefault(entry.name, []).append(entry)
-        self._asked += (line for entry in wanted for line in entry.requires)
+        self._asked += (line for entry in wanted or possible for line in entry.requires)
         chosen = {id(entry) for entry in wanted}
         for name, entries in by_name.items():
             own = [entry for entry in entries if id(entry) in chosen]
@@ -114,11 +115,12 @@ class OtherLocks:
 
         return max(entries, key=rank)
 
-    def _file(self, entry: Entry) -> str:
-        """The address of the wheel that suits the target best, or of the sdist. Empty if an index is to be asked."""
-        ranked = [(rank, file.url) for file in entry.files if (rank := self._rank(file.name)) is not None]
-        url = min(ranked)[1] if ranked else ""
-        return "" if entry.version and not url.startswith("file:") and self._is_mirrored(entry.index) else url
+    def _file(self, entry: Entry) -> File | None:
+        """The wheel that suits the target best, or else the sdist. None if an index is to be asked."""
+        ranked = [(rank, file) for file in entry.files if (rank := self._rank(file.name)) is not None]
+        file = min(ranked, key=lambda pair: pair[0])[1] if ranked else None
+        is_remote = file and not file.url.startswith("file:")
+        return None if is_remote and entry.version and self._is_mirrored(entry.index) else file
 
     def _rank(self, name: str) -> int | None:
         ranks = self._target.tags

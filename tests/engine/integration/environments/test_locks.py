@@ -189,6 +189,14 @@ def test_a_named_pylock_is_installed_whole_from_its_own_addresses(machine):
     assert machine.provide()["six"] == "other 2"
 
 
+def test_of_a_pylocks_wheels_the_one_for_this_interpreter_is_taken(machine):
+    (text,) = pylock(machine.company, ("six", "1", "")).values()
+    unfit = f'{{ path = "six-1-cp27-cp27m-win32.whl", hashes.sha256 = "{"0" * 64}" }}, '
+    machine.write({"pylock.toml": text.replace("wheels = [", f"wheels = [{unfit}")})
+
+    assert machine.provide()["six"] == "company 1"
+
+
 def test_a_pylock_is_installed_through_the_users_mirror(machine, mirror):
     with machine.public.served() as (gone, _):
         machine.write(pylock(machine.public, ("six", "99", ""), address=f"http://{gone}"))
@@ -215,6 +223,15 @@ def test_a_pipfile_lock_installs_its_default_and_develop_packages_from_their_sou
         "company 1",
         None,
     ]
+
+
+def test_a_pdm_lock_installs_all_that_it_lists_for_the_groups_that_are_asked_for(machine):
+    machine.public.add("idna", "1").add("attrs", "1")
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\ngroups = ["{}"]\n'
+    locked = (entry.format(*each) for each in (("six", 99, "default"), ("idna", 1, "test"), ("attrs", 1, "dev")))
+    machine.write({"pyproject.toml": f"{SHOP}{VIRTUAL}[dependency-groups]\ntest = []", "pdm.lock": "".join(locked)})
+
+    assert machine.provide().keys() & {"six", "idna", "attrs"} == {"six", "idna"}
 
 
 def test_pdms_overrides_hold_and_a_monorepos_lock_holds_its_members(machine):

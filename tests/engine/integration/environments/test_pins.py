@@ -109,7 +109,7 @@ DEMANDS = {
 
 @pytest.mark.parametrize("demand", DEMANDS.values(), ids=DEMANDS)
 def test_required_hashes_are_verified_and_a_missing_one_is_refused(machine, demand):
-    index = machine.public.add("six", "1", ["idna"]).add("idna", "1")
+    index = machine.public.add("six", "1", ["idna", "setuptools"]).add("idna", "1").add("setuptools", "1")
     six, idna = (f"{name}==1 \\\n  --hash={index.hash(name, '1')}  # via\n" for name in ("six", "idna"))
     machine.write({"head.txt": "", "pins.txt": f"-r head.txt\n{six}"} | demand)
     with pytest.raises(TiercelError, match=r"hash.*idna"):
@@ -117,7 +117,9 @@ def test_required_hashes_are_verified_and_a_missing_one_is_refused(machine, dema
 
     machine.write({"pins.txt": f"-r head.txt\n{six}{idna}"})
     assert machine.provide()["six"] == "public 1"
-    assert "Hashes are required, but shop:unit has none for coverage, pytest, pytest-xdist." in machine.notes
+    assert (
+        "Hashes are required, but shop:unit has none for coverage, pytest, pytest-xdist, setuptools." in machine.notes
+    )
 
     machine.write({"pins.txt": f"-r head.txt\n{six}{idna.replace(index.hash('idna', '1'), index.hash('six', '1'))}"})
     with pytest.raises(TiercelError, match="Hash mismatch for `idna"):

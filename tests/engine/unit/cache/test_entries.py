@@ -53,7 +53,7 @@ def test_a_refusal_keeps_the_earlier_passes(entries):
 
     entries.refuse(outcome(2.0, ["other"]), "it used the network")
 
-    assert entries.index("session") == Index([ref], "it used the network", 2.0, ["other"])
+    assert entries.index("session") == Index([ref], "it used the network", 2.0, ["other"], has_passed_alone=True)
 
 
 def test_an_eviction_removes_the_earlier_passes(entries):
@@ -61,7 +61,7 @@ def test_an_eviction_removes_the_earlier_passes(entries):
 
     entries.evict(outcome(3.0).result, "it failed")
 
-    assert (entries.index("session"), entries.get(ref.id)) == (Index([], "it failed", 3.0), None)
+    assert (entries.index("session"), entries.get(ref.id)) == (Index([], "it failed", 3.0, has_passed_alone=True), None)
 
 
 def test_an_evicted_pass_stays_away_though_the_cache_is_read_only(entries, store, monkeypatch):

@@ -375,8 +375,8 @@ def test_it_points_to_the_settings_that_only_the_user_can_choose(empty, files):
 
     proposal.add_config()
 
-    faster, matrix = proposal.advice
-    assert "parallel = true" in faster and 'env.python = ["3.10", "3.11", "3.12"]' in matrix
+    (matrix,) = proposal.advice
+    assert 'env.python = ["3.10", "3.11", "3.12"]' in matrix
 
 
 @pytest.mark.parametrize("native", [True, False])

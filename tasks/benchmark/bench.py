@@ -1,5 +1,6 @@
 """One suite on one interpreter, and where its copies live."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Literal
 
 from tasks.benchmark.commands import run, tool
 from tasks.benchmark.suites import Suite
+from tiercel.api import load
 
 # Each has a copy of the suite to itself, so that none is helped or hindered by what another left.
 Side = Literal["peer", "parallel", "serial", "first", "testmon"]
@@ -65,4 +67,16 @@ class Bench:
     def variables(self) -> dict[str, str]:
         # Tiercel's copies are git repositories, from which setuptools-scm would derive another version.
         name = re.sub(r"\W", "_", self.suite.name).upper()
-        return {f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{name}": self.suite.version}
+        path = os.pathsep.join([os.path.dirname(self.python.executable), os.environ["PATH"]])
+        return {f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{name}": self.suite.version, "PATH": path}
+
+    @property
+    def peer_variables(self) -> dict[str, str]:
+        """As in the activated virtualenv."""
+        folder = self.peer_tool("python").parent
+        active = {"VIRTUAL_ENV": str(folder.parent), "PATH": os.pathsep.join([str(folder), self.variables["PATH"]])}
+        return self.variables | dict(self.suite.variables) | active
+
+    def coverage_json(self, side: Side) -> Path:
+        """Where Tiercel writes it. `init` chooses the folder."""
+        return load(self.tree(side)).coverage_dir / "coverage-final.json"

@@ -5,12 +5,13 @@ from typing import Literal
 
 from tasks.benchmark.bench import Bench, Side
 from tasks.benchmark.commands import BenchmarkError, Command, tool
-from tasks.benchmark.templates import DEPLOY
+from tasks.benchmark.templates import DEPLOY, coverage_options
 
 JUNIT = "junit.xml"
 FRONT_ENDS = ("nox", "doit", "build")
+PEERS = ("peer", "peer-n2", "rstest")
 
-Program = Literal["pytest", "nox", "doit", "build", "tiercel"]
+Program = Literal["pytest", "rstest", "nox", "doit", "build", "tiercel"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,9 @@ class Contender:
     side: Side
     program: Program
     arguments: tuple[str, ...]
-    footprint: str = "safe"
+    footprint: str = ""  # empty for the one in the table
     gives: Literal["coverage", "outcomes", "some outcomes", "listing"] = "coverage"
-    starts: Literal["cold", "kept", "edited"] = "cold"
+    starts: Literal["cold", "kept", "edited", "prepared"] = "cold"
 
     @property
     def measures_with_tiercel(self) -> bool:
@@ -29,13 +30,17 @@ class Contender:
 
     def variables(self, bench: Bench) -> dict[str, str]:
         own = {"TESTMON_DATAFILE": ".testmon/data"} if self.side == "testmon" else {}
+        if self.side == "peer" and self.program != "nox":
+            return bench.peer_variables
         return {**bench.variables, "TIERCEL_FOOTPRINT": self.footprint, **own}
 
     def command(self, bench: Bench, driver: str | None) -> Command:
-        program = bench.peer_tool("pytest") if self.program == "pytest" else tool(self.program)
+        program = bench.peer_tool(self.program) if self.program in ("pytest", "rstest") else tool(self.program)
         if self.side == "testmon":
             program = bench.tree("testmon") / ".venv/bin/pytest"
-        arguments = [argument.format(suite=bench.suite.name) for argument in self.arguments]
+        arguments = list(self.arguments)
+        if self.name in PEERS:
+            arguments += coverage_options(bench.suite.sources)
         if self.side in ("peer", "testmon") and self.gives != "listing":
             arguments += [f"--junitxml={JUNIT}", *bench.test_folders]
         if driver and self.measures_with_tiercel:
@@ -45,32 +50,29 @@ class Contender:
         return [program, *arguments]
 
 
-def _through_front_ends(footprint: str) -> list[Contender]:
-    return [
-        Contender(footprint, "parallel", "tiercel", ("test",), footprint),
-        Contender(f"nox-{footprint}", "parallel", "nox", ("-s", "all", "--"), footprint),
-        Contender(f"doit-{footprint}", "parallel", "doit", ("coverage:{suite}",), footprint),
-        Contender(f"build-{footprint}", "parallel", "build", (DEPLOY, "--coverage"), footprint),
-    ]
-
-
 CONTENDERS = {
     contender.name: contender
     for contender in (
-        Contender("plain", "peer", "pytest", ("-p", "no:pytest_cov"), gives="outcomes"),
-        Contender("peer", "peer", "nox", ("-R", "--")),
-        Contender("peer-n2", "peer", "nox", ("-R", "--", "-n", "2")),
-        *_through_front_ends("safe"),
-        *_through_front_ends("balanced"),
+        Contender("plain", "peer", "pytest", ("--no-cov",), gives="outcomes"),
+        Contender("peer", "peer", "pytest", ()),
+        Contender("peer-n2", "peer", "pytest", ("-n", "2")),
+        Contender("rstest", "peer", "rstest", ()),
+        Contender("tuned", "parallel", "tiercel", ("test",)),
+        Contender("nox", "parallel", "nox", ("-s", "all", "--")),
+        Contender("doit", "parallel", "doit", ("coverage:all",)),
+        Contender("build", "parallel", "build", (DEPLOY, "--coverage")),
+        Contender("safe", "parallel", "tiercel", ("test",), "safe"),
+        Contender("balanced", "parallel", "tiercel", ("test",), "balanced"),
         Contender("serial", "serial", "tiercel", ("test",)),
-        Contender("no-coverage", "parallel", "tiercel", ("test", "--no-coverage", "--fresh"), gives="outcomes"),
+        Contender("no-coverage", "parallel", "tiercel", ("test", "--no-coverage", "--fresh"), "safe", "outcomes"),
         Contender("first", "first", "tiercel", ("test",)),
-        Contender("rerun", "parallel", "tiercel", ("test",), "balanced", starts="kept"),
-        Contender("nox-rerun", "parallel", "nox", ("-s", "all", "--"), "balanced", starts="kept"),
-        Contender("doit-rerun", "parallel", "doit", ("coverage:{suite}",), "balanced", starts="kept"),
-        Contender("fresh", "parallel", "tiercel", ("test", "--fresh"), "balanced", starts="kept"),
-        Contender("edit", "parallel", "tiercel", ("test",), "balanced", starts="edited"),
-        Contender("watch", "parallel", "tiercel", ("test", "--watch", "--json"), "balanced", starts="edited"),
+        Contender("tune", "parallel", "tiercel", ("tune",), gives="listing", starts="prepared"),
+        Contender("rerun", "parallel", "tiercel", ("test",), starts="kept"),
+        Contender("nox-rerun", "parallel", "nox", ("-s", "all", "--"), starts="kept"),
+        Contender("doit-rerun", "parallel", "doit", ("coverage:all",), starts="kept"),
+        Contender("fresh", "parallel", "tiercel", ("test", "--fresh"), starts="kept"),
+        Contender("edit", "parallel", "tiercel", ("test",), starts="edited"),
+        Contender("watch", "parallel", "tiercel", ("test", "--watch", "--json"), starts="edited"),
         Contender("testmon", "testmon", "pytest", ("--testmon",), gives="some outcomes", starts="edited"),
         Contender("list-peer", "peer", "nox", ("-l",), gives="listing"),
         Contender("list-tiercel", "parallel", "tiercel", ("test", "--list"), gives="listing"),
@@ -80,10 +82,10 @@ CONTENDERS = {
 }
 
 GROUPS = {
-    "cold": ["plain", "peer", "peer-n2", "safe", "balanced"],
-    "front-ends": [f"{front_end}-balanced" for front_end in FRONT_ENDS],
+    "cold": ["plain", *PEERS, "tuned", "tune"],
+    "front-ends": list(FRONT_ENDS),
     "reruns": ["rerun", "nox-rerun", "doit-rerun"],
-    "listing": [name for name, contender in CONTENDERS.items() if contender.gives == "listing"],
+    "listing": [name for name in CONTENDERS if name.startswith("list-")],
 }
 GROUPS["default"] = [*GROUPS["cold"], "serial", "no-coverage", "rerun", "edit", *GROUPS["listing"]]
 GROUPS["all"] = list(CONTENDERS)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 
+from tasks.benchmark.contenders import PEERS
 from tasks.benchmark.results import Sample
 from tasks.benchmark.suites import SUITES
 
-FASTER_PEER = "faster peer"
+FASTEST_PEER = "fastest peer"
 
 
 class Figures:
@@ -15,7 +16,11 @@ class Figures:
 
     def __init__(self, samples: Iterable[Sample]) -> None:
         self._samples: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+        self._tried: set[tuple[str, str]] = set()
+        """A peer that gave wrong results has had its turn."""
         for sample in samples:
+            if sample.verdict:
+                self._tried.add((sample.label, sample.suite))
             if sample.counts:
                 self._samples[sample.label][sample.suite].append(sample)
 
@@ -23,11 +28,11 @@ class Figures:
         return self._samples[label][suite]
 
     def seconds(self, label: str, suite: str) -> float | None:
-        if label == FASTER_PEER:
-            serial, spread = self.seconds("peer", suite), self.seconds("peer-n2", suite)
-            if spread and not serial and SUITES[suite].long:
-                return spread  # the faster by far on these, so that minutes of the other can be spared
-            return min(serial, spread) if serial and spread else None
+        if label == FASTEST_PEER:
+            # On a long suite the serial one is the slowest by far, so that its minutes can be spared.
+            owed = PEERS[1:] if SUITES[suite].long else PEERS
+            known = filter(None, (self.seconds(peer, suite) for peer in PEERS))
+            return min(known, default=None) if {(peer, suite) for peer in owed} <= self._tried else None
         samples = self.samples(label, suite)
         return median(sample.timing.seconds for sample in samples) if samples else None
 

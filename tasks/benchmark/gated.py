@@ -27,7 +27,7 @@ class Copy:
         self.root = bench.folder / name
         unpack(bench.suite, self.root)
         (self.root / "uv.lock").unlink(missing_ok=True)
-        self.append("pyproject.toml", templates.tiercel_table(bench, bench.suite.requirements, parallel=True))
+        self.append("pyproject.toml", templates.tiercel_table(bench, bench.suite.requirements))
         self.git("init", "--template=")
         self.git("add", "--force", ".", ":!*.egg-info/*", ":!*/_version.py")  # a build writes those again
         self.append(".gitignore", f"\n{_IGNORED}")

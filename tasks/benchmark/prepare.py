@@ -4,28 +4,54 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from sys import executable
 
+import msgspec
+
 from tasks.benchmark import templates
 from tasks.benchmark.bench import Bench, Side
-from tasks.benchmark.commands import GIT, BenchmarkError, run, say, tool
+from tasks.benchmark.commands import GIT, BenchmarkError, run, say, timed, tool
 from tasks.benchmark.contenders import Contender
 from tasks.benchmark.suites import unpack
+from tiercel.api import load
+from tiercel.config.footprints import AUTO, DEFAULT
 
+TUNING = "tune.json"
 _GENERATED = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".nox/", ".doit.db*", "/coverage/", "/dist/")
+_OF_THE_PEER = ("pytest-cov", "rstest", "msgpack")
+_RSTEST = "rstest==0.9.0"
 
 
 def prepare(bench: Bench, contenders: Sequence[Contender]) -> None:
     """Make the bench ready for these contenders. What is ready already costs next to nothing."""
-    noxfile = templates.peer_noxfile(bench)
+    _once(bench, "parallel", repr((bench.suite.left_out, bench.suite.seeds)), lambda: _adopt(bench))
+    noxfile = templates.peer_noxfile(bench, [*_pins(bench), _RSTEST])
     _once(bench, "peer", noxfile, lambda: _prepare_peer(bench, noxfile))
     wanted = {(each.side, each.footprint) for each in contenders if each.side in ("parallel", "serial")}
     for testmon in (each for each in contenders if each.side == "testmon"):
         _once(bench, "testmon", "\n".join(_pins(bench)), partial(_prepare_testmon, bench, testmon))
-        wanted.add(("parallel", "balanced"))  # whose coverage tells which functions to edit
+        wanted.add(("parallel", ""))  # whose coverage tells which functions to edit
     for side, footprint in sorted(wanted):
         _prepare_tiercel(bench, side, footprint)
+
+
+def _adopt(bench: Bench) -> None:
+    """The default path. The peer gets the packages that this installs. `tune` is timed once their bytecode exists."""
+    tree, tiercel = bench.tree("parallel"), tool("tiercel")
+    write_tiercel_tree(bench, "parallel", None)
+    (bench.folder / "serial.toml").write_bytes((tree / "pyproject.toml").read_bytes())
+    run([tiercel, "test", "--footprint", AUTO, "--", "-k", "no_such_test"], tree, bench.variables, accept=(0, 1))
+    for python in environments(tree):
+        _compile_environment(bench, tree, python)
+    (bench.folder / "pins.txt").write_text("\n".join(sorted({*chain(*map(_installed, environments(tree)))})))
+    tuning = timed([tiercel, "tune"], tree, bench.variables, bench.folder / "tune.txt")
+    (bench.folder / TUNING).write_bytes(msgspec.json.encode(tuning))
+    with (tree / "pyproject.toml").open("a") as pyproject:
+        pyproject.write(templates.DEPLOY_TABLE)
+    (bench.folder / "first.toml").write_bytes((tree / "pyproject.toml").read_bytes())
+    run([*GIT, "commit", "--all", "--message", "Tune"], tree)
 
 
 def compile_tiercel() -> None:
@@ -36,16 +62,27 @@ def compile_tiercel() -> None:
     _compile(Path(executable), Path(spec.origin).parent)
 
 
-def write_tiercel_tree(bench: Bench, side: Side) -> None:
+def write_adopted_tree(bench: Bench, side: Side) -> None:
+    """A new copy with the table that `init` wrote: for "first" tuned, and for "serial" not."""
+    write_tiercel_tree(bench, side, None)
+    shutil.copy(bench.folder / f"{side}.toml", bench.tree(side) / "pyproject.toml")
+
+
+def write_tiercel_tree(bench: Bench, side: Side, table: str | None) -> None:
+    """With no `table`, `init` writes one."""
     tree = bench.tree(side)
     unpack(bench.suite, tree)
-    (tree / "uv.lock").unlink(missing_ok=True)  # Tiercel would follow it, and the peer does not
-    with (tree / "pyproject.toml").open("a") as pyproject:
-        pyproject.write(_table(bench, side))
+    run([*GIT, "init", "--template="], tree)
+    if table is None:
+        (tree / ".python-version").write_text(f"{bench.python.version}\n")
+        run([tool("tiercel"), "init"], tree, bench.variables)
+    else:
+        (tree / "uv.lock").unlink(missing_ok=True)  # the table has the versions
+        with (tree / "pyproject.toml").open("a") as pyproject:
+            pyproject.write(table)
     (tree / "noxfile.py").write_text(templates.TIERCEL_NOXFILE)
     (tree / "dodo.py").write_text(templates.TIERCEL_DODO)
     # `build` ships the tracked tree.
-    run([*GIT, "init", "--template="], tree)
     run([*GIT, "add", "--force", "."], tree)
     run([*GIT, "commit", "--message", bench.suite.slug], tree)
     (tree / ".git/info").mkdir(exist_ok=True)
@@ -76,8 +113,11 @@ def _prepare_peer(bench: Bench, noxfile: str) -> None:
     python = bench.peer_tool("python")
     _compile_environment(bench, tree, python)
     # Collecting writes the bytecode in which pytest has rewritten the assertions.
-    run([bench.peer_tool("pytest"), "--collect-only", *bench.test_folders], tree, accept=(0, 2))
-    (bench.folder / "pins.txt").write_text("\n".join(_installed(python)))
+    run(
+        [bench.peer_tool("pytest"), "--collect-only", *bench.test_folders], tree, bench.peer_variables, accept=(0, 1, 2)
+    )
+    if strays := set(_installed(python)) ^ set(_pins(bench)):
+        raise BenchmarkError(f"{python} differs from Tiercel's in {', '.join(sorted(strays))}.")
 
 
 def _prepare_testmon(bench: Bench, contender: Contender) -> None:
@@ -94,6 +134,9 @@ def _prepare_testmon(bench: Bench, contender: Contender) -> None:
 
 def _prepare_tiercel(bench: Bench, side: Side, footprint: str) -> None:
     tree = bench.tree(side)
+    if side == "serial":
+        _once(bench, side, (bench.folder / "serial.toml").read_text(), lambda: write_adopted_tree(bench, side))
+    footprint = footprint or load(tree).config.footprint or DEFAULT
 
     def collect(*arguments: str) -> None:
         command = [tool("tiercel"), "test", *arguments, "--footprint", footprint, "--", "-k", "no_such_test"]
@@ -106,7 +149,6 @@ def _prepare_tiercel(bench: Bench, side: Side, footprint: str) -> None:
             _compile_environment(bench, tree, python)
         collect("--fresh")  # Tiercel keeps the tests' bytecode under a name of its own
 
-    _once(bench, side, _table(bench, side), lambda: write_tiercel_tree(bench, side))
     # Only Tiercel knows whether its virtualenv is current, and one small file is the cheapest way to ask.
     files = (path for folder in bench.test_folders for path in (tree / folder).rglob("*test*.py"))
     smallest = min((path for path in files if b"def test" in path.read_bytes()), key=_size)
@@ -121,17 +163,13 @@ def _size(path: Path) -> int:
     return path.stat().st_size
 
 
-def _table(bench: Bench, side: Side) -> str:
-    return templates.tiercel_table(bench, _pins(bench), parallel=side != "serial")
-
-
 def _pins(bench: Bench) -> list[str]:
     return (bench.folder / "pins.txt").read_text().splitlines()
 
 
 def _installed(python: Path) -> list[str]:
-    """The versions that both sides must share: all but the suite itself and the peer's own plugin."""
-    others = ["--exclude-editable", "--exclude", "pytest-cov"]
+    """The versions that both sides must share: all but the suite itself and the peers' own."""
+    others = ["--exclude-editable", *(f"--exclude={name}" for name in _OF_THE_PEER)]
     return run([tool("uv"), "pip", "freeze", "--python", python, *others], python.parent).splitlines()
 
 

@@ -78,4 +78,4 @@ class Reference:
 
     def _script(self, verb: str, folder: Path, *arguments: str) -> None:
         python, sources = self._bench.peer_tool("python"), ",".join(self._bench.suite.sources)
-        run([python, _SCRIPT, verb, folder, sources, *arguments], self._bench.tree("peer"))
+        run([python, _SCRIPT, verb, folder, sources, *arguments], self._bench.tree("peer"), self._bench.peer_variables)

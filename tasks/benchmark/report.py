@@ -6,9 +6,9 @@ from statistics import geometric_mean
 
 from tasks.benchmark import targets
 from tasks.benchmark.contenders import CONTENDERS
-from tasks.benchmark.figures import FASTER_PEER, Figures
+from tasks.benchmark.figures import FASTEST_PEER, Figures
 from tasks.benchmark.results import Sample
-from tasks.benchmark.suites import SUITES
+from tasks.benchmark.suites import REAL, SUITES
 
 _ENOUGH_SAMPLES = 3
 _SHOWN_PROBLEMS = 20
@@ -56,18 +56,20 @@ def _section(python: str, samples: Sequence[Sample]) -> Iterator[str]:
         values = [figure(suite) for suite in suites]
         if not (known := [value for value in values if value is not None]):
             return []
+        known = [value for suite, value in zip(suites, values, strict=True) if value and suite in REAL] or known
         cells = ["" if value is None else f"{value:.2f}" for value in values]
         return [name, *cells, *([f"{geometric_mean(known):.2f} (of {len(known)})"] if mean else [])]
 
     pairs = []
     for label, contender in labels.items():
         if contender.measures_with_tiercel:
-            pairs.append((targets.PEER_OF[contender.footprint], label))
+            pairs.append(("peer" if label in ("safe", "serial") else FASTEST_PEER, label))
     pairs += [
-        (FASTER_PEER, "testmon"),
+        (FASTEST_PEER, "testmon"),
         ("testmon", "edit"),
-        (FASTER_PEER, "plain"),
-        ("balanced", "plain"),
+        (FASTEST_PEER, "plain"),
+        ("tuned", "plain"),
+        ("tune", "plain"),
         ("no-coverage", "plain"),
     ]
     pairs += [(label, "list-peer") for label in labels if label.startswith("list-") and label != "list-peer"]
@@ -80,11 +82,11 @@ def _section(python: str, samples: Sequence[Sample]) -> Iterator[str]:
     yield from _table(["Ratio of times", *suites, "geometric mean"], ratios)
     costs = {"peak memory, MiB": figures.peak_mebibytes, "supervision, % of CPU": figures.supervision_percent}
     cost_rows = (
-        row(f"{label}: {name}", partial(figure, label)) for name, figure in costs.items() for label in targets.PEER_OF
+        row(f"{label}: {name}", partial(figure, label)) for name, figure in costs.items() for label in ("tuned", "safe")
     )
     yield from _table(["The runner", *suites], cost_rows)
     yield from _table(["Suite", "In an unchanged rerun", "Pieces", "% of pieces", "% of test time"], _shares(samples))
-    verdicts = ([target.name, target.figure, target.verdict] for target in targets.judge(python, figures))
+    verdicts = ([target.name, target.figure, target.verdict] for target in targets.judge(figures))
     yield from _table(["Target", "Figure", "Verdict"], verdicts)
     yield from findings(samples)
 

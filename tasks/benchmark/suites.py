@@ -4,9 +4,12 @@ import hashlib
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from tasks.benchmark import generated
 from tasks.benchmark.commands import BenchmarkError, run, tool
 from tasks.chores import CHECKOUT
 
@@ -19,10 +22,13 @@ class Suite:
     version: str
     sources: tuple[str, ...]
     tests: tuple[str, ...] = ("tests",)  # folders or globs
-    requirements: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()  # for the measurements that write a table by hand
     sha256: str | None = None
     long: bool = False  # one round of the contenders takes minutes
     seeds: tuple[tuple[str, str, str], ...] = ()  # a file, a call in it, and that call with a seed
+    left_out: tuple[str, ...] = ()  # globs of tests that need the internet or a service, or would take too long
+    variables: tuple[tuple[str, str], ...] = ()  # that its own command sets
+    generate: Callable[[], generated.Files] | None = None  # in place of a source distribution
 
     @property
     def slug(self) -> str:
@@ -57,6 +63,7 @@ SUITES = {
             "30.41.0",
             sources=("sqlglot",),
             tests=("tests/dialects",),
+            left_out=("tests/test_*.py",),
             requirements=("duckdb", "pandas", "python-dateutil", "pytz"),
             sha256="82c34854caa8a70e8d7eb0527fed35a093a0625caa88537dee4ef9bee3d82fec",
             long=True,
@@ -82,18 +89,69 @@ SUITES = {
                 ),
             ),
         ),
+        Suite(
+            "djangorestframework",
+            "3.18.3",
+            sources=("rest_framework",),
+            sha256="446a9b352e7eff630421ab3f2328bd2401b109a9470afa4a31189994911ed030",
+        ),
+        Suite(
+            "django-allauth",
+            "65.24.0",
+            sources=("allauth",),
+            sha256="1c1a73f4cd16e71243a0d25d628f186a041b17ea558e4d32c299c308dc5664dd",
+            long=True,
+        ),
+        Suite(
+            "starlette",
+            "1.11.2",
+            sources=("starlette",),
+            sha256="1b1fea89bb142be4c71d5f5570ad4f113a418c5909c5bb351a69a041a4cd89dc",
+        ),
+        Suite(
+            "click",
+            "8.5.1",
+            sources=("src/click",),
+            sha256="9bbfada76703fd1d784b83eea012e3e8c6a001a876543ef104fa56aaaeb072b4",
+        ),
+        Suite(
+            "sqlite-utils",
+            "4.4",
+            sources=("sqlite_utils",),
+            sha256="4c62aae2e8d491080157172dbb3cb57988d7b547f3b1a8be4b72bb646af9c2fa",
+        ),
+        Suite(
+            "mcp",
+            "2.4.1",
+            sources=("src/mcp",),
+            sha256="9617ceb4193b1f6600c38749a71a5ec707fbc1201f8ae5bff2d951252eb5030d",
+            long=True,
+        ),
+        Suite("tiny-files", "1500", ("src",), generate=partial(generated.tiny_files, 1500)),
+        Suite("one-long-file", "2000", ("src",), generate=partial(generated.one_long_file, 2000)),
+        Suite("few-domains", "20", ("src",), generate=partial(generated.domains, 20)),
+        Suite("many-domains", "200", ("src",), generate=partial(generated.domains, 200), long=True),
     )
 }
+REAL = [name for name, suite in SUITES.items() if not suite.generate]
+"""The libraries and applications, over which means are taken."""
 
 
 def unpack(suite: Suite, destination: Path) -> None:
-    """Put a copy of the suite, pristine but for its `seeds`, at `destination`, in place of whatever is there."""
+    """Put a copy of the suite, pristine but for `seeds` and `left_out`, in place of whatever is at `destination`."""
     shutil.rmtree(destination, ignore_errors=True)
     destination.parent.mkdir(parents=True, exist_ok=True)
+    if suite.generate:
+        for name, text in suite.generate():
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            (destination / name).write_text(text)
+        return
     with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
         shutil.unpack_archive(_fetch(suite), scratch, filter="data")
         (top,) = Path(scratch).iterdir()
         top.rename(destination)
+    for path in [path for pattern in suite.left_out for path in destination.glob(pattern)]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
     for file, call, seeded in suite.seeds:
         (destination / file).write_text((destination / file).read_text().replace(call, seeded))
 

@@ -7,18 +7,11 @@ from functools import partial
 from statistics import geometric_mean
 
 from tasks.benchmark.contenders import FRONT_ENDS, GROUPS
-from tasks.benchmark.figures import FASTER_PEER, Figures
-from tasks.benchmark.suites import SUITES
+from tasks.benchmark.figures import FASTEST_PEER, Figures
+from tasks.benchmark.suites import REAL, SUITES
 
-PEER_OF = {"safe": "peer", "balanced": FASTER_PEER}
-
-# By Python version and footprint: the least geometric mean, and the least ratio of any one suite.
-_SPEEDUPS: dict[str, dict[str, tuple[float, float]]] = {
-    "3.11": {"balanced": (2, 1.3), "safe": (2, 1.2)},
-    "3.13": {"balanced": (2, 1.3), "safe": (2, 1.2)},
-    "3.14": {"balanced": (1.5, 1)},
-}
-_REUSE_SPEEDUPS = {"rerun": 20, "nox-rerun": 20, "doit-rerun": 20, "edit": 5}
+_COLD_MEAN, _COLD_FLOOR = 2, 1.1
+_REUSE_SPEEDUPS = {"rerun": 50, "nox-rerun": 50, "doit-rerun": 50, "edit": 10}
 _SHORT_SECONDS = 10
 
 BySuite = Mapping[str, float | None]
@@ -31,14 +24,17 @@ class Target:
     verdict: str
 
 
-def speedup(name: str, ratios: BySuite, least_mean: float, floor: float) -> Target:
+def speedup(name: str, ratios: BySuite, least_mean: float, floor: float, others: BySuite | None = None) -> Target:
+    """`others` are held to the floor, but are no part of the mean."""
     name = f"{name}: mean ≥ {least_mean}" + (f", no suite under {floor}" if floor else "")
     known = _known(ratios)
     if not known:
         return Target(name, "", "not measured")
-    mean, worst = geometric_mean(known.values()), min(known, key=known.__getitem__)
+    mean, is_complete = geometric_mean(known.values()), len(known) == len(ratios)
+    known = _known(ratios := {**ratios, **(others or {})})
+    worst = min(known, key=known.__getitem__)
     # A suite that is yet to come may lift the mean, but cannot mend another's ratio.
-    missed = known[worst] < floor or (len(known) == len(ratios) and mean < least_mean)
+    missed = known[worst] < floor or (is_complete and mean < least_mean)
     return Target(name, f"mean {mean:.2f}, least {known[worst]:.2f} ({worst})", _verdict(missed, ratios))
 
 
@@ -50,7 +46,7 @@ def ceiling(name: str, values: BySuite, holds: Callable[[float], bool]) -> Targe
     return Target(name, f"most {known[worst]:.2f} ({worst})", _verdict(not holds(known[worst]), values))
 
 
-def judge(python: str, figures: Figures) -> Iterator[Target]:
+def judge(figures: Figures) -> Iterator[Target]:
     def ratios(numerator: str, denominator: str, suites: Iterable[str] = SUITES) -> BySuite:
         return {suite: figures.ratio(numerator, denominator, suite) for suite in suites}
 
@@ -58,29 +54,25 @@ def judge(python: str, figures: Figures) -> Iterator[Target]:
         seconds = {suite: figures.seconds(label, suite) for suite in SUITES}
         return [suite for suite, time in seconds.items() if time is None or time > _SHORT_SECONDS]
 
-    def worst(figure: Callable[[str, str], float | None]) -> BySuite:
-        return {
-            suite: max(_known({label: figure(label, suite) for label in PEER_OF}).values(), default=None)
-            for suite in SUITES
-        }
+    def tuned(figure: Callable[[str, str], float | None]) -> BySuite:
+        return {suite: figure("tuned", suite) for suite in SUITES}
 
-    for footprint, bounds in _SPEEDUPS.get(python, {}).items():
-        peer = PEER_OF[footprint]
-        for label in (footprint, *(f"{front_end}-{footprint}" for front_end in FRONT_ENDS)):
-            if label == footprint or _known(ratios(peer, label)):
-                yield speedup(f"{peer} / {label}", ratios(peer, label), *bounds)
+    generated = [suite for suite in SUITES if suite not in REAL]
+    for label in ("tuned", *FRONT_ENDS):
+        if _known(real := ratios(FASTEST_PEER, label, REAL)) or label == "tuned":
+            others = ratios(FASTEST_PEER, label, generated)
+            yield speedup(f"{FASTEST_PEER} / {label}", real, _COLD_MEAN, _COLD_FLOOR, others)
     for label, least in _REUSE_SPEEDUPS.items():
-        if label in ("rerun", "edit") or _known(ratios(FASTER_PEER, label)):
-            yield speedup(f"{FASTER_PEER} / {label}", ratios(FASTER_PEER, label), least, 0)
-    stretch = ratios("balanced", "plain", ("sqlglot", "networkx"))
-    yield ceiling("the stretch, balanced / plain ≤ 1 on sqlglot and networkx", stretch, lambda x: x <= 1)
-    for label, base, most in (("serial", "peer", 1.1), ("no-coverage", "plain", 1.15)):
+        if _known(real := ratios(FASTEST_PEER, label, REAL)) or label in ("rerun", "edit"):
+            yield speedup(f"{FASTEST_PEER} / {label}", real, least, 0)
+    yield ceiling("tune / plain ≤ 4", ratios("tune", "plain"), partial(operator.ge, 4))
+    for label, base, most in (("tuned", "plain", 1.1), ("serial", "peer", 1.1), ("no-coverage", "plain", 1.15)):
         name = f"{label} / {base} ≤ {most}, where {base} takes over {_SHORT_SECONDS} s"
         yield ceiling(name, ratios(label, base, not_short(base)), partial(operator.ge, most))
     for label in GROUPS["listing"][1:]:
         yield ceiling(f"{label} / list-peer ≤ 2.5", ratios(label, "list-peer"), lambda x: x <= 2.5)
-    yield ceiling("the runner's peak memory < 150 MiB", worst(figures.peak_mebibytes), lambda x: x < 150)
-    yield ceiling("supervision < 2% of CPU time", worst(figures.supervision_percent), lambda x: x < 2)
+    yield ceiling("the runner's peak memory < 150 MiB", tuned(figures.peak_mebibytes), lambda x: x < 150)
+    yield ceiling("supervision < 2% of CPU time", tuned(figures.supervision_percent), lambda x: x < 2)
 
 
 def _known(values: BySuite) -> dict[str, float]:

@@ -14,7 +14,7 @@ from tasks.benchmark import shares
 from tasks.benchmark.bench import Bench
 from tasks.benchmark.commands import BenchmarkError, Timing, run, say, timed
 from tasks.benchmark.contenders import JUNIT, Contender
-from tasks.benchmark.prepare import environments, write_tiercel_tree
+from tasks.benchmark.prepare import TUNING, environments, write_adopted_tree
 from tasks.benchmark.results import Runner, Sample
 from tasks.benchmark.templates import PEER_REPORTS
 from tasks.chores import CHECKOUT
@@ -24,7 +24,8 @@ from tiercel.bench.timing import in_turn
 COVERAGE = "coverage.json"
 PRIMED_COVERAGE = "primed-coverage.json"
 _LEAST_RERUNS = 3
-_SAME_COMMAND = {"balanced": "rerun", "fresh": "rerun", "nox-balanced": "nox-rerun", "doit-balanced": "doit-rerun"}
+_CACHES = (".pytest_cache", ".rstest_cache", ".hypothesis")
+_SAME_COMMAND = {"tuned": "rerun", "fresh": "rerun", "nox": "nox-rerun", "doit": "doit-rerun"}
 
 
 def rounds(bench: Bench, contenders: Sequence[Contender], count: int, driver: str | None) -> Iterator[Sample]:
@@ -32,10 +33,14 @@ def rounds(bench: Bench, contenders: Sequence[Contender], count: int, driver: st
         contender.command(bench, driver)  # so that a refusal comes before the long wait
     cold = [contender for contender in contenders if contender.starts == "cold"]
     kept = [contender for contender in contenders if contender.starts == "kept"]
+    for contender in (contender for contender in contenders if contender.starts == "prepared"):
+        took = msgspec.json.decode((bench.folder / TUNING).read_bytes(), type=Timing)
+        where = (str(bench.folder / TUNING), bench.suite.name, bench.python)
+        yield Sample(*where, contender.name, took, str(Host.here()), _revision())
     for number in range(count):
         order = in_turn(cold, number)
-        # Right after `balanced`, which fills the store for them. Reruns are quick, so one round has several.
-        place = next((at + 1 for at, one in enumerate(order) if one.name == "balanced"), len(order))
+        # Right after `tuned`, which fills the store for them. Reruns are quick, so one round has several.
+        place = next((at + 1 for at, one in enumerate(order) if one.name == "tuned"), len(order))
         repeats = math.ceil(_LEAST_RERUNS / count)
         order[place:place] = [one for one in kept for _ in range(1 if one.name == "fresh" else repeats)]
         for contender in order:
@@ -46,7 +51,7 @@ def take(bench: Bench, contender: Contender, driver: str | None = None) -> Sampl
     """Time one run, and keep what is needed to verify it later."""
     tree = bench.tree(contender.side)
     if contender.side == "first":
-        write_tiercel_tree(bench, "first")
+        write_adopted_tree(bench, "first")
     if contender.starts == "cold":
         cool(tree)
     else:
@@ -76,7 +81,7 @@ def _stamp(bench: Bench, contender: Contender, driver: str | None) -> Path:
 
 
 def _mark_primed(bench: Bench, contender: Contender, driver: str | None) -> None:
-    if (report := bench.tree(contender.side) / "coverage/coverage-final.json").exists():
+    if (report := bench.coverage_json(contender.side)).exists():
         shutil.copy(report, bench.folder / PRIMED_COVERAGE)
         _stamp(bench, contender, driver).touch()
 
@@ -95,7 +100,7 @@ def record(bench: Bench, contender: Contender, folder: Path, timing: Timing, dri
     last = max(tree.glob(".tiercel/runs/*/manifest.json"), default=None)
     # If this run never started, an earlier one must not stand for it.
     if last and last.stat().st_mtime >= (folder / "began").stat().st_mtime:
-        evidence = {JUNIT: last.with_name(JUNIT), COVERAGE: tree / "coverage/coverage-final.json"}
+        evidence = {JUNIT: last.with_name(JUNIT), COVERAGE: bench.coverage_json(contender.side)}
         runner = msgspec.convert(json.loads(last.read_bytes()).get("runner") or None, Runner | None)
         if contender.starts != "cold":
             reuse = shares.of_run(last.parent, shares.reasons(bench, contender) if contender.name == "rerun" else {})
@@ -109,7 +114,7 @@ def record(bench: Bench, contender: Contender, folder: Path, timing: Timing, dri
 
 def cool(tree: Path) -> None:
     """Remove all that an earlier run kept, the store too, but for virtualenvs and bytecode."""
-    outputs = [tree / name for name in (*PEER_REPORTS, JUNIT, "coverage", "dist", ".pytest_cache")]
+    outputs = [tree / name for name in (*PEER_REPORTS, JUNIT, "coverage", "coverage-reports", "dist", *_CACHES)]
     for path in outputs + [path for path in tree.glob(".tiercel/*") if path.name != "envs"]:
         if path.is_dir():
             shutil.rmtree(path)

@@ -8,7 +8,7 @@ import msgspec
 
 from tasks.benchmark import excuses, outcomes, points
 from tasks.benchmark.bench import Bench
-from tasks.benchmark.contenders import CONTENDERS, JUNIT
+from tasks.benchmark.contenders import CONTENDERS, JUNIT, PEERS
 from tasks.benchmark.points import Comparison, Measured, Point
 from tasks.benchmark.reference import Reference
 from tasks.benchmark.results import Sample, Verdict
@@ -69,9 +69,13 @@ class Verifier:
             return ["no finished run of plain pytest to compare with; take one with `--contender plain`"]
         got = outcomes.read(Path(sample.folder, JUNIT))
 
+        # A suite's own threshold on coverage may fail a run in which every test passes.
+        gated = any(each.timing.exit_code == 1 for each in self._samples if each.contender in PEERS)
+        excused = gated and sample.timing.exit_code == 1 and CONTENDERS[sample.contender].gives == "coverage"
+
         def against(plain: Sample) -> list[str]:
             problems = outcomes.differences(outcomes.read(Path(plain.folder, JUNIT)), got)
-            if bool(sample.timing.exit_code) != bool(plain.timing.exit_code):
+            if bool(sample.timing.exit_code) != bool(plain.timing.exit_code) and not excused:
                 problems.append(f"exited {sample.timing.exit_code}, and plain pytest {plain.timing.exit_code}")
             return problems
 
@@ -101,7 +105,7 @@ class Verifier:
 
     @functools.cached_property
     def _peers(self) -> list[Measured]:
-        peers = (each for each in self._samples if each.contender in ("peer", "peer-n2"))
+        peers = (each for each in self._samples if each.contender in PEERS)
         return [points.read(Path(each.folder, COVERAGE)) for each in peers if not self._verdict(each).problems]
 
 

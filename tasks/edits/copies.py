@@ -13,6 +13,7 @@ from tasks.benchmark import outcomes, points
 from tasks.benchmark.bench import Bench
 from tasks.benchmark.commands import environment, tool
 from tasks.benchmark.prepare import write_tiercel_tree
+from tasks.benchmark.templates import tiercel_table
 
 _GRACE = 60
 # Not every suite reads data files, so each gets a test that does.
@@ -52,8 +53,7 @@ class Seen:
 class Copy:
     def __init__(self, bench: Bench, *options: str) -> None:
         bench.folder.mkdir(parents=True, exist_ok=True)
-        (bench.folder / "pins.txt").write_text("\n".join(bench.suite.requirements))
-        write_tiercel_tree(bench, "parallel")
+        write_tiercel_tree(bench, "parallel", tiercel_table(bench, bench.suite.requirements))
         self.root, self.log = bench.tree("parallel"), bench.folder / "log.txt"
         self._options = options
         self._variables = {**bench.variables, "TIERCEL_CACHE_DIR": str(bench.folder / "store")}

@@ -50,7 +50,7 @@ def measure(measurer: coverage.Coverage, arguments: list[str]) -> int:
     measurer.start()
     import pytest
 
-    exit_code = pytest.main(["-p", Path(__file__).stem, "-p", "no:pytest_cov", *arguments])
+    exit_code = pytest.main(["-p", Path(__file__).stem, "--no-cov", *arguments])
     measurer.stop()
     measurer.save()
     # Tests may fail (1) and a file may be skipped whole (5): the measurement still stands.

@@ -83,6 +83,7 @@ STOPS = (
     Stop("`schema`", "tiercel schema table", START),
     Stop("`completion`", "tiercel completion bash", START),
     Stop("`--help`", "tiercel --help", START),
+    Stop("`tune --dry-run`", "tiercel tune --dry-run", PEER, whole=True),
     Stop("`baseline accept`", "tiercel baseline accept", PEER, "name a baseline", whole=True),
     Stop("`baseline verify`", "tiercel baseline verify", PEER, "commit", whole=True),
     Stop("`preflight`", "tiercel preflight", PEER, whole=True),

@@ -103,7 +103,7 @@ def _real(name: str, folder: Path, work: Path) -> Subject:
     tests = [os.path.relpath(path, folder / "twin") for glob in suite.tests for path in (folder / "twin").glob(glob)]
     modules = [os.path.basename(source) for source in suite.sources]
     with (folder / "tree/pyproject.toml").open("a") as file:
-        file.write(templates.tiercel_table(bench, suite.requirements, parallel=True) + _release([name], modules, []))
+        file.write(templates.tiercel_table(bench, suite.requirements) + _release([name], modules, []))
     (folder / "twin/noxfile.py").write_text(templates.peer_noxfile(bench))
     return Subject(name, folder, suite.sources, sorted(tests), bench.variables)
 

@@ -6,7 +6,7 @@ import pytest
 from tasks.benchmark import report, results, targets
 from tasks.benchmark.bench import Python
 from tasks.benchmark.commands import Timing
-from tasks.benchmark.figures import FASTER_PEER, Figures
+from tasks.benchmark.figures import FASTEST_PEER, Figures
 from tasks.benchmark.results import Runner, Sample, Verdict
 from tasks.benchmark.suites import SUITES
 
@@ -20,7 +20,7 @@ def sample(contender, seconds, suite="jinja2", **fields):
 
 
 def verdict(samples, prefix):
-    (target,) = (each for each in targets.judge("3.11", Figures(samples)) if each.name.startswith(prefix))
+    (target,) = (each for each in targets.judge(Figures(samples)) if each.name.startswith(prefix))
     return target.verdict
 
 
@@ -34,9 +34,17 @@ def test_the_median_is_of_verified_samples_of_one_driver():
     assert Figures([sample("safe", 1), sample("safe", 9), sample("safe", 2), *others]).seconds("safe", "jinja2") == 2
 
 
-def test_the_faster_peer_is_known_only_when_both_ran():
-    assert Figures([sample("peer", 8)]).seconds(FASTER_PEER, "jinja2") is None
-    assert Figures([sample("peer", 8), sample("peer-n2", 6)]).seconds(FASTER_PEER, "jinja2") == 6
+def test_the_fastest_peer_is_known_only_when_all_ran_and_is_one_that_was_right():
+    both, wrong = [sample("peer", 8), sample("peer-n2", 6)], Verdict(["a test failed"])
+
+    assert Figures(both).seconds(FASTEST_PEER, "jinja2") is None
+    assert Figures([*both, sample("rstest", 5)]).seconds(FASTEST_PEER, "jinja2") == 5
+    assert Figures([*both, sample("rstest", 5, verdict=wrong)]).seconds(FASTEST_PEER, "jinja2") == 6
+
+
+def test_a_generated_suite_is_held_to_the_floor_but_is_not_in_the_mean():
+    assert targets.speedup("tuned", {"a": 2}, 2, 1.1, {"generated": 1.2}).verdict == "met"
+    assert targets.speedup("tuned", {"a": 9}, 2, 1.1, {"generated": 1.0}).verdict == "missed"
 
 
 @pytest.mark.parametrize(
@@ -66,7 +74,7 @@ def test_the_cost_without_coverage_is_judged_on_long_suites_alone(seconds, expec
 
 def test_the_runner_is_judged_against_the_whole_command():
     runner = Runner(cpu_seconds=1, peak_memory_bytes=150 * 2**20, supervision_cpu_seconds=0.5)
-    samples = [sample("safe", 5, suite, runner=runner) for suite in SUITES]
+    samples = [sample("tuned", 5, suite, runner=runner) for suite in SUITES]
 
     assert verdict(samples, "supervision") == "met"
     assert verdict(samples, "the runner's peak memory") == "missed"

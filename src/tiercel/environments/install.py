@@ -148,11 +148,8 @@ class Installer:
                 found[own] = self._builder.build(own, install).digest
             else:
                 install([])
-        self.notes = []
-        if overridden := self._tools.overridden:
-            self.notes.append(
-                f"{self._project} has {', '.join(overridden)}, since Tiercel needs {tools.needs()} or later."
-            )
+        overridden = self._tools.note()
+        self.notes = [f"{self._project} has {overridden}."] if overridden else []
         if listed.demands_hashes and (names := listed.unhashed(from_index(self._folder) - locks.synced, held)):
             self.notes.append(f"Hashes are required, but {self._project} has none for {some(names, 6)}.")
         return found

@@ -23,7 +23,9 @@ from tiercel.environments.requirements import without_hashes
 
 TOOLS = {"pytest": oldest.PYTEST, "pytest-xdist": oldest.XDIST, "coverage": oldest.COVERAGE}
 """What every environment gets, each with the oldest version that will do."""
-_BOUNDS = {name: f"{name}>={oldest.spelt(version)}" for name, version in TOOLS.items()}
+_OLDEST = TOOLS | {"pluggy": (1, 0)}
+"""pytest brings pluggy, and accepts an older one than Tiercel's plugin does."""
+_BOUNDS = {name: f"{name}>={oldest.spelt(version)}" for name, version in _OLDEST.items()}
 _NEAREST_PYTEST = f"pytest<{oldest.PYTEST[0] + 1}"
 """Plugins and tests that were written for an older pytest are likeliest to work with this one."""
 _MAY_BE_THEIR_FAULT = re.compile(r"No solution found|Failed to (?:download and )?build `[\w.-]+==")
@@ -35,18 +37,26 @@ class Tools:
 
     def __init__(self, prefix: Path, indexes: Session, check: Callable[[Completed], None]) -> None:
         self._prefix, self._indexes, self._check = prefix, indexes, check
-        self.overridden: list[str] = []
-        """For each pin that gave way, what the environment has in its place."""
+        self._overridden: dict[str, str] = {}
+
+    def note(self) -> str:
+        """Which pins gave way, and why. Empty if none did."""
+        causes = [name for name in _OLDEST if name in self._overridden] or TOOLS
+        needs = _listed([f"{name} {oldest.spelt(_OLDEST[name])}" for name in causes])
+        changes = [f"{name} {change}" for name, change in self._overridden.items()]
+        return f"{_listed(changes)}, since Tiercel needs at least {needs}" if changes else ""
 
     def install_with(self, arguments: Sequence[str], constraints: Iterable[str]) -> None:
         """Installs what the arguments ask for, and the tools. `constraints` are the lines that bind those arguments."""
-        self.overridden = []
-        done = self._indexes.install([*arguments, *_BOUNDS.values()])
+        self._overridden = {}
+        done = self._indexes.install([*arguments, *(_BOUNDS[name] for name in TOOLS)])
         if done.returncode and _MAY_BE_THEIR_FAULT.search(done.stderr):
             done = self._indexes.install([*arguments, f"--requirements={os.devnull}"])
         self._check(done)
         before, local = versions(self._prefix), {package.name for package in from_folders(self._prefix, self._prefix)}
-        if any(Version(before.get(name, "0")).release < TOOLS[name] for name in TOOLS.keys() - local):
+        if any(
+            Version(before.get(name, "0")) < Version(oldest.spelt(_OLDEST[name])) for name in _bound_by(before, local)
+        ):
             held: dict[str, list[str]] = {}
             for line in constraints:
                 if wanted := parse_requirement(without_hashes(line).removeprefix("-e ")):
@@ -55,7 +65,7 @@ class Tools:
 
     def _add(self, held: dict[str, list[str]], local: Collection[str]) -> None:
         """The environment is as the user's own tool would make it, and `held` keeps it so wherever that is possible."""
-        wanted, before = [bound for name, bound in _BOUNDS.items() if name not in local], versions(self._prefix)
+        wanted, before = [_BOUNDS[name] for name in _bound_by(held, local)], versions(self._prefix)
         indexes = self._indexes.without_choices(dated=True)
         if (free := _in_the_way(indexes, wanted, held, local)) is None:
             log.debug("the test tools may be too new for exclude-newer")
@@ -74,7 +84,7 @@ class Tools:
         after = versions(self._prefix)
         for name in sorted(free & held.keys() & after.keys(), key=lambda name: (name not in TOOLS, name)):
             if after[name] != (own := before.get(name) or _bound(held[name][0])):
-                self.overridden.append(f"{name} {after[name]} in place of {own}")
+                self._overridden[name] = f"{after[name]} in place of {own}"
 
     def _outdated_plugins(self, local: Collection[str]) -> list[Distribution]:
         """pytest's plugins that say that they cannot work with the new one, or that fail with it."""
@@ -103,10 +113,13 @@ class Tools:
         return False
 
 
-def needs() -> str:
-    """The oldest versions that will do, in words."""
-    first, second, third = (f"{name} {oldest.spelt(version)}" for name, version in TOOLS.items())
-    return f"{first}, {second} and {third}"
+def _bound_by(present: Collection[str], local: Collection[str]) -> list[str]:
+    """The packages that must be new enough. The workspace's own are taken as they are."""
+    return [name for name in _OLDEST if (name in TOOLS or name in present) and name not in local]
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _in_the_way(

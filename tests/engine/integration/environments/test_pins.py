@@ -45,7 +45,7 @@ def test_only_the_pin_that_is_too_old_gives_way_and_every_run_says_so(machine, f
     for is_first in (True, False):
         found = machine.provide()
         assert (found["coverage"], found["pytest"], bool(machine.built)) == ("public 9", "public 8.2", is_first)
-        assert "shop:unit has coverage 9 in place of 7.5, since Tiercel needs" in machine.notes
+        assert "shop:unit has coverage 9 in place of 7.5, since Tiercel needs at least coverage 7.6." in machine.notes
 
 
 def test_a_tool_is_chosen_to_suit_the_pins_of_its_dependencies(machine):
@@ -77,7 +77,7 @@ def test_an_old_pytest_gives_way_to_the_nearest_one_with_the_plugins_that_cannot
     machine.write({"pins.txt": "pytest==6.2\npytest-mock==1\npytest-cov==1\npytest-html==1"})
 
     assert machine.provide()["pytest_mock"] == "public 1"
-    assert "pytest 7.4 in place of 6.2, pytest-cov 2 in place of 1, pytest-html 2 in place of 1," in machine.notes
+    assert "pytest 7.4 in place of 6.2, pytest-cov 2 in place of 1 and pytest-html 2 in place of 1," in machine.notes
 
 
 def test_pins_that_clash_with_each_other_are_not_overridden(machine):
@@ -88,11 +88,11 @@ def test_pins_that_clash_with_each_other_are_not_overridden(machine):
 
 
 @pytest.mark.slow
-def test_a_run_with_an_old_coverage_passes_at_the_pinned_pytest_and_says_what_it_changed_once(empty):
+def test_a_run_with_an_old_coverage_and_pluggy_passes_at_the_pinned_pytest_and_says_what_it_changed_once(empty):
     empty.as_shop().table(LISTED.replace("tiercel", "tiercel.domains.shop"))
-    empty.write("pins.txt", "coverage==7.5.4\npytest==8.2.2")
+    empty.write("pins.txt", "coverage==7.5.4\npytest==7.4.4\npluggy==0.13.1")
     for id in ("shop:unit", "shop:e2e"):
-        empty.add_test(id, "assert pytest.__version__ == '8.2.2'")
+        empty.add_test(id, "assert pytest.__version__ == '7.4.4'")
 
     run = empty.tiercel("test")
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tiercel.agent import cov_config
 from tiercel.changes.owners import Owners
+from tiercel.config.lock_files import pins_environments
 from tiercel.config.model import Project, Workspace
 from tiercel.config.paths import glob_matcher
 from tiercel.config.pytest_files import has_test_name
@@ -23,7 +24,7 @@ from tiercel.store import Store
 if TYPE_CHECKING:
     from tiercel.changes.dependents import Dependents
 
-_SELECT_EVERYTHING = ("pyproject.toml", "uv.lock", "conftest.py")
+_SELECT_EVERYTHING = ("pyproject.toml", "conftest.py")
 
 
 class Affected(Struct, frozen=True):
@@ -82,7 +83,7 @@ class Impact:
     def of_path(self, name: str, *, is_generated: bool = False) -> Affected:
         """What `is_generated` needs no owner or rule, since the projects that read it need its task."""
         # A changed path with domains below it is a submodule or a link.
-        if name in _SELECT_EVERYTHING or name in self.owners.above_claims:
+        if name in _SELECT_EVERYTHING or pins_environments(name) or name in self.owners.above_claims:
             return Affected(everything=True)
         ruled = [selected for matches, selected in self._rules if matches(name)]
         found = self._owned(name, has_rule=bool(ruled) or is_generated) | self._configured_by(name)

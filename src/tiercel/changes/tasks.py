@@ -16,11 +16,12 @@ from tiercel import git
 from tiercel.agent import log
 from tiercel.changes.impact import Affected, Impact, environment_inputs
 from tiercel.changes.tool_files import is_tool_path
+from tiercel.config.lock_files import pins_environments
 from tiercel.config.model import CommandTask
 from tiercel.config.paths import glob_matcher
 from tiercel.tree import above
 
-_DECLARE_PACKAGES = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock")
+_DECLARE_PACKAGES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class Reads(Struct, frozen=True):
@@ -102,7 +103,8 @@ class TaskImpact:
         return None
 
     def _reaches_virtualenv(self, task: CommandTask) -> bool:
-        if task.env.install == "wheel" or any(name.rpartition("/")[2] in _DECLARE_PACKAGES for name in self._names):
+        names = (name.rpartition("/")[2] for name in self._names)
+        if task.env.install == "wheel" or any(name in _DECLARE_PACKAGES or pins_environments(name) for name in names):
             return True
         return any(map(glob_matcher(environment_inputs(self._workspace, task.env)), self._names))
 

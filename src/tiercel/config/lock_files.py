@@ -14,6 +14,7 @@ from tiercel.config.reading import read_toml, section, text_of
 from tiercel.tree import folders_up_to, relative
 
 _PYLOCK = re.compile(r"pylock\.(?:([^.]+)\.)?toml")
+_PINNING = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", ".python-version", ".python-versions")
 
 
 class Locked(Struct, frozen=True):
@@ -63,6 +64,11 @@ def read_lock(path: Path) -> LockFile:
 def is_pylock(path: str) -> bool:
     """Whether the file has a name that PEP 751 allows."""
     return bool(_PYLOCK.fullmatch(os.path.basename(path)))
+
+
+def pins_environments(name: str) -> bool:
+    """Whether a file of this name, in any folder, sets the versions in a virtualenv."""
+    return name in _PINNING or bool(_PYLOCK.fullmatch(name))
 
 
 def own_locks(package: Package, selected: Sequence[str], usual: Sequence[str]) -> list[Path]:

@@ -92,6 +92,8 @@ def test_each_kind_of_path(repo):
         "notes/README.md": "all",
         "pyproject.toml": "all",
         "uv.lock": "all",
+        "pdm.lock": "all",
+        ".python-version": "all",
         "coverage/lcov.info": "none",
         "src/shop/__pycache__/a.pyc": "none",
     }

@@ -21,6 +21,7 @@ from tiercel.tree import relative
 _REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
 _FAILURE = re.compile("error: |\N{MULTIPLICATION SIGN} ")
 """The second is how an older uv begins."""
+_VERBOSE = re.compile(r"^(?:DEBUG|INFO|WARN) .*\n(?:[ \t].*\n)*", re.MULTILINE)
 _PLANNED = re.compile(r"^ \+ ([\w.-]+)==", re.MULTILINE)
 
 
@@ -83,7 +84,10 @@ class Session:
             names += _PLANNED.findall(dry.stderr)
         waiting = _matching(routes, names)
         if self._mirrors.are_possible:
-            self._solve([*trial, "--verbose"], waiting)
+            tried = self._solve([*trial, "--verbose"], waiting)
+            if "--dry-run" in arguments:
+                tried.stderr = _VERBOSE.sub("", tried.stderr)
+                return tried
         return self._solve(arguments, waiting)
 
     def install_exactly(self, lines: Sequence[str], home: Path) -> Completed:

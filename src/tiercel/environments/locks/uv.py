@@ -45,10 +45,9 @@ class UvLock:
         done = self._indexes.run(["sync", "--inexact", *wanted, *skipped], self._variables, self._path.parent)
         if done.returncode and (refused := _NOT_SERVED.search(done.stderr)):
             raise TiercelError(
-                f"{self._shown} holds {refused[1]} {refused[2]}, whose file the index does not serve "
-                f"({refused[3]}). If the release was "
-                f"withdrawn, run `uv lock --upgrade-package {refused[1]}`. If you install through a mirror, name it "
-                "in UV_DEFAULT_INDEX or to pip."
+                f"{self._shown} holds {refused[1]} {refused[2]}, whose file the index does not serve ({refused[3]}). "
+                f"If the release was withdrawn, run `uv lock --upgrade-package {refused[1]}`. Otherwise check your "
+                "credentials, or name your mirror in UV_DEFAULT_INDEX or to pip."
             )
         self._check(done)
 

@@ -10,11 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tiercel.agent import log
 from tiercel.config.packages import Package, find_sources, ships_nothing
-from tiercel.config.reading import section
-from tiercel.environments import interpreters
-from tiercel.errors import TiercelError
+from tiercel.environments import interpreters, python_requests
 from tiercel.init.layout import TestLayout
 from tiercel.init.needs import NeedsFinder
 from tiercel.init.own_command.model import UNKNOWN
@@ -101,15 +98,12 @@ class Environment:
         """Where the command runs only on later Pythons than this one, and nothing else tells a run so."""
         listed = sorted({int(version.partition(".")[2]) for version in self._command.pythons})
         is_pinned = any((folder / ".python-version").is_file() for folder in (self._package.folder, self._root))
-        has_bound = "requires-python" in section(self._package.declared, "project")
-        if not listed or listed[0] <= sys.version_info.minor or is_pinned or has_bound:
+        if not listed or listed[0] <= sys.version_info.minor or is_pinned or python_requests.required(self._package):
             return None
         for version in (f"3.{minor}" for minor in listed):
-            with log.suppress(TiercelError):
-                interpreters.find(version, self._root, "init")
-                self.findings.append(
-                    ("Python", f"{version}, since {self._command.origin} runs on none before 3.{listed[0]}")
-                )
+            if interpreters.look_for(version, self._root):
+                why = f"{self._command.origin} runs on none before 3.{listed[0]}"
+                self.findings.append(("Python", f"{version}, since {why}"))
                 return version
         advice = f"If the tests need it, run `uv python install 3.{listed[0]}` and set env.python"
         self.findings.append(("Warning", f"{self._command.origin} runs on Python 3.{listed[0]} or later. {advice}"))

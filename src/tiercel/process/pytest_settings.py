@@ -22,12 +22,15 @@ SPREAD = ("-p", "_tiercel_agent.plugin.spread")
 UNITTEST_FILES = "test*.py"
 # pytest takes a TestCase whatever its name, so with no patterns it takes nothing else.
 _AS_UNITTEST = ("-o", f"python_files={UNITTEST_FILES}", "-o", "python_classes=", "-o", "python_functions=")
+_IN_ITS_ORDER = ("-p", "_tiercel_agent.plugin.unittest_order")
 _AS_DJANGO = ("-p", "_tiercel_agent.plugin.django_runner")
 
 
 def for_project(workspace: Workspace, options: Options, project: Project, targets: Sequence[str]) -> PytestSettings:
     bare = project.paths == (project.working_folder,)  # all that plain pytest collects there
     paths, arguments = _paths(project, targets), _options(options, project)
+    if project.runner != "pytest":
+        arguments += _IN_ITS_ORDER
     if project.runner == "django":
         arguments += _AS_DJANGO
         arguments += [f"--tiercel-runner-script={project.runner_script}"] if project.runner_script else []

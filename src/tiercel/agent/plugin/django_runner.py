@@ -67,6 +67,7 @@ class _TestEnvironment:
             raise pytest.UsageError('runner = "django" needs a runner-script, or DJANGO_SETTINGS_MODULE in env.set.')
         runner = session.config.stash.get(_RUNNER, None)
         runner = runner or import_module("django.test.utils").get_runner(settings)(verbosity=0, interactive=False)
+        session.config.stash[_RUNNER] = runner
         runner.setup_test_environment()
         session.config.add_cleanup(runner.teardown_test_environment)
 
@@ -74,3 +75,10 @@ class _TestEnvironment:
     @pytest.fixture(autouse=True, scope="session")
     def django_test_environment() -> None:
         """Replaces pytest-django's, since Django refuses to set the environment up twice."""
+
+    @staticmethod
+    @pytest.fixture(autouse=True, scope="session")
+    def _django_system_checks(pytestconfig: pytest.Config, django_db_setup: None, django_db_blocker: Any) -> None:
+        """They also load the URLs, which would otherwise be loaded under the settings of whichever test is first."""
+        with django_db_blocker.unblock():
+            pytestconfig.stash[_RUNNER].run_checks([])

@@ -87,7 +87,7 @@ class Commands:
                 key=lambda it: (_is_special(it), _downloads(it), it.is_general, -len(reach(it)), it.has_services),
             )
 
-        for commands in map(ranked, self._of_environments):
+        for commands in (sorted(ranked(own), key=lambda it: it.has_services) for own in self._of_environments):
             chosen: list[OwnCommand] = []
             for command in (command for command in commands if not _is_special(command)):
                 is_apart = not any(reach(command) & reach(other) for other in chosen)

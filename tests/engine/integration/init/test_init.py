@@ -161,6 +161,9 @@ def test_a_django_application_runs_as_under_manage_py(empty):
             def setup_test_environment(self):
                 super().setup_test_environment()
                 settings.BY_RUNNER = True
+            def run_checks(self, databases):
+                super().run_checks(databases)
+                settings.CHECKED = True
     """)  # fmt: skip
     empty.write("shop/tests.py", """
         from django.conf import settings
@@ -168,7 +171,7 @@ def test_a_django_application_runs_as_under_manage_py(empty):
         from django.test import TestCase
         def test_helper(argument): pass
         class TestMixin:
-            def test_settings(self): self.assertTrue(settings.TESTING and settings.BY_RUNNER)
+            def test_settings(self): self.assertTrue(settings.TESTING and settings.BY_RUNNER and settings.CHECKED)
         class Users(TestMixin, TestCase):
             def test_one_too_many(self): self.assertEqual(User.objects.count(), 1)
     """)  # fmt: skip
@@ -186,6 +189,24 @@ def test_a_django_application_runs_as_under_manage_py(empty):
     empty.write("manage.py", "raise SystemExit(3)")
     empty.write("pyproject.toml", table + script)
     assert "exited (3) before it started Django's test runner" in empty.tiercel("test").text
+
+
+@pytest.mark.slow
+def test_a_suite_of_unittests_runs_in_unittests_order(empty):
+    empty.write("setup.cfg")
+    empty.write("tests.py", """
+        from unittest import TestCase
+        seen = []
+        class Second(TestCase):
+            def test_reads(self): self.assertEqual(seen, [1])
+        class First(TestCase):
+            def test_writes(self): seen.append(1)
+    """)  # fmt: skip
+
+    assert empty.tiercel("init").exit_code == 0
+    run = empty.tiercel("test", "--env", "current")
+
+    assert run.exit_code == 0 and "2 passed" in run.text
 
 
 @pytest.mark.slow

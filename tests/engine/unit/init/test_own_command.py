@@ -78,6 +78,7 @@ def test_each_project_gets_the_options(empty, folder):
         {"scripts/test.sh": 'HERE="$(cd "$(dirname "$0")" && pwd)"\ncd $HERE\ncd ..\npytest "$HERE/../tests/fast"'},
         {"tox.ini": f"{INI} python -mpytest \\\n  pypy: tests/slow \\\n  tests/fast"},
         {"tox.ini": "[testenv]\ndeps = -r gone.txt\ncommands = pytest", "Makefile": "test:\n\tpytest tests/fast"},
+        {"tox.ini": f"[tox]\nenvlist = a, b\n{INI} a: pytest tests/fast\n b: docker compose up\n b: pytest"},
         {"justfile": "where := 'tests'\ntest *args='fast':\n  pytest {{ where }}/{{args}}"},
         {"scripts/test": '#!/bin/sh\nif [ -d venv ]; then\n P="venv/bin/"\nfi\n${P}pytest "$@" tests/fast # ours'},
         {"pyproject.toml": PROJECT + "[tool.pdm.scripts]\nt = 'pytest {args:tests/fast}'\ntest.composite = ['t']"},
@@ -153,6 +154,15 @@ def test_of_toxs_matrix_the_newest_cell_without_a_server_or_a_download_is_taken(
     """})  # fmt: skip
 
     assert table["env"] == {"requirements": ["pytest", "django<6"], "set": {"DB": "sqlite"}}
+
+
+@pytest.mark.parametrize(("later", "bound", "is_told"), [(0, "", False), (40, "", True), (40, ">=3.10", False)])
+def test_a_command_that_needs_a_later_python_is_named(empty, later, bound, is_told):
+    tox = f"[tox]\nenvlist = py3{sys.version_info.minor + later}\n{INI} pytest"
+    manifest = PROJECT + (f"requires-python = '{bound}'" if bound else "")
+
+    assert "python" not in init(empty, PACKAGE | {"pyproject.toml": manifest, "tox.ini": tox})["env"]
+    assert ("uv python install" in dict(empty.findings).get("Warning", "")) == is_told
 
 
 def test_environments_that_plain_tox_runs_side_by_side_become_areas(empty):

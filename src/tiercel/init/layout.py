@@ -115,6 +115,14 @@ class TestLayout:
         return all((folder / "__init__.py").exists() for folder in between)
 
     @property
+    def skips_threshold(self) -> bool:
+        """Whether the repository has a command, which passes whatever the coverage is."""
+        has_cov = any(
+            option.partition("=")[0] in ("--cov", "--cov-fail-under") for option in words(self._settings.get("addopts"))
+        )
+        return self.command.is_written and not (self.command.reports_coverage or has_cov)
+
+    @property
     def has_doctests(self) -> bool:
         return "--doctest-modules" in self._options
 

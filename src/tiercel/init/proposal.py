@@ -44,7 +44,10 @@ class Proposal:
         self.findings += survey.findings
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
         arguments = (word for project in survey.config["projects"].values() for word in project.get("pytest-args", ()))
-        if threshold := coverage_threshold(self.root, arguments):
+        if (threshold := coverage_threshold(self.root, arguments)) == "0":
+            advice = "To hold each whole run to it, take --cov-fail-under=0 out of pytest-args"
+            self.findings.append(("Gate", f"none, since your own command does not check fail_under. {advice}"))
+        elif threshold:
             self.findings.append(("Gate", f"your fail_under of {threshold}% applies to each whole run"))
         config = survey.config | ({"coverage": {"dir": folder}} if why else {})
         self.edits.append(with_config(self.root / "pyproject.toml", config))

@@ -16,6 +16,7 @@ from tiercel.init.left_out import LeftOut
 from tiercel.init.members import dependencies, is_package, member_folders, read_named
 from tiercel.init.own_command.finding import Commands
 from tiercel.init.own_command.model import Installed, OwnCommand
+from tiercel.init.settings import coverage_threshold
 from tiercel.tree import folders_up_to, relative, walk, within
 from tiercel.words import some
 
@@ -72,7 +73,9 @@ class Survey:
                 known[id(command)] = command, set(TestLayout(tree, command).files)
             return known[id(command)][1]
 
-        plain = TestLayout(tree, OwnCommand(origin="", shown="", folder=package.folder, installed=Installed()))
+        plain = TestLayout(
+            tree, OwnCommand(origin="", shown="", folder=package.folder, installed=Installed(), is_written=False)
+        )
         chosen = self._commands.choose(plain.files, reach, uses_pytest=tree.uses_pytest)
         self._left_out.add_tests(plain)
         return [TestLayout(tree, command) for command in chosen] or [plain]
@@ -166,7 +169,7 @@ class Survey:
         if not self.members:
             self.config["env"] = env
         self._left_out.add_claimed(levels)
-        for level in levels if (keys := self._keys(tests.command, self.package)) else ():
+        for level in levels if (keys := self._keys(tests, self.package)) else ():
             self.config["projects"][f"{level.parent.name}:{level.name}"] = dict(keys)
 
     def _domain(self, name: str, sources: Iterable[Path], **more: str) -> Table:
@@ -194,7 +197,7 @@ class Survey:
         if not (levels := tests.in_levels(of_domains=False) if home.folder == tests.tree.folder else []):
             return False
         for level in (folder.name for folder in levels):
-            if keys := self._keys(tests.command, home) | ({"parallel": False} if level in ("unit", "contract") else {}):
+            if keys := self._keys(tests, home) | ({"parallel": False} if level in ("unit", "contract") else {}):
                 self.config["projects"][f"{name}:{level}"] = keys
         self.config["domains"][name].setdefault("root", ".")
         self._left_out.add_claimed(levels)
@@ -214,7 +217,7 @@ class Survey:
                 *(f"not {other}" for other in levels if other in (*levels[at + 1 :], *dead)),
             ]
             keys: Table = {"paths": paths, **({"markers": " and ".join(clauses)} if clauses else {})}
-            keys |= {**self._keys(tests.command, home), "parallel": False, "env": env or {}}
+            keys |= {**self._keys(tests, home), "parallel": False, "env": env or {}}
             if level not in dead:
                 self.config["projects"][":".join(filter(None, [name, level, area]))] = keys
         self._left_out.add_claimed(tests.paths)
@@ -230,13 +233,16 @@ class Survey:
         if dead:
             self.findings.append(("Left out", f"tests marked {' or '.join(dead)}, which your own -m deselects"))
 
-    def _keys(self, command: OwnCommand, home: Package) -> Table:
+    def _keys(self, tests: TestLayout, home: Package) -> Table:
         """What a project needs to run as the command does."""
+        command = tests.command
+        has_threshold = any(coverage_threshold(folder, ()) for folder in (tests.tree.folder, self._root))
+        no_threshold = ["--cov-fail-under=0"] if has_threshold and tests.skips_threshold else []
         keys = {
             "cwd": relative(command.folder, self._root) if command.folder != home.folder else None,
             "runner": command.runner if command.runner != "pytest" else None,
             "runner-script": command.script and relative(command.script, self._root),
-            "pytest-args": command.arguments,
+            "pytest-args": [*command.arguments, *no_threshold],
         }
         return {key: value for key, value in keys.items() if value}
 

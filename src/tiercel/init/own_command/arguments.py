@@ -58,6 +58,7 @@ def read_pytest(command: OwnCommand, words: Sequence[str]) -> bool:
             # Of a plugin's option, only its plugin knows whether a value follows.
             if is_known or not _places(command.folder, waiting[0], modules="--pyargs" in words):
                 value = waiting.pop(0)
+        command.reports_coverage |= name == "--cov"
         if not _LEFT_OUT_WITH_VALUE.fullmatch(name):
             add_option(command, name, value)
     command.is_special |= any("::" in target for target in targets)

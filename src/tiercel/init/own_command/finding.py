@@ -37,7 +37,8 @@ class Commands:
         ]
         self._of_ci = list(workflows.commands(root, folders, partial(self._shell, root)))
         self._of_scripts = [command for home in homes for command in self._named_scripts(home)]
-        self._implied = [command for home in homes for command in self._unwritten(home)]
+        unwritten = (command for home in homes for command in self._unwritten(home))
+        self._implied = [structs.replace(command, is_written=False) for command in unwritten]
 
     def _shell(self, folder: Path, origin: str) -> Shell:
         place = "" if folder == self._root else f" in {relative(folder, self._root)}"

@@ -57,10 +57,14 @@ class OwnCommand(Struct, kw_only=True):
     """The versions of Python that it is run on."""
     area: str = ""
     """Set where plain `tox` runs it beside others: the part of its name that is no version of Python."""
+    is_written: bool = True
+    """False for what one would type where no file has a command."""
     is_general: bool = False
     """Whether it is a tox environment for no particular Python, as those that only measure or check are."""
     is_special: bool = False
     """Whether it seems to be for a special occasion, such as a benchmark or the oldest dependencies."""
+    reports_coverage: bool = False
+    """Whether it, or a later step of its job, makes a report, and so is held to `fail_under`."""
     has_services: bool = False
     dropped: list[str] = []
     """What belongs to it and cannot be carried over, in words."""

@@ -223,7 +223,9 @@ class Shell:
             self._coverage = found
             self._python(["-m", *waiting[1:]] if waiting[:1] == ["--module"] else waiting)
             self._coverage = []
-        elif action == "report" and self.commands:
+        elif action in ("report", "html", "xml", "json", "lcov") and self.commands:
+            for command in self.commands:
+                command.reports_coverage = True
             for name, value in found:
                 arguments.add_option(self.commands[-1], name, value)
 

@@ -52,6 +52,23 @@ def test_pytests_options_are_kept_unless_they_are_tiercels_to_decide(empty, comm
     assert project(init(empty, PACKAGE | {"tox.ini": f"{INI} {command}"})).get("pytest-args", []) == arguments
 
 
+@pytest.mark.parametrize(
+    ("files", "is_checked"),
+    [
+        ({}, True),
+        ({"tox.ini": f"{INI} coverage run -m pytest"}, False),
+        ({"tox.ini": f"{INI} coverage run -m pytest\n coverage xml"}, True),
+        ({"tox.ini": f"{INI} pytest --cov"}, True),
+        ({"tox.ini": f"{INI} pytest\n[pytest]\naddopts = --cov=shop"}, True),
+    ],
+)
+def test_a_threshold_that_the_command_never_checks_is_turned_off_in_so_many_words(empty, files, is_checked):
+    table = init(empty, PACKAGE | {".coveragerc": "[report]\nfail_under = 90"} | files)
+
+    assert project(table).get("pytest-args", []) == ([] if is_checked else ["--cov-fail-under=0"])
+    assert ("90% applies" if is_checked else "does not check fail_under") in dict(empty.findings)["Gate"]
+
+
 def test_toxs_toml_is_read_as_its_ini_is(empty):
     assert project(init(empty, PACKAGE | {"tox.toml": TOML}))["pytest-args"] == ["--cov=shop", "--cov-branch"]
 

@@ -189,6 +189,7 @@ class Survey:
             # A project's env replaces its domain's key by key.
             cleared: Table = {key: [] for key, value in env.items() if isinstance(value, list)}
             own = cleared | ({"install": True} if "install" in env else {}) | own
+            own = {key: value for key, value in own.items() if env.get(key) != value}
             self._add_projects(name, home, tests, re.sub(r"[^\w-]", "-", tests.command.area)[:80], own)
         return env
 

@@ -118,9 +118,9 @@ def read_unittest(command: OwnCommand, words: Sequence[str]) -> bool:
     return _add_paths(command, labels, modules=True)
 
 
-def labels_in(script: str) -> list[str]:
-    """The labels that a script's text gives to Django's runner."""
-    return [label for listed in re.findall(r"run_tests\(\s*[\[(](.*)", script) for label in re.findall(_LABEL, listed)]
+def labels_in(script: str) -> list[list[str]]:
+    """For each time that a script starts Django's runner, the labels that its text gives."""
+    return [re.findall(_LABEL, listed) for listed in re.findall(r"run_tests\(\s*[\[(](.*)", script)] or [[]]
 
 
 def _add_settings(command: OwnCommand) -> None:

@@ -19,6 +19,7 @@ from tiercel.tree import relative
 
 _NAMES = ("test", "tests", "pytest", "unit", "test-unit", "unit-test", "unittest", "unit-tests", "cov", "coverage")
 _SCRIPTS = ("scripts/test", "scripts/test.sh", "script/test", "bin/test", "test.sh", "run_tests.sh", "runtests.sh")
+_MOST_SESSIONS = 5
 _SAMPLE = re.compile("example|demo|sandbox|doc")
 _SPECIAL = re.compile(r"bench\w*|codspeed|oldest|low|lowest|min|minimum|minimal|mindeps|nightly|stress|random|e2e")
 _SPECIAL_ENVIRONMENT = re.compile(r"main|master|dev|devel|pre|docs?|example\w*|lint|typing|mypy|warnings")
@@ -78,7 +79,7 @@ class Commands:
     ) -> list[OwnCommand]:
         """The commands that run a package's test `files`. `reach` tells those that a command runs.
 
-        There are several only where plain `tox` runs environments that have no file in common.
+        There are several only where one job, or plain `tox`, runs several that have no file in common.
         """
 
         def ranked(commands: list[OwnCommand]) -> list[OwnCommand]:
@@ -95,13 +96,14 @@ class Commands:
                 if not chosen or (command.area and is_apart and not (command.has_services or _downloads(command))):
                     chosen.append(command)
             if chosen:
-                return chosen
+                return [part for command in chosen for part in _sessions(command, reach)]
         # A job that runs a small part is likelier one of several, or a smoke test, than the way to run the tests.
         of_ci = [command for command in _merged(self._of_ci) if len(reach(command)) * 2 > len(files)]
         usable = ranked([*of_ci, *self._of_scripts]) or ([] if uses_pytest else ranked(self._implied))
         usable = [command for command in usable if command.runner != "unittest" or not uses_pytest]
         usable = [command for command in usable if not _is_special(command)]
-        return sorted(usable, key=lambda command: uses_pytest and command.runner != "pytest")[:1]
+        best = min(usable, key=lambda command: uses_pytest and command.runner != "pytest", default=None)
+        return _sessions(best, reach) if best else []
 
     @property
     def of_tox(self) -> list[OwnCommand]:
@@ -117,8 +119,19 @@ def _merged(commands: list[OwnCommand]) -> list[OwnCommand]:
         if (first := found.get(key)) is None:
             found[key] = command
         elif new := [path for path in command.paths if path not in first.paths]:
-            found[key] = structs.replace(first, paths=[*first.paths, *new], shown=f"{first.shown}; {command.shown}")
+            parts, shown = [*(first.parts or [first]), command], f"{first.shown}; {command.shown}"
+            found[key] = structs.replace(first, paths=[*first.paths, *new], shown=shown, parts=parts)
     return list(found.values())
+
+
+def _sessions(command: OwnCommand, reach: Callable[[OwnCommand], set[Path]]) -> list[OwnCommand]:
+    """A job that starts a runner for each of a few folders may do so because their tests cannot share a process."""
+    parts = [part for part in command.parts if reach(part)]
+    names = {part.paths[0].stem for part in parts}
+    is_apart = sum(len(reach(part)) for part in parts) == len(reach(command)) and len(names) == len(parts)
+    if not (is_apart and 0 < len(parts) <= _MOST_SESSIONS):
+        return [command]
+    return [structs.replace(part, area=part.paths[0].stem if at else command.area) for at, part in enumerate(parts)]
 
 
 def _downloads(command: OwnCommand) -> bool:

@@ -56,7 +56,7 @@ class OwnCommand(Struct, kw_only=True):
     pythons: list[str] = []
     """The versions of Python that it is run on."""
     area: str = ""
-    """Set where plain `tox` runs it beside others: the part of its name that is no version of Python."""
+    """A name for its tests, where it is run beside other commands."""
     is_written: bool = True
     """False for what one would type where no file has a command."""
     is_general: bool = False
@@ -66,5 +66,7 @@ class OwnCommand(Struct, kw_only=True):
     reports_coverage: bool = False
     """Whether it, or a later step of its job, makes a report, and so is held to `fail_under`."""
     has_services: bool = False
+    parts: list[OwnCommand] = []
+    """Where it stands for several commands of one job, those."""
     dropped: list[str] = []
     """What belongs to it and cannot be carried over, in words."""

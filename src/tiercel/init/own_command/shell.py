@@ -205,7 +205,8 @@ class Shell:
             self._pythonpath.append(script.parent)
             self._tests("pytest", words)
         elif "django" in text and _STARTS_DJANGO.search(text):
-            self._tests("django", [*words, *arguments.labels_in(text)], script)
+            for labels in arguments.labels_in(text):
+                self._tests("django", [*words, *labels], script)
         elif "unittest.main(" in text:
             self._pythonpath.append(script.parent)
             self._tests("unittest", [program])

@@ -182,6 +182,15 @@ def test_a_command_that_needs_a_later_python_is_named(empty, later, bound, is_to
     assert ("uv python install" in dict(empty.findings).get("Warning", "")) == is_told
 
 
+def test_folders_that_a_job_runs_in_sessions_of_their_own_stay_apart(empty):
+    table = init(empty, TWO | {"Makefile": "test:\n\tpytest tests/fast tests/test_a.py\n\tpytest tests/slow"})
+
+    assert table["projects"] == {
+        "my-shop:unit": {"paths": ["tests/fast", "tests/test_a.py"], "parallel": False},
+        "my-shop:unit:slow": {"paths": ["tests/slow"], "parallel": False},
+    }
+
+
 def test_environments_that_plain_tox_runs_side_by_side_become_areas(empty):
     tox = f"[tox]\nenvlist = fast, slow\n{INI} pytest tests/{{envname}}\n[testenv:slow]\ndeps = pytest-mock"
     init(empty, TWO | {"tox.ini": tox, "tests/fast/test_d.py": ""})

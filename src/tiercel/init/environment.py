@@ -38,6 +38,9 @@ class Environment:
             ("Needs", needs.origin if needs else "nothing but pytest, as no list of test requirements was found")
         ]
         self.dropped: list[str] = []
+        if not (package.name or any(line.startswith("-r") for line in needs.requirements)):
+            unread = (name for name in ("Pipfile", "environment.yml") if (package.folder / name).is_file())
+            self.dropped += (f"the packages in {name} (export them to a requirements file)" for name in unread)
         if not self._finder.is_complete(self._command):
             self.dropped += (
                 f"the requirement {line}" if line != "..." else "a requirement that is computed"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
 from functools import cache, cached_property
@@ -20,7 +21,7 @@ from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, py
 from tiercel.config.reading import lines, text_of, words
 from tiercel.init.own_command.model import OwnCommand
 from tiercel.process.pytest_settings import UNITTEST_FILES
-from tiercel.tree import folders_up_to, outermost, walk, within
+from tiercel.tree import folders_up_to, outermost, relative, walk, within
 
 _FOLDERS = ("tests", "test", "testing")
 # Options that are known neither to add files to what pytest collects, nor to take any away.
@@ -28,6 +29,8 @@ _HARMLESS = re.compile(
     r"-[a-zA-Z].*|--(cov|no-cov|strict|tb|color|durations|import-mode|showlocals|verbose|quiet|capture|junit|maxfail"
     r"|numprocesses|dist|timeout|asyncio|log-|benchmark-|disable-|no-header|failed-first|ff|html|reruns).*"
 )
+_TEST_CASE = re.compile(r"(?ms)^class \w+\([^)]*Test.*^ +(async )?def test")
+_RELATIVE_IMPORT = re.compile(r"(?m)^from \.(\w+) import")
 _MOST_MARKERS = 10
 
 
@@ -87,10 +90,30 @@ class TestLayout:
     @cached_property
     def named(self) -> list[Path]:
         """The files that are named like tests, wherever the command starts."""
+        closed = words(self._settings.get("norecursedirs")) or NORECURSEDIRS
+        return [*self.tree.named(self._patterns, tuple(closed)), *self._found_by_package]
+
+    @property
+    def _patterns(self) -> tuple[str, ...]:
         own = [value.partition("=")[2] for value in self._values("-o") if value.startswith("python_files=")]
         usual = words(self._settings.get("python_files")) if self.command.runner == "pytest" else [UNITTEST_FILES]
-        closed = words(self._settings.get("norecursedirs")) or NORECURSEDIRS
-        return self.tree.named(tuple(words(" ".join(own)) or usual or PYTHON_FILES), tuple(closed))
+        return tuple(words(" ".join(own)) or usual or PYTHON_FILES)
+
+    @cached_property
+    def _found_by_package(self) -> list[Path]:
+        """unittest also takes the tests in a package's `__init__.py`, and those that it imports."""
+        markers = self.tree.named(("__init__.py",)) if self.command.runner != "pytest" else []
+        names = ((path, name) for path in markers for name in _RELATIVE_IMPORT.findall(self.tree.text(path)))
+        imported = (path.with_name(f"{name}.py") for path, name in names if "test" in path.parent.name)
+        others = (path for path in (*markers, *imported) if not matches(path, self._patterns))
+        return [path for path in others if _TEST_CASE.search(self.tree.text(path))]
+
+    @property
+    def arguments(self) -> list[str]:
+        """For a project's `pytest-args`."""
+        more = [relative(path, self.tree.root) for path in self._found_by_package if path in self.files]
+        patterns = ["-o", f"python_files={shlex.join(more)} {' '.join(self._patterns)}"] if more else []
+        return [*self.command.arguments, *patterns]
 
     @cached_property
     def files(self) -> list[Path]:

@@ -243,7 +243,7 @@ class Survey:
             "cwd": relative(command.folder, self._root) if command.folder != home.folder else None,
             "runner": command.runner if command.runner != "pytest" else None,
             "runner-script": command.script and relative(command.script, self._root),
-            "pytest-args": [*command.arguments, *no_threshold],
+            "pytest-args": [*tests.arguments, *no_threshold],
         }
         return {key: value for key, value in keys.items() if value}
 

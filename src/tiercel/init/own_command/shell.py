@@ -151,6 +151,9 @@ class Shell:
             self._tests("unittest", words)
         elif re.fullmatch(r"pip[\d.]*", name) and "install" in words:
             installers.pip_install(self.installed, self.folder, Options(words[words.index("install") + 1 :]))
+        elif name == "pip-sync" or (name == "pip" and words[:1] == ["sync"]):
+            files = [word for word in Options(words).others if word != "sync"] or ["requirements.txt"]
+            installers.pip_install(self.installed, self.folder, Options([f"-r{file}" for file in files]))
         elif name in ("uv", "poetry", "pdm", "hatch", "pipenv"):
             self._manager(name, words)
         elif name in ("make", "just", "poe", "task"):
@@ -201,6 +204,8 @@ class Shell:
         if script.name in (*_DJANGO_PROGRAMS, "manage.py"):
             if words[:1] == ["test"]:
                 self._tests("django", words[1:], script if text else None)
+        elif script.name in ("pytest", "py.test"):
+            self._tests("pytest", words)
         elif "pytest.main(" in text:
             self._pythonpath.append(script.parent)
             self._tests("pytest", words)

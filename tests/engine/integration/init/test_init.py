@@ -202,11 +202,17 @@ def test_a_suite_of_unittests_runs_in_unittests_order(empty):
         class First(TestCase):
             def test_writes(self): seen.append(1)
     """)  # fmt: skip
+    empty.write(
+        "app/__init__.py", "import unittest\nclass Own(unittest.TestCase):\n    def test_in_a_package(self): pass"
+    )
+
+    empty.write("app/tests/__init__.py", "from .views import *")
+    empty.write("app/tests/views.py", "import unittest\nclass Views(unittest.TestCase):\n    def test_view(self): pass")
 
     assert empty.tiercel("init").exit_code == 0
     run = empty.tiercel("test", "--env", "current")
 
-    assert run.exit_code == 0 and "2 passed" in run.text
+    assert run.exit_code == 0 and "4 passed" in run.text
 
 
 @pytest.mark.slow

@@ -96,6 +96,7 @@ def test_each_project_gets_the_options(empty, folder):
         {"tox.ini": f"{INI} python -mpytest \\\n  pypy: tests/slow \\\n  tests/fast"},
         {"tox.ini": "[testenv]\ndeps = -r gone.txt\ncommands = pytest", "Makefile": "test:\n\tpytest tests/fast"},
         {"tox.ini": f"[tox]\nenvlist = a, b\n{INI} a: pytest tests/fast\n b: docker compose up\n b: pytest"},
+        {"tox.ini": f"{INI} coverage run {{envbindir}}/pytest tests/fast"},
         {"justfile": "where := 'tests'\ntest *args='fast':\n  pytest {{ where }}/{{args}}"},
         {"scripts/test": '#!/bin/sh\nif [ -d venv ]; then\n P="venv/bin/"\nfi\n${P}pytest "$@" tests/fast # ours'},
         {"pyproject.toml": PROJECT + "[tool.pdm.scripts]\nt = 'pytest {args:tests/fast}'\ntest.composite = ['t']"},
@@ -221,6 +222,7 @@ def test_environments_that_plain_tox_runs_side_by_side_become_areas(empty):
             },
             {"extras": ["yaml"], "requirements": ["-r a.txt", "pytest"]},
         ),
+        ({CI: job("run: uv pip sync a.txt", "run: pytest"), "a.txt": "pytest"}, {"requirements": ["-r a.txt"]}),
         ({CI: job("run: pip install ${{ inputs.what }} mock", "run: pytest")}, {"groups": ["test"]}),
     ],
 )
@@ -228,6 +230,12 @@ def test_the_environment_is_the_commands_own(empty, files, env):
     manifest = f"{PROJECT}[project.optional-dependencies]\nyaml = ['pyyaml']\n{GROUPS}"
 
     assert init(empty, PACKAGE | {"pyproject.toml": manifest} | files)["env"] == env
+
+
+def test_a_pipfile_is_named_as_not_taken(empty):
+    init(empty, {"Pipfile": "", "app.py": "", "tests/test_a.py": ""})
+
+    assert "Pipfile" in dict(empty.findings)["Not taken"]
 
 
 def test_a_job_gives_its_variables_but_not_those_of_its_services(empty):

@@ -3,7 +3,14 @@
 import random
 import socket
 
-PRELUDE = "import os, socket, sqlite3, subprocess, sys, time\nimport shop\n"
+PRELUDE = "import fcntl, os, socket, sqlite3, tempfile, time\nimport shop\n"
+CONFTEST = """
+    import pytest, sqlite3
+
+    @pytest.fixture(scope="session")
+    def base(tmp_path_factory):
+        return sqlite3.connect(tmp_path_factory.mktemp("base") / "db")
+"""
 KINDS = {
     "order": ["def test_it(): shop.{name} = 1", "def test_it(): assert shop.{name}"],
     "pollution": ["def test_it(): shop.{name} = 1", "def test_it(): assert not hasattr(shop, '{name}')"],
@@ -25,11 +32,26 @@ KINDS = {
         "    base.executescript('drop table if exists t; create table t (n)')\n    base.close()"
     ]
     * 2,
+    "no tests": ["shop.{name} = 1", "def test_it(): assert shop.{name}"],
+    "made folder": [
+        "def test_it(): os.makedirs('{name}', exist_ok=True)",
+        "def test_it(): open('{name}/a', 'w').close()",
+    ],
+    "listing": [
+        "def test_it(): tempfile.TemporaryDirectory(dir='kept').cleanup()",
+        "def test_it(): os.listdir('kept')",
+    ],
+    "lock": ["def test_it():\n    with open('kept/lock') as file: fcntl.flock(file, fcntl.LOCK_EX)"] * 2,
+    "fixture": [
+        "def test_it(base): base.execute('create table t (n)')",
+        "def test_it(base): base.execute('select * from t')",
+    ],
     "shell": ["def test_it():\n    os.system('echo $$ > {name}')\n    assert open('{name}').read()"] * 2,
 }
 INNOCENT = [
     "def test_it(): assert shop.checkout()",
     "def test_it(): assert not shop.checkout()",
+    "def test_it(base): base.execute('select 1')",
     "def test_it(tmp_path): (tmp_path / 'same').write_text('')",
     "def test_it():\n    with socket.socket() as server: server.bind(('127.0.0.1', 0))",
     "def test_it():\n    os.makedirs('out', exist_ok=True)\n    open('out/{name}', 'w').close()",
@@ -40,6 +62,8 @@ INNOCENT = [
 def plant(workspace, seed, kinds):
     """Writes a suite with each of these dependences once, among independent files. Returns the groups that it needs."""
     chance = random.Random(seed)
+    workspace.write("tests/conftest.py", CONFTEST)
+    workspace.write("kept/lock")
     chains = [KINDS[kind] for kind in kinds] + [[text] for text in INNOCENT * 2]
     places = chance.sample(range(100), sum(map(len, chains)))
     groups = []

@@ -167,6 +167,8 @@ class Trials(TypedDict):
     seconds: float
     known: dict[str, bool]
     """Whether each fixture that has been tried passed."""
+    hands_back: bool
+    """Without it, a fixture that does not pass is only reported."""
 
 
 class Part(TypedDict):
@@ -190,6 +192,8 @@ class _Division(TypedDict, total=False):
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
     part: Part
+    reverse: bool
+    """Whether the last of the files is to run first."""
 
 
 class RunTests(_Division):

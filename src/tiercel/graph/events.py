@@ -64,6 +64,8 @@ class SessionEnded(Struct, frozen=True):
     folder: Path
     """Holds what its processes recorded."""
     workers: int
+    has_costly_fixture: bool
+    """Whether it needed a session fixture that a run sets up only once for each worker."""
 
 
 class Undivided(Struct, frozen=True):

@@ -30,6 +30,8 @@ class Batch(Struct, frozen=True):
     """Absolute paths and node ids, where only part of the project runs."""
     only: frozenset[str] | None = None
     """In a trial, the test files that run. Unlike `targets`, they do not change how pytest is started."""
+    probe: float | None = None
+    """In the trial of each file by itself, the seconds that may go into setting up session fixtures again."""
 
     @property
     def name(self) -> str:

@@ -142,13 +142,15 @@ class Grouping:
             self._loners |= paths
             self._parted += [] if is_apart else self._in_order(paths)
 
-    def note_trials(self, trials: Mapping[str, bool], handed_back: Collection[str]) -> None:
-        """Takes what a session has tried, and its files if it has not run those."""
+    def note_trials(
+        self, trials: Mapping[str, bool], handed_back: Collection[str], *, is_probing: bool = False
+    ) -> None:
+        """Takes what a session has tried, and its files if it has not run those. One that `is_probing` always has."""
         with self._lock:
             self.trials = self.trials | dict(trials)
             self._waiting |= dict.fromkeys(handed_back)
             self._handed_back += len(handed_back)
-            came_too_late = not (handed_back or all(trials.values()))
+            came_too_late = not (handed_back or is_probing or all(trials.values()))
             if came_too_late or self._handed_back >= _MOST_HANDED_BACK:
                 self._waiting |= self._free
                 self._free = {}

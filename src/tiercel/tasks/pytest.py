@@ -32,6 +32,7 @@ from tiercel.process.variables import is_spread, worker_identity
 from tiercel.tasks import ties
 from tiercel.tasks.grouping import Grouping, Unit
 from tiercel.tasks.parts import Parts
+from tiercel.tasks.probe import Probe
 from tiercel.tasks.run import Kind, Run
 from tiercel.tasks.sessions import Sessions
 from tiercel.tree import walk
@@ -118,6 +119,7 @@ class Collect(Kind, frozen=True):
         own = self._own_share(run, listed, tied() if run.shard else [])
         parts = sessions.parts = Parts(sessions.batch, run.options, own, tied)
         names = parts.names
+        sessions.probe = None if sessions.batch.probe is None else Probe(sessions.batch.probe, len(names))
         sessions.places = {name: place for place, name in enumerate(names, 1)}
         run.emit(events.PiecesListed(sessions.batch, len(names)))
         with _RESTORING:
@@ -238,7 +240,8 @@ class RunFile(Kind, frozen=True):
         session, ledger = attempt()
         if session.dropped == "repeat":
             session, ledger = attempt()
-        grouping.note_trials(ledger.trials, unit.paths if ledger.is_handed_back else ())
+        is_probing = "trials" in request and not request["trials"]["hands_back"]
+        grouping.note_trials(ledger.trials, unit.paths if ledger.is_handed_back else (), is_probing=is_probing)
         if session.one_session and session.one_session is sessions.one_session:  # the first to find that
             spec, id = Reunite(sessions, session.one_session), f"reunite:{sessions.project.id}"
             job.add([Task(id, spec, after=self.siblings, resources=job.task.resources)])
@@ -266,7 +269,9 @@ class RunFile(Kind, frozen=True):
             request["files"] = [self.sessions.path(part.file)]
             request["part"] = {"number": part.number, "starts": list(part.starts)}
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
+        probe = self.sessions.probe
         if unit.apart:
+            request["reverse"] = bool(probe)
             first, *others = unit.paths[:-1] or unit.paths  # the fixtures are held for as long as a file waits
             if self.grouping.least_seconds:
                 request["next"] = [first, *self.grouping.enough_for_a_fork(first, others)]
@@ -274,7 +279,8 @@ class RunFile(Kind, frozen=True):
             request["preload"] = self._shared_imports(unit)
             if unit.may_hand_back and self.grouping.has_more:
                 seconds = min(max(_REPEATED_SECONDS / len(self.siblings), _LEAST_SECONDS), _MOST_SECONDS)
-                request["trials"] = {"seconds": seconds, "known": self.grouping.trials}
+                hands_back = not (probe and probe.repeats_fixtures)
+                request["trials"] = {"seconds": seconds, "known": self.grouping.trials, "hands_back": hands_back}
         if len(self.siblings) > 1 and is_spread(run, self.sessions.project):
             request["worker"] = worker_identity(run, job.slots[0].number)
         return request

@@ -25,6 +25,7 @@ from tiercel.graph.scheduler import Job, Slot
 from tiercel.process import pytest_settings
 from tiercel.tasks.doubts import Doubts
 from tiercel.tasks.parts import Parts
+from tiercel.tasks.probe import Probe
 from tiercel.tasks.project import skipped_project_case
 from tiercel.tasks.run import Run
 from tiercel.tree import relative, within
@@ -55,6 +56,7 @@ class Sessions:
         self.conftests: list[str] = []
         """Those that each file's session has to load, by the listing."""
         self.parts = Parts(self.batch, run.options, (), list)
+        self.probe: Probe | None = None
         self._doubts = Doubts()
         self._needs: list[OneSession] = []
 
@@ -202,7 +204,10 @@ class Sessions:
                 name
             )
         self._add_result(session)
-        run.emit(events.SessionEnded(self.batch, piece, folder, len(job.slots)))
+        is_costly = bool(request.get("apart")) or not all(ledger.trials.values())
+        run.emit(events.SessionEnded(self.batch, piece, folder, len(job.slots), is_costly))
+        if self.probe and name != COLLECTION:
+            self.probe.note(piece, has_costly_fixture=is_costly)
         if piece.stopped and name != COLLECTION:  # at pytest's --maxfail
             run.cancellation.end_group(self.project.id)
         if ledger.usage_error is not None and piece.status == "error":

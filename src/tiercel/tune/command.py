@@ -41,12 +41,18 @@ def tune(start: Path, selectors: Sequence[str] = (), *, dry_run: bool = False) -
         return 1
     for id, division in tuner.divisions.items():
         _show_division(terminal, tuner, id, division)
+    for id, (_, cause) in tuner.moved.items():
+        terminal.say("Later", f"{id} runs after the other projects of its order: {cause}")
     if tuner.in_turn:
         terminal.say("Projects", f"run one at a time: {tuner.in_turn}")
     _write(terminal, workspace, tuner, start, dry_run=dry_run)
     _show_gain(terminal, tuner, trials.budget.slots)
     if (own := workspace.config.footprint) not in (None, AUTO):
         terminal.say("Kept", f'footprint = "{own}". The gain is that of "{AUTO}".')
+    elif own is None and (unproven := _unproven(workspace, tuner)):
+        terminal.say(
+            "Kept", f'the footprint, since "{AUTO}" would also spread {some(unproven)}. Tune that too.', "yellow"
+        )
     return 0
 
 
@@ -67,6 +73,16 @@ def _choose(planned: Plan, terminal: Terminal, *, is_stated: bool) -> list[Proje
         advice = "" if is_stated else " It tries unit and contract projects, unless you name others."
         raise TiercelError(f'"{planned.label}" has no project to tune.{advice}')
     return list(chosen.values())
+
+
+def _unproven(workspace: Workspace, tuner: Tuner) -> list[str]:
+    """The projects that are parallel only by default, and were not shown to bear it."""
+    results, sections = tuner.reference.results, workspace.config.projects
+    empty = (id for id, result in results.items() if result.status in ("passed", "skipped") and not any(result.cases))
+    known = {workspace.projects[id].name for id in (*tuner.divisions, *empty)}
+    known |= {name for name, section in sections.items() if section.parallel}
+    projects = (project for project in workspace.projects.values() if project.runs_pytest and not project.skipped)
+    return sorted({project.name for project in projects if project.parallel} - known)
 
 
 def _show_division(terminal: Terminal, tuner: Tuner, id: str, division: Division) -> None:
@@ -94,8 +110,10 @@ def _write(terminal: Terminal, workspace: Workspace, tuner: Tuner, start: Path, 
             pieces = tuner.final.results[id].pieces
             is_costly = sum(len(piece.names) for piece in pieces) > FEW_FILES or any(piece.unforked for piece in pieces)
             editor.set_division(workspace.projects[id], division, groups_by_itself=is_costly)
+        for id, (order, cause) in tuner.moved.items():
+            editor.set_order(workspace.projects[id], order, cause)
         if tuner.final is not tuner.reference:
-            name = None if workspace.config.footprint else AUTO
+            name = None if workspace.config.footprint or _unproven(workspace, tuner) else AUTO
             editor.set_footprint(name, worker_memory=tuner.worker_memory, in_turn=tuner.in_turn)
         edit = editor.edit()
         if edit.content == edit.path.read_bytes():
@@ -121,7 +139,8 @@ def _show_gain(terminal: Terminal, tuner: Tuner, workers: int) -> None:
         return
     ratio = before.seconds / after.seconds
     speed = f"{ratio:.1f} times as fast" if ratio >= 1.05 else "no faster"
-    cpu = sum(balance.cpu_seconds(id, before, after) for id in tuner.divisions)
-    cpu /= sum(map(before.cpu_seconds, tuner.divisions)) or 1.0
+    cpu = sum(map(after.cpu_seconds, tuner.divisions)) / (sum(map(before.cpu_seconds, tuner.divisions)) or 1.0)
     times = f"{before.seconds:.1f} s before, {after.seconds:.1f} s on {plural(workers, 'worker')}"
     terminal.say("Gain", f"{times}: {speed}, for {cpu:.2f} times the CPU, with the same outcomes", "green")
+    if lower := [name for name, covered in before.covered.items() if after.covered.get(name, 0) < covered]:
+        terminal.say("Coverage", f"is lower in {some(lower)}, by chance or because files no longer share a process")

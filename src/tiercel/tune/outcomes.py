@@ -28,8 +28,8 @@ class Reference:
 
     def __init__(self, result: BatchResult) -> None:
         self._cases = _by_file(result.cases)
-        self.files = list(self._cases)
-        """Those that have cases, in the order in which they began."""
+        self.files = list(dict.fromkeys([*(file for piece in result.pieces for file in piece.modules), *self._cases]))
+        """In pytest's order. One that has no case may matter too, by being imported."""
         self.by_chance: set[str] = set()
         """Tests whose outcome varies however they run. They are not compared."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from msgspec import Struct
@@ -39,12 +40,14 @@ class Search:
         self._culprits: list[Files] = []
         """What earlier searches have found. One file is often the cause for many."""
 
-    def alone(self, file: str, division: Division) -> list[Difference]:
-        """How it differs when nothing else runs."""
-        return self._differences(file, division.group_of(file), [])
+    def alone(self, file: str, division: Division) -> tuple[list[Difference], list[Difference]]:
+        """Runs it twice with nothing else. Returns how it differs both times, and how only once."""
+        first, second = (self._differences(file, division.group_of(file), []) for _ in range(2))
+        steady = [difference for difference in first if difference in second]
+        return steady, [difference for difference in (*first, *second) if difference not in steady]
 
     def dependence(self, file: str, division: Division, difference: Difference) -> Tie | None:
-        """For a file that differs alone, the fewest others that set it right. None if it differs by chance."""
+        """For a test that differs alone, the fewest other files that set it right every time, if any do."""
         own = division.group_of(file)
         files = self._reference.files
         place = files.index(file) if file in files else len(files)
@@ -52,7 +55,7 @@ class Search:
         others = list(dict.fromkeys(division.group_of(other) for other in nearest_first if other not in own))
 
         def matches(groups: Iterable[Files], *, imported: bool = False) -> bool:
-            return not self._differences(file, own, list(groups), imported=imported)
+            return difference.test not in _tests(self._differences(file, own, list(groups), imported=imported))
 
         found = next(([known] for known in self._culprits if not known <= own and matches([known])), None)
         by_import = partial(matches, imported=True)
@@ -65,22 +68,39 @@ class Search:
             return None
         self._culprits.insert(0, culprits := frozenset().union(*found))
         how = "once pytest has imported" if by_import(found) else "after"
-        cause = f"{os.path.basename(difference.test)} {difference.expected} only {how} {_names(culprits)}"
-        return Tie(own | culprits, cause)
+        names = f"one of {_names(culprits)}" if len(found) == 1 < len(culprits) else _names(culprits)
+        return Tie(own | culprits, f"{os.path.basename(difference.test)} {difference.expected} only {how} {names}")
 
-    def collision(self, file: str, divisions: dict[str, Division], neighbours: Sequence[Session]) -> Collision | None:
-        """For a file that is right alone: runs it beside each of the sessions that it met, the longest first."""
-        own, division = divisions[self._project].group_of(file), divisions[self._project]
+    def varies(self, file: str, division: Division, difference: Difference) -> bool:
+        """For a test that no other files set right: whether it is ever right alone, or wrong in one session."""
+        if difference not in self.alone(file, division)[0]:
+            return True
+        self._on_trial()
+        trial = self._trials.some({self._project: (Division.one_session(), frozenset())}, "one session")
+        return difference.test in _tests(self._reference.differences(trial.results[self._project]).get(file, []))
+
+    def collision(
+        self, file: str, difference: Difference, divisions: dict[str, Division], neighbours: Sequence[Session]
+    ) -> Collision | None:
+        """For a test that is right alone: runs it beside each of the sessions that it met, the longest first."""
+        division = divisions[self._project]
+        own = division.group_of(file)
         for neighbour in neighbours[:_MOST_NEIGHBOURS]:
             files = frozenset(neighbour.files)
             chosen = {neighbour.project: (divisions[neighbour.project], files)}
             chosen[self._project] = (division, own | files if neighbour.project == self._project else own)
-            for _ in range(0 if files <= own else _MEETINGS):
-                self._on_trial()
-                trial = self._trials.some(chosen, f"{file} beside {_names(files)}")
-                if self._reference.differences(trial.results[self._project], chosen[self._project][1]):
-                    return Collision(neighbour.project, files)
+            meetings = 0 if files <= own else _MEETINGS
+            if any(self._collide(file, difference, chosen) for _ in range(meetings)):
+                is_steady = difference.test not in _tests(chain(*self.alone(file, division)))
+                return Collision(neighbour.project, files) if is_steady else None
         return None
+
+    def _collide(self, file: str, difference: Difference, chosen: dict[str, tuple[Division, Files]]) -> bool:
+        """Either may be the one that loses."""
+        self._on_trial()
+        trial = self._trials.some(chosen, f"{file} beside others")
+        found = self._reference.differences(trial.results[self._project], chosen[self._project][1])
+        return difference.test in _tests(found.pop(file, [])) or bool(found)
 
     def _differences(self, file: str, own: Files, others: list[Files], *, imported: bool = False) -> list[Difference]:
         self._on_trial()
@@ -111,6 +131,10 @@ def fewest(candidates: list[T], suffice: Callable[[list[T]], bool], *, is_known:
     if is_known:
         return narrow([], candidates)
     return next((narrow([], part) for part in (*_halves(candidates), candidates) if part and suffice(part)), None)
+
+
+def _tests(differences: Iterable[Difference]) -> set[str]:
+    return {difference.test for difference in differences}
 
 
 def _halves(items: list[T]) -> tuple[list[T], list[T]]:

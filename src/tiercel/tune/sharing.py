@@ -6,7 +6,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from pathlib import Path
 
 import psutil
 
@@ -14,6 +13,7 @@ from tiercel.agent import log
 from tiercel.agent.observer import report, uses
 from tiercel.agent.observer.look import CACHES
 from tiercel.agent.observer.seen import WRITTEN
+from tiercel.config.model import Workspace
 from tiercel.tree import above
 from tiercel.tune.trials import Session, Trial
 
@@ -41,16 +41,17 @@ class Usage:
 class Sharing:
     """Only what has the same name in plain pytest's session counts. Any other is random, or a worker's own."""
 
-    def __init__(self, root: Path, reference: Usage, apart: Usage) -> None:
-        self._root = f"{root}{os.sep}"
+    def __init__(self, workspace: Workspace, reference: Usage, apart: Usage) -> None:
+        self._workspace = workspace
+        self._root = f"{workspace.root}{os.sep}"
         self._reference = reference
         self._apart = apart
 
     def contested(self) -> Iterator[tuple[str, list[Session]]]:
         """What several sessions contend for, in words, with those sessions."""
-        for name, sessions in (*self._addresses(), *self._paths()):
+        for name, sessions in (*self._addresses(), *self._paths(), *self._listings(), *self._new_folders()):
             if len(distinct := {id(session): session for session in sessions}) > 1:
-                yield name, list(distinct.values())
+                yield name.removeprefix(self._root) or ".", list(distinct.values())
 
     def _addresses(self) -> Iterator[tuple[str, list[Session]]]:
         """A port to which tests only connect is one if a server answers there. Tests of errors use closed ones."""
@@ -72,17 +73,47 @@ class Sharing:
     def _paths(self) -> Iterator[tuple[str, list[Session]]]:
         """What native code or another program writes is not seen, but the path then has different states."""
         reference, apart = self._reference, self._apart
-        common = [path for path in apart.users.keys() & reference.users.keys() if self._counts(path)]
-        varying = {path for path in common if len(apart.states[path] | reference.states[path]) > 1}
+        varying = {path for path in self._common if len(apart.states[path] | reference.states[path]) > 1}
         varying = {path for path in varying - reference.touched - apart.touched if not path.endswith(".py")}
-        # A folder that is made once and stays holds each test's own files.
-        lasting = {path for path in common if apart.states[path] == {"folder"} and path not in apart.written}
-        changed = (varying | reference.written | apart.written).intersection(common) - lasting
+        varying = {path for path in varying if not self._workspace.producer_of(path)}  # each trial runs the tasks
+        changed = ((varying | reference.written | apart.written) & self._common) - self._lasting
+        yield from sorted(self._users_below(changed).items())
+        locked = (path for path in sorted(self._common) if uses.LOCK + path in apart.users)
+        yield from ((path, apart.users[uses.LOCK + path]) for path in locked)
+
+    def _listings(self) -> Iterator[tuple[str, list[Session]]]:
+        """A folder that one test lists, while another adds or removes an entry of any name."""
+        apart, writers = self._apart, defaultdict[str, list[Session]](list)
+        for path in filter(self._counts, apart.written):
+            if uses.LIST + (folder := os.path.dirname(path)) in apart.users and folder in self._common:
+                writers[folder] += apart.users.get(path, ())
+        yield from ((folder, [*writers[folder], *apart.users[uses.LIST + folder]]) for folder in sorted(writers))
+
+    def _new_folders(self) -> Iterator[tuple[str, list[Session]]]:
+        """A folder that the first trial left behind. A test that uses it without making it would miss it elsewhere."""
+        apart = self._apart
+        new = {path for path in self._lasting if self._reference.states[path] == {""}}
+        users, makers = self._users_below(new), defaultdict[str, set[int]](set)
+        for path in (path for path in apart.users if apart.states[path] == {"folder"}) if new else ():
+            for top in new.intersection([path, *above(path, os.sep)]):
+                makers[top] |= set(map(id, apart.users[path])) - set(map(id, apart.users.get(uses.LIST + path, ())))
+        yield from ((top, users[top]) for top in sorted(new) if set(map(id, users[top])) - makers[top])
+
+    def _users_below(self, tops: set[str]) -> dict[str, list[Session]]:
         users: dict[str, list[Session]] = defaultdict(list)
-        for path, sessions in apart.users.items() if changed else ():
-            for top in changed.intersection([path, *above(path, os.sep)]):
+        for path, sessions in self._apart.users.items() if tops else ():
+            for top in tops.intersection([path, *above(path, os.sep)]):
                 users[top] += sessions
-        yield from ((path.removeprefix(self._root), users[path]) for path in sorted(users))
+        return users
+
+    @cached_property
+    def _common(self) -> set[str]:
+        return set(filter(self._counts, self._apart.users.keys() & self._reference.users.keys()))
+
+    @cached_property
+    def _lasting(self) -> set[str]:
+        """Folders that are made once and stay. Each test may have files of its own there."""
+        return {path for path in self._common - self._apart.written if self._apart.states[path] == {"folder"}}
 
     def _counts(self, path: str) -> bool:
         """Programs are written to share their caches."""

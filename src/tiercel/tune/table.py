@@ -47,6 +47,9 @@ class TableEditor:
         ids = tuple(f"{file}::{start}" for file, starts in division.split.items() for start in starts)
         self._set(keys, "split-at", _array(ids) if ids else None)
 
+    def set_order(self, project: Project, order: int, cause: str) -> None:
+        self._set(("projects", project.name), "group-order", order, cause)
+
     def set_footprint(self, name: str | None, *, worker_memory: int, in_turn: str) -> None:
         """Chooses the footprint of that name, and gives `auto` its limits. A `batches` of the user's stays."""
         if name:
@@ -56,6 +59,8 @@ class TableEditor:
             self._set(keys, "worker-memory", f"{worker_memory >> 20}MiB")
         if in_turn:
             self._set(keys, "batches", 1, in_turn)
+        elif "batches" in (own := self._get(keys)) and _NOTE.search(own["batches"].trivia.comment):
+            self._set(keys, "batches", None)
 
     def edit(self) -> Edit:
         text = self._document.as_string()

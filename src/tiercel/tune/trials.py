@@ -25,7 +25,7 @@ from tiercel.graph.plan import Batch, Plan
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.task import Graph, Task
 from tiercel.runner.run import Runner
-from tiercel.tasks.coverage import Merge, ReportBuilder, StartMerge
+from tiercel.tasks.coverage import ApplyGates, Merge, ReportBuilder, StartMerge
 from tiercel.tasks.graphs import CHECKED, DONE, PREPARE, READY, projects_graph
 from tiercel.tune.division import Division
 from tiercel.tune.progress import Steps
@@ -41,11 +41,12 @@ class Session(Struct, frozen=True):
     result: PieceResult
     folder: Path
     workers: int
+    has_costly_fixture: bool
     ended: float
 
     @property
     def files(self) -> set[str]:
-        return {case.file for case in self.result.cases}
+        return {*self.result.modules, *(case.file for case in self.result.cases)}
 
     @property
     def seconds(self) -> float:
@@ -67,6 +68,9 @@ class Trial(Struct, frozen=True):
     seconds: float
     other_cpu_seconds: float
     """Of the runner and the merge."""
+    missed_gates: frozenset[str] = frozenset()
+    covered: dict[str, int] = {}
+    """By source file, the statements and branches that ran."""
 
     def cpu_seconds(self, project: str) -> float:
         """With a share of the runner's, most of which is spent on taking in each session's results."""
@@ -80,7 +84,9 @@ class Trials:
         self._plan = plan
         self._steps = steps
         self._options = Options(footprint=footprint, trial=True, pytest_args=_TO_THE_END)
-        auto = structs.replace(plan.workspace.footprints[AUTO], name=footprint)
+        self.orders: dict[str, int] = {}
+        """For the projects that are to run apart from those of their own order."""
+        auto = structs.replace(plan.workspace.footprints[AUTO], name=footprint, batches=None)
         # Files have to meet, whatever this machine has: the plan is for others too.
         self.footprint: Footprint = structs.replace(auto, workers=2) if Host().cores == 1 else auto
 
@@ -100,12 +106,16 @@ class Trials:
         options = structs.replace(self._options, census=True, coverage=False)
         self._run(batches, options, self.footprint, title)
 
-    def whole(self, divisions: Mapping[str, Division], title: str, *, in_turn: bool = False) -> Trial:
-        """A cold run with coverage. Its passes are cached, and its sessions record what they use."""
-        needed = self._plan.workspace.needed_by(divisions)
+    def whole(
+        self, divisions: Mapping[str, Division], title: str, *, in_turn: bool = False, probes: Mapping[str, float] = {}
+    ) -> Trial:
+        """A cold run with coverage and gates, whose sessions record what they use. `probes` are for `Batch.probe`."""
         batches = [
-            self._batch(batch, divisions[batch.project.id], cache=True) if batch.project.id in divisions else batch
-            for batch in self._batches(needed)
+            structs.replace(self._batch(batch, divisions[id], cache=True), probe=probes.get(id))
+            if id in divisions
+            else batch
+            for batch in self._batches(self._plan.workspace.needed_by(divisions))
+            for id in [batch.project.id]
         ]
         footprint = structs.replace(self.footprint, batches=1) if in_turn else self.footprint
         return self._run(batches, structs.replace(self._options, fresh=True, diagnose=True), footprint, title)
@@ -128,7 +138,10 @@ class Trials:
         return [batch for batch in self._plan.batches if batch.project.id in projects]
 
     def _batch(self, batch: Batch, division: Division, *, cache: bool) -> Batch:
-        return structs.replace(batch, project=structs.replace(division.applied_to(batch.project), cache=cache))
+        order = self.orders.get(batch.project.id, batch.project.order)
+        return structs.replace(
+            batch, project=structs.replace(division.applied_to(batch.project), cache=cache, order=order)
+        )
 
     def _run(
         self, batches: list[Batch], options: Options, footprint: Footprint, title: str, *, is_brief: bool = False
@@ -136,7 +149,9 @@ class Trials:
         workspace = self._plan.workspace
         projects = workspace.projects | {batch.project.id: batch.project for batch in batches}
         workspace = structs.replace(workspace, projects=projects, footprints={footprint.name: footprint})
-        plan = structs.replace(self._plan, workspace=workspace, batches=tuple(batches))
+        plan = structs.replace(
+            self._plan, workspace=workspace, batches=tuple(sorted(batches, key=lambda batch: batch.project.order))
+        )
         sessions: dict[str, list[Session]] = defaultdict(list)
         undivided: dict[str, str] = {}
         before = _cpu_seconds()
@@ -148,25 +163,31 @@ class Trials:
         of_others = _cpu_seconds() - before - sum(batch.cpu_seconds or 0.0 for batch in result.batches)
         results = {batch.project: batch for batch in result.batches}
         prefixes = {id: environment.prefix for id, environment in runner.run.environments.items()}
-        return Trial(results, sessions, undivided, prefixes, result.seconds, max(0.0, of_others))
+        missed = frozenset(gate.name for gate in result.gates if gate.blocks)
+        files = result.coverage.files if result.coverage else {}
+        covered = {name: sum(ratio.covered for ratio in ratios) for name, ratios in files.items()}
+        return Trial(results, sessions, undivided, prefixes, result.seconds, max(0.0, of_others), missed, covered)
 
 
 def _note(sessions: dict[str, list[Session]], undivided: dict[str, str], event: events.Event) -> None:
     if isinstance(event, events.SessionEnded) and event.result.name != COLLECTION:
         id = event.batch.project.id
-        sessions[id].append(Session(id, event.result, event.folder, event.workers, time.monotonic()))
+        sessions[id].append(
+            Session(id, event.result, event.folder, event.workers, event.has_costly_fixture, time.monotonic())
+        )
     elif isinstance(event, events.Undivided):
         undivided[event.batch.project.id] = event.reason
         sessions[event.batch.project.id].clear()
 
 
 def _graph(plan: Plan, options: Options) -> Graph:
-    """It merges the coverage, which is a part of what a plan costs, but neither gates nor installs the report."""
+    """It merges and gates the coverage, but does not install the report."""
     graph = projects_graph(plan, options)
     if options.measures and has_coverage(plan):
         report = ReportBuilder(plan)
         graph.add(Task("start-merge", StartMerge(report), needs=[PREPARE]), needed_by=[READY])
-        graph.add(Task("merge", Merge(report), needs=[CHECKED]), before=[DONE])
+        graph.add(Task("merge", Merge(report), needs=[CHECKED]))
+        graph.add(Task("gates", ApplyGates(report), needs=["merge"]), before=[DONE])
     return graph
 
 

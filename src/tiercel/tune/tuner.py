@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from functools import partial
 from itertools import count
 
@@ -12,6 +13,7 @@ from tiercel.config.footprints import WORKER_MEMORY
 from tiercel.config.model import Project
 from tiercel.environments import xdist
 from tiercel.graph.plan import Plan
+from tiercel.tree import within
 from tiercel.tune import balance
 from tiercel.tune.division import Division
 from tiercel.tune.outcomes import Difference, Reference
@@ -24,6 +26,7 @@ from tiercel.words import plural, some
 _MOST_ROUNDS = 6
 _SEARCH_SECONDS, _SEARCH_RUNS = 180.0, 10
 """The search for a project's causes may take so long, or as long as so many of its runs."""
+_PROBE_SECONDS = 10.0
 _MEMORY_MARGIN, _MEMORY_STEP = 1.25, 64 << 20
 
 
@@ -36,6 +39,7 @@ class Tuner:
 
     reference: Trial
     final: Trial
+    _apart: Trial
 
     def __init__(self, plan: Plan, projects: list[Project], trials: Trials, steps: Steps) -> None:
         """It tunes these `projects` of the plan."""
@@ -55,6 +59,8 @@ class Tuner:
         """Where that is more than `auto` allows by default."""
         self.in_turn = ""
         """Why projects must not run side by side, if so."""
+        self.moved: dict[str, tuple[int, str]] = {}
+        """The projects that get an order of their own, with the cause."""
 
     def tune(self) -> None:
         self._trials.collect(self._projects, "to collect the tests")
@@ -64,22 +70,28 @@ class Tuner:
         self.divisions = {id: Division.finest(self._projects[id]) for id in self._references}
         self._check_untried()
         tried, workers = self._plan(), self._trials.budget.workers
-        trial = apart = self._trials.whole(self.divisions, f"each file apart, on {plural(workers, 'worker')}")
+        probes = {id: max(_PROBE_SECONDS, self.reference.results[id].seconds) for id in self.divisions}
+        title = f"each file apart, on {plural(workers, 'worker')}"
+        trial = self._apart = self._trials.whole(self.divisions, title, probes=probes)
+        if any(session.has_costly_fixture for own in trial.sessions.values() for session in own):
+            tried = None  # a run shares those fixtures in its own way
         for round_ in count(1):
             unproven = self._accept_one_sessions(trial)
-            self._part_sharers(Sharing(self._workspace.root, usage, Usage(trial)))
+            self._part_sharers(Sharing(self._workspace, usage, Usage(trial)))
             is_last = round_ >= _MOST_ROUNDS
             wrong = [id for id in self.divisions if id in unproven or not self._examine(id, trial, is_last=is_last)]
-            for id, division in self.divisions.items() if trial is apart else ():
+            for id, division in self.divisions.items() if trial is self._apart else ():
                 if division.isolation == "file" and division.parallel:
-                    self.divisions[id] = balance.balanced(id, division, self.reference, apart, workers)
+                    self.divisions[id] = balance.balanced(id, division, self.reference, trial, workers)
+            if not wrong and self._plan() == tried:
+                self._keep_gates(trial)
             if self._is_reference() or (not wrong and self._plan() == tried):
                 break
             tried, trial = self._plan(), self._trials.whole(self.divisions, "the plan")
         self.final = self.reference if self._is_reference() else trial
 
     def _plan(self) -> object:
-        return dict(self.divisions), bool(self.in_turn)
+        return dict(self.divisions), bool(self.in_turn), len(self.moved)
 
     def _is_reference(self) -> bool:
         is_undivided = all(each.isolation == "project" and not each.parallel for each in self.divisions.values())
@@ -121,14 +133,51 @@ class Tuner:
         self.in_turn = self.in_turn or cause
         self._trials.run_projects_in_turn()
 
+    def _keep_apart(self, ids: Collection[str], cause: str) -> None:
+        """Gives all but one of these projects an order of its own, which holds under every footprint."""
+        for id in sorted(ids, key=lambda id: (self._can_move(id), id))[1:]:
+            self._move(id, cause)
+
+    def _move(self, id: str, cause: str) -> None:
+        projects = self._workspace.projects
+        if not self._can_move(id):
+            self._run_in_turn(cause)
+        elif id not in self.moved:
+            taken = {*(project.order for project in projects.values()), *self._trials.orders.values()}
+            order = self._trials.orders[id] = next(order for order in count(projects[id].order) if order not in taken)
+            self.moved[id] = order, cause
+
+    def _can_move(self, id: str) -> bool:
+        """Not if anything needs it, and so counts on its order."""
+        workspace = self._workspace
+        needs = (workspace.needs_of(other) for other in (*workspace.projects, *workspace.tasks))
+        return id in self.divisions and not any(id in each for each in needs)
+
+    def _keep_gates(self, trial: Trial) -> None:
+        """Code that runs only once another file has run in the same process is not covered apart."""
+        before = self.reference
+        lower = [name for name, covered in before.covered.items() if trial.covered.get(name, 0) < covered]
+        if not (missed := sorted(trial.missed_gates - before.missed_gates)):
+            return
+        paths, domains = [self._workspace.root / name for name in lower], self._workspace.domains
+        divided = [id for id, division in self.divisions.items() if division.isolation == "file"]
+        own = [id for id in divided if any(within(path, domains[self._projects[id].domain].sources) for path in paths)]
+        for id in own or divided:
+            cause = f"its files cover less of {some(lower)} apart, and miss the gate {missed[0]}"
+            self.divisions[id] = Division.one_session(cause)
+
     def _accept_one_sessions(self, trial: Trial) -> set[str]:
-        """Returns the projects that were spread in this trial, but will not be.
+        """Returns the projects that will not run as they did in this trial.
 
         pytest-xdist deals tests out anew in each run, so only a project that uses it already is known to bear that.
         """
         unproven = set()
         for id in trial.undivided.keys() & self.divisions.keys():
             project, is_spread = self._projects[id], any(session.workers > 1 for session in trial.sessions[id])
+            if split := frozenset(file for file in self.divisions[id].split if file in trial.undivided[id]):
+                self.divisions[id] = self.divisions[id].unsplit(split)
+                unproven.add(id)
+                continue
             if is_spread and not xdist.is_used(trial.prefixes[id], project, project.pytest_args):
                 unproven.add(id)
             self.divisions[id] = Division.one_session(trial.undivided[id], spread=is_spread and id not in unproven)
@@ -136,10 +185,12 @@ class Tuner:
 
     def _part_sharers(self, sharing: Sharing) -> None:
         for name, sessions in sharing.contested():
-            by_project = {session.project: self._workspace.projects[session.project] for session in sessions}
-            if len({project.order for project in by_project.values()}) < len(by_project):
-                self._run_in_turn(f"{some(sorted(by_project))} share {name}")
-            for id in by_project.keys() & self.divisions.keys():
+            ids, by_order = {session.project for session in sessions}, defaultdict(list)
+            for id in ids - self.moved.keys():
+                by_order[self._workspace.projects[id].order].append(id)
+            for rivals in (rivals for rivals in by_order.values() if len(rivals) > 1):
+                self._keep_apart(rivals, f"{some(sorted(rivals))} share {name}")
+            for id in ids & self.divisions.keys():
                 own, division = [session for session in sessions if session.project == id], self.divisions[id]
                 if len(own) > 1 and division.isolation == "file":
                     files = frozenset().union(*(session.files for session in own))
@@ -181,30 +232,51 @@ class Tuner:
 
     def _explain(self, id: str, file: str, differences: list[Difference], trial: Trial) -> None:
         search, division = self._searches[id], self.divisions[id]
+        if division.isolation == "project":
+            return
         sessions = [session for session in trial.sessions[id] if file in session.files]
         if len(sessions) > 1:
             self.divisions[id] = division.unsplit(frozenset([file]))
             return
         self._steps.say("Searching", f"for why {differences[0].test} differs")
-        if alone := search.alone(file, division):
-            if tie := search.dependence(file, division, alone[0]):
+        steady, unsteady = search.alone(file, division)
+        self._note_chance(id, unsteady)
+        if steady:
+            self._explain_order(id, file, steady)
+            return
+        left = [difference for difference in differences if difference.test not in self._references[id].by_chance]
+        is_regrouped = not (sessions and division.group_of(file) <= sessions[0].files)
+        if left and not (is_regrouped or (trial is self._apart and sessions[0].has_costly_fixture)):
+            self._explain_company(id, file, left[0], sessions[0], trial)
+
+    def _explain_order(self, id: str, file: str, differences: list[Difference]) -> None:
+        """For a file whose tests differ alone. Each may have a cause of its own."""
+        search = self._searches[id]
+        while differences and (division := self.divisions[id]).isolation == "file":
+            first, *differences = differences
+            if tie := search.dependence(file, division, first):
                 self.divisions[id] = division.tied(tie.files, tie.cause)
+                still = search.alone(file, self.divisions[id])[0] if differences else []
+                differences = [difference for difference in differences if difference in still]
+            elif search.varies(file, division, first):
+                self._note_chance(id, [first])
             else:
-                self._note_chance(id, [*differences, *alone])
-        elif sessions and division.group_of(file) <= sessions[0].files:  # or its new group has set it right
-            self._explain_company(id, file, differences[0], sessions[0], trial)
+                self.divisions[id] = Division.one_session(f"{first.test} {first.expected} only there")
 
     def _explain_company(self, id: str, file: str, difference: Difference, session: Session, trial: Trial) -> None:
         """For a file that is right alone. Each time that it differs for no known cause, it gets less company."""
         division, test = self.divisions[id], os.path.basename(difference.test)
         others = (other for project in self.divisions for other in trial.sessions[project] if other is not session)
         met = sorted((other for other in others if session.overlap(other) > 0), key=session.overlap, reverse=True)
-        if self._strikes[id, file] == 0 and (collision := self._searches[id].collision(file, self.divisions, met)):
+        if any(other.project != id and not self.moved.keys().isdisjoint([id, other.project]) for other in met):
+            return  # it met a project that it will meet no more
+        search = self._searches[id]
+        if self._strikes[id, file] == 0 and (collision := search.collision(file, difference, self.divisions, met)):
             cause = f"{test} differs while {some(sorted(map(os.path.basename, collision.files)))} runs beside it"
             if collision.project == id:
                 self.divisions[id] = division.tied({file, *collision.files}, cause)
             else:
-                self._run_in_turn(cause)
+                self._keep_apart([id, collision.project], cause)
             self._strikes[id, file] += 1
             return
         self._strikes[id, file] += 1
@@ -220,8 +292,8 @@ class Tuner:
         division = self.divisions[id]
         if division.parallel and division.isolation == "file":
             self.divisions[id] = Division(False, ties=division.ties, max_groups=division.max_groups, cause=cause)
-        elif len(trial.results) > 1 and not self.in_turn:
-            self._run_in_turn(cause)
+        elif len(trial.results) > 1 and not (self.in_turn or id in self.moved):
+            self._move(id, cause)
         elif division.parallel or division.isolation == "file":
             self.divisions[id] = Division.one_session(cause)
         else:

@@ -12,6 +12,7 @@ from ..compat import cpython, pytest_frames
 from .look import SETTLED_NS, is_installed, signature
 from .real_os import CHANGES, inode, os, stand_in
 from .seen import AGENT, Seen, asker, module_of
+from .uses import LIST, LOCK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def watch(seen: Seen) -> None:
     seen.listen(("open",), files.opened)
     seen.listen(("os.listdir", "os.scandir"), files.listed)
     seen.listen(CHANGES, files.changed)
+    if seen.uses:
+        seen.listen(("fcntl.flock", "fcntl.lockf"), files.locked)
     probed = seen.guarded(files.probed)
     seen.listen(("os.chdir",), lambda _, arguments: files.probed("chdir", arguments, {}))
     for name in ("stat", "lstat", "access", "readlink"):
@@ -129,7 +132,13 @@ class _Files:
         else:
             gives_entries = event == "os.scandir" and (not between or between.f_code.co_name in _COPIES)
             how = "sizes" if gives_entries else "list"
+            if self._seen.uses:
+                self._seen.uses.found[LIST + path] = ""
         self._seen.add(how, path)
+
+    def locked(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._seen.uses and (path := self._seen.place(self._descriptors.path(arguments[0]))):
+            self._seen.uses.found[LOCK + path] = ""
 
     def changed(self, event: str, arguments: tuple[Any, ...]) -> None:
         seen = self._seen

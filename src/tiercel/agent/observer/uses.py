@@ -8,14 +8,14 @@ from __future__ import annotations
 from .look import is_installed, signature
 
 SUFFIX = ".used"
-BIND, CONNECT, SPAWN = "bind ", "connect ", "spawn"
+BIND, CONNECT, LIST, LOCK, SPAWN = "bind ", "connect ", "list ", "lock ", "spawn"
 _THIS_HOST = ("localhost", "0.0.0.0", "127.", "::")
 
 
 class Uses:
     def __init__(self) -> None:
         self.found: dict[str, str] = {}
-        """Each path, with its signature at the first use; `BIND` and `CONNECT` with each address; and `SPAWN`."""
+        """Each path, with its signature at the first use. Also `SPAWN`, and the other words with what they name."""
         self._kept: dict[str, str] = {}
 
     def path(self, path: str) -> None:

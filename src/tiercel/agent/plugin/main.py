@@ -147,6 +147,7 @@ class SessionPlugin:
             from .parts import OnePart
 
             register(OnePart(part, self._record))
+        self._collection.is_reversed = job.get("reverse", False)
         if identity := job.get("worker"):
             register(NamedWorker(config, identity))
         if self._whole:

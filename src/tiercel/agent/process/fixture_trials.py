@@ -29,6 +29,7 @@ class FixtureTrials:
 
     def __init__(self, trials: Trials, jobs: Jobs, watch: Watch, plugin: SessionPlugin) -> None:
         self._seconds = trials["seconds"]
+        self._hands_back = trials["hands_back"]
         self._tried = {name for name, has_passed in trials["known"].items() if has_passed}
         self._failed = trials["known"].keys() - self._tried
         self._jobs = jobs
@@ -104,7 +105,7 @@ class FixtureTrials:
         if has_passed is None:
             self._on_trial = []
             return True
-        is_handed_back = not (has_passed or self._has_run_a_test or self._so_far.first())
+        is_handed_back = self._hands_back and not (has_passed or self._has_run_a_test or self._so_far.first())
         if is_sure and has_passed:
             self._teardowns.names.add(fixture)
         if is_sure or not has_passed:

@@ -26,8 +26,8 @@ def outcomes(junit):
 @pytest.mark.parametrize(
     ("seed", "kinds"),
     [
-        (1, ["order", "later import", "port", "folder", "database"]),
-        (2, ["pollution", "two causes", "lock file", "leftover", "shell"]),
+        (1, ["order", "later import", "port", "folder", "database", "no tests", "listing"]),
+        (2, ["pollution", "two causes", "lock file", "leftover", "shell", "made folder", "lock", "fixture"]),
     ],
 )
 def test_just_the_planted_dependences_stay_together_and_the_outcomes_are_pytests(workspace, tmp_path, seed, kinds):
@@ -105,7 +105,7 @@ def test_a_project_that_needs_one_session_is_written_so_with_the_cause(workspace
     assert load(workspace.root).config.footprint is None
 
 
-def test_projects_that_share_a_file_run_one_at_a_time_and_other_levels_are_not_tried(workspace):
+def test_projects_that_share_a_file_get_different_orders_and_other_levels_are_not_tried(workspace):
     for project in ("shop:unit", "bank:unit"):
         workspace.add_file(project, "def test_it(): Path('ledger').write_text('')")
     workspace.add_file("shop:e2e", "def test_it(): Path('ran').touch()")
@@ -113,9 +113,34 @@ def test_projects_that_share_a_file_run_one_at_a_time_and_other_levels_are_not_t
     tuned = workspace.tiercel("tune")
 
     assert "bank:unit, shop:unit share ledger" in tuned.stdout
-    assert load(workspace.root).footprints["auto"].batches == 1 and not (workspace.root / "ran").exists()
+    assert [planned(workspace, id).order for id in ("bank:unit", "shop:unit")] == [2, 3] and not (
+        workspace.root / "ran"
+    ).exists()
     assert "Unchanged" in workspace.tiercel("tune").stdout
     assert workspace.tiercel("tune", "tests/shop/e2e/test_3.py").is_refusal("whole projects")
+
+
+def test_a_project_that_was_not_tried_is_not_spread(workspace):
+    for project in ("shop:unit", "bank:unit"):
+        workspace.add_test(project, "pass")
+
+    assert "would also spread bank:unit" in workspace.tiercel("tune", "shop").stdout
+    assert (load(workspace.root).config.footprint, load(workspace.root).footprints["auto"].batches) == (None, 1)
+    workspace.tiercel("tune")
+    assert (load(workspace.root).config.footprint, load(workspace.root).footprints["auto"].batches) == ("auto", None)
+
+
+def test_a_gate_that_only_one_session_meets_keeps_that_and_a_tasks_output_ties_nothing(workspace):
+    workspace.write(
+        "src/shop/__init__.py", "calls = []\ndef call():\n    if calls:\n        return\n    calls.append(1)"
+    )
+    workspace.add_task("make", "echo > made", outputs=["made"])
+    workspace.table('[tool.tiercel.projects."shop:unit"]\nneeds = ["make"]\n[tool.tiercel.gates]\nstatements = 100')
+    for _ in range(2):
+        workspace.add_test("shop:unit", "call(); open('made').close()")
+
+    assert "cover less of src/shop/__init__.py apart" in workspace.tiercel("tune").stdout
+    assert workspace.tiercel("test").exit_code == 0
 
 
 def test_init_tunes_only_if_it_is_told_to_and_a_run_without_a_table_names_that(empty):

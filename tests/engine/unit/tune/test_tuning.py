@@ -33,7 +33,7 @@ def trial(files, cpu):
         for file, tests in files.items()
         for cases in [[Case(f"{file}::{name}", "passed", seconds) for name, seconds in tests.items()]]
     ]
-    sessions = [Session("p", piece, None, 1, 0.0) for piece in pieces]
+    sessions = [Session("p", piece, None, 1, False, 0.0) for piece in pieces]
     return Trial({"p": BatchResult("p", 1, pieces=pieces, cpu_seconds=cpu)}, {"p": sessions}, {}, {}, 1.0, 0.0)
 
 

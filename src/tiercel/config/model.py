@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tiercel.config import schema
 from tiercel.config.absence import Absence, Absent
+from tiercel.config.lock_files import pins_environments
 from tiercel.config.outputs import Outputs
 
 T = TypeVar("T")
@@ -23,11 +24,10 @@ MAX_PROJECTS = 5_000
 MAX_TASKS = 10_000
 TASK = "task:"
 """Begins the id of each task of the configuration, which its name ends."""
-SETTINGS_FILES = frozenset({
-    "pyproject.toml", "uv.lock", "conftest.py", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini", ".coveragerc",
+_SETTINGS_FILES = frozenset({
+    "pyproject.toml", "conftest.py", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini", ".coveragerc",
     ".coveragerc.toml",
 })  # fmt: skip
-"""The names of the files that tests depend on, in whatever folder they are."""
 
 
 class Share(Struct, frozen=True):
@@ -347,6 +347,11 @@ def reachable(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> li
         found += (new := [other for other in dict.fromkeys(successors(node)) if other not in seen])
         seen.update(new)
     return found
+
+
+def is_settings_file(name: str) -> bool:
+    """Whether tests depend on a file of this name, in whatever folder it is."""
+    return name in _SETTINGS_FILES or pins_environments(name)
 
 
 def code_folders(workspace: Workspace) -> set[Path]:

@@ -29,7 +29,7 @@ from tiercel.release.tracked import as_stored, filtered
 from tiercel.tree import relative
 
 _PYPROJECT = "pyproject.toml"
-_OTHER_TOOLS_LOCKS = ("poetry.lock", "pdm.lock")
+_OTHER_TOOLS_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock*.toml")
 # For each ignore file on the way to the reports, the lines that let them through.
 IGNORE_FILES = {
     ".gitignore": (f"!/{MANIFEST}", "!/docs/", "!/docs/coverage/", "!/docs/coverage/**"),
@@ -153,8 +153,8 @@ class Artifact:
                     copier.put(name, without)
                     edited.append(name)
                     self.dropped[name] = sorted(gone)
-        locks = (posixpath.join(posixpath.dirname(name), lock) for name in edited for lock in _OTHER_TOOLS_LOCKS)
-        for name in filter(copier.holds, locks):
+        locks = {path for name in edited for lock in _OTHER_TOOLS_LOCKS for path in (root / name).parent.glob(lock)}
+        for name in filter(copier.holds, sorted(relative(path, root) for path in locks)):
             copier.remove(name)
             self.held_back.add(name)
         return edited

@@ -9,7 +9,7 @@ from pathlib import Path
 from tiercel import files, git
 from tiercel.changes.tool_files import is_tool_path
 from tiercel.config.absence import owned
-from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
+from tiercel.config.model import Workspace, code_folders, is_settings_file
 from tiercel.config.paths import is_absent
 from tiercel.coverage import report_folder
 from tiercel.environments.indexes.declared import has_credentials
@@ -216,7 +216,7 @@ def refuse_changed(workspace: Workspace, tested: Snapshot, copier: Copier, needs
 
 
 def _is_code(workspace: Workspace, name: str, code: set[Path]) -> bool:
-    return within(workspace.root / name, code) or os.path.basename(name) in SETTINGS_FILES
+    return within(workspace.root / name, code) or is_settings_file(os.path.basename(name))
 
 
 def _untracked(workspace: Workspace) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tiercel import git, snapshot
 from tiercel.config.absence import owned
-from tiercel.config.model import SETTINGS_FILES, Workspace, code_folders
+from tiercel.config.model import Workspace, code_folders, is_settings_file
 from tiercel.environments import interpreters
 from tiercel.shards.runs import StoredRun
 from tiercel.tree import within
@@ -100,7 +100,7 @@ class Checkout:
 
     def _is_code(self, name: str) -> bool:
         path = self._root / name
-        if os.path.basename(name) in SETTINGS_FILES or within(path, self._code):
+        if is_settings_file(os.path.basename(name)) or within(path, self._code):
             return name in self._tracked or not name.endswith(_BUILT)
         return name.endswith(".py") and within(path, self._python) and not name.startswith("build/")
 

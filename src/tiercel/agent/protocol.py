@@ -192,6 +192,8 @@ class _Division(TypedDict, total=False):
     tied: bool
     """Whether these are all the files whose marks tie them to each other."""
     part: Part
+    tested: list[str]
+    """The files whose tests run, if the others are only to be imported."""
     reverse: bool
     """Whether the last of the files is to run first."""
 

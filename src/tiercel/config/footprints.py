@@ -26,12 +26,12 @@ def _percent(amount: int | str) -> Share:
     return Share(Fraction(amount) / 100)
 
 
-WORKER_MEMORY = 256 << 20
+_WORKER_MEMORY = Share(Fraction(256 << 20), relative=False)
 """What `auto` allows for a worker, unless `tiercel tune` has measured more."""
 _BUILT_IN = (
     Footprint("safe", 1, 1, _percent(30), _percent(5), _percent(50), 10),
     Footprint("balanced", 1, 2, _percent(50), _percent(3), _percent(75), 5),
-    Footprint(AUTO, None, None, _percent(50), _percent(3), _percent(75), 5, Share(Fraction(WORKER_MEMORY), False)),
+    Footprint(AUTO, None, None, _percent(50), _percent(3), _percent(75), 5, _WORKER_MEMORY),
     Footprint("ci"),
 )
 

@@ -105,6 +105,8 @@ class Ledger:
         self.collection: Collected | None = None
         self.checksum: int | None = None
         """Of all the tests of its file, if it runs a part of that."""
+        self.grew_at = time.monotonic()
+        """When the runner last saw the record grow."""
         self.ended_at: float | None = None
         """When the runner saw that pytest had ended, by `time.monotonic`."""
         self.unreported: list[Case] = []
@@ -153,6 +155,7 @@ class Ledger:
                 if self._has_cut_line:
                     break
                 self._offset += len(line)
+                self.grew_at = time.monotonic()
                 try:
                     event = _decode(line)
                 except (msgspec.DecodeError, UnicodeDecodeError) as error:

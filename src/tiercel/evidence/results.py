@@ -133,8 +133,8 @@ class PieceResult(Struct, omit_defaults=True):
     phases: dict[str, float] = {}
     files: list[str] = []
     """The test files that it is the result of, if they are a group. It is named after the first."""
-    never_passed_alone: bool = False
-    """Whether it is a file that failed apart from the others, and is not known to have passed so."""
+    never_passed_alone: list[str] = []
+    """Its files that failed, and are not known ever to have passed by themselves."""
 
     @property
     def names(self) -> list[str]:

@@ -20,6 +20,19 @@ from tiercel.words import some
 _MOST_NAMED = 5
 
 
+class TrialSettings(Struct, frozen=True):
+    """How `tiercel tune` makes a batch differ from a run's."""
+
+    only: frozenset[str] | None = None
+    """The test files that are collected. Unlike targets, they do not change how pytest is started."""
+    tested: frozenset[str] = frozenset()
+    """If there are any, the other files are only imported."""
+    probe: float | None = None
+    """For a `Probe`: the seconds that may go into setting up session fixtures again."""
+    patience: float | None = None
+    """For how many seconds a session may record nothing before it counts as stuck."""
+
+
 class Batch(Struct, frozen=True):
     """One project in a plan: all of it, or only its `targets`."""
 
@@ -28,10 +41,7 @@ class Batch(Struct, frozen=True):
     project: Project
     targets: tuple[str, ...] = ()
     """Absolute paths and node ids, where only part of the project runs."""
-    only: frozenset[str] | None = None
-    """In a trial, the test files that run. Unlike `targets`, they do not change how pytest is started."""
-    probe: float | None = None
-    """In the trial of each file by itself, the seconds that may go into setting up session fixtures again."""
+    trial: TrialSettings = TrialSettings()
 
     @property
     def name(self) -> str:

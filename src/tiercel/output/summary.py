@@ -206,7 +206,7 @@ def _remarks(result: Result, failures: list[Failure]) -> Iterator[tuple[str, lis
     texts = (failure.message + failure.detail for failure in failures[:25])
     if options.env != "current" and any(map(_MISSING_PACKAGE.search, texts)):
         yield "Hint", [_MISSING_PACKAGE_HINT], "yellow"
-    if lonely := [piece.name for piece in pieces if piece.never_passed_alone]:
+    if lonely := list(dict.fromkeys(file for piece in pieces for file in piece.never_passed_alone)):
         check = "To check for a dependence on the order of files, run `tiercel tune`."
         yield "Hint", [f"Never seen to pass alone: {some(lonely)}. {check}"], "yellow"
     lost = (f"{piece.name}: {process}" for piece in pieces for process in piece.lost)

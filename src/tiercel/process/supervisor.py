@@ -44,7 +44,10 @@ class Supervisor:
         self.stop: Stop | None = None
         self.objection: Callable[[], Stop | None] = lambda: None
         """Asked at each poll, for a reason to stop that lies outside the batch."""
-        self.lingering: set[Ledger] = set()
+        self.patience: float | None = None
+        """For how many seconds a session may record nothing."""
+        self.stuck: dict[Ledger, Stop] = {}
+        """The sessions that were ended while the batch went on."""
         self.peak_memory = 0
 
     def __enter__(self) -> Supervisor:
@@ -110,10 +113,16 @@ class Supervisor:
             self._dump_stacks(dict(self.keepers))
             self._halt(self.stop, TIMEOUT_GRACE)
         for keeper, ledger in list(self.keepers.items()):
-            if ledger and ledger.ended_at and now - ledger.ended_at > LINGER and ledger not in self.lingering:
-                self.lingering.add(ledger)
+            if ledger and ledger not in self.stuck and (cause := self._why_stuck(ledger, now)):
+                self.stuck[ledger] = Stop("timeout", cause)
                 self._dump_stacks({keeper: ledger})
                 keeper.kill()
+
+    def _why_stuck(self, ledger: Ledger, now: float) -> str | None:
+        if ledger.ended_at:
+            return f"The test process was still there {LINGER:g} s" if now - ledger.ended_at > LINGER else None
+        is_silent = self.patience and now - ledger.grew_at > self.patience
+        return f"Nothing happened for {self.patience:.0f} s" if is_silent else None
 
     def _halt(self, stop: Stop, grace: float) -> None:
         if not self.stop:

@@ -17,12 +17,12 @@ from tiercel.agent.record import clip
 from tiercel.config.model import Project, Runnable
 from tiercel.environments import xdist
 from tiercel.environments.pool import Environment
-from tiercel.evidence.ledger import Expectation, Ledger, Stop
+from tiercel.evidence.ledger import Expectation, Ledger
 from tiercel.evidence.results import Case, PieceResult, Problem, worst
 from tiercel.process import secrets, variables
 from tiercel.process.context import Context, IdleKeeper
 from tiercel.process.keeper import Keeper, can_rest, private_temp
-from tiercel.process.supervisor import LINGER, Supervisor
+from tiercel.process.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from tiercel.agent.protocol import Job, ObserverConfig, PytestSettings, SessionConfig, TracerConfig
@@ -182,9 +182,7 @@ class Worker:
             if ledger.begin is None and not supervisor.stopping:
                 shutil.rmtree(folder)
                 return self.run_session(job, expected, folder, on_cases, on_collected)
-        stop = supervisor.stop
-        if ledger in supervisor.lingering:
-            stop = Stop("timeout", f"The test process was still there {LINGER:g} s")
+        stop = supervisor.stuck.get(ledger) or supervisor.stop
         piece = ledger.close(folder, code, stop, _users_frames(keeper.stacks()) if stop else "")
         if self._project.loopback:
             _blame_connections(piece, keeper.inbox, ledger.file)

@@ -136,7 +136,7 @@ def _set_status(run: Run, state: ProjectRun, unpassed: dict[str, Outcome]) -> No
     if result.status == "passed" and first_case and first_case.id == f"{result.project}::{_WHOLE_PROJECT}":
         result.status = "skipped"
     empty_files = (file for piece in result.pieces for file in piece.empty)
-    result.warnings += [f"{file} is a test file, but yields no case." for file in empty_files]
+    result.warnings += [f"{file} is a test file, but yields no case." for file in dict.fromkeys(empty_files)]
     result.peak_memory_bytes = supervisor.peak_memory or None
     if run.options.diagnose:
         result.cpu_seconds = round(sum(keeper.cpu_seconds for keeper in supervisor.keepers), 3)

@@ -114,12 +114,13 @@ class Collect(Kind, frozen=True):
             start_up = 0.0 if run.options.census else listing.start_up
         # Shards may have different footprints, and must all come to the same groups.
         spread = bool(run.shard) or is_spread(run, self.project)
-        listed = [name for name in listed if sessions.batch.only is None or name in sessions.batch.only]
+        trial = sessions.batch.trial
+        listed = [name for name in listed if trial.only is None or name in trial.only]
         tied = cache(lambda: ties.tied_groups(run.workspace.root, listed, self.project.together, spread=spread))
         own = self._own_share(run, listed, tied() if run.shard else [])
         parts = sessions.parts = Parts(sessions.batch, run.options, own, tied)
         names = parts.names
-        sessions.probe = None if sessions.batch.probe is None else Probe(sessions.batch.probe, len(names))
+        sessions.probe = None if trial.probe is None else Probe(trial.probe, len(names))
         sessions.places = {name: place for place, name in enumerate(names, 1)}
         run.emit(events.PiecesListed(sessions.batch, len(names)))
         with _RESTORING:
@@ -269,6 +270,8 @@ class RunFile(Kind, frozen=True):
             request["files"] = [self.sessions.path(part.file)]
             request["part"] = {"number": part.number, "starts": list(part.starts)}
         request["conftests"] = list(map(self.sessions.path, self.sessions.conftests))
+        if tested := self.sessions.batch.trial.tested:
+            request["tested"] = list(map(self.sessions.path, tested))
         probe = self.sessions.probe
         if unit.apart:
             request["reverse"] = bool(probe)

@@ -264,7 +264,9 @@ class ProjectRun:
         options = self._run.options
         is_debugging = not options.capture and os.isatty(0)
         minutes = options.batch_timeout or (None if is_debugging else self.project.timeout)
-        return self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
+        supervisor = self.cleanup.enter_context(Supervisor(self._run.context, self.project.id, minutes))
+        supervisor.patience = self.batch.trial.patience
+        return supervisor
 
     def new_worker(self, *, early: bool = False) -> Worker:
         """One that is `early` comes before the snapshot. It runs none of the user's code, and starts no time limit."""

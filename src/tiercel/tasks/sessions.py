@@ -199,10 +199,8 @@ class Sessions:
         )
         if run.workspace.tasks and not isinstance(observations, str):
             self._check_edges(piece, observations)
-        if piece.status == "failed" and len(files) == 1 < len(self.places) and not self.cache.disabled:
-            piece.never_passed_alone = any(case.failed for case in piece.cases) and not self.cache.has_passed_alone(
-                name
-            )
+        if piece.status == "failed" and files and len(self.places) > 1 and not self.cache.disabled:
+            piece.never_passed_alone = self._never_passed_alone(piece)
         self._add_result(session)
         is_costly = bool(request.get("apart")) or not all(ledger.trials.values())
         run.emit(events.SessionEnded(self.batch, piece, folder, len(job.slots), is_costly))
@@ -223,6 +221,12 @@ class Sessions:
     def _report_cases(self, name: str, cases: list[Case]) -> None:
         self._doubts.mark_flaky(cases)
         self._state.report_cases(self.parts.without_repeats(name, cases))
+
+    def _never_passed_alone(self, piece: PieceResult) -> list[str]:
+        """Those that are `together` with others are not meant to."""
+        failed, together = {case.file for case in piece.cases if case.failed}, set[str]().union(*self.project.together)
+        names = (name for name in piece.names if self.parts.file(name) in failed - together)
+        return [self.parts.file(name) for name in names if not self.cache.has_passed_alone(name)]
 
     def _check_edges(self, piece: PieceResult, observations: list[Path]) -> None:
         from tiercel.cache.observed import paths_read

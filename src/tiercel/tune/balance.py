@@ -21,20 +21,42 @@ _MARGIN = 0.7
 _LEAST_WORKERS = 4
 """The plan is for larger machines too."""
 _LEAST_SECONDS = 0.5
+_PYTEST_SECONDS = 0.25
+"""To start Python and import pytest."""
 _START_UPS_A_PART = 5
 _MOST_FIRST = 6
 _LONGEST_NAME = 80
 
 
+def is_over_bound(project: str, reference: Trial, trial: Trial, workers: int) -> bool:
+    return _share_allowed(project, reference, trial, workers) < 1
+
+
+def within_bound(project: str, division: Division, reference: Trial, trial: Trial, workers: int) -> Division:
+    """With fewer sessions, if the trial of this division took too much CPU."""
+    sessions, share = len(trial.sessions[project]), _share_allowed(project, reference, trial, workers)
+    groups = max(int(sessions * _MARGIN * share), _LEAST_WORKERS)
+    is_fewer = share < 1 and groups < (sessions if division.max_groups == "none" else division.max_groups)
+    return structs.replace(division, max_groups=groups) if is_fewer else division
+
+
+def _share_allowed(project: str, reference: Trial, trial: Trial, workers: int) -> float:
+    """How much of what the division cost is within the bound.
+
+    A further worker's start-up and session fixtures are the price of using its core, however the files are divided.
+    """
+    whole, sessions = reference.results[project], trial.sessions[project]
+    before, alone = {case.id: case.seconds for case in whole.cases}, reference.cpu_seconds(project)
+    start_ups = (min(workers, len(sessions)) - 1) * (_PYTEST_SECONDS + whole.phases.get("start-up", 0.0))
+    cost = trial.cpu_seconds(project) - alone - start_ups - sum(_fixture_seconds(each, before) for each in sessions)
+    return (max(CPU_BOUND * alone, FREE_CPU_SECONDS) - alone) / max(cost, 1e-3)
+
+
 def balanced(project: str, division: Division, reference: Trial, apart: Trial, workers: int) -> Division:
     """`apart` has run each file in a session of its own."""
-    sessions, alone = apart.sessions[project], reference.cpu_seconds(project)
+    division, sessions = within_bound(project, division, reference, apart, workers), apart.sessions[project]
     before = {case.id: case.seconds for case in reference.results[project].cases}
     repeated = sum(_fixture_seconds(session, before) for session in sessions)  # which a run would not repeat
-    spent, allowed = apart.cpu_seconds(project) - repeated, max(CPU_BOUND * alone, FREE_CPU_SECONDS)
-    if spent > allowed:
-        groups = max(int(len(sessions) * _MARGIN * (allowed - alone) / (spent - alone)), _LEAST_WORKERS)
-        division = structs.replace(division, max_groups=groups) if groups < len(sessions) else division
     total = sum(session.seconds for own in apart.sessions.values() for session in own) - repeated
     fair = max(total / (2 * max(workers, _LEAST_WORKERS)), _LEAST_SECONDS)
     tied = set[str]().union(*division.groups)

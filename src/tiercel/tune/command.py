@@ -142,5 +142,7 @@ def _show_gain(terminal: Terminal, tuner: Tuner, workers: int) -> None:
     cpu = sum(map(after.cpu_seconds, tuner.divisions)) / (sum(map(before.cpu_seconds, tuner.divisions)) or 1.0)
     times = f"{before.seconds:.1f} s before, {after.seconds:.1f} s on {plural(workers, 'worker')}"
     terminal.say("Gain", f"{times}: {speed}, for {cpu:.2f} times the CPU, with the same outcomes", "green")
+    if over := [id for id in tuner.divisions if balance.is_over_bound(id, before, after, workers)]:
+        terminal.say("Warning", f"dividing {some(over)} still takes over {balance.CPU_BOUND} times the CPU", "yellow")
     if lower := [name for name, covered in before.covered.items() if after.covered.get(name, 0) < covered]:
         terminal.say("Coverage", f"is lower in {some(lower)}, by chance or because files no longer share a process")

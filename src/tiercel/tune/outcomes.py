@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
 from tiercel.evidence.results import BatchResult, Case
+from tiercel.words import some
 
 _VERBS = {
     "passed": "passes", "xpassed": "passes", "failed": "fails", "error": "has an error", "skipped": "is skipped",
@@ -32,6 +34,11 @@ class Reference:
         """In pytest's order. One that has no case may matter too, by being imported."""
         self.by_chance: set[str] = set()
         """Tests whose outcome varies however they run. They are not compared."""
+
+    def short(self, names: Iterable[str]) -> str:
+        """Files or tests, in words, without the folder that all of the project's files are in."""
+        folder = os.path.commonpath(map(os.path.dirname, self.files))
+        return some(sorted(name.removeprefix(f"{folder}/") for name in names))
 
     def differences(self, result: BatchResult, files: Collection[str] | None = None) -> dict[str, list[Difference]]:
         """By file, among these or among all."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
@@ -12,11 +11,10 @@ from msgspec import Struct
 
 from tiercel.tune.division import Division, Tie
 from tiercel.tune.outcomes import Difference, Reference
-from tiercel.tune.trials import Session, Trials
-from tiercel.words import plural, some
+from tiercel.tune.trials import Files, Session, Trials
+from tiercel.words import plural
 
 T = TypeVar("T")
-Files = frozenset[str]
 _MOST_NEIGHBOURS = 4
 _MEETINGS = 2
 
@@ -68,8 +66,9 @@ class Search:
             return None
         self._culprits.insert(0, culprits := frozenset().union(*found))
         how = "once pytest has imported" if by_import(found) else "after"
-        names = f"one of {_names(culprits)}" if len(found) == 1 < len(culprits) else _names(culprits)
-        return Tie(own | culprits, f"{os.path.basename(difference.test)} {difference.expected} only {how} {names}")
+        test, names = self._reference.short([difference.test]), self._reference.short(culprits)
+        names = f"one of {names}" if len(found) == 1 < len(culprits) else names
+        return Tie(own | culprits, f"{test} {difference.expected} only {how} {names}")
 
     def varies(self, file: str, division: Division, difference: Difference) -> bool:
         """For a test that no other files set right: whether it is ever right alone, or wrong in one session."""
@@ -105,10 +104,10 @@ class Search:
     def _differences(self, file: str, own: Files, others: list[Files], *, imported: bool = False) -> list[Difference]:
         self._on_trial()
         files = own.union(*others)
-        company = _names(files - own) if len(files - own) < 3 else plural(len(files - own), "other file")
+        company = self._reference.short(files - own) if len(files - own) < 3 else plural(len(files - own), "other file")
         title = f"{file} with {'the imports of ' if imported else ''}{company}" if others else f"{file} alone"
         chosen = {self._project: (Division(ties=(Tie(files),)), files)}
-        trial = self._trials.some(chosen, title, tested=own if imported else ())
+        trial = self._trials.some(chosen, title, tested=own if imported else frozenset())
         return self._reference.differences(trial.results[self._project], [file]).get(file, [])
 
 
@@ -139,7 +138,3 @@ def _tests(differences: Iterable[Difference]) -> set[str]:
 
 def _halves(items: list[T]) -> tuple[list[T], list[T]]:
     return items[: len(items) // 2], items[len(items) // 2 :]
-
-
-def _names(files: Iterable[str]) -> str:
-    return some(sorted(map(os.path.basename, files)))

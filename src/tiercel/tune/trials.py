@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -21,7 +20,7 @@ from tiercel.coverage.measured_files import has_coverage
 from tiercel.evidence.results import BatchResult, PieceResult
 from tiercel.graph import events
 from tiercel.graph.budget import Budget, Host
-from tiercel.graph.plan import Batch, Plan
+from tiercel.graph.plan import Batch, Plan, TrialSettings
 from tiercel.graph.run_folder import COLLECTION
 from tiercel.graph.task import Graph, Task
 from tiercel.runner.run import Runner
@@ -30,8 +29,8 @@ from tiercel.tasks.graphs import CHECKED, DONE, PREPARE, READY, projects_graph
 from tiercel.tune.division import Division
 from tiercel.tune.progress import Steps
 
+Files = frozenset[str]
 _TO_THE_END = ("--continue-on-collection-errors", "--maxfail=0")
-_KEYWORD = re.compile(r"[\w.-]+\.\w+")
 
 
 class Session(Struct, frozen=True):
@@ -84,6 +83,8 @@ class Trials:
         self._plan = plan
         self._steps = steps
         self._options = Options(footprint=footprint, trial=True, pytest_args=_TO_THE_END)
+        self.patience: dict[str, float] = {}
+        """By project. A test may well wait for ever for what another file did."""
         self.orders: dict[str, int] = {}
         """For the projects that are to run apart from those of their own order."""
         auto = structs.replace(plan.workspace.footprints[AUTO], name=footprint, batches=None)
@@ -94,6 +95,10 @@ class Trials:
     def budget(self) -> Budget:
         return Budget.of(self.footprint, Host())
 
+    @property
+    def worker_memory(self) -> int:
+        return self.footprint.worker_memory.of(Host().memory) if self.footprint.worker_memory else 0
+
     def allow_memory(self, size: int) -> None:
         self.footprint = structs.replace(self.footprint, worker_memory=Share(Fraction(size), relative=False))
 
@@ -102,46 +107,43 @@ class Trials:
 
     def collect(self, projects: Collection[str], title: str) -> None:
         """Makes the virtualenvs and the bytecode, so that the first trial does not seem slower than the others."""
-        batches = [self._batch(batch, Division.one_session(), cache=False) for batch in self._batches(projects)]
+        batches = [
+            self._batch(batch, Division.one_session(), TrialSettings(only=frozenset()))
+            for batch in self._batches(projects)
+        ]
         options = structs.replace(self._options, census=True, coverage=False)
         self._run(batches, options, self.footprint, title)
 
     def whole(
         self, divisions: Mapping[str, Division], title: str, *, in_turn: bool = False, probes: Mapping[str, float] = {}
     ) -> Trial:
-        """A cold run with coverage and gates, whose sessions record what they use. `probes` are for `Batch.probe`."""
+        """A cold run with coverage and gates, whose sessions record what they use. `probes` are for `TrialSettings`."""
         batches = [
-            structs.replace(self._batch(batch, divisions[id], cache=True), probe=probes.get(id))
-            if id in divisions
-            else batch
+            self._batch(batch, divisions[id], TrialSettings(probe=probes.get(id))) if id in divisions else batch
             for batch in self._batches(self._plan.workspace.needed_by(divisions))
             for id in [batch.project.id]
         ]
         footprint = structs.replace(self.footprint, batches=1) if in_turn else self.footprint
         return self._run(batches, structs.replace(self._options, fresh=True, diagnose=True), footprint, title)
 
-    def some(
-        self, chosen: Mapping[str, tuple[Division, frozenset[str]]], title: str, tested: Collection[str] = ()
-    ) -> Trial:
-        """Runs some files of each project. With `tested`, the other files are only imported."""
+    def some(self, chosen: Mapping[str, tuple[Division, Files]], title: str, tested: Files = frozenset()) -> Trial:
+        """Runs some files of each project, or all of an undivided one. With `tested`, the others are only imported."""
         batches = [
-            structs.replace(self._batch(batch, division, cache=False), only=files)
+            self._batch(batch, division, TrialSettings(files, tested))
             for batch in self._batches(chosen)
             for division, files in [chosen[batch.project.id]]
         ]
-        names = [os.path.basename(file) for file in tested]
-        grep = " or ".join(names) if all(map(_KEYWORD.fullmatch, names)) else ""
-        options = structs.replace(self._options, coverage=False, grep=grep or None)
+        options = structs.replace(self._options, coverage=False)
         return self._run(batches, options, self.footprint, title, is_brief=True)
 
     def _batches(self, projects: Collection[str]) -> list[Batch]:
         return [batch for batch in self._plan.batches if batch.project.id in projects]
 
-    def _batch(self, batch: Batch, division: Division, *, cache: bool) -> Batch:
-        order = self.orders.get(batch.project.id, batch.project.order)
-        return structs.replace(
-            batch, project=structs.replace(division.applied_to(batch.project), cache=cache, order=order)
-        )
+    def _batch(self, batch: Batch, division: Division, trial: TrialSettings) -> Batch:
+        """Only a whole run is observed, for which it has to be one that could be cached."""
+        id, project = batch.project.id, division.applied_to(batch.project)
+        project = structs.replace(project, cache=trial.only is None, order=self.orders.get(id, project.order))
+        return structs.replace(batch, project=project, trial=structs.replace(trial, patience=self.patience.get(id)))
 
     def _run(
         self, batches: list[Batch], options: Options, footprint: Footprint, title: str, *, is_brief: bool = False

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import partial
 from itertools import count
 
-from tiercel.config.footprints import WORKER_MEMORY
 from tiercel.config.model import Project
 from tiercel.environments import xdist
 from tiercel.graph.plan import Plan
@@ -27,6 +25,8 @@ _MOST_ROUNDS = 6
 _SEARCH_SECONDS, _SEARCH_RUNS = 180.0, 10
 """The search for a project's causes may take so long, or as long as so many of its runs."""
 _PROBE_SECONDS = 10.0
+_PATIENCE_SECONDS, _PATIENCE_TIMES = 5.0, 5
+"""A session is stuck if nothing happens for that long, plus so many times the longest wait under plain pytest."""
 _MEMORY_MARGIN, _MEMORY_STEP = 1.25, 64 << 20
 
 
@@ -52,11 +52,12 @@ class Tuner:
         self._searches: dict[str, Search] = {}
         self._seconds_left: dict[str, float] = {}
         self._deadline = 0.0
+        self._coarsened: set[str] = set()
         self._strikes: Counter[tuple[str, str]] = Counter()
         """How often each file has differed for no cause that was found."""
         self.divisions: dict[str, Division] = {}
         self.worker_memory = 0
-        """Where that is more than `auto` allows by default."""
+        """Where that is more than `auto` allows so far."""
         self.in_turn = ""
         """Why projects must not run side by side, if so."""
         self.moved: dict[str, tuple[int, str]] = {}
@@ -84,6 +85,7 @@ class Tuner:
                 if division.isolation == "file" and division.parallel:
                     self.divisions[id] = balance.balanced(id, division, self.reference, trial, workers)
             if not wrong and self._plan() == tried:
+                self._keep_bound(trial)
                 self._keep_gates(trial)
             if self._is_reference() or (not wrong and self._plan() == tried):
                 break
@@ -113,9 +115,13 @@ class Tuner:
                 continue
             self._references[id] = Reference(result)
             self._seconds_left[id] = max(_SEARCH_SECONDS, _SEARCH_RUNS * result.seconds)
+            longest = (
+                max(case.seconds for case in result.cases) + result.phases["start-up"] + result.phases["collection"]
+            )
+            self._trials.patience[id] = _PATIENCE_SECONDS + _PATIENCE_TIMES * longest
             self._searches[id] = Search(self._trials, id, self._references[id], self._check_time)
         peak = max((trial.results[id].peak_memory_bytes or 0 for id in self._references), default=0)
-        if (size := -(-int(peak * _MEMORY_MARGIN) // _MEMORY_STEP) * _MEMORY_STEP) > WORKER_MEMORY:
+        if (size := -(-int(peak * _MEMORY_MARGIN) // _MEMORY_STEP) * _MEMORY_STEP) > self._trials.worker_memory:
             self.worker_memory = size
             self._trials.allow_memory(size)
         return Usage(trial)
@@ -152,6 +158,14 @@ class Tuner:
         workspace = self._workspace
         needs = (workspace.needs_of(other) for other in (*workspace.projects, *workspace.tasks))
         return id in self.divisions and not any(id in each for each in needs)
+
+    def _keep_bound(self, trial: Trial) -> None:
+        """Each project is made coarser once. A further trial would mostly show the machine's noise."""
+        for id in self.divisions.keys() - self._coarsened if trial is not self._apart else ():
+            if self.divisions[id].isolation == "file":
+                self._coarsened.add(id)
+                workers = self._trials.budget.workers
+                self.divisions[id] = balance.within_bound(id, self.divisions[id], self.reference, trial, workers)
 
     def _keep_gates(self, trial: Trial) -> None:
         """Code that runs only once another file has run in the same process is not covered apart."""
@@ -265,14 +279,15 @@ class Tuner:
 
     def _explain_company(self, id: str, file: str, difference: Difference, session: Session, trial: Trial) -> None:
         """For a file that is right alone. Each time that it differs for no known cause, it gets less company."""
-        division, test = self.divisions[id], os.path.basename(difference.test)
+        division, short = self.divisions[id], self._references[id].short
+        test = short([difference.test])
         others = (other for project in self.divisions for other in trial.sessions[project] if other is not session)
         met = sorted((other for other in others if session.overlap(other) > 0), key=session.overlap, reverse=True)
         if any(other.project != id and not self.moved.keys().isdisjoint([id, other.project]) for other in met):
             return  # it met a project that it will meet no more
         search = self._searches[id]
         if self._strikes[id, file] == 0 and (collision := search.collision(file, difference, self.divisions, met)):
-            cause = f"{test} differs while {some(sorted(map(os.path.basename, collision.files)))} runs beside it"
+            cause = f"{test} differs while {short(collision.files)} runs beside it"
             if collision.project == id:
                 self.divisions[id] = division.tied({file, *collision.files}, cause)
             else:

@@ -47,6 +47,7 @@ class Collection:
         """Those that the result is for. Empty if that is all of the project's."""
         self.is_postponed = False
         """Whether `claim` will say which files the result is for."""
+        self.tested: list[str] = []
         self.is_reversed = False
         """Whether the files run from last to first. The tests in each keep their order."""
         self._has_reported = self._is_filtered = False
@@ -107,6 +108,8 @@ class Collection:
             self.only_listed = True
             terminal.expect_exit(config)
             pytest.exit("listed the files", 0)  # the user's hooks may count on there being tests
+        if self.tested:
+            items[:] = [item for item in items if str(item.path) in self.tested]
         if self.is_reversed:
             places = {path: place for place, path in enumerate(self.files)}
             items.sort(key=lambda item: -places.get(str(item.path), 0))

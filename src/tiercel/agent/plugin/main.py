@@ -147,7 +147,7 @@ class SessionPlugin:
             from .parts import OnePart
 
             register(OnePart(part, self._record))
-        self._collection.is_reversed = job.get("reverse", False)
+        self._collection.is_reversed, self._collection.tested = job.get("reverse", False), job.get("tested", [])
         if identity := job.get("worker"):
             register(NamedWorker(config, identity))
         if self._whole:

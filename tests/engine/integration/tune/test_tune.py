@@ -82,6 +82,17 @@ def test_a_collision_that_leaves_no_trace_is_found_by_running_the_files_side_by_
     assert "runs beside it" in tuned.stdout
 
 
+def test_a_test_that_hangs_apart_is_stopped_and_the_cause_tells_files_of_one_name_apart(workspace):
+    workspace.table('[tool.pytest.ini_options]\naddopts = "--import-mode=importlib"')
+    workspace.write("src/shop/jobs.py", "import queue\njobs = queue.Queue()")
+    for folder, call in (("cart", "put(1)"), ("pay", "get(block='PYTEST_XDIST_WORKER' in os.environ)")):
+        workspace.add_file(
+            f"shop:unit:{folder}", f"from shop.jobs import jobs\ndef test_it(): jobs.{call}", "test_a.py"
+        )
+
+    assert "pay/test_a.py::test_it passes only after cart/test_a.py" in workspace.tiercel("tune").stdout
+
+
 def test_failures_that_stop_pytest_and_a_test_that_varies_do_not_stop_it(workspace, tmp_path):
     workspace.table("[tool.pytest.ini_options]\naddopts = '-x'")
     workspace.add_file("shop:unit", "import absent")

@@ -93,7 +93,7 @@ def test_the_parts_of_a_split_file_hold_each_test_once_and_none_is_long(seed):
     assert max(sum(map(seconds.get, part)) for part in parts) <= sum(seconds.values()) / 8 * 1.5 + 2
 
 
-@pytest.mark.parametrize(("alone", "apart", "groups"), [(10, 12, "none"), (2, 4.9, "none"), (10, 20, 17)])
+@pytest.mark.parametrize(("alone", "apart", "groups"), [(10, 12, "none"), (2, 4.9, "none"), (10, 20.25, 17)])
 def test_short_files_are_grouped_only_past_the_bound_on_cpu(alone, apart, groups):
     files = {f"{number}.py": {"test": 0.01} for number in range(100)}
 

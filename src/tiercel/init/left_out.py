@@ -13,7 +13,7 @@ from tiercel.config.paths import tests_folder
 from tiercel.init.layout import TestLayout
 from tiercel.tree import Subtrees, folders_up_to, outermost
 
-_TEST = re.compile(r"^\s*(async +)?def test|^class \w*Test|>>>", re.MULTILINE)
+_TEST = re.compile(r"^\s*(async +)?def test|^class \w+\(.*Test|>>>", re.MULTILINE)
 
 
 class LeftOut:

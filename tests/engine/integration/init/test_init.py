@@ -120,7 +120,7 @@ def test_front_ends_are_written_on_request_and_never_over_the_users_own(empty):
 def test_on_a_terminal_it_asks_about_each_front_end(empty):
     empty.write("shop.py")
     ours, theirs = os.openpty()
-    os.write(ours, b"y\nn\n")
+    os.write(ours, b"y\nn\nn\n")  # nox, doit, tune
 
     subprocess.run(["tiercel", "init"], cwd=empty.root, env=environment(), stdin=theirs, stdout=theirs, check=True)
 

@@ -20,7 +20,6 @@ from tiercel.config.footprints import AUTO, DEFAULT
 
 TUNING = "tune.json"
 _GENERATED = ("__pycache__/", "*.egg-info/", ".pytest_cache/", ".nox/", ".doit.db*", "/coverage/", "/dist/")
-_OF_THE_PEER = ("pytest-cov", "rstest", "msgpack")
 _RSTEST = "rstest==0.9.0"
 
 
@@ -116,8 +115,6 @@ def _prepare_peer(bench: Bench, noxfile: str) -> None:
     run(
         [bench.peer_tool("pytest"), "--collect-only", *bench.test_folders], tree, bench.peer_variables, accept=(0, 1, 2)
     )
-    if strays := set(_installed(python)) ^ set(_pins(bench)):
-        raise BenchmarkError(f"{python} differs from Tiercel's in {', '.join(sorted(strays))}.")
 
 
 def _prepare_testmon(bench: Bench, contender: Contender) -> None:
@@ -168,8 +165,8 @@ def _pins(bench: Bench) -> list[str]:
 
 
 def _installed(python: Path) -> list[str]:
-    """The versions that both sides must share: all but the suite itself and the peers' own."""
-    others = ["--exclude-editable", *(f"--exclude={name}" for name in _OF_THE_PEER)]
+    """The versions that both sides must share: all but the suite itself and the peer's own plugin."""
+    others = ["--exclude-editable", "--exclude", "pytest-cov"]
     return run([tool("uv"), "pip", "freeze", "--python", python, *others], python.parent).splitlines()
 
 

@@ -25,7 +25,7 @@ class Suite:
     requirements: tuple[str, ...] = ()  # for the measurements that write a table by hand
     sha256: str | None = None
     long: bool = False  # one round of the contenders takes minutes
-    seeds: tuple[tuple[str, str, str], ...] = ()  # a file, a call in it, and that call with a seed
+    seeds: tuple[tuple[str, str, str], ...] = ()  # a file, a text in it, and what takes its place
     left_out: tuple[str, ...] = ()  # globs of tests that need the internet or a service, or would take too long
     variables: tuple[tuple[str, str], ...] = ()  # that its own command sets
     generate: Callable[[], generated.Files] | None = None  # in place of a source distribution
@@ -106,6 +106,7 @@ SUITES = {
             "starlette",
             "1.11.2",
             sources=("starlette",),
+            left_out=("uv.lock",),  # a mirror need not have its releases
             sha256="1b1fea89bb142be4c71d5f5570ad4f113a418c5909c5bb351a69a041a4cd89dc",
         ),
         Suite(
@@ -120,10 +121,20 @@ SUITES = {
             sources=("sqlite_utils",),
             sha256="4c62aae2e8d491080157172dbb3cb57988d7b547f3b1a8be4b72bb646af9c2fa",
         ),
+        Suite(  # in place of feature-engine, whose source distribution has no tests
+            "imbalanced-learn",
+            "0.14.2",
+            sources=("imblearn",),
+            tests=("imblearn",),
+            sha256="f80ce7eafbcece8686e32571bd12978546c729c3f277215bead61a906ce9afe4",
+            long=True,
+        ),
         Suite(
             "mcp",
             "2.4.1",
             sources=("src/mcp",),
+            left_out=("uv.lock",),
+            seeds=(("pyproject.toml", '    "strict-no-cover",\n', ""),),  # it comes from git, and no test uses it
             sha256="9617ceb4193b1f6600c38749a71a5ec707fbc1201f8ae5bff2d951252eb5030d",
             long=True,
         ),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from statistics import median
 
 from msgspec import structs
 
@@ -23,9 +24,10 @@ _LEAST_WORKERS = 4
 _LEAST_SECONDS = 0.5
 _PYTEST_SECONDS = 0.25
 """To start Python and import pytest."""
-_START_UPS_A_PART = 5
+_START_UPS_A_PART, _START_UPS_TO_HALVE = 5, 3
 _MOST_FIRST = 6
 _LONGEST_NAME = 80
+_WARM_AFTER, _FEWEST_TIMED, _SHORT_SECONDS, _MOST_SLOWDOWN = 10, 30, 0.005, 1.6
 
 
 def is_over_bound(project: str, reference: Trial, trial: Trial, workers: int) -> bool:
@@ -48,8 +50,16 @@ def _share_allowed(project: str, reference: Trial, trial: Trial, workers: int) -
     whole, sessions = reference.results[project], trial.sessions[project]
     before, alone = {case.id: case.seconds for case in whole.cases}, reference.cpu_seconds(project)
     start_ups = (min(workers, len(sessions)) - 1) * (_PYTEST_SECONDS + whole.phases.get("start-up", 0.0))
-    cost = trial.cpu_seconds(project) - alone - start_ups - sum(_fixture_seconds(each, before) for each in sessions)
+    spent = trial.cpu_seconds(project) - sum(_fixture_seconds(session, before) for session in sessions)
+    cost = spent / _slowdown(sessions, before) - alone - start_ups
     return (max(CPU_BOUND * alone, FREE_CPU_SECONDS) - alone) / max(cost, 1e-3)
+
+
+def _slowdown(sessions: list[Session], before: Mapping[str, float]) -> float:
+    """How much slower the machine was than for the reference. Short tests are seldom interrupted, and late ones warm."""
+    cases = (case for session in sessions for case in session.result.cases[_WARM_AFTER:])
+    ratios = [case.seconds / before[case.id] for case in cases if 0 < before.get(case.id, 0) < _SHORT_SECONDS]
+    return min(max(median(ratios), 1 / _MOST_SLOWDOWN), _MOST_SLOWDOWN) if len(ratios) > _FEWEST_TIMED else 1.0
 
 
 def balanced(project: str, division: Division, reference: Trial, apart: Trial, workers: int) -> Division:
@@ -64,9 +74,10 @@ def balanced(project: str, division: Division, reference: Trial, apart: Trial, w
     for session in (session for session in sessions if len(session.files) == 1):
         (file,), cases, phases = session.files, session.result.cases, defaultdict(float, session.result.phases)
         set_up = max(phases["first set-up"], _fixture_seconds(session, before))
-        least = max(0.75 * fair, _START_UPS_A_PART * (FORK_MS / 1000 + phases["collection"] + set_up))
+        tests, start_up = phases["tests"] - set_up, FORK_MS / 1000 + phases["collection"] + set_up
+        affordable = max(tests / (_START_UPS_A_PART * start_up), 2 if tests > _START_UPS_TO_HALVE * start_up else 1)
         stays_whole = file in tied or any(case.id not in before for case in cases)  # parts would disagree on the ids
-        count = 1 if stays_whole else int((phases["tests"] - set_up) / least)
+        count = 1 if stays_whole else int(min(tests / (0.75 * fair), affordable))
         parts = _parts(cases, count - count % workers if count > workers else count)  # so that no worker is left idle
         split[file] = tuple(_start(earlier[-1], part[0]) for earlier, part in pairwise(parts))
         longest[file] = (session.seconds - set_up) * max(map(_seconds, parts)) / (_seconds(cases) or 1.0)

@@ -39,8 +39,12 @@ def tune(start: Path, selectors: Sequence[str] = (), *, dry_run: bool = False) -
     tuner.tune()
     if not tuner.divisions:
         return 1
+    finest = [id for id, division in tuner.divisions.items() if division == Division()]
+    if len(finest) > 1:
+        terminal.say("Plan", f"{some(finest)} have a session for each file, side by side")
     for id, division in tuner.divisions.items():
-        _show_division(terminal, tuner, id, division)
+        if id not in finest or len(finest) == 1:
+            _show_division(terminal, tuner, id, division)
     for id, (_, cause) in tuner.moved.items():
         terminal.say("Later", f"{id} runs after the other projects of its order: {cause}")
     if tuner.in_turn:
@@ -91,10 +95,8 @@ def _show_division(terminal: Terminal, tuner: Tuner, id: str, division: Division
         terminal.say("Plan", f"{id} runs as one session{spread}: {division.cause}")
         return
     files = len(set[str]().union(*(session.files for session in tuner.final.sessions[id])))
-    way = "side by side" if division.parallel else f"one after another: {division.cause}"
-    terminal.say(
-        "Plan", f"{id} has {plural(files, 'file')} in {plural(len(tuner.final.sessions[id]), 'session')}, {way}"
-    )
+    way = "" if division.parallel else f", one after another: {division.cause}"
+    terminal.say("Plan", f"{id} has {plural(files, 'file')} in {plural(len(tuner.final.sessions[id]), 'session')}{way}")
     for tie in (tie for tie in division.ties if tie.cause):
         terminal.say("Together", f"{some(sorted(tie.files), 5)}: {tie.cause}")
     for file, starts in division.split.items():
@@ -140,8 +142,9 @@ def _show_gain(terminal: Terminal, tuner: Tuner, workers: int) -> None:
     ratio = before.seconds / after.seconds
     speed = f"{ratio:.1f} times as fast" if ratio >= 1.05 else "no faster"
     cpu = sum(map(after.cpu_seconds, tuner.divisions)) / (sum(map(before.cpu_seconds, tuner.divisions)) or 1.0)
+    outcomes = "steady outcomes" if tuner.has_unsteady_tests else "outcomes"
     times = f"{before.seconds:.1f} s before, {after.seconds:.1f} s on {plural(workers, 'worker')}"
-    terminal.say("Gain", f"{times}: {speed}, for {cpu:.2f} times the CPU, with the same outcomes", "green")
+    terminal.say("Gain", f"{times}: {speed}, for {cpu:.2f} times the CPU, with the same {outcomes}", "green")
     if over := [id for id in tuner.divisions if balance.is_over_bound(id, before, after, workers)]:
         terminal.say("Warning", f"dividing {some(over)} still takes over {balance.CPU_BOUND} times the CPU", "yellow")
     if lower := [name for name, covered in before.covered.items() if after.covered.get(name, 0) < covered]:

@@ -51,7 +51,10 @@ class Sharing:
         """What several sessions contend for, in words, with those sessions."""
         for name, sessions in (*self._addresses(), *self._paths(), *self._listings(), *self._new_folders()):
             if len(distinct := {id(session): session for session in sessions}) > 1:
-                yield name.removeprefix(self._root) or ".", list(distinct.values())
+                yield (
+                    "the workspace's folder" if f"{name}/" == self._root else name.removeprefix(self._root),
+                    list(distinct.values()),
+                )
 
     def _addresses(self) -> Iterator[tuple[str, list[Session]]]:
         """A port to which tests only connect is one if a server answers there. Tests of errors use closed ones."""

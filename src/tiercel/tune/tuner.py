@@ -92,6 +92,10 @@ class Tuner:
             tried, trial = self._plan(), self._trials.whole(self.divisions, "the plan")
         self.final = self.reference if self._is_reference() else trial
 
+    @property
+    def has_unsteady_tests(self) -> bool:
+        return any(reference.by_chance for reference in self._references.values())
+
     def _plan(self) -> object:
         return dict(self.divisions), bool(self.in_turn), len(self.moved)
 

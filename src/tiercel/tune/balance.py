@@ -56,7 +56,7 @@ def _share_allowed(project: str, reference: Trial, trial: Trial, workers: int) -
 
 
 def _slowdown(sessions: list[Session], before: Mapping[str, float]) -> float:
-    """How much slower the machine was than for the reference. Short tests are seldom interrupted, and late ones warm."""
+    """How much slower the machine was than for the reference. A short test is seldom interrupted."""
     cases = (case for session in sessions for case in session.result.cases[_WARM_AFTER:])
     ratios = [case.seconds / before[case.id] for case in cases if 0 < before.get(case.id, 0) < _SHORT_SECONDS]
     return min(max(median(ratios), 1 / _MOST_SLOWDOWN), _MOST_SLOWDOWN) if len(ratios) > _FEWEST_TIMED else 1.0

@@ -45,10 +45,10 @@ def tune(start: Path, selectors: Sequence[str] = (), *, dry_run: bool = False) -
     for id, division in tuner.divisions.items():
         if id not in finest or len(finest) == 1:
             _show_division(terminal, tuner, id, division)
-    for id, (_, cause) in tuner.moved.items():
+    for id, (_, cause) in tuner.draft.moved.items():
         terminal.say("Later", f"{id} runs after the other projects of its order: {cause}")
-    if tuner.in_turn:
-        terminal.say("Projects", f"run one at a time: {tuner.in_turn}")
+    if tuner.draft.in_turn:
+        terminal.say("Projects", f"run one at a time: {tuner.draft.in_turn}")
     _write(terminal, workspace, tuner, start, dry_run=dry_run)
     _show_gain(terminal, tuner, trials.budget.slots)
     if (own := workspace.config.footprint) not in (None, AUTO):
@@ -112,11 +112,11 @@ def _write(terminal: Terminal, workspace: Workspace, tuner: Tuner, start: Path, 
             pieces = tuner.final.results[id].pieces
             is_costly = sum(len(piece.names) for piece in pieces) > FEW_FILES or any(piece.unforked for piece in pieces)
             editor.set_division(workspace.projects[id], division, groups_by_itself=is_costly)
-        for id, (order, cause) in tuner.moved.items():
+        for id, (order, cause) in tuner.draft.moved.items():
             editor.set_order(workspace.projects[id], order, cause)
         if tuner.final is not tuner.reference:
             name = None if workspace.config.footprint or _unproven(workspace, tuner) else AUTO
-            editor.set_footprint(name, worker_memory=tuner.worker_memory, in_turn=tuner.in_turn)
+            editor.set_footprint(name, worker_memory=tuner.worker_memory, in_turn=tuner.draft.in_turn)
         edit = editor.edit()
         if edit.content == edit.path.read_bytes():
             terminal.say("Unchanged", "the configuration has this plan already", "green")

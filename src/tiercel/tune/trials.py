@@ -67,6 +67,8 @@ class Trial(Struct, frozen=True):
     seconds: float
     other_cpu_seconds: float
     """Of the runner and the merge."""
+    is_probe: bool = False
+    """Whether it is the trial of each file by itself."""
     missed_gates: frozenset[str] = frozenset()
     covered: dict[str, int] = {}
     """By source file, the statements and branches that ran."""
@@ -168,7 +170,8 @@ class Trials:
         missed = frozenset(gate.name for gate in result.gates if gate.blocks)
         files = result.coverage.files if result.coverage else {}
         covered = {name: sum(ratio.covered for ratio in ratios) for name, ratios in files.items()}
-        return Trial(results, sessions, undivided, prefixes, result.seconds, max(0.0, of_others), missed, covered)
+        costs, is_probe = (result.seconds, max(0.0, of_others)), any(batch.trial.probe for batch in batches)
+        return Trial(results, sessions, undivided, prefixes, *costs, is_probe, missed, covered)
 
 
 def _note(sessions: dict[str, list[Session]], undivided: dict[str, str], event: events.Event) -> None:

@@ -18,7 +18,7 @@ from tiercel.agent.plugin import DOTTED_TEST_FILES
 from tiercel.audit import Finding
 from tiercel.config.domains import moved_levels
 from tiercel.config.model import Project, Workspace
-from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, pytest_settings
+from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, UNITTEST_FILES, matches, pytest_settings
 from tiercel.coverage.gates.scope import own_sources
 from tiercel.coverage.report import source_text
 from tiercel.tree import outermost, relative, walk, within
@@ -77,9 +77,10 @@ class Layout:
                     continue
                 folders = path.parts[len(top.parts) : -1]
                 barred = [name for name in folders if any(fnmatch(name, rule) for rule in settings["norecursedirs"])]
-                if path == top or (self._is_test(path) and not barred):
+                is_test = self._is_test(path) if project.runner == "pytest" else matches(path, [UNITTEST_FILES])
+                if path == top or (is_test and not barred):
                     tests.append(path)
-                elif self._is_test(path):
+                elif is_test:
                     if settings["norecursedirs"] is NORECURSEDIRS:
                         self._passed_over[path] = f'pytest does not enter a folder named "{barred[0]}"'
                 elif path.name != "conftest.py" and not self._is_source(path):

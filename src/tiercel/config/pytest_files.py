@@ -13,6 +13,7 @@ from tiercel.agent.plugin import DOTTED_TEST_FILES
 from tiercel.config.reading import read_ini, read_toml, section
 
 PYTHON_FILES = ("test_*.py", "*_test.py")
+UNITTEST_FILES = "test*.py"
 NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 SETTINGS_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _TEST_NAME = re.compile("|".join(map(translate, (*PYTHON_FILES, *DOTTED_TEST_FILES))))

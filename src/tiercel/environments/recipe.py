@@ -96,7 +96,7 @@ def recipe(workspace: Workspace, project: Runnable, read: Callable[[Path], Packa
             raise _undeclared(project, "extras", extra, package.extras, where)
     owned = []
     listed = [_arguments(project, line) for line in requirements]
-    if not package.buildable:  # or its build backend would supply these
+    if not (package.buildable and install):  # or its build backend would supply these
         listed += _of_poetry(section(package.declared, "tool", "poetry", "dependencies"), package, root)
     for group in groups:
         owner = next((candidate for candidate in (package, read(root)) if canonical(group) in candidate.groups), None)

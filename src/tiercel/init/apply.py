@@ -56,11 +56,11 @@ def adopt(
         terminal.write([f"{'':12}{plain(line)}".rstrip() for line in edit.added.splitlines()])
     if not proposal.edits:
         terminal.say("Unchanged", "there was nothing to add", "green")
-    is_offered = extras["tune"] is None and proposal.is_new
+    is_offered = extras["tune"] is None and proposal.has_projects
     tunes = extras["tune"] or (is_offered and ask is not None and ask(_TUNE))
     code = tune(proposal.root) if tunes else 0
     terminal.say("Next", "tiercel init" if dry_run and proposal.edits else "tiercel test", "bold")
-    if proposal.is_new and not tunes:
+    if proposal.has_projects and not tunes:
         terminal.say(
             "Then", "tiercel tune   # finds which test files can run side by side, and be reused apart", "bold"
         )

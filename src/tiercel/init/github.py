@@ -10,11 +10,15 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
 from tiercel import git
+from tiercel.agent import log, oldest
 from tiercel.config.load import load
 from tiercel.config.outputs import reports_folder
 from tiercel.config.packages import read_package
-from tiercel.environments import extras
+from tiercel.environments import extras, python_requests
+from tiercel.init.members import member_folders
 from tiercel.init.proposal import Proposal
 from tiercel.tree import relative
 
@@ -97,6 +101,17 @@ _BUILD = """\
 """
 
 
+def _python_for(package: Path, top: Path, own: str) -> str:
+    """The one that its .python-version names; else `own`, unless its requires-python needs another."""
+    if named := python_requests.versions(python_requests.version_file(package, top)):
+        return named[0]
+    candidates = (own, *(f"3.{minor}" for minor in range(oldest.PYTHON[1], sys.version_info.minor + 10)))
+    with log.suppress(InvalidSpecifier):
+        allowed = list(map(SpecifierSet, python_requests.required(read_package(package))))
+        return next((each for each in candidates if any(f"{each}.99" in one or each in one for one in allowed)), own)
+    return own
+
+
 def add_workflows(proposal: Proposal) -> None:
     root = proposal.root
     up = (git.ask(root, "rev-parse", "--show-cdup") or "").strip()
@@ -109,6 +124,8 @@ def add_workflows(proposal: Proposal) -> None:
     deploys = list(workspace.config.deploys) if workspace else []
     asked = {project.python or "" for project in workspace.projects.values()} if workspace else set()
     own = "{}.{}".format(*sys.version_info)
+    packages = {domain.root for domain in workspace.domains.values()} if workspace else {root, *member_folders(root)}
+    asked |= {_python_for(package, top, own) for package in packages}
     pythons = [*sorted(python for python in asked - {own} if re.fullmatch(r"(pypy)?\d[\d.]*t?", python)), own]
     requirement = _requirement(top, root)
     sweeps = workspace and any(project.sweep for project in workspace.projects.values())

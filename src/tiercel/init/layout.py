@@ -17,10 +17,9 @@ from tiercel.agent import log
 from tiercel.agent.plugin.expression import Expression
 from tiercel.config.model import LEVELS
 from tiercel.config.paths import tests_folder
-from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, matches, pytest_settings
+from tiercel.config.pytest_files import NORECURSEDIRS, PYTHON_FILES, UNITTEST_FILES, matches, pytest_settings
 from tiercel.config.reading import lines, text_of, words
 from tiercel.init.own_command.model import OwnCommand
-from tiercel.process.pytest_settings import UNITTEST_FILES
 from tiercel.tree import folders_up_to, outermost, relative, walk, within
 
 _FOLDERS = ("tests", "test", "testing")

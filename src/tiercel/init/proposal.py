@@ -32,6 +32,8 @@ class Proposal:
         self.findings: list[tuple[str, str]] = []
         self.advice: list[str] = []
         """What only the user can decide."""
+        self.has_projects = False
+        """Whether it adds a configuration that has tests to run."""
         self.edits: list[Edit] = []
         self._to_ignore: list[tuple[str, list[str]]] = []
 
@@ -42,6 +44,7 @@ class Proposal:
         survey = Survey(self.root)
         folder, why = reports_folder(survey.package)
         self.findings += survey.findings
+        self.has_projects = any(label == "Tests" for label, _ in survey.findings)
         self.findings.append(("Reports", f"in {folder}/" + (f", since {why}" if why else "")))
         arguments = (word for project in survey.config["projects"].values() for word in project.get("pytest-args", ()))
         if (threshold := coverage_threshold(self.root, arguments)) == "0":

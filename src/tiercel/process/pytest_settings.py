@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tiercel.config.model import LEVELS, Project, Workspace
 from tiercel.config.options import Options
+from tiercel.config.pytest_files import UNITTEST_FILES, settings_file
 from tiercel.errors import TiercelError
 from tiercel.process.secrets import secret_names
 from tiercel.tree import within
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 SPREAD = ("-p", "_tiercel_agent.plugin.spread")
 """The first arguments of a session that pytest-xdist spreads."""
-UNITTEST_FILES = "test*.py"
 # pytest takes a TestCase whatever its name, so with no patterns it takes nothing else.
 _AS_UNITTEST = ("-o", f"python_files={UNITTEST_FILES}", "-o", "python_classes=", "-o", "python_functions=")
 _IN_ITS_ORDER = ("-p", "_tiercel_agent.plugin.unittest_order")
@@ -109,8 +109,6 @@ def _configuration(project: Project) -> list[str]:
     """pytest looks for its settings above the tests, so it has to be told of a root that lies elsewhere."""
     if all(within(path, [project.root]) for path in project.paths):
         return []
-    from tiercel.config.pytest_files import settings_file
-
     return ["-c", str(file)] if (file := settings_file(project.root)) else []
 
 

@@ -113,6 +113,19 @@ def test_actionlint_passes_every_workflow(empty):
     assert {"3.10", "3.13"} <= set(job["steps"][1]["with"]["python-version"].split())
 
 
+def test_a_workflow_sets_up_the_pythons_that_the_packages_ask_for(empty):
+    for name, more in (("old", ""), ("new", 'requires-python = ">=3.14"')):
+        empty.write(f"{name}/pyproject.toml", f'[project]\nname = "{name}"\nversion = "1"\n{more}')
+        empty.write(f"{name}/src/{name}/__init__.py")
+        empty.write(f"{name}/tests/test_it.py", "def test_it(): pass")
+    empty.write("old/.python-version", "3.10")
+    empty.commit()
+
+    empty.tiercel("init", "--github")
+
+    assert {"3.10", "3.14"} <= set(job_of(empty, "main")["steps"][1]["with"]["python-version"].split())
+
+
 @pytest.mark.slow
 def test_the_workflows_commands_pass_in_order_on_clones(tmp_path):
     origin = monorepo(tmp_path / "origin")

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 
-from tasks.benchmark import editing, many, report, results, timing
+from tasks.benchmark import editing, many, report, results, sleepers, timing
 from tasks.benchmark.bench import Bench, Python
 from tasks.benchmark.commands import BenchmarkError, say
 from tasks.benchmark.contenders import choose
@@ -111,6 +111,7 @@ _STEPS: dict[str, Sequence[Callable[[Namespace], bool]]] = {
     "report": (_report,),
     "check": (_check,),
     "many": (lambda options: many.measure(options.work),),
+    "sleepers": (lambda options: sleepers.measure(options.work, options.samples),),
 }
 
 

@@ -20,6 +20,7 @@ steps:
   report     print the results as Markdown
   check      compare outcomes and coverage on the --sdist, without figures
   many       the runner's memory on 200,000 generated tests
+  sleepers   16 workers on tests that sleep, against the ideal
 """
 
 

@@ -139,9 +139,11 @@ class Collect(Kind, frozen=True):
 
     def _ask_pytest(self, run: Run, job: Job, sessions: Sessions) -> SessionOutcome:
         sessions.worker(job, forks=True)
-        if is_spread(run, self.project) and _has_several_files(self.project.paths):
-            spec = WarmUp(sessions)
-            job.add([Task(f"warm-up:{self.project.id}", spec, resources=job.task.resources, optional=True)])
+        if is_spread(run, self.project) and (
+            further := range(1, _likely_files(self.project.paths, run.budget.workers))
+        ):
+            ids, spec = (f"warm-up-{number}:{self.project.id}" for number in further), WarmUp(sessions)
+            job.add(Task(id, spec, resources=job.task.resources, optional=True) for id in ids)
         return sessions.run(job, {"kind": "files", "name": COLLECTION}, forks=True)[0]
 
     def _own_share(self, run: Run, names: list[str], tied: list[list[str]]) -> list[str]:
@@ -195,7 +197,7 @@ class Collect(Kind, frozen=True):
 
 
 class WarmUp(Kind, frozen=True):
-    """Starts a second worker while the first lists the files."""
+    """Starts a further worker while the first lists the files."""
 
     sessions: Sessions
 
@@ -322,8 +324,8 @@ def _is_one_test(batch: Batch) -> bool:
     return len(batch.targets) == 1 and "::" in batch.targets[0]
 
 
-def _has_several_files(paths: Sequence[Path]) -> bool:
-    """Whether a second worker is likely to find work, by the usual names of test files."""
+def _likely_files(paths: Sequence[Path], most: int) -> int:
+    """How many workers, up to `most`, are likely to find work, by the usual names of test files."""
     names = (name for top in paths for _, _, names in walk(top) for name in names)
     test_files = (name for name in names if "test" in name and name != "conftest.py")
-    return len(paths) > 1 or len(list(islice(test_files, 2))) > 1
+    return min(most, max(len(paths), len(list(islice(test_files, most)))))

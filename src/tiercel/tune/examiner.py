@@ -114,10 +114,8 @@ class Examiner:
             other for project in self._draft.divisions for other in trial.sessions[project] if other is not session
         )
         met = sorted((other for other in others if session.overlap(other) > 0), key=session.overlap, reverse=True)
-        if any(
-            other.project != self._id and not self._draft.moved.keys().isdisjoint([self._id, other.project])
-            for other in met
-        ):
+        strangers = {other.project for other in met} - {self._id}
+        if strangers and self._draft.moved.keys() & {self._id, *strangers}:
             return  # it met a project that it will meet no more
         search = self._search
         if self._strikes[file] == 0 and (collision := search.collision(file, difference, self._draft.divisions, met)):

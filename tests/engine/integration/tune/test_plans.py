@@ -35,7 +35,6 @@ def test_a_group_holds_from_the_moment_it_is_written_and_a_deleted_file_is_no_er
     assert workspace.tiercel("test", "--failed").last_line == "1 passed, 1 failed, 0 skipped"
 
 
-@pytest.mark.slow
 def test_each_test_runs_in_one_part_also_after_the_starts_have_changed(workspace):
     split(workspace, LONG, ["TestB", "test_gone", "test_e[2]"])
 

@@ -90,7 +90,7 @@ def _meeting(required: str, own: str, named: str, path: str) -> str:
 def _run(
     command: list[str], cwd: Path, variables: Mapping[str, str] | None, feed: str, report: Path | None
 ) -> subprocess.CompletedProcess[str]:
-    given = {"NO_COLOR": "1", **(variables or {})}
+    given = {"NO_COLOR": "1", "UV_NO_WRAP": "1", **(variables or {})}
     environ = {name: value for name, value in git.outside_hook(os.environ).items() if name not in {*_UNSET, *given}}
     log.debug("running uv %s", " ".join(command[1:]))
     with subprocess.Popen(

@@ -3,7 +3,7 @@
 import random
 import socket
 
-PRELUDE = "import fcntl, os, socket, sqlite3, tempfile, time\nimport shop\n"
+PRELUDE = "import fcntl, os, socket, sqlite3, subprocess, tempfile, time\nimport shop\n"
 CONFTEST = """
     import pytest, sqlite3
 
@@ -52,6 +52,7 @@ INNOCENT = [
     "def test_it(): assert shop.checkout()",
     "def test_it(): assert not shop.checkout()",
     "def test_it(base): base.execute('select 1')",
+    "def test_it():\n    subprocess.run('true')\n    open('{name}', 'w').close()\n    os.remove('{name}')",
     "def test_it(tmp_path): (tmp_path / 'same').write_text('')",
     "def test_it():\n    with socket.socket() as server: server.bind(('127.0.0.1', 0))",
     "def test_it():\n    os.makedirs('out', exist_ok=True)\n    open('out/{name}', 'w').close()",
@@ -64,7 +65,7 @@ def plant(workspace, seed, kinds):
     chance = random.Random(seed)
     workspace.write("tests/conftest.py", CONFTEST)
     workspace.write("kept/lock")
-    chains = [KINDS[kind] for kind in kinds] + [[text] for text in INNOCENT * 2]
+    chains = [KINDS[kind] for kind in kinds] + [[text] for text in INNOCENT + INNOCENT[2:]]
     places = chance.sample(range(100), sum(map(len, chains)))
     groups = []
     for number, chain in enumerate(chains):

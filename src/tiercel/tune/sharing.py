@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import psutil
@@ -12,7 +12,6 @@ import psutil
 from tiercel.agent import log
 from tiercel.agent.observer import report, uses
 from tiercel.agent.observer.look import CACHES
-from tiercel.agent.observer.seen import WRITTEN
 from tiercel.config.model import Workspace
 from tiercel.tree import above
 from tiercel.tune.trials import Session, Trial
@@ -27,15 +26,14 @@ class Usage:
         self.users: dict[str, list[Session]] = defaultdict(list)
         """By each key of `Uses.found`."""
         self.states: dict[str, set[str]] = defaultdict(set)
-        self.written: set[str] = set()
-        self.touched: set[str] = set()
-        """The paths of which only the times were set."""
         for session in (session for own in trial.sessions.values() for session in own):
-            for name, state in dict(_records(session, uses.SUFFIX)).items():
+            records = (report.read(path) or {} for path in session.folder.glob(f"*{uses.SUFFIX}"))
+            for name, state in {name: state for record in records for name, state in record.items()}.items():
                 self.users[name].append(session)
                 self.states[name].add(state)
-            for path, only_times in _records(session, WRITTEN):
-                (self.touched if only_times else self.written).add(path)
+        self.written, self.touched = (
+            {name.removeprefix(how) for name in self.users if name.startswith(how)} for how in (uses.WRITE, uses.TOUCH)
+        )
 
 
 class Sharing:
@@ -89,7 +87,7 @@ class Sharing:
         apart, writers = self._apart, defaultdict[str, list[Session]](list)
         for path in filter(self._counts, apart.written):
             if uses.LIST + (folder := os.path.dirname(path)) in apart.users and folder in self._common:
-                writers[folder] += apart.users.get(path, ())
+                writers[folder] += apart.users[uses.WRITE + path]
         yield from ((folder, [*writers[folder], *apart.users[uses.LIST + folder]]) for folder in sorted(writers))
 
     def _new_folders(self) -> Iterator[tuple[str, list[Session]]]:
@@ -129,8 +127,3 @@ class Sharing:
     def _caches(self) -> tuple[str, ...]:
         folders = (os.environ.get("XDG_CACHE_HOME") or "~/.cache", "~/Library/Caches")
         return tuple(os.path.join(os.path.expanduser(folder), "") for folder in folders)
-
-
-def _records(session: Session, suffix: str) -> Iterable[tuple[str, str]]:
-    """Of all its processes."""
-    return (pair for path in session.folder.glob(f"*{suffix}") for pair in (report.read(path) or {}).items())

@@ -12,7 +12,7 @@ from ..compat import cpython, pytest_frames
 from .look import SETTLED_NS, is_installed, signature
 from .real_os import CHANGES, inode, os, stand_in
 from .seen import AGENT, Seen, asker, module_of
-from .uses import LIST, LOCK
+from .uses import LIST, LOCK, TOUCH, WRITE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -156,9 +156,13 @@ class _Files:
                 if event == "os.mkdir" and signature(path) == "folder":
                     self.probed("mkdir", (path,), {})
                 else:
-                    self._write(path, module_of(asker()[0]), only_times=event == "os.utime")
+                    entry = os.path.basename(given) if leads_out else ""
+                    self._write(path, module_of(asker()[0]), only_times=event == "os.utime", entry=entry)
 
-    def _write(self, path: str, module: str, *, only_times: bool = False, opening: bool = False) -> None:
+    def _write(
+        self, path: str, module: str, *, only_times: bool = False, opening: bool = False, entry: str = ""
+    ) -> None:
+        """With an `entry`, the path is the folder in which that changes."""
         seen = self._seen
         if not (seen.in_cache(path) or module == pytest_frames.CACHE or seen.is_measuring(module)):
             if opening and not signature(folder := os.path.dirname(path)):
@@ -166,6 +170,9 @@ class _Files:
                 return
             seen.note("unseen", f"it writes outside TMPDIR, to {path.removeprefix(seen.workspace)}")
             seen.written[path] = seen.written.get(path, True) and only_times
+            if seen.uses:
+                seen.uses.path(path := os.path.join(path, entry) if entry else path)
+                seen.uses.found[(TOUCH if only_times else WRITE) + path] = ""
 
     def _counts(self, path: str, module: str) -> bool:
         """Whether the tests can depend on what this module learns of the path."""

@@ -8,7 +8,8 @@ from __future__ import annotations
 from .look import is_installed, signature
 
 SUFFIX = ".used"
-BIND, CONNECT, LIST, LOCK, SPAWN = "bind ", "connect ", "list ", "lock ", "spawn"
+BIND, CONNECT, SPAWN = "bind ", "connect ", "spawn"
+LIST, LOCK, TOUCH, WRITE = "list ", "lock ", "touch ", "write "
 _THIS_HOST = ("localhost", "0.0.0.0", "127.", "::")
 
 

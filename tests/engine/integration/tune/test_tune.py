@@ -35,7 +35,7 @@ def test_just_the_planted_dependences_stay_together_and_the_outcomes_are_pytests
 
     tuned = workspace.tiercel("tune")
 
-    assert tuned.exit_code == 0 and "failures already" in tuned.stdout and "Gain" in tuned.stdout
+    assert tuned.exit_code == 0 and " already: " in tuned.stdout and "Gain" in tuned.stdout
     assert sorted(map(list, planned(workspace).together)) == groups
     assert not (workspace.root / ".tiercel/runs").exists() and not list(workspace.root.glob("coverage/*/index.html"))
     run = workspace.tiercel("test")

@@ -37,8 +37,6 @@ class Alias(NamedTuple):
         prefix = _with_slashes(pattern).rstrip("/")
         if prefix.endswith("*"):
             raise ValueError(f"[paths] has {pattern}: Pattern must not end with wildcards.")
-        if "*" in folder or "?" in folder:
-            raise ValueError(f"[paths] has {folder}: the first path of a list must have no wildcards.")
         if not prefix.startswith("*"):
             prefix = os.path.realpath(os.path.join(root, pattern)).rstrip(os.sep)
         return cls(re.compile(_anchor(prefix + os.sep, workspace), re.IGNORECASE), os.path.join(root, folder))

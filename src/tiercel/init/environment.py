@@ -10,6 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from tiercel.agent import log
 from tiercel.config.packages import Package, find_sources, ships_nothing
 from tiercel.environments import interpreters, python_requests
 from tiercel.init.layout import TestLayout
@@ -101,8 +104,12 @@ class Environment:
         """Where the command runs only on later Pythons than this one, and nothing else tells a run so."""
         listed = sorted({int(version.partition(".")[2]) for version in self._command.pythons})
         is_pinned = any((folder / ".python-version").is_file() for folder in (self._package.folder, self._root))
-        if not listed or listed[0] <= sys.version_info.minor or is_pinned or python_requests.required(self._package):
+        if not listed or listed[0] <= sys.version_info.minor or is_pinned:
             return None
+        with log.suppress(InvalidSpecifier):
+            allowed = list(map(SpecifierSet, python_requests.required(self._package)))
+            if allowed and not any(f"3.{listed[0] - 1}.99" in each for each in allowed):
+                return None
         for version in (f"3.{minor}" for minor in listed):
             if interpreters.look_for(version, self._root):
                 why = f"{self._command.origin} runs on none before 3.{listed[0]}"

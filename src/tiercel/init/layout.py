@@ -59,6 +59,12 @@ class PackageFiles:
         found = ((folder, pytest_settings(folder)) for folder in folders_up_to(near, self.root))
         return next(((folder, settings) for folder, settings in found if settings is not None), (near, {}))
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the workspace's own `norecursedirs` keeps pytest out of it."""
+        closed = words(self.settings(self.root)[1].get("norecursedirs"))
+        return any(matches(folder, closed) for folder in folders_up_to(self.folder, self.root)[:-1])
+
     @cached_property
     def conftests(self) -> str:
         return "\n".join(self.text(path) for path in self.python if path.name == "conftest.py")
@@ -90,10 +96,10 @@ class TestLayout:
     def named(self) -> list[Path]:
         """The files that are named like tests, wherever the command starts."""
         closed = words(self._settings.get("norecursedirs")) or NORECURSEDIRS
-        return [*self.tree.named(self._patterns, tuple(closed)), *self._found_by_package]
+        return [*self.tree.named(self.patterns, tuple(closed)), *self._found_by_package]
 
     @property
-    def _patterns(self) -> tuple[str, ...]:
+    def patterns(self) -> tuple[str, ...]:
         own = [value.partition("=")[2] for value in self._values("-o") if value.startswith("python_files=")]
         usual = words(self._settings.get("python_files")) if self.command.runner == "pytest" else [UNITTEST_FILES]
         return tuple(words(" ".join(own)) or usual or PYTHON_FILES)
@@ -104,14 +110,14 @@ class TestLayout:
         markers = self.tree.named(("__init__.py",)) if self.command.runner != "pytest" else []
         names = ((path, name) for path in markers for name in _RELATIVE_IMPORT.findall(self.tree.text(path)))
         imported = (path.with_name(f"{name}.py") for path, name in names if "test" in path.parent.name)
-        others = (path for path in (*markers, *imported) if not matches(path, self._patterns))
+        others = (path for path in (*markers, *imported) if not matches(path, self.patterns))
         return [path for path in others if _TEST_CASE.search(self.tree.text(path))]
 
     @property
     def arguments(self) -> list[str]:
         """For a project's `pytest-args`."""
         more = [relative(path, self.tree.root) for path in self._found_by_package if path in self.files]
-        patterns = ["-o", f"python_files={shlex.join(more)} {' '.join(self._patterns)}"] if more else []
+        patterns = ["-o", f"python_files={shlex.join(more)} {' '.join(self.patterns)}"] if more else []
         return [*self.command.arguments, *patterns]
 
     @cached_property

@@ -10,6 +10,7 @@ from pathlib import Path
 from tiercel.config.domains import levels_in
 from tiercel.config.model import LEVELS
 from tiercel.config.paths import tests_folder
+from tiercel.config.pytest_files import NORECURSEDIRS
 from tiercel.init.layout import TestLayout
 from tiercel.tree import Subtrees, folders_up_to, outermost
 
@@ -29,7 +30,7 @@ class LeftOut:
     def add_tests(self, plain: TestLayout) -> None:
         """`plain` is for pytest with no arguments, which is what a run asks for unclaimed tests."""
         self._testpaths += plain.testpaths
-        for path in (*plain.named, *plain.files):
+        for path in (*plain.named, *plain.files, *plain.tree.named(plain.patterns, NORECURSEDIRS)):
             self._files[path] = bool(_TEST.search(plain.tree.text(path)))
 
     def add_claimed(self, paths: Iterable[Path]) -> None:

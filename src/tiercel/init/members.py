@@ -45,7 +45,8 @@ def _has_code(folder: Path) -> bool:
 
 def is_package(folder: Path) -> bool:
     """Whether it has a manifest of its own, be it for a library or for an application."""
-    if (folder / "__init__.py").exists():
+    is_distributed = "setuptools" in text_of(folder / "setup.py") and not (folder.parent / "__init__.py").exists()
+    if (folder / "__init__.py").exists() and not is_distributed:
         return False
     with log.suppress(TiercelError):  # a template's manifest is no TOML yet
         package = read_package(folder)

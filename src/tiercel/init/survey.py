@@ -85,6 +85,8 @@ class Survey:
         tests = layouts[0]
         is_example = not {"examples", "example", "samples"}.isdisjoint(package.folder.relative_to(self._root).parts)
         is_run = tests.exist and bool(tests.command.origin or not (self._is_central or is_example))
+        is_entered = bool(tests.command.origin) and (tests.command.folder != self._root or bool(tests.command.paths))
+        is_run &= is_entered or not tests.tree.is_closed
         is_shared = is_run and self._runs_in_workspace(tests)
         domain = self._domain(
             name, self._sources(package), **({} if is_shared else {"root": relative(package.folder, self._root)})

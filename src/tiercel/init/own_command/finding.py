@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
@@ -84,10 +85,14 @@ class Commands:
 
         def ranked(commands: list[OwnCommand]) -> list[OwnCommand]:
             merged = [command for command in _merged(commands) if reach(command)]
-            return sorted(
-                merged,
-                key=lambda it: (_is_special(it), _downloads(it), it.is_general, -len(reach(it)), it.has_services),
-            )
+            return sorted(merged, key=lambda it: (*_doubts(it), -len(reach(it)), it.has_services, -_extras(it)))
+
+        def outruns(job: OwnCommand, chosen: list[OwnCommand]) -> bool:
+            """Whether CI runs more: than an environment that is no longer kept up, or tests with no file to name."""
+            theirs, own = set[Path]().union(*map(reach, chosen)), reach(job)
+            is_old = all(int(version[2:]) < sys.version_info.minor for version in chosen[0].pythons or ["3.99"])
+            is_usable = not (job.has_services or _is_special(job) or _downloads(job))
+            return is_usable and own > theirs and (is_old or not own - theirs <= set(files))
 
         for commands in (sorted(ranked(own), key=lambda it: it.has_services) for own in self._of_environments):
             chosen: list[OwnCommand] = []
@@ -96,6 +101,7 @@ class Commands:
                 if not chosen or (command.area and is_apart and not (command.has_services or _downloads(command))):
                     chosen.append(command)
             if chosen:
+                chosen = [job for job in ranked(self._of_ci) if outruns(job, chosen)][:1] or chosen
                 return [part for command in chosen for part in _sessions(command, reach)]
         # A job that runs a small part is likelier one of several, or a smoke test, than the way to run the tests.
         of_ci = [command for command in _merged(self._of_ci) if len(reach(command)) * 2 > len(files)]
@@ -132,6 +138,15 @@ def _sessions(command: OwnCommand, reach: Callable[[OwnCommand], set[Path]]) -> 
     if not (is_apart and 0 < len(parts) <= _MOST_SESSIONS):
         return [command]
     return [structs.replace(part, area=part.paths[0].stem if at else command.area) for at, part in enumerate(parts)]
+
+
+def _doubts(command: OwnCommand) -> tuple[bool, ...]:
+    return _is_special(command), _downloads(command), command.is_general
+
+
+def _extras(command: OwnCommand) -> int:
+    """With more of them, fewer tests are skipped."""
+    return sum(map(len, command.installed.packages.values()))
 
 
 def _downloads(command: OwnCommand) -> bool:

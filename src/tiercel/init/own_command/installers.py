@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -76,6 +78,11 @@ def add_requirement(installed: Installed, folder: Path, line: str) -> None:
         installed.unread.append(line.replace(UNKNOWN, "..."))
     elif re.match(r"(\./)?dist/", place):
         installed.add_package(folder, extras)
+    elif glob.has_magic(place) and is_local and not place.startswith("-") and "://" not in place:
+        matches = sorted(glob.glob(os.path.join(place, ""), root_dir=folder))
+        installed.unread += [] if matches else [line]
+        for match in matches:
+            installed.add_package((folder / match).resolve(), extras)
     elif is_local and not place.startswith("-") and (folder / place).is_dir():
         installed.add_package((folder / place).resolve(), extras)
     else:

@@ -58,6 +58,8 @@ class Shell:
         self.installed = Installed()
         self.has_services = False
         self.commands: list[OwnCommand] = []
+        self._steps: list[str] = []
+        """Those so far that make a file or folder which the checkout lacks."""
         self._locals: dict[str, str] = {}
         self._pythonpath: list[Path] = []
         self._coverage: list[tuple[str, str]] = []
@@ -147,6 +149,10 @@ class Shell:
             self._coverage_py(words)
         elif name in _DJANGO_PROGRAMS or name.endswith(".py"):
             self._python_script(program, words)
+        elif name in ("mkdir", "touch", "cp", "ln") and words and not words[-1].startswith("-"):
+            made = Path(os.path.normpath(self.folder / words[-1]))
+            if within(made, [self._root]) and not os.path.lexists(made) and UNKNOWN not in words[-1]:
+                self._steps.append(f"`{shlex.join([name, *words])}` (run it, or make it a task that the tests need)")
         elif name == "unittest":
             self._tests("unittest", words)
         elif re.fullmatch(r"pip[\d.]*", name) and "install" in words:
@@ -323,6 +329,7 @@ class Shell:
             pythonpath=self._pythonpath.copy(),
             installed=deepcopy(self.installed),
             has_services=self.has_services,
+            dropped=self._steps.copy(),
         )
         for name, value in self._coverage:
             arguments.add_option(command, name, value)

@@ -174,7 +174,9 @@ def test_of_toxs_matrix_the_newest_cell_without_a_server_or_a_download_is_taken(
     assert table["env"] == {"requirements": ["pytest", "django<6"], "set": {"DB": "sqlite"}}
 
 
-@pytest.mark.parametrize(("later", "bound", "is_told"), [(0, "", False), (40, "", True), (40, ">=3.10", False)])
+@pytest.mark.parametrize(
+    ("later", "bound", "is_told"), [(0, "", False), (40, "", True), (40, ">=3.10", True), (40, ">=3.99", False)]
+)
 def test_a_command_that_needs_a_later_python_is_named(empty, later, bound, is_told):
     tox = f"[tox]\nenvlist = py3{sys.version_info.minor + later}\n{INI} pytest"
     manifest = PROJECT + (f"requires-python = '{bound}'" if bound else "")
@@ -383,3 +385,46 @@ def test_in_any_tree_the_table_loads_and_each_test_file_is_claimed_or_excluded(e
         assert is_run or (named and any(map(file.is_relative_to, workspace.exclude))), folder
         assert is_run or folder not in named
     assert all(any(path.rglob("test_*.py")) or path.is_file() for path in paths)
+
+
+@pytest.mark.parametrize(
+    ("listed", "command", "origin"),
+    [(PY, "pytest --doctest-modules", "job"), ("py310", "pytest", "job"), (PY, "pytest", "tox")],
+)
+def test_a_job_wins_over_tox_if_it_runs_doctests_too_or_tox_is_outdated(empty, listed, command, origin):
+    tox = f"[tox]\nenvlist = {listed}\n{INI} pytest tests/fast"
+
+    table = init(empty, TWO | {"tox.ini": tox, CI: job(f"run: {command}"), "my_shop/sums.py": '""">>> 1"""'})
+
+    assert (project(table)["paths"] == ["tests/fast"]) == (origin == "tox")
+
+
+def test_of_toxs_environments_the_one_with_most_extras_is_taken(empty):
+    manifest = PROJECT + "[project.optional-dependencies]\nfast = ['six']\n"
+    tox = f"[tox]\nenvlist = {PY}-{{fast,slow}}\n[testenv]\ndeps = pytest\nextras =\n fast: fast\ncommands = pytest"
+
+    assert init(empty, PACKAGE | {"pyproject.toml": manifest, "tox.ini": tox})["env"]["extras"] == ["fast"]
+
+
+def test_a_glob_installs_each_member_and_norecursedirs_keeps_tests_out(empty):
+    files = PACKAGE | {
+        "pyproject.toml": PROJECT + "[tool.uv.workspace]\nmembers = ['plugins/*']\n",
+        "pytest.ini": "[pytest]\nnorecursedirs = plugins/b checks",
+        "my_shop/checks/test_live.py": "def test_it(): pass",
+        CI: job("run: pip install pytest -e . -e plugins/*", "run: pytest"),
+    }
+    for name in "ab":
+        files[f"plugins/{name}/pyproject.toml"] = f"[project]\nname = '{name}'\nversion = '1'"
+        files |= {f"plugins/{name}/{name}/__init__.py": "", f"plugins/{name}/tests/test_{name}.py": "def test_it(): 0"}
+
+    table = init(empty, files)
+
+    assert {"-e plugins/a", "-e plugins/b"} <= set(table["domains"]["my-shop"]["env"]["requirements"])
+    assert sorted(table["projects"]) == ["a:unit", "my-shop:unit"]
+    assert sorted(table["exclude"]) == ["my_shop/checks/test_live.py", "plugins/b/tests"]
+
+
+def test_a_folder_that_the_job_makes_first_is_named(empty):
+    init(empty, PACKAGE | {CI: job("run: mkdir -p data", "run: pytest")})
+
+    assert "`mkdir -p data`" in dict(empty.findings)["Not taken"]

@@ -75,7 +75,7 @@ class Bench:
         """As in the activated virtualenv."""
         folder = self.peer_tool("python").parent
         active = {"VIRTUAL_ENV": str(folder.parent), "PATH": os.pathsep.join([str(folder), self.variables["PATH"]])}
-        return self.variables | dict(self.suite.variables) | active
+        return self.variables | active
 
     def coverage_json(self, side: Side) -> Path:
         """Where Tiercel writes it. `init` chooses the folder."""

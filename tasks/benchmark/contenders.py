@@ -42,7 +42,7 @@ class Contender:
         if self.name in PEERS:
             arguments += coverage_options(bench.suite.sources)
         if self.side in ("peer", "testmon") and self.gives != "listing":
-            arguments += [f"--junitxml={JUNIT}", *bench.test_folders]
+            arguments += [f"--junitxml={JUNIT}", *bench.suite.arguments, *bench.test_folders]
         if driver and self.measures_with_tiercel:
             if self.program not in ("tiercel", "nox"):
                 raise BenchmarkError(f"{self.name} cannot pass --coverage-driver on. Leave one of them out.")

@@ -113,7 +113,10 @@ def _prepare_peer(bench: Bench, noxfile: str) -> None:
     _compile_environment(bench, tree, python)
     # Collecting writes the bytecode in which pytest has rewritten the assertions.
     run(
-        [bench.peer_tool("pytest"), "--collect-only", *bench.test_folders], tree, bench.peer_variables, accept=(0, 1, 2)
+        [bench.peer_tool("pytest"), "--collect-only", *bench.suite.arguments, *bench.test_folders],
+        tree,
+        bench.peer_variables,
+        accept=(0, 1, 2),
     )
 
 

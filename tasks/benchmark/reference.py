@@ -28,7 +28,8 @@ class Reference:
         folder = self._folder / "whole"
         if not folder.exists():
             say(f"{self._bench}: measuring the reference")
-            self._measure(folder, *self._bench.test_folders, *(["-n", "2"] if self._bench.suite.long else []))
+            suite = self._bench.suite
+            self._measure(folder, *suite.arguments, *self._bench.test_folders, *(["-n", "2"] if suite.long else []))
         return self._report(folder)
 
     def executed_alone(self, point: Point, test_file: str, attempt: int) -> bool | None:

@@ -27,7 +27,7 @@ class Suite:
     long: bool = False  # one round of the contenders takes minutes
     seeds: tuple[tuple[str, str, str], ...] = ()  # a file, a text in it, and what takes its place
     left_out: tuple[str, ...] = ()  # globs of tests that need the internet or a service, or would take too long
-    variables: tuple[tuple[str, str], ...] = ()  # that its own command sets
+    arguments: tuple[str, ...] = ()  # what its own command gives pytest, besides `tests`
     generate: Callable[[], generated.Files] | None = None  # in place of a source distribution
 
     @property
@@ -56,6 +56,7 @@ SUITES = {
             "boltons",
             "26.2.0",
             sources=("boltons",),
+            arguments=("--doctest-modules", "boltons"),
             sha256="d39cfd15c1a1c3bd4d705c82252fa9edb8e4f5e8cc039f8e39afac7b1b47e92c",
         ),
         Suite(

@@ -36,7 +36,8 @@ def test_what_cannot_be_seen_is_not_stored_and_why_says_so(workspace):
         "    pytest.raises(OSError, os.mkdir, 'src/../src')\nassert not mock.called",
         alarmed="signal.signal(signal.SIGALRM, lambda *_: 1 / 0)\nfor _ in range(20):\n"
         "    with pytest.raises(ZeroDivisionError):\n        signal.setitimer(signal.ITIMER_REAL, 0.002)\n"
-        "        any(os.access('absent', 0) for _ in range(20_000))",
+        # In a frame of its own: on Python 3.14, a handler's error at the jump of an inlined `any` can miss the `with`.
+        "        (lambda: any(os.access('absent', 0) for _ in range(20_000)))()",
         driver="import ctypes\nctypes.CDLL(None).socket(2, 1, 0)",
         host="import ctypes.util, platform\nplatform.platform()\nassert ctypes.util.find_library('m')",
         uname="subprocess.run(['uname', '-p'])",
